@@ -1,0 +1,59 @@
+"""Fast, accurate linear regression with many variables."""
+
+from ._api.accumulator import Accumulator
+from ._api.fits import fit, gradient_descent, normal_equation
+from ._api.load import load
+from ._api.many import fit_groups, fit_rolling, fit_stacked
+from ._api.model import cost, gradient, hypothesis
+from ._api.ridge_cv import ridge_cv
+from ._errors import (
+    AccuracyWarning,
+    CollinearityError,
+    CollinearityWarning,
+    ConvergenceWarning,
+    DivergenceError,
+    FastregWarning,
+    FitStatusWarning,
+    GridEdgeWarning,
+    SizeError,
+    UnavailableError,
+)
+from ._inputs.expansions import OneHot, Polynomial, Powers
+from ._results.fit import Fit
+from ._results.scaler import Scaler
+from ._results.table import FitTable
+from ._threads import set_threads
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Accumulator",
+    "AccuracyWarning",
+    "CollinearityError",
+    "CollinearityWarning",
+    "ConvergenceWarning",
+    "DivergenceError",
+    "FastregWarning",
+    "Fit",
+    "FitStatusWarning",
+    "FitTable",
+    "GridEdgeWarning",
+    "OneHot",
+    "Polynomial",
+    "Powers",
+    "Scaler",
+    "SizeError",
+    "UnavailableError",
+    "cost",
+    "fit",
+    "fit_groups",
+    "fit_rolling",
+    "fit_stacked",
+    "gradient",
+    "gradient_descent",
+    "hypothesis",
+    "load",
+    "normal_equation",
+    "ridge_cv",
+    "set_threads",
+]

@@ -1,0 +1,35 @@
+"""The options that mean the same in every function, documented once."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+_Documented = TypeVar("_Documented", bound=Callable[..., Any])
+
+_SHARED = {
+    "data": """X : array-like, frame or sparse matrix of shape (m, n)
+        The features, with no column of ones. A 1-D X is one feature.
+    y : array-like or frame of shape (m,) or (m, k)""",
+    "intercept": "intercept : bool, default True",
+    "weights": """weights : array-like of shape (m,), optional
+        Precisions, as in weighted least squares. A zero weight deletes the row.""",
+    "l2": """l2 : float or array-like of shape (n,), default 0
+        The ridge penalty, scikit-learn's ``alpha``. It never touches the intercept.""",
+    "terms": """standardize : bool, default False
+        Whether ``l2`` acts on each slope times its column's standard deviation.
+    expand : Polynomial, Powers, OneHot or a list of them, optional
+        Terms to make from the columns. ``predict`` then takes the raw columns.
+    missing : {"raise", "drop"}
+        What to do with rows that have NaN or null.""",
+    "direct": """collinear : {"min_norm", "drop", "raise"}
+        Redundant features get the smallest slopes that fit, or the later ones get 0, with a
+        warning either way; or they are an error.
+    precision : {"auto", "extended"}
+        Whether to use double-double arithmetic only where it is needed, or throughout.""",
+}
+
+
+def documented(function: _Documented) -> _Documented:
+    """Fill ``$name`` in a docstring with the shared parameters of that name."""
+    for name, text in _SHARED.items():
+        function.__doc__ = (function.__doc__ or "").replace(f"${name}", text)
+    return function

@@ -1,0 +1,178 @@
+"""Fit one regression."""
+
+from typing import Any, Literal
+
+from .._inputs.expansions import Expand
+from .._inputs.options import (
+    check_choice,
+    check_count,
+    check_flag,
+    check_options,
+    check_positive,
+    check_theta,
+)
+from .._inputs.prepare import prepare
+from .._results.fit import Fit
+from .._solvers.choice import fit_automatically
+from .._solvers.direct import conclude, solve_directly
+from .._solvers.iterative import Schedule, iterate, warn_if_short
+from .._types import Collinear, Data, Missing, Precision
+from .docs import documented
+
+
+@documented
+def fit(
+    X: Data,
+    y: Data,
+    *,
+    intercept: bool = True,
+    weights: Data = None,
+    l2: Any = 0.0,
+    standardize: bool = False,
+    expand: Expand = None,
+    missing: Missing = "raise",
+    collinear: Collinear = "min_norm",
+    precision: Precision = "auto",
+) -> Fit:
+    """Minimise ``sum(w * (h - y)**2) + sum(l2 * slopes**2)`` with the solver that suits the data.
+
+    That is the normal equation, unless there are over a thousand features and conjugate
+    gradients are several times cheaper. ``Fit.solver`` says which.
+
+    Parameters
+    ----------
+    $data
+    $intercept
+    $weights
+    $l2
+    $terms
+    $direct
+
+    Returns
+    -------
+    Fit
+
+    Examples
+    --------
+    >>> fr.fit([[1, 0], [0, 1], [1, 1], [2, 1]], [3, 4, 6, 8]).theta
+    array([1., 2., 3.])
+    """
+    options = check_options(intercept, l2, standardize, collinear, precision)
+    design, source = prepare(X, y, weights, options.intercept, expand, missing)
+    return fit_automatically(design, source, options)
+
+
+@documented
+def normal_equation(
+    X: Data,
+    y: Data,
+    *,
+    intercept: bool = True,
+    weights: Data = None,
+    l2: Any = 0.0,
+    standardize: bool = False,
+    expand: Expand = None,
+    missing: Missing = "raise",
+    collinear: Collinear = "min_norm",
+    precision: Precision = "auto",
+) -> Fit:
+    """Solve ``(X'WX + l2) theta = X'Wy`` directly, to ten digits or with a warning.
+
+    Parameters
+    ----------
+    $data
+    $intercept
+    $weights
+    $l2
+    $terms
+    $direct
+
+    Returns
+    -------
+    Fit
+        With standard errors and the other statistics.
+
+    Examples
+    --------
+    >>> fr.normal_equation([-1, 0, 1], [98, 100, 102], l2=2).theta
+    array([100.,   1.])
+    """
+    options = check_options(intercept, l2, standardize, collinear, precision)
+    design, source = prepare(X, y, weights, options.intercept, expand, missing)
+    return conclude(design, options, solve_directly(source, options))
+
+
+@documented
+def gradient_descent(
+    X: Data,
+    y: Data,
+    *,
+    learning_rate: float | Literal["auto"] = "auto",
+    epochs: int = 10_000,
+    tol: float = 1e-10,
+    scaling: Literal["auto", "std", "range"] | None = "auto",
+    start: Data = None,
+    method: Literal["batch", "conjugate"] = "batch",
+    progress: bool = False,
+    intercept: bool = True,
+    weights: Data = None,
+    l2: Any = 0.0,
+    standardize: bool = False,
+    expand: Expand = None,
+    missing: Missing = "raise",
+) -> Fit:
+    """Minimise `cost` by steps that update every parameter at once.
+
+    Parameters
+    ----------
+    $data
+    learning_rate : float or "auto"
+        The rate in the scaled coordinates. ``"auto"`` takes it from the cost's curvature.
+    epochs : int, default 10,000
+        The most steps. Running out of them warns, unless ``tol`` is 0.
+    tol : float, default 1e-10
+        Stop when the standardised gradient's norm is this times y's standard deviation.
+    scaling : {"auto", "std", "range", None}
+        ``"auto"`` is ``"std"`` with an automatic rate, and None with a numeric one.
+    start : array-like of the shape of ``theta``, optional
+        In the original units. The default is zeros.
+    method : {"batch", "conjugate"}
+        Conjugate gradients take no numeric rate, and far fewer epochs on correlated features.
+    progress : bool, default False
+        Whether to show a tqdm bar, which needs the ``progress`` extra.
+    $intercept
+    $weights
+    $l2
+    $terms
+
+    Returns
+    -------
+    Fit
+        With ``cost_history`` and ``converged``.
+
+    Raises
+    ------
+    DivergenceError
+        As soon as the cost rises. It names the largest stable rate.
+
+    Examples
+    --------
+    >>> fr.gradient_descent([10, 20, 30, 40], [23, 43, 63, 83]).theta.round(6)
+    array([3., 2.])
+    """
+    options = check_options(intercept, l2, standardize)
+    rate = None
+    if isinstance(learning_rate, str):
+        check_choice("learning_rate, if not a number,", learning_rate, ("auto",))
+    else:
+        rate = check_positive("learning_rate", learning_rate)
+    if check_choice("method", method, ("batch", "conjugate")) == "conjugate" and rate:
+        raise ValueError('method="conjugate" finds its own steps. Leave learning_rate as "auto".')
+    if check_choice("scaling", scaling, ("auto", "std", "range", None)) == "auto":
+        scaling = None if rate else "std"
+    limits = check_count("epochs", epochs, 0), check_positive("tol", tol, or_zero=True)
+    design, source = prepare(X, y, weights, options.intercept, expand, missing)
+    if start is not None:
+        start = check_theta("start", start, source.features, options.intercept, source.targets)
+    schedule = Schedule(method, rate, *limits, scaling, start, check_flag("progress", progress))
+    return warn_if_short(iterate(design, source, options, schedule), schedule)

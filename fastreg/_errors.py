@@ -1,0 +1,98 @@
+"""The library's exceptions and warnings."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from types import FrameType
+from typing import Any
+
+from numpy.typing import NDArray
+
+MEMORY_LIMIT = 16 * 2**30  # bytes of working memory that one call may ask for
+
+
+class FastregWarning(UserWarning):
+    """The base class of fastreg's warnings."""
+
+
+class AccuracyWarning(FastregWarning):
+    """A direct fit may have fewer correct digits than fastreg promises."""
+
+
+class CollinearityWarning(FastregWarning):
+    """Some features are redundant, so the data does not determine their slopes."""
+
+
+class ConvergenceWarning(FastregWarning):
+    """Descent ran out of epochs before it reached ``tol``."""
+
+
+class FitStatusWarning(FastregWarning):
+    """Some groups or windows have a ``status`` other than ``"ok"``."""
+
+
+class GridEdgeWarning(FastregWarning):
+    """The best penalty is at an end of the grid, so a better one may lie beyond it."""
+
+
+class CollinearityError(ValueError):
+    """Some features are redundant, and ``collinear="raise"``."""
+
+
+class SizeError(ValueError, MemoryError):
+    """A request is past one of the documented size limits."""
+
+
+class UnavailableError(ValueError, AttributeError):
+    """The solver that made a fit does not provide this part of it."""
+
+
+class DivergenceError(ValueError):
+    """The learning rate is too large.
+
+    Attributes
+    ----------
+    cost_history : ndarray
+        The costs up to the epoch that showed it.
+    stable_rate : float
+        The rate under which descent converges.
+    """
+
+    def __init__(self, message: str, cost_history: NDArray[Any], stable_rate: float) -> None:
+        super().__init__(message)
+        self.cost_history = cost_history
+        self.stable_rate = stable_rate
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.cost_history, self.stable_rate)
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn at the line of the user's code that called the library."""
+    level = 1
+    frame: FrameType | None = sys._getframe()
+    while (
+        frame
+        and frame.f_globals.get("__package__", None)
+        and (frame.f_globals["__package__"].partition(".")[0] == __package__)
+    ):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def listing(names: Sequence[Any], most: int = 12) -> str:
+    """Quote names for a message, cutting a long list short."""
+    shown = ", ".join(map(repr, names[:most]))
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def gibibytes(size: int) -> str:
+    return f"{size / 2**30:,.1f} GiB" if size < 2**60 else f"over 1e{len(str(size >> 30)) - 1} GiB"
+
+
+def check_memory(size: int, request: str, cure: str) -> None:
+    if size > MEMORY_LIMIT:
+        raise SizeError(
+            f"{request} would need {gibibytes(size)} of memory, "
+            f"and the limit is {gibibytes(MEMORY_LIMIT)}. {cure}"
+        )

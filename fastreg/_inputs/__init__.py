@@ -1,0 +1,1 @@
+"""Check what users pass, and describe it to the kernels without copying it."""

@@ -1,0 +1,152 @@
+"""How the user's columns become a model's features: names, expanded terms and levels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._errors import listing
+from .._kernels.numbers import padded
+from .._kernels.tiles import COPY, EQUALS, POWER, PRODUCT
+from .._types import Array
+from .arrays import ArrayColumns, Part
+from .labels import factorise, look_up, plain_labels
+
+_EXACT_POWERS = range(1, 65)  # formed by products, which extended precision keeps whole
+
+
+class Term(NamedTuple):
+    """A product of ``(column, exponent)`` factors, or one column's indicator of a level."""
+
+    factors: tuple[tuple[int, float], ...]
+    level: int | None = None
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The features that a model makes from ``width`` columns."""
+
+    width: int
+    columns: tuple[str, ...] | None = None
+    terms: tuple[Term, ...] | None = None  # None if the columns are the features
+    levels: dict[int, list[Any]] = field(default_factory=dict)
+
+    @property
+    def features(self) -> int:
+        return self.width if self.terms is None else len(self.terms)
+
+    def _name(self, term: Term) -> str:
+        def factor(column: int, exponent: float) -> str:
+            name = self.columns[column] if self.columns else f"x{column + 1}"
+            if term.level is not None:
+                return f"{name}={self.levels[column][term.level]}"
+            return {1: name, 0.5: f"sqrt({name})"}.get(exponent, f"{name}^{exponent:g}")
+
+        return "*".join(factor(*pair) for pair in term.factors)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        terms = (Term(((j, 1),)) for j in range(self.width)) if self.terms is None else self.terms
+        return tuple(map(self._name, terms))
+
+    @cached_property
+    def products(self) -> list[int]:
+        """The features that are products, which float64 rounds before it can shift them."""
+        terms = enumerate(self.terms or ())
+        return [j for j, term in terms if sum(power for _, power in term.factors) > 1]
+
+    def program(self, targets: int) -> Array | None:
+        """The terms as instructions for the tile loader."""
+        if self.terms is None:
+            return None
+        if targets not in self._programs:
+            self._programs[targets] = _compile(self.terms, self.width, targets)
+        return self._programs[targets]
+
+    @cached_property
+    def _programs(self) -> dict[int, Array]:
+        return {}
+
+    def match(self, X: ArrayColumns) -> Sequence[int] | None:
+        """Where each of the model's columns is in ``X``, or None if ``X`` is just those."""
+        if X.by_name and self.columns is not None:
+            places = {str(label): j for j, label in enumerate(X.labels or ())}
+            if lacking := [name for name in self.columns if name not in places]:
+                raise ValueError(f"X lacks the columns {listing(lacking)}, which the model uses.")
+            return [places[name] for name in self.columns]
+        if X.shape[1] != self.width:
+            hint = " A 1-D X is one feature: pass one row as [[...]]." if X.ndim == 1 else ""
+            raise ValueError(f"X has {X.shape[1]} columns but the model has {self.width}.{hint}")
+        return None
+
+    def parts(self, X: ArrayColumns, places: Sequence[int] | None) -> list[Part]:
+        """The columns to load, with categories as codes.
+
+        An unseen level is infinite, so it is an error exactly when its row counts.
+        """
+        if not self.levels:
+            return X.parts(places)
+        parts: list[Part] = []
+        for column, j in enumerate(places or range(self.width)):
+            if column not in self.levels:
+                parts += X.parts([j])
+                continue
+            found, codes = factorise(X, j)
+            known = look_up(plain_labels(found), self.levels[column])[:-1]
+            numbers = np.append(np.where(known < 0, np.inf, known), np.nan).astype(np.float32)
+            if len(self.levels[column]) == 1 and len(found) and (known < 0).all():
+                raise ValueError(
+                    f"{X.where(j)} has the unseen levels {listing(plain_labels(found))}. The model "
+                    f"knows only {listing(self.levels[column])}."
+                )
+            parts.append(numbers[codes, None])
+        return parts
+
+
+def _compile(terms: Sequence[Term], width: int, targets: int) -> Array:
+    raw = padded(len(terms) + targets + 1)
+    steps: list[tuple[float, ...]] = []
+    slots: dict[tuple[int, ...], int] = {(j,): raw + j for j in range(width)}
+
+    def product(columns: tuple[int, ...], slot: int | None = None) -> int:
+        """Form a product from the one with a factor fewer, which is usually a term already."""
+        if columns not in slots:
+            left = product(columns[:-1])
+            slots[columns] = raw + width + targets + len(steps) if slot is None else slot
+            steps.append((PRODUCT, slots[columns], left, raw + columns[-1]))
+        elif slot is not None:
+            steps.append((COPY, slot, slots[columns], 0))
+        return slots[columns]
+
+    for slot, term in enumerate(terms):
+        column, exponent = term.factors[0]
+        if term.level is not None:
+            steps.append((EQUALS, slot, raw + column, term.level))
+        elif exponent in _EXACT_POWERS:
+            product(tuple(j for j, power in term.factors for _ in range(int(power))), slot)
+        else:
+            steps.append((POWER, slot, raw + column, exponent))
+    steps += [(COPY, len(terms) + t, raw + width + t, 0) for t in range(targets)]
+    return np.array(steps, dtype=np.float64)
+
+
+class Design(NamedTuple):
+    """All that a fit remembers about the data that it was given."""
+
+    layout: Layout
+    intercept: bool
+    drop: bool = False
+    targets: tuple[str, ...] | None = None  # None for a 1-D y
+    backend: str | None = None  # the frame library
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return ("intercept",) * self.intercept + self.layout.names
+
+    def mirror(self, values: Array) -> Any:
+        """Drop the last axis, over the targets, if y was 1-D."""
+        if self.targets is not None:
+            return values
+        return float(values[0]) if values.ndim == 1 else values[..., 0]

@@ -1,0 +1,257 @@
+"""The feature expansions that ``expand=`` takes."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+from numbers import Integral
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .._errors import SizeError, gibibytes, listing
+from .._threads import run_blocks, split
+from .._types import Array, Data
+from .arrays import ArrayColumns
+from .containers import as_columns
+from .design import Layout, Term
+from .faults import raise_on_non_finite
+from .labels import factorise, plain_labels
+from .options import check_count, check_flag, check_numbers
+from .source import Source
+from .sparse import SparseColumns
+
+MOST_TERMS = 20_000
+MOST_LEVELS = 5_000
+MOST_DEGREE = 64
+
+
+def _as_tuple(columns: Any) -> tuple[Any, ...] | None:
+    if columns is None:
+        return None
+    return (columns,) if isinstance(columns, (str, Integral)) else tuple(columns)
+
+
+class _Expansion:
+    def transform(self, X: Data) -> Array:
+        """Build the expanded matrix, which a fit with ``expand=`` never needs.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (m, n)
+
+        Returns
+        -------
+        ndarray of shape (m, terms)
+            The terms in the order of a fit's ``names``, with no column of ones.
+        """
+        columns = as_columns(X, "X")
+        layout = lay_out(columns, [self])  # type: ignore[list-item]
+        source = Source(layout, layout.parts(columns, None), [], None, False, (columns, None, None))
+        return to_matrix(source)
+
+
+def to_matrix(source: Source, shift: Array | None = None, scale: Any = 1.0) -> Array:
+    """The features as ``(x - shift) / scale``."""
+    out, affine = np.empty((source.rows, source.features)), source.identity()
+    if shift is not None:
+        affine[0, : source.features] = shift
+    size = max(8, 2**15 // source.width)
+
+    def fill(start: int, stop: int) -> bool:
+        finite = True
+        for first in range(start, stop, size):
+            panel, _, clean = source.panel(first, min(first + size, stop), affine)
+            np.divide(panel[:, : source.features], scale, out=out[first : first + len(panel)])
+            finite &= clean
+        return finite
+
+    if not run_blocks(fill, split(source.rows, 3 * source.width), min):
+        raise_on_non_finite(source, droppable=False)
+    return out
+
+
+@dataclass(frozen=True, init=False)
+class Polynomial(_Expansion):
+    """Powers and products of columns, up to a degree.
+
+    Parameters
+    ----------
+    degree : int
+        The highest total degree, from 1 to 64.
+    columns : name, position or a list of them, optional
+        The columns to expand; the others pass through. By default, all but those of a `OneHot`.
+    interactions : bool, default True
+        Whether to include products of different columns.
+
+    Examples
+    --------
+    >>> fr.Polynomial(2).transform([[2, 3]])
+    array([[2., 3., 4., 6., 9.]])
+    """
+
+    degree: int
+    columns: tuple[Any, ...] | None
+    interactions: bool
+
+    def __init__(self, degree: int, *, columns: Any = None, interactions: bool = True) -> None:
+        if check_count("degree", degree, 1) > MOST_DEGREE:
+            raise SizeError(f"degree must be at most {MOST_DEGREE}; got {degree}.")
+        vars(self).update(
+            degree=int(degree),
+            columns=_as_tuple(columns),
+            interactions=check_flag("interactions", interactions),
+        )
+
+    def _count(self, columns: int) -> int:
+        if self.interactions:
+            return math.comb(columns + self.degree, self.degree) - 1
+        return columns * self.degree
+
+    def _terms(self, columns: Sequence[int]) -> Iterator[Term]:
+        for degree in range(1, self.degree + 1):
+            if self.interactions:
+                for factors in combinations_with_replacement(columns, degree):
+                    yield Term(tuple(sorted(Counter(factors).items())))
+            else:
+                yield from (Term(((column, degree),)) for column in columns)
+
+
+@dataclass(frozen=True, init=False)
+class Powers(_Expansion):
+    """Each column to each exponent.
+
+    Parameters
+    ----------
+    *exponents : float
+        Any but zero. Include 1 to keep the column itself.
+    columns : name, position or a list of them, optional
+        The columns to expand; the others pass through. By default, all but those of a `OneHot`.
+
+    Examples
+    --------
+    >>> fr.Powers(1, 0.5).transform([4, 9])
+    array([[4., 2.],
+           [9., 3.]])
+    """
+
+    exponents: tuple[float, ...]
+    columns: tuple[Any, ...] | None
+
+    def __init__(self, *exponents: float, columns: Any = None) -> None:
+        values = check_numbers("exponents", exponents)
+        if values.ndim != 1 or not values.size or not values.all():
+            raise ValueError(
+                f"Powers takes one or more exponents other than 0, which would repeat the "
+                f"intercept, as in Powers(1, 0.5); got {exponents}."
+            )
+        vars(self).update(exponents=tuple(values.tolist()), columns=_as_tuple(columns))
+
+    def _count(self, columns: int) -> int:
+        return columns * len(self.exponents)
+
+    def _terms(self, columns: Sequence[int]) -> Iterator[Term]:
+        return (Term(((column, power),)) for column in columns for power in self.exponents)
+
+
+@dataclass(frozen=True, init=False)
+class OneHot(_Expansion):
+    """An indicator for each level of a column but the first, which is the base.
+
+    Parameters
+    ----------
+    column : name or position
+    levels : list, optional
+        The levels, base first. By default they are learned from the rows that are fitted, and
+        sorted. There can be at most 5,000.
+
+    Examples
+    --------
+    >>> fr.OneHot(0).transform(["b", "a", "c"])
+    array([[1., 0.],
+           [0., 0.],
+           [0., 1.]])
+    """
+
+    column: Any
+    levels: tuple[Any, ...] | None
+
+    def __init__(self, column: str | int, *, levels: Iterable[Any] | None = None) -> None:
+        if not isinstance(column, (str, Integral)):
+            raise TypeError(f"OneHot takes one column; for {column!r}, pass a list of OneHots.")
+        labels = None if levels is None else tuple(plain_labels(levels))
+        if labels is not None and not 0 < len(set(labels)) == len(labels):
+            raise ValueError("levels must have at least one level, and none twice.")
+        vars(self).update(column=column, levels=labels)
+
+
+Expansion: TypeAlias = Polynomial | Powers | OneHot
+Expand: TypeAlias = Expansion | Sequence[Expansion] | None
+
+
+def check_expand(expand: Any) -> list[Expansion]:
+    listed = isinstance(expand, (list, tuple))
+    expansions = [] if expand is None else list(expand) if listed else [expand]
+    if not all(isinstance(item, _Expansion) for item in expansions):
+        raise TypeError(f"expand takes a Polynomial, Powers, OneHot or a list; got {expand!r}.")
+    return expansions
+
+
+def place_of(X: ArrayColumns, column: Any) -> int:
+    if X.labels is not None and column in X.labels:
+        return X.labels.index(column)
+    if isinstance(column, Integral) and -X.shape[1] <= int(column) < X.shape[1]:
+        return int(column) % X.shape[1]
+    known = listing(X.labels) if X.labels else f"known by position, 0 to {X.shape[1] - 1}"
+    raise ValueError(f"expand names the column {column!r}, but X's columns are {known}.")
+
+
+def _levels(X: ArrayColumns, j: int, given: Any, kept: Array | None) -> list[Any]:
+    if given is None:
+        given, codes = factorise(X, j)
+        if kept is not None:
+            given = given[np.unique(codes[kept & (codes >= 0)])]
+    if len(given) > MOST_LEVELS:
+        raise SizeError(
+            f"{X.where(j)} has {len(given):,} levels, and OneHot's limit is {MOST_LEVELS:,}. They "
+            f"would need {gibibytes(24 * len(given) ** 2)}. Merge rare levels, use fit_groups, or "
+            "pass a sparse matrix of indicators."
+        )
+    return plain_labels(given)
+
+
+def lay_out(X: ArrayColumns, expansions: list[Expansion], kept: Array | None = None) -> Layout:
+    """Resolve expansions against the columns of ``X``. Each stands where its first column did."""
+    width, names = X.shape[1], X.labels and tuple(map(str, X.labels))
+    if not expansions:
+        return Layout(width, names)
+    if isinstance(X, SparseColumns):
+        raise TypeError("expand= cannot take a sparse X. Add the terms to the matrix instead.")
+    categories = {place_of(X, e.column): e.levels for e in expansions if isinstance(e, OneHot)}
+    levels = {j: _levels(X, j, given, kept) for j, given in categories.items()}
+    numeric = [j for j in range(width) if j not in levels]
+    blocks: list[tuple[int, Iterable[Term]]] = [
+        (j, [Term(((j, 1),), level) for level in range(1, len(levels[j]))]) for j in levels
+    ]
+    count, untouched = sum(len(known) - 1 for known in levels.values()), set(numeric)
+    for e in expansions:
+        if not isinstance(e, OneHot):
+            columns = (
+                numeric if e.columns is None else [place_of(X, column) for column in e.columns]
+            )
+            if clash := [j for j in columns if j in levels]:
+                raise ValueError(f"{X.where(clash[0])} cannot be both a category and a number.")
+            count += e._count(len(columns))
+            untouched -= set(columns)
+            blocks.append((min(columns, default=0), e._terms(columns)))
+    if (count := count + len(untouched)) > MOST_TERMS:
+        raise SizeError(
+            f"expand would make {count:,} features, and the limit is {MOST_TERMS:,}. A fit would "
+            f"need {gibibytes(24 * count**2)} of memory. Lower the degree, or narrow the expansion "
+            "with columns= or interactions=False."
+        )
+    blocks += [(j, [Term(((j, 1),))]) for j in untouched]
+    blocks.sort(key=lambda block: block[0])
+    terms = tuple(dict.fromkeys(term for _, block in blocks for term in block))
+    return Layout(width, names, terms, levels)

@@ -1,0 +1,124 @@
+"""Check keyword options."""
+
+import math
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._types import Array
+
+
+class Options(NamedTuple):
+    """What a solver needs to know besides the data."""
+
+    intercept: bool
+    l2: Any  # a float, or an array with an entry for each feature
+    standardize: bool
+    collinear: str
+    precision: str
+
+    @property
+    def ridge(self) -> bool:
+        return self.l2 > 0 if isinstance(self.l2, float) else bool(self.l2.any())
+
+    def penalties(self, features: int, length: int) -> Array:
+        """``l2`` for each feature, padded with zeros to ``length``."""
+        l2 = np.zeros(length)
+        if not isinstance(self.l2, float) and len(self.l2) != features:
+            raise ValueError(
+                f"l2 has {len(self.l2)} entries but there are {features} features. Pass one "
+                "number, or one for each feature (after expand=, and none for the intercept)."
+            )
+        if self.ridge:
+            l2[:features] = self.l2
+        return l2
+
+    def scale_for_penalties(self, scale: Array, features: int, ones: int) -> Array:
+        """Lower the powers of two that enlarge tiny columns, where they would overflow ``l2``."""
+        if self.standardize or not self.ridge or scale.max() <= 1:
+            return scale
+        l2 = self.penalties(features, len(scale))
+        power = (300 - np.frexp(l2)[1] - np.frexp(scale[ones])[1]) // 2
+        return np.where(l2 > 0, np.minimum(scale, np.ldexp(1.0, power.clip(0, 1000))), scale)
+
+    def scaled_penalties(self, scale: Array, features: int, ones: int) -> Array:
+        """``l2`` for columns and weights that are multiplied by ``scale``."""
+        l2 = self.penalties(features, ones)
+        if self.ridge:
+            l2 *= scale[ones] if self.standardize else scale[ones] * scale[:ones]
+            l2 *= 1.0 if self.standardize else scale[:ones]
+        return l2
+
+
+def check_options(
+    intercept: Any, l2: Any, standardize: Any, collinear: Any = "min_norm", precision: Any = "auto"
+) -> Options:
+    return Options(
+        check_flag("intercept", intercept),
+        l2 if type(l2) is float and 0 <= l2 < math.inf else check_penalties("l2", l2),
+        check_flag("standardize", standardize),
+        check_choice("collinear", collinear, ("min_norm", "drop", "raise")),
+        check_choice("precision", precision, ("auto", "extended")),
+    )
+
+
+def check_flag(name: str, value: Any) -> bool:
+    if value is True or value is False or isinstance(value, np.bool_):
+        return bool(value)
+    raise TypeError(f"{name} must be True or False; got {value!r}.")
+
+
+def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> Any:
+    if (isinstance(value, str) or value is None) and value in choices:
+        return value
+    raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+
+
+def check_count(name: str, value: Any, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(f"{name} must be a whole number; got {value!r}.")
+    if int(value) < least:
+        raise ValueError(f"{name} must be at least {least}; got {value}.")
+    return int(value)
+
+
+def check_positive(name: str, value: Any, *, or_zero: bool = False) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number; got {value!r}.")
+    if not (0 < float(value) < math.inf or (or_zero and value == 0)):
+        bound = "not negative" if or_zero else "positive"
+        raise ValueError(f"{name} must be finite and {bound}; got {value}.")
+    return float(value)
+
+
+def check_numbers(name: str, value: Any) -> Array:
+    """A float64 copy of a small array of finite numbers."""
+    array = np.asarray(value)
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold real numbers; got {array.dtype} values.")
+    if not np.isfinite(array).all() or np.ma.is_masked(value):
+        raise ValueError(f"{name} must be finite, but it has NaN or infinity.")
+    return array.astype(np.float64)
+
+
+def check_penalties(name: str, value: Any) -> Any:
+    array = check_numbers(name, value)
+    if array.ndim > 1 or (array < 0).any():
+        raise ValueError(f"{name} must be a number or a 1-D array, and not negative; got {value}.")
+    return array if array.ndim else float(array)
+
+
+def check_theta(name: str, value: Any, features: int, intercept: bool, targets: int = 0) -> Array:
+    """Parameters as an array of shape (p, k), where k is ``targets`` unless that is 0."""
+    theta = check_numbers(name, value)
+    if theta.ndim not in (1, 2) or len(theta) != features + intercept or not theta.size:
+        parts = "the intercept and " * intercept + f"{features} features"
+        raise ValueError(
+            f"{name} must have {features + intercept} entries, for {parts}; got shape {theta.shape}."
+            " X needs no column of ones; if it has one, pass intercept=False."
+        )
+    theta = theta.reshape(len(theta), -1)
+    if targets and theta.shape[1] != targets:
+        raise ValueError(f"y has {targets} targets, but {name} has columns for {theta.shape[1]}.")
+    return theta

@@ -1,0 +1,1 @@
+"""Threaded passes over a source: moments, extents, sweeps and predictions."""

@@ -1,0 +1,89 @@
+"""Results as text, HTML and data frames."""
+
+from collections.abc import Iterable, Sequence
+from html import escape
+from typing import Any, NamedTuple
+
+from .._types import Array
+
+
+class Section(NamedTuple):
+    """The table for one target."""
+
+    title: str
+    figures: dict[str, Any]
+    names: Sequence[str]
+    columns: dict[str, Array]
+
+    def heading(self) -> list[str]:
+        return [
+            f"{name} {value:,}"
+            if isinstance(value, int)
+            else f"{name} {value:.{8 if 'IC' in name else 6}g}"
+            for name, value in self.figures.items()
+        ]
+
+    def rows(self, most: int | None) -> list[list[str]]:
+        rows = [["", *self.columns]]
+        for j, name in enumerate(self.names[:most]):
+            cells = (f"{v[j]:.{3 if key == 'p' else 6}g}" for key, v in self.columns.items())
+            rows.append([name if name.isprintable() else repr(name), *cells])
+        if hidden := len(self.names) + 1 - len(rows):
+            rows.append([f"... {hidden:,} more", *[""] * len(self.columns)])
+        return rows
+
+
+def to_text(sections: Iterable[Section], most: int | None = None) -> str:
+    blocks = []
+    for section in sections:
+        figures, rows = section.heading(), section.rows(most)
+        lines = [
+            section.title,
+            *("   ".join(figures[i : i + 4]) for i in range(0, len(figures), 4)),
+        ]
+        first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+        for name, *cells in rows:
+            lines.append("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip())
+        blocks.append("\n".join(lines))
+    return "\n\n".join(blocks)
+
+
+def to_html(sections: Iterable[Section], most: int | None = None) -> str:
+    def row(cells: list[str], tag: str) -> str:
+        rest = "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells[1:])
+        return f"<tr><th>{escape(cells[0])}</th>{rest}</tr>"
+
+    html = ""
+    for section in sections:
+        header, *body = section.rows(most)
+        html += (
+            f"<p><strong>{escape(section.title)}</strong><br>{escape(', '.join(section.heading()))}"
+            f"</p><table><thead>{row(header, 'th')}</thead>"
+            f"<tbody>{''.join(row(cells, 'td') for cells in body)}</tbody></table>"
+        )
+    # Jupyter would typeset a name with dollar signs as mathematics.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
+
+
+class Summary(str):
+    """Text that shows as a table at a prompt and in a notebook."""
+
+    html = ""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        return self.html
+
+
+def to_frame(columns: Iterable[tuple[str, Any]], backend: str | None) -> Any:
+    """A native frame. A name that is taken gets an underscore."""
+    import narwhals as nw
+
+    unique: dict[str, Any] = {}
+    for name, values in columns:
+        while name in unique:
+            name += "_"
+        unique[name] = values.tolist() if values.dtype == object else values
+    return nw.from_dict(unique, backend=backend or "pandas").to_native()  # type: ignore[arg-type]

@@ -1,0 +1,314 @@
+"""The result of one regression."""
+
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from .._errors import UnavailableError
+from .._inputs.design import Design
+from .._inputs.faults import raise_on_non_finite
+from .._inputs.options import check_choice
+from .._inputs.prepare import prepare_like
+from .._inputs.source import Source
+from .._kernels.sweep import predict_few
+from .._passes.sweep import predict
+from .._types import Array, Data, Record
+from . import display, storage
+from .frozen import Frozen, read_only
+from .inference import Inference
+from .record import Details, Recorded, decode_record
+from .robust import robust_meat
+from .scaler import Scaler
+
+_FEW = 4096  # cells under which describing the rows costs more than predicting them
+_CURES = {
+    "rank": "statistics come from the direct solver. Use fr.normal_equation(X, y)",
+    "converged": "that describes descent. Use fr.gradient_descent(X, y)",
+    "l2s": "that describes a search for the penalty. Use fr.ridge_cv(X, y, l2s)",
+}
+
+
+class Fit(Frozen):
+    """A fitted model. It is immutable, holds no reference to the data, and can be pickled.
+
+    With a y of shape (m, k), whatever differs between targets gains a last axis of k, except
+    that ``cov`` is (k, p, p) and intervals keep their two ends last.
+
+    Attributes
+    ----------
+    theta : ndarray of shape (p,)
+        The intercept, if there is one, and then the slopes, in the original units.
+    coef : ndarray of shape (n,)
+    intercept : float
+    names : tuple of str
+        One for each entry of ``theta``.
+    cost, r2 : float
+    n_samples : int
+        The kept rows of positive weight.
+    solver : {"normal_equation", "gradient_descent", "conjugate_gradient"}
+    rank, df_resid, sigma, cov, stderr, tvalues, pvalues
+        Direct fits only. ``stderr`` is NaN for an unidentified coefficient, for ``l2 > 0`` and
+        for ``df_resid`` 0.
+    cost_history, epochs, converged, learning_rate, scaler, theta_scaled
+        Descent only. ``theta_scaled`` applies to the features as ``scaler`` transforms them.
+    l2, l2s, cv_errors, path
+        From `ridge_cv` only. ``path[i]`` is the ``theta`` for ``l2s[i]``.
+
+    Examples
+    --------
+    >>> fit = fr.fit([0, 1, 2, 3], [1, 3, 5, 8])
+    >>> fit.theta.round(3), fit.stderr.round(3)
+    (array([0.8, 2.3]), array([0.324, 0.173]))
+    """
+
+    solver: str
+    n_samples: int
+    _design: Design
+    _details: Details
+    _errors: str
+
+    def __init__(
+        self, design: Design, solver: str, count: int, details: Details, errors: str = "classical"
+    ) -> None:
+        vars(self).update(
+            _design=design, solver=solver, n_samples=count, _details=details, _errors=errors
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        details = Recorded(self._record)
+        return Fit, (self._design, self.solver, self.n_samples, details, self._errors)
+
+    @cached_property
+    def _record(self) -> Record:
+        return {name: read_only(value) for name, value in self._details.record().items()}
+
+    def _part(self, marker: str) -> Record:
+        if marker not in self._record:
+            raise UnavailableError(f"This fit was made by {self.solver}, and {_CURES[marker]}.")
+        return self._record
+
+    def _shown(self, values: Array) -> Any:
+        return self._design.mirror(read_only(values))
+
+    @cached_property
+    def _inference(self) -> Inference:
+        return Inference(self._part("rank"), self._design.intercept, self.n_samples)
+
+    @cached_property
+    def theta(self) -> Array:
+        return self._shown(self._details.theta)
+
+    @property
+    def coef(self) -> Array:
+        return self.theta[1:] if self._design.intercept else self.theta
+
+    @property
+    def intercept(self) -> Any:
+        first = self.theta[:1].reshape(-1)
+        return self._shown(first if self._design.intercept else np.zeros_like(first))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self._design.names
+
+    cost = property(lambda self: self._shown(self._record["cost"]))
+    r2 = property(lambda self: self._shown(self._record["r2"]))
+
+    rank = property(lambda self: self._inference.rank)
+    df_resid = property(lambda self: self._inference.freedom)
+    sigma = property(lambda self: self._shown(self._inference.sigma))
+    stderr = property(lambda self: self._shown(self._inference.stderr))
+    tvalues = property(lambda self: self._shown(self._inference.tvalues))
+    pvalues = property(lambda self: self._shown(self._inference.pvalues))
+    cov = property(lambda self: read_only(self._inference.cov)[... if self._design.targets else 0])
+
+    cost_history = property(lambda self: self._shown(self._part("converged")["cost_history"]))
+    epochs = property(lambda self: len(self.cost_history) - 1)
+    converged = property(lambda self: bool(self._part("converged")["converged"]))
+    theta_scaled = property(lambda self: self._shown(self._part("converged")["theta_scaled"]))
+
+    @property
+    def learning_rate(self) -> float | None:
+        """The rate in the scaled coordinates, or None for conjugate gradients."""
+        return float(self._part("converged")["learning_rate"]) or None
+
+    @cached_property
+    def scaler(self) -> Scaler | None:
+        """The scaling of the features, after any expansion, or None if descent used none."""
+        record, layout = self._part("converged"), self._design.layout
+        if not record["scaled"]:
+            return None
+        scaler = Scaler(record["scaler_mean"], record["scaler_scale"])
+        if layout.terms is None:
+            vars(scaler)["_design"] = Design(layout, False)
+        return scaler
+
+    l2 = property(lambda self: float(self._part("l2s")["l2"]))
+    l2s = property(lambda self: self._part("l2s")["l2s"])
+    cv_errors = property(lambda self: self._part("l2s")["cv_errors"])
+    path = property(lambda self: self._shown(self._part("l2s")["path"]))
+
+    @cached_property
+    def _predictor(self) -> tuple[Array, Array, Array]:
+        slopes = self._record["theta"][int(self._design.intercept) :].T
+        return self._record["centre"].copy(), slopes.copy(), self._record["level"].copy()
+
+    def _predict(self, source: Source) -> Array:
+        return predict(source, *self._predictor, allow_nan=self._design.drop)
+
+    def predict(self, X: Data) -> Array:
+        """Predict from the raw columns, of shape (m, n). Frames are matched by name.
+
+        A missing value is an error or, if the fit had ``missing="drop"``, predicts NaN.
+
+        Returns
+        -------
+        ndarray of shape (m,) or (m, k)
+        """
+        design, (centre, slopes, level) = self._design, self._predictor
+        few = type(X) is np.ndarray and X.size < _FEW and X.dtype == np.float64
+        if few and X.shape[1:] == centre.shape and not (design.targets or design.layout.terms):
+            out = np.empty(len(X))
+            if predict_few(X, centre, slopes, level, out):
+                return out
+        return design.mirror(self._predict(prepare_like(design, X)))
+
+    def residuals(self, X: Data, y: Data) -> Array:
+        """``y`` minus the predictions for ``X``, in the shape of ``y``."""
+        source = prepare_like(self._design, X, y)
+        errors = source.target_values() - self._predict(source.replace(source.inputs, [], None))
+        if not np.isfinite(errors).all():
+            checked = source.replace(source.inputs, source.outputs, None, self._design.drop)
+            raise_on_non_finite(checked, droppable=False)
+        return errors[:, 0] if source.origin[2].ndim == 1 else errors
+
+    def _interval(self, middle: Array, errors: Array, level: float) -> Array:
+        reach = self._inference.quantile(level) * errors
+        mirror = self._design.mirror
+        return np.stack([mirror(middle - reach), mirror(middle + reach)], axis=-1)
+
+    def conf_int(self, level: float = 0.95) -> Array:
+        """The confidence interval of each entry of ``theta``, of shape (p, 2)."""
+        return self._interval(self._record["theta"], self._inference.stderr, level)
+
+    def predict_interval(
+        self, X: Data, level: float = 0.95, kind: Literal["observation", "mean"] = "observation"
+    ) -> Array:
+        """The interval, of shape (m, 2), for a new observation of weight 1 or for the mean."""
+        check_choice("kind", kind, ("observation", "mean"))
+        inference, source = self._inference, prepare_like(self._design, X)
+        middle, errors = self._predict(source), inference.prediction_errors(source)
+        if kind == "observation":
+            errors = np.hypot(errors, inference.sigma)
+        return self._interval(middle, errors, level)
+
+    def robust(
+        self,
+        X: Data,
+        y: Data,
+        kind: Literal["HC0", "HC1", "HC2", "HC3", "cluster", "HAC"] = "HC3",
+        *,
+        by: Data = None,
+        lags: int | None = None,
+        weights: Data = None,
+    ) -> "Fit":
+        """The same fit with a robust covariance, as statsmodels' ``fit(cov_type=kind)`` gives it.
+
+        Its p values and intervals use the normal distribution.
+
+        Parameters
+        ----------
+        X, y, weights
+            The data that was fitted.
+        kind : {"HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}, default "HC3"
+        by : array-like of shape (m,), or the name of a column of X
+            Each row's cluster, for ``"cluster"``.
+        lags : int
+            The longest lag of the Bartlett kernel, for ``"HAC"``.
+
+        Examples
+        --------
+        >>> x, y = [0, 1, 2, 3], [1, 3, 5, 8]
+        >>> fr.fit(x, y).robust(x, y, "HC1").stderr.round(3)
+        array([0.222, 0.177])
+        """
+        inference = self._inference
+        source = prepare_like(self._design, X, y, weights, drop=self._design.drop)
+        details = Recorded({**self._record, "meat": robust_meat(inference, source, kind, by, lags)})
+        return Fit(self._design, self.solver, self.n_samples, details, kind)
+
+    def _columns(self, statistics: bool) -> dict[str, Array]:
+        columns = {"theta": self._record["theta"]}
+        if statistics:
+            inference = self._inference
+            columns.update(stderr=inference.stderr, t=inference.tvalues, p=inference.pvalues)
+        return columns
+
+    def _sections(self, statistics: bool, most: int | None = None) -> list[display.Section]:
+        title, columns = f"Fit by {self.solver}", self._columns(statistics)
+        counts = {"n_samples": self.n_samples}
+        figures = {"R²": self._record["r2"], "cost": self._record["cost"]}
+        if statistics:
+            title += f", with {self._errors} errors"
+            counts.update(rank=self.rank, df_resid=self.df_resid)
+            figures = self._inference.goodness()
+            reach = self._inference.quantile(0.95) * columns["stderr"]
+            columns.update({"2.5%": columns["theta"] - reach, "97.5%": columns["theta"] + reach})
+        elif "converged" in self._record:
+            title += ", converged" if self.converged else ", not converged"
+            counts["epochs"] = self.epochs
+        return [
+            display.Section(
+                f"{title}: {target}" if target else title,
+                counts | {name: values[t] for name, values in figures.items()},
+                self.names,
+                {name: values[:, t] for name, values in columns.items()},
+            )
+            for t, target in enumerate((self._design.targets or ("",))[:most])
+        ]
+
+    def summary(self) -> str:
+        """A table of the coefficients and their tests, under R², adjusted R², F, AIC and BIC."""
+        sections = self._sections(statistics=True)
+        summary = display.Summary(display.to_text(sections))
+        summary.html = display.to_html(sections)
+        return summary
+
+    def __repr__(self) -> str:
+        return display.to_text(self._sections(statistics=False, most=4), most=20)
+
+    def _repr_html_(self) -> str:
+        return display.to_html(self._sections("rank" in self._record, most=8), most=100)
+
+    def to_frame(self) -> Any:
+        """A row for each name and target, with ``theta`` and any ``stderr``, ``t`` and ``p``.
+
+        The frame is of the library that the data came in, and pandas for arrays.
+        """
+        targets = self._design.targets
+        labels = [("name", np.tile(self.names, len(targets or "y")))]
+        if targets:
+            labels.insert(0, ("target", np.repeat(targets, len(self.names))))
+        numbers = [
+            (name, v.T.flatten()) for name, v in self._columns("rank" in self._record).items()
+        ]
+        return display.to_frame(labels + numbers, self._design.backend)
+
+    def save(self, path: storage.FilePath) -> None:
+        """Write the fit to a JSON file, atomically. `load` reads it back."""
+        content = {
+            "design": storage.encode_design(self._design),
+            "solver": self.solver,
+            "n_samples": self.n_samples,
+            "errors": self._errors,
+            "arrays": storage.encode_arrays(self._record),
+        }
+        storage.write(path, "fit", content)
+
+
+def decode_fit(content: Any) -> Fit:
+    design = storage.decode_design(content["design"])
+    details = Recorded(decode_record(content["arrays"], design))
+    solver, errors = str(content["solver"]), str(content["errors"])
+    return Fit(design, solver, int(content["n_samples"]), details, errors)

@@ -1,0 +1,133 @@
+"""Standard errors, tests and intervals from a direct fit's record."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._inputs.faults import chunks
+from .._inputs.options import check_positive
+from .._inputs.source import Source
+from .._kernels.tiles import SHIFT
+from .._types import Array, Record
+
+
+class Inference:
+    """Every array here has a last axis over the targets, unless it says otherwise."""
+
+    def __init__(self, record: Record, intercept: bool, count: int) -> None:
+        self.record, self.intercept, self.count = record, intercept, count
+        self.rank = int(record["rank"])
+        self.freedom = count - self.rank
+        self.meat: Array | None = record.get("meat")
+        self.sigma: Array = record["residual"] / (self.freedom**0.5 if self.freedom else np.nan)
+        self.valid = self.freedom > 0 and not record["ridge"]
+
+    @cached_property
+    def basis(self) -> Array:
+        """Each parameter, a column, as a combination of the whitened ones."""
+        whitener: Array = self.record["whitener"]
+        if not self.intercept:
+            return whitener
+        basis = np.zeros((len(whitener) + 1, whitener.shape[1] + 1))
+        basis[0, 0], basis[1:, 0] = self.record["weight"] ** -0.5, -self.record["lever"]
+        basis[1:, 1:] = whitener
+        return basis
+
+    def _errors(self, combinations: Array) -> Array:
+        """The standard errors of rows that combine the whitened parameters."""
+        if not self.valid:
+            return np.full((len(combinations), len(self.sigma)), np.nan)
+        size = np.abs(combinations).max(axis=1, keepdims=True, initial=1e-300)
+        unit = combinations / size  # the squares of extreme units would overflow
+        mixed = unit[None] if self.meat is None else unit @ self.meat
+        return np.sqrt((mixed * unit).sum(axis=2).clip(0)).T * size * self.sigma
+
+    @cached_property
+    def stderr(self) -> Array:
+        return np.where(self.record["identified"][:, None], self._errors(self.basis.T), np.nan)
+
+    @cached_property
+    def cov(self) -> Array:
+        """Of shape (k, p, p)."""
+        scaled = self.basis * self.sigma[:, None, None]
+        with np.errstate(over="ignore"):
+            cov = scaled.transpose(0, 2, 1) @ (scaled if self.meat is None else self.meat @ scaled)
+        unknown = np.isnan(self.stderr.T)
+        cov[unknown[:, :, None] | unknown[:, None, :]] = np.nan
+        return cov
+
+    @cached_property
+    def tvalues(self) -> Array:
+        with np.errstate(all="ignore"):
+            return self.record["theta"] / self.stderr
+
+    @cached_property
+    def pvalues(self) -> Array:
+        from scipy.special import ndtr, stdtr
+
+        tail = -np.abs(self.tvalues)
+        return 2 * (stdtr(self.freedom, tail) if self.meat is None else ndtr(tail))
+
+    def quantile(self, level: Any) -> float:
+        """How many standard errors an interval reaches on each side."""
+        from scipy.special import ndtri, stdtrit
+
+        if check_positive("level", level) >= 1:
+            raise ValueError(f"level must be between 0 and 1, such as 0.95; got {level}.")
+        tail = (1 - level) / 2
+        return -float(stdtrit(self.freedom, tail) if self.meat is None else ndtri(tail))
+
+    def whitened(self, source: Source) -> Iterator[tuple[int, Array, Array]]:
+        """For each chunk of rows: its start, its panel about the centre, and its whitened rows."""
+        affine, n = source.identity(), source.features
+        affine[SHIFT, :n] = self.record["centre"]
+        for start, stop in chunks(source):
+            panel = source.panel(start, stop, affine)[0]
+            rows = panel[:, :n] @ self.record["whitener"].T
+            if self.intercept:
+                rows = np.column_stack([np.full(len(rows), self.basis[0, 0]), rows])
+            yield start, panel, rows
+
+    def prediction_errors(self, source: Source) -> Array:
+        errors = np.empty((source.rows, len(self.sigma)))
+        for start, _, rows in self.whitened(source):
+            errors[start : start + len(rows)] = self._errors(rows)
+        return errors
+
+    def _f_statistic(self) -> Array:
+        """The Wald test that all slopes are zero."""
+        record, slopes = self.record, self.rank - self.intercept
+        if not self.valid or not slopes:
+            return np.full(len(self.sigma), np.nan)
+        if self.meat is None:
+            return ((record["spread"] / self.sigma) ** 2 - self.freedom).clip(0) / slopes
+        skip, whitener = int(self.intercept), record["whitener"]
+        size = np.abs(whitener).max(axis=0, initial=1e-300)
+        coef = record["theta"][skip:] / size[:, None] / self.sigma
+        if len(whitener) < len(coef) or not np.isfinite(coef).all():
+            return np.full(len(self.sigma), np.nan)
+        whitened = np.linalg.solve((whitener / size).T, coef).T
+        inverses = np.linalg.pinv(self.meat[:, skip:, skip:], hermitian=True)
+        testable = np.linalg.matrix_rank(self.meat[:, skip:, skip:], hermitian=True) == slopes
+        wald = np.einsum("ki,kij,kj->k", whitened, inverses, whitened)
+        return np.where(testable, wald / slopes, np.nan)
+
+    def goodness(self) -> dict[str, Array]:
+        """The figures that head a summary, with statsmodels' conventions."""
+        record, m = self.record, self.count
+        with np.errstate(all="ignore"):
+            log_variance = 2 * np.log(record["residual"]) - np.log(m)
+            deviance = m * (log_variance + np.log(2 * np.pi) + 1) - record["log_weight"]
+            if record["ridge"]:
+                deviance = deviance * np.nan
+            return {
+                "R²": record["r2"],
+                "adjusted R²": 1
+                - (1 - record["r2"]) * (m - self.intercept) / (self.freedom or np.nan),
+                "sigma": self.sigma,
+                "F": self._f_statistic(),
+                "AIC": deviance + 2 * self.rank,
+                "BIC": deviance + np.log(m) * self.rank,
+            }

@@ -1,0 +1,68 @@
+"""The arrays that describe a fit, in the user's units, and their form in a file.
+
+Axes: ``p`` parameters, ``n`` features, ``k`` targets, ``r`` independent features, ``u`` those
+and the intercept, ``e`` costs and ``l`` penalties.
+"""
+
+from typing import Any, NamedTuple, Protocol
+
+from .._inputs.design import Design
+from .._types import Array, Record
+from . import storage
+
+# Predictions are ``level + (x - centre) @ coef``, which keeps the digits of large offsets.
+_EVERY = {"theta": "pk", "centre": "n", "level": "k", "cost": "k", "r2": "k"}
+_OPTIONAL = (
+    {
+        "rank": "",
+        "ridge": "",
+        "weight": "",
+        "log_weight": "",
+        "residual": "k",  # this and the next are roots of sums of squares, which could overflow
+        "spread": "k",
+        "identified": "p",
+        "whitener": "rn",  # its rows turn centred features into orthonormal ones
+        "lever": "r",  # the whitener times the centre, which float64 could not recompute
+    },
+    {"meat": "kuu"},  # a robust covariance of the whitened parameters, over sigma squared
+    {
+        "cost_history": "ek",
+        "converged": "",
+        "learning_rate": "",
+        "scaled": "",
+        "scaler_mean": "n",
+        "scaler_scale": "n",
+        "theta_scaled": "pk",
+    },
+    {"l2": "", "l2s": "l", "cv_errors": "l", "path": "lpk"},
+)
+
+
+class Details(Protocol):
+    """A solver's result. Only ``theta`` need be cheap."""
+
+    @property
+    def theta(self) -> Array: ...
+
+    def record(self) -> Record: ...
+
+
+class Recorded(NamedTuple):
+    """Details that are already worked out."""
+
+    arrays: Record
+
+    @property
+    def theta(self) -> Array:
+        return self.arrays["theta"]
+
+    def record(self) -> Record:
+        return self.arrays
+
+
+def decode_record(encoded: Any, design: Design) -> Record:
+    shapes = dict(_EVERY)
+    for group in _OPTIONAL:
+        shapes.update(group if group.keys() & encoded.keys() else {})
+    n, k = design.layout.features, len(design.targets or "y")
+    return storage.decode_arrays(encoded, shapes, n=n, p=n + design.intercept, k=k)

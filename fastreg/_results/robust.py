@@ -1,0 +1,106 @@
+"""Sandwich covariances, with statsmodels' conventions, from a second look at the rows."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .._errors import check_memory
+from .._inputs.faults import raise_on_non_finite
+from .._inputs.keys import read_keys
+from .._inputs.options import check_choice, check_count
+from .._inputs.source import Source
+from .._types import Array
+from .inference import Inference
+
+KINDS = ("HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
+
+
+def _scores(inference: Inference, source: Source) -> Iterator[tuple[Array, Array, Array]]:
+    """For each chunk's kept rows: their numbers, scores (k, rows, u) over sigma, and leverages."""
+    record, n = inference.record, source.features
+    coef = record["theta"][-n:]
+    sigma = np.where(inference.sigma > 0, inference.sigma, 1.0)
+    count, weight, squares, sizes = 0, 0.0, 0.0, 0.0
+    for start, panel, rows in inference.whitened(source):
+        if not np.isfinite(panel).all():
+            raise_on_non_finite(source, droppable=False)
+        kept = np.flatnonzero(panel[:, source.ones])
+        panel, rows, weights = panel[kept], rows[kept], panel[kept, source.ones]
+        y = panel[:, n : source.ones]
+        errors = (y - record["level"] - panel[:, :n] @ coef) / sigma
+        count, weight, squares = (
+            count + len(kept),
+            weight + weights.sum(),
+            squares + weights @ errors**2,
+        )
+        sizes += weights @ ((np.abs(y) + np.abs(panel[:, :n]) @ np.abs(coef)) / sigma) ** 2
+        yield start + kept, (errors.T * weights)[:, :, None] * rows, weights * (rows * rows).sum(1)
+    expected = record["residual"] / sigma
+    close = np.abs(np.sqrt(squares) - expected) <= 1e-5 * expected + 1e-9 * np.sqrt(sizes)
+    if count != inference.count or abs(weight / record["weight"] - 1) > 1e-9 or not close.all():
+        raise ValueError(
+            "robust needs the rows that were fitted, but these give other residuals. Pass the "
+            "same X and y, and the same weights= if the fit had any."
+        )
+
+
+def _cross(left: Array, right: Array) -> Array:
+    return left.transpose(0, 2, 1) @ right
+
+
+def _heteroskedastic(inference: Inference, source: Source, kind: str) -> Any:
+    power, meat = {"HC2": 0.5, "HC3": 1.0}.get(kind, 0.0), 0.0
+    for _, scores, leverages in _scores(inference, source):
+        # A row that a parameter has to itself leaves no residual to judge its variance by.
+        room = np.where(leverages < 1 - 1e-10, 1 - leverages, np.inf)
+        scores /= (room**power)[:, None]
+        meat += _cross(scores, scores)
+    return meat * (inference.count / inference.freedom if kind == "HC1" else 1.0)
+
+
+def _clustered(inference: Inference, source: Source, by: Any) -> Any:
+    keys = read_keys(by, source.origin[0])
+    codes, shape = keys.codes(), (len(inference.sigma), len(keys.levels), len(inference.basis))
+    check_memory(8 * int(np.prod(shape)), f"{shape[1]:,} clusters", "Use fewer clusters.")
+    sums, seen = np.zeros(shape), np.zeros(shape[1], bool)
+    for rows, scores, _ in _scores(inference, source):
+        if (codes[rows] < 0).any():
+            raise ValueError(f"by has a missing key in row {rows[codes[rows].argmin()]}.")
+        np.add.at(sums, (slice(None), codes[rows]), scores)
+        seen[codes[rows]] = True
+    if (groups := seen.sum()) < 2:
+        raise ValueError("by must have at least two clusters.")
+    return _cross(sums, sums) * (groups / (groups - 1) * (inference.count - 1) / inference.freedom)
+
+
+def _autocorrelated(inference: Inference, source: Source, lags: int) -> Any:
+    """Bartlett's weights are the squares of sums over a sliding window of ``lags + 1`` rows."""
+    if lags >= inference.count:
+        raise ValueError(f"lags must be under the {inference.count} rows; got {lags}.")
+    padding = recent = np.zeros((len(inference.sigma), lags + 1, len(inference.basis)))
+
+    def slide(scores: Array) -> Array:
+        nonlocal recent
+        joined = np.concatenate([recent, scores], axis=1)
+        totals, recent = joined.cumsum(axis=1), joined[:, -lags - 1 :]
+        windows = totals[:, lags + 1 :] - totals[:, : -lags - 1]
+        return _cross(windows, windows)
+
+    meat = sum(slide(scores) for _, scores, _ in _scores(inference, source))
+    return (meat + slide(padding)) / (lags + 1)
+
+
+def robust_meat(inference: Inference, source: Source, kind: Any, by: Any, lags: Any) -> Any:
+    check_choice("kind", kind, KINDS)
+    if (by is not None) != (kind == "cluster") or (lags is not None) != (kind == "HAC"):
+        raise ValueError(
+            'kind="cluster" needs by=, kind="HAC" needs lags=, and no other takes them.'
+        )
+    if not inference.valid:
+        raise ValueError("Robust errors need l2=0 and more rows than parameters.")
+    if kind == "cluster":
+        return _clustered(inference, source, by)
+    if kind == "HAC":
+        return _autocorrelated(inference, source, check_count("lags", lags, 0))
+    return _heteroskedastic(inference, source, kind)

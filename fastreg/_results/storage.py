@@ -1,0 +1,114 @@
+"""The file format: strict JSON with a version and a checksum, written atomically."""
+
+import hashlib
+import json
+import math
+import os
+import secrets
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .._inputs.design import Design, Layout, Term
+from .._types import Record
+
+FORMAT, VERSION = "fastreg", 1
+FilePath: TypeAlias = str | os.PathLike[str]
+
+
+def _checksum(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def write(path: FilePath, kind: str, content: Any) -> None:
+    header = {"format": FORMAT, "version": VERSION, "kind": kind, "checksum": _checksum(content)}
+    text = json.dumps({**header, "content": content}, allow_nan=False, separators=(",", ":"))
+    target = Path(path).resolve()
+    draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
+    try:
+        with draft.open("x", encoding="ascii") as file:
+            file.write(text + "\n")
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        error.filename = os.fspath(path)
+        raise
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read(path: FilePath) -> tuple[Any, Any]:
+    """The kind of object in a file, and its content."""
+    try:
+        file = json.loads(Path(path).read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path} is damaged or not a fastreg file: it is not JSON.") from error
+    if not isinstance(file, dict) or file.get("format") != FORMAT:
+        raise ValueError(f"{path} is not a fastreg file.")
+    version = file.get("version")
+    if isinstance(version, int) and version > VERSION:
+        raise ValueError(
+            f"{path} has format version {version}, from a newer fastreg; this one reads up to "
+            f"version {VERSION}. Upgrade fastreg."
+        )
+    if version != VERSION or file.get("checksum") != _checksum(file.get("content")):
+        raise ValueError(f"{path} is damaged: its version or checksum is wrong.")
+    return file.get("kind"), file["content"]
+
+
+def encode_arrays(record: Record) -> dict[str, Any]:
+    """JSON has no NaN or infinity, so those become text."""
+    return {
+        name: {
+            "shape": list(np.shape(array)),
+            "values": [x if math.isfinite(x) else str(x) for x in np.ravel(array).tolist()],
+        }
+        for name, array in record.items()
+    }
+
+
+def decode_arrays(encoded: Any, shapes: dict[str, str], **sizes: int) -> Record:
+    """Read arrays whose axes, a letter each in ``shapes``, agree: the kernels trust them."""
+    record = {}
+    for name, axes in shapes.items():
+        shape, values = encoded[name]["shape"], encoded[name]["values"]
+        record[name] = np.array(values, dtype=np.float64).reshape(shape)
+        for axis, size in zip(axes, record[name].shape, strict=True):
+            if sizes.setdefault(axis, size) != size:
+                raise ValueError(f"{name} has the wrong shape")
+    return record
+
+
+def encode_design(design: Design) -> dict[str, Any]:
+    layout = design.layout
+    return {
+        "width": layout.width,
+        "columns": layout.columns,
+        "terms": layout.terms,
+        "levels": list(layout.levels.items()),
+        "intercept": design.intercept,
+        "drop": design.drop,
+        "targets": design.targets,
+        "backend": design.backend,
+    }
+
+
+def decode_design(encoded: Any) -> Design:
+    def names(key: str) -> tuple[str, ...] | None:
+        return None if encoded[key] is None else tuple(map(str, encoded[key]))
+
+    width, terms, levels = int(encoded["width"]), encoded["terms"], dict(encoded["levels"])
+    if terms is not None:
+        terms = tuple(Term(tuple(map(tuple, factors)), level) for factors, level in terms)
+        for factors, level in terms:
+            inside = factors and all(column in range(width) for column, _ in factors)
+            whole = len(factors) == 1 or all(power in range(1, 65) for _, power in factors)
+            if not (inside and whole and (level is None or level < len(levels[factors[0][0]]))):
+                raise ValueError("a term does not fit the columns")
+    layout = Layout(width, names("columns"), terms, levels)
+    if width < 1 or len(layout.columns or range(width)) != width or encoded["targets"] == []:
+        raise ValueError("the names do not fit the columns")
+    flags = bool(encoded["intercept"]), bool(encoded["drop"])
+    return Design(layout, *flags, names("targets"), encoded["backend"])

@@ -1,0 +1,1 @@
+"""Turn sources and moments into fits."""

@@ -1,0 +1,127 @@
+"""Run blocks of rows on a small thread pool, with the same result on any number of threads.
+
+Numba's own threading layers kill forked children or abort when two threads call at once.
+"""
+
+import math
+import operator
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from itertools import pairwise
+from typing import Any
+
+from numba import config
+
+_DEFAULT: int = config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+_count = _DEFAULT
+_local = threading.local()
+
+
+def _new_pool() -> None:
+    global _pool
+    _pool = ThreadPoolExecutor(max(1, _count - 1), thread_name_prefix="fastreg")
+
+
+_pool: ThreadPoolExecutor
+_new_pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_new_pool)
+
+
+def set_threads(n: int | None) -> int:
+    """Set how many threads the compiled kernels use. Results do not depend on it.
+
+    Parameters
+    ----------
+    n : int or None
+        The count. ``None`` restores the default, which is ``NUMBA_NUM_THREADS`` if that is set
+        and otherwise the number of cores that the process may use.
+
+    Returns
+    -------
+    int
+        The previous count.
+
+    Examples
+    --------
+    >>> previous = fr.set_threads(1)
+    >>> fr.set_threads(previous)
+    1
+    """
+    global _count
+    if n is not None and (isinstance(n, bool) or operator.index(n) < 1):
+        raise ValueError(f"n must be a thread count of at least 1, or None; got {n!r}.")
+    previous, _count = _count, _DEFAULT if n is None else int(n)
+    _new_pool()
+    return previous
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Keep the work on this thread, for a caller that is itself one of many."""
+    previous, _local.alone = getattr(_local, "alone", False), True
+    try:
+        yield
+    finally:
+        _local.alone = previous
+
+
+def split(rows: int, nanoseconds_per_row: float, multiple: int = 128) -> list[int]:
+    """The edges of blocks of rows. They depend on the work alone, never on the threads."""
+    total = rows * nanoseconds_per_row
+    if total < 4e5:
+        return [0, rows]
+    # Longer blocks dispatch less often; shorter ones balance better and answer Ctrl-C sooner.
+    duration = min(math.sqrt(total * 1.5e5), 2e7)
+    size = math.ceil(rows / (2 * math.ceil(total / duration / 2)) / multiple) * multiple
+    return [*range(0, rows, size), rows]
+
+
+def run_blocks(
+    task: Callable[[int, int], Any],
+    edges: Sequence[int],
+    fold: Callable[[Any, Any], Any] = lambda total, part: None,
+) -> Any:
+    """Call ``task(start, stop)`` for each block, and fold the results in the blocks' order."""
+    if len(edges) == 2:
+        return task(edges[0], edges[1])
+    waiting = list(enumerate(pairwise(edges)))[::-1]
+    lock = threading.Lock()
+    ready: dict[int, Any] = {}
+    failures: dict[int, Exception] = {}
+    total, folded = None, 0
+
+    def work() -> None:
+        nonlocal total, folded
+        while True:
+            try:
+                index, block = waiting.pop()
+            except IndexError:
+                return
+            try:
+                ready[index] = task(*block)
+            except Exception as error:
+                failures[index] = error
+                waiting.clear()
+            with lock:
+                while folded in ready:
+                    total = fold(total, ready.pop(folded)) if folded else ready.pop(folded)
+                    folded += 1
+
+    helpers: list[Future[None]] = []
+    try:
+        with suppress(RuntimeError):  # the pool refuses work while Python exits
+            for _ in range(0 if getattr(_local, "alone", False) else min(_count, len(waiting)) - 1):
+                helpers.append(_pool.submit(work))
+        work()
+    finally:
+        waiting.clear()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    if failures:
+        raise failures[min(failures)]
+    return total
