@@ -96,11 +96,6 @@ class Layout:
             found, codes = factorise(X, j)
             known = look_up(plain_labels(found), self.levels[column])[:-1]
             numbers = np.append(np.where(known < 0, np.inf, known), np.nan).astype(np.float32)
-            if len(self.levels[column]) == 1 and len(found) and (known < 0).all():
-                raise ValueError(
-                    f"{X.where(j)} has the unseen levels {listing(plain_labels(found))}. The model "
-                    f"knows only {listing(self.levels[column])}."
-                )
             parts.append(numbers[codes, None])
         return parts
 
@@ -129,6 +124,9 @@ def _compile(terms: Sequence[Term], width: int, targets: int) -> Array:
         else:
             steps.append((POWER, slot, raw + column, exponent))
     steps += [(COPY, len(terms) + t, raw + width + t, 0) for t in range(targets)]
+    # A category of one level has no term, so its faults reach the first through a factor of 1.
+    for column in set(range(width)) - {j for term in terms for j, _ in term.factors}:
+        steps += [(EQUALS, raw + column, raw + column, 0), (PRODUCT, 0, 0, raw + column)]
     return np.array(steps, dtype=np.float64)
 
 

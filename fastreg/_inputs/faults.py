@@ -77,6 +77,6 @@ def raise_on_non_finite(source: Source, droppable: bool = True) -> None:
 
 def kept_rows(source: Source) -> Array:
     """Mark the rows that count."""
-    if not source.drop:
+    if not source.drop or not source.rows:
         return source.weight_values() != 0
     return np.concatenate([source.panel(*c)[0][:, source.ones] != 0 for c in chunks(source)])

@@ -26,11 +26,11 @@ class Keys(NamedTuple):
             return self.row_codes
         return np.repeat(np.arange(len(self.levels)), np.diff(self.bounds))
 
-    def _fields(self) -> list[Array]:
+    def _columns(self) -> list[Array]:
         return [self.levels[name] for name in self.levels.dtype.names or ()] or [self.levels]
 
     def named_columns(self) -> list[tuple[str, Array]]:
-        return list(zip(self.names, self._fields(), strict=True))
+        return list(zip(self.names, self._columns(), strict=True))
 
     def grouped(self, drop: bool) -> tuple[Array | None, Array]:
         """The rows in key order, or None if they are already so, and each group's bounds."""
@@ -56,7 +56,7 @@ class Keys(NamedTuple):
         theirs, codes = dict(other.named_columns()), other.codes()
         names = self.names if set(theirs) == set(self.names) else other.names
         labels = list(zip(*(plain_labels(theirs[name]) for name in names), strict=True))
-        places = look_up(labels, zip(*map(plain_labels, self._fields()), strict=True))
+        places = look_up(labels, zip(*map(plain_labels, self._columns()), strict=True))
         if unseen := [labels[i] for i in np.flatnonzero(places[:-1] < 0)]:
             shown = listing([label if len(label) > 1 else label[0] for label in unseen])
             raise ValueError(f"by has the keys {shown}, which were not fitted. Remove those rows.")

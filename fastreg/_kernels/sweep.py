@@ -103,7 +103,9 @@ def sweep_in_place(
     chunk, targets, last = TILE_ROWS if by_rows else _STRIP, coef.shape[0], table.shape[0] - 1
     errors = zeros(vectors(coef), 1, TILE_ROWS // LANES)
     lanes = zeros(errors, targets, 2 if by_rows or sums is None else features + 2)
-    cells, probe = scalars(errors), 0.0
+    cells, probe, origin = scalars(errors), 0.0, zeros(errors, 1, features // LANES + 1)
+    for j in range(features):  # so that the lanes past the features add nothing
+        scalars(origin)[j] = shift[j]
     for first in range(start, stop, chunk):
         rows = min(chunk, stop - first)
         for t in range(targets):
@@ -124,7 +126,7 @@ def sweep_in_place(
             at, step, size = table[0, 0] + first * table[0, 1], table[0, 1], table[0, 4]
             if out is not None:
                 if by_rows:
-                    _by_rows(at, step, size, features, rows, vectors(shift), slopes, cells, None)
+                    _by_rows(at, step, size, features, rows, origin, slopes, cells, None)
                 else:
                     _by_columns(table, last + 1, first, rows, scalars(shift), slopes, errors, None)
                 for r in range(rows):
@@ -132,9 +134,7 @@ def sweep_in_place(
             if sums is not None:
                 if by_rows:
                     gradient = below(vectors(sums), t)
-                    _by_rows(
-                        at, step, size, features, rows, vectors(shift), slopes, cells, gradient
-                    )
+                    _by_rows(at, step, size, features, rows, origin, slopes, cells, gradient)
                 else:
                     columns = below(reshaped(own, 2), 1)
                     _by_columns(table, last, first, rows, scalars(shift), slopes, errors, columns)
@@ -150,7 +150,7 @@ def sweep_in_place(
             sums[t, ones], sums[t, features + t] = sum_lanes(lanes[t, 0]), sum_lanes(lanes[t, 1])
             for j in range(0 if by_rows else features):
                 sums[t, j] = sum_lanes(lanes[t, j + 2])
-    release((errors, lanes))
+    release((errors, lanes, origin))
     return probe
 
 

@@ -124,9 +124,7 @@ def _load_expanded(
         else:
             for r in range(rows):
                 base = rounded(cells[left, r])
-                power = sqrt(base) if right == 0.5 else base**right
-                # NaN would mean missing, and the root of a negative must not be dropped.
-                cells[result, r] = _INFINITY if power != power and base == base else power
+                cells[result, r] = sqrt(base) if right == 0.5 else base**right
     for j in range(ones):
         scale, shift = by_column[SCALE, j], by_column[SHIFT, j]
         for v in range(length):
@@ -138,18 +136,33 @@ def _load_expanded(
 
 
 @helper
-def _screen(screen: Any, scale: float, ones: int, start: int, rows: int, tile: Any) -> int:
+def _is_missing(table: Any, row: int) -> bool:
+    """Whether the data itself has NaN. One made of infinity or a bad root must not be dropped."""
+    for part in range(table.shape[0]):
+        for c in range(table[part, 3]):
+            value = read_scalar(
+                table[part, 0] + row * table[part, 1] + c * table[part, 2], table[part, 4]
+            )
+            if value != value:
+                return True
+    return False
+
+
+@helper
+def _screen(
+    table: Any, screen: Any, scale: float, ones: int, start: int, rows: int, tile: Any
+) -> int:
     """Put each row's weight in the column of ones, and clear the rows that do not count."""
     cells, kept = scalars(tile), 0
     for r in range(rows):
         weight = 1.0
         if screen[2]:
             weight = read_scalar(screen[0] + (start + r) * screen[1], screen[2])
-        missing = weight != weight
-        if screen[3]:
-            for v in range(ones // LANES + 1):
-                missing |= has_nan(tile[r, v])
-        if weight == 0 or (missing and screen[3]):
+        suspect = False
+        for v in range(ones // LANES + 1 if screen[3] else 0):
+            suspect |= has_nan(tile[r, v])
+        missing = (suspect and _is_missing(table, start + r)) or (screen[3] and weight != weight)
+        if weight == 0 or missing:
             for v in range(ones // LANES + 1):
                 tile[r, v] = 0.0
         else:
@@ -183,7 +196,7 @@ def load_tile(
         _load_by_columns(table, affine, ones, start, rows, tile, stage)
     if screen is None:
         return rows
-    return _screen(screen, scalars(affine)[SCALE, ones], ones, start, rows, tile)
+    return _screen(table, screen, scalars(affine)[SCALE, ones], ones, start, rows, tile)
 
 
 @helper

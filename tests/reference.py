@@ -1,0 +1,92 @@
+"""Slow, obvious versions of the mathematics in NumPy and exact fractions. No fastreg here."""
+
+from fractions import Fraction
+
+import numpy as np
+
+
+def with_ones(X, intercept=True):
+    X = np.asarray(X, float).reshape(len(X), -1)
+    return np.column_stack([np.ones(len(X)), X]) if intercept else X
+
+
+def _terms(X, intercept, weights, l2):
+    A = with_ones(X, intercept)
+    weights = np.ones(len(A)) if weights is None else np.asarray(weights, float)
+    return (
+        A,
+        weights,
+        np.concatenate([[0.0] * intercept, np.broadcast_to(l2, A.shape[1] - intercept)]),
+    )
+
+
+def hypothesis(X, theta, intercept=True):
+    return with_ones(X, intercept) @ theta
+
+
+def cost(X, y, theta, intercept=True, weights=None, l2=0.0):
+    A, w, penalty = _terms(X, intercept, weights, l2)
+    return (w @ (A @ theta - y) ** 2 + penalty @ theta**2) / (2 * w.sum())
+
+
+def gradient(X, y, theta, intercept=True, weights=None, l2=0.0):
+    A, w, penalty = _terms(X, intercept, weights, l2)
+    return ((A.T * w) @ (A @ theta - y) + np.diag(penalty) @ theta) / w.sum()
+
+
+def descend(X, y, rate, epochs, start, **options):
+    """Every iterate, from the start on."""
+    iterates = [np.asarray(start, float)]
+    for _ in range(epochs):
+        iterates.append(iterates[-1] - rate * gradient(X, y, iterates[-1], **options))
+    return iterates
+
+
+def deviations(X, weights=None, centred=True):
+    X = np.asarray(X, float)
+    mean = np.average(X, axis=0, weights=weights) * centred
+    return np.sqrt(np.average((X - mean) ** 2, axis=0, weights=weights))
+
+
+def solve(X, y, intercept=True, weights=None, l2=0.0, standardize=False):
+    """Least squares, with the smallest slopes where several fit."""
+    X, w, penalty = _terms(X, False, weights, l2)
+    y = np.asarray(y, float)
+    if standardize:
+        penalty = penalty * deviations(X, w) ** 2
+    x_mean, y_mean = (np.average(a, axis=0, weights=w) * intercept for a in (X, y))
+    A = np.vstack([(X - x_mean) * np.sqrt(w)[:, None], np.diag(np.sqrt(penalty))[penalty > 0]])
+    b = np.concatenate([((y - y_mean).T * np.sqrt(w)).T, np.zeros((len(A) - len(X), *y.shape[1:]))])
+    slopes = np.linalg.lstsq(A, b, rcond=1e-12)[0]
+    return np.concatenate([[y_mean - x_mean @ slopes], slopes]) if intercept else slopes
+
+
+def _integers(values):
+    """Floats as whole multiples of one fraction, whose sums of products are quick and exact."""
+    ratios = [float(value).as_integer_ratio() for value in values]
+    common = max(below for _, below in ratios)
+    return np.array([above * (common // below) for above, below in ratios], object), common
+
+
+def solve_exactly(X, y, intercept=True, weights=None, l2=0.0):
+    """The solution of a full-rank problem and its residual sum of squares, rounded once."""
+    A, w, penalty = _terms(X, intercept, weights, l2)
+    columns, (w, unit), p = [_integers(c) for c in (*A.T, y)], _integers(w), A.shape[1]
+    gram = np.array(
+        [[Fraction((w * a).dot(b), unit * i * j) for b, j in columns] for a, i in columns]
+    )
+    system = gram[:p].copy()
+    for j in range(p):
+        system[j, j] += Fraction(penalty[j])
+    for j in range(p):
+        system[j] = system[j] / system[j, j]
+        for i in set(range(p)) - {j}:
+            system[i] = system[i] - system[i, j] * system[j]
+    signed = np.append(system[:, p], -1)
+    return system[:, p].astype(float), float(signed.dot(gram.dot(signed)))
+
+
+def promised_error(coef, exact, X, y, intercept=True, weights=None):
+    """The error that the accuracy promise holds to 1e-10."""
+    s, s_y = deviations(with_ones(X, False), weights, intercept), deviations(y, weights, intercept)
+    return np.linalg.norm(s * (coef - exact)) / max(np.linalg.norm(s * exact), s_y, 1e-300)

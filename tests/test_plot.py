@@ -1,0 +1,47 @@
+"""The pictures."""
+
+import matplotlib.pyplot as plt
+import pandas as pd
+import pytest
+
+import fastreg as fr
+from fastreg import plot
+
+from .problems import close, noting_warnings, problem
+
+
+@pytest.fixture
+def ax():
+    figure, ax = plt.subplots()
+    yield ax
+    figure.canvas.draw()
+    plt.close(figure)
+
+
+def labels(ax):
+    return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def test_costs_of_several_runs(ax):
+    X, y = problem(40, 2)
+    with pytest.raises(fr.DivergenceError) as caught:
+        fr.gradient_descent(X, y, learning_rate=9)
+    fit = fr.gradient_descent(X, y, learning_rate=0.1)
+    assert plot.cost_history([fit, caught.value], ax) is ax
+    close(ax.lines[0].get_ydata(), fit.cost_history)
+    assert labels(ax) == ["rate 0.1", "diverged"]
+
+
+def test_residuals(ax):
+    X, y = problem(40, 2, 2)
+    fit = fr.fit(X, y)
+    points = plot.residuals(fit, X, y, ax).collections[1].get_offsets().data
+    close(points.T, [fit.predict(X)[:, 1], fit.residuals(X, y)[:, 1]])
+
+
+def test_names_stay_text_on_the_ridge_path(ax):
+    X, y = problem(40, 2)
+    names = [r"$\broken{$", "_hidden"]
+    fit, _ = noting_warnings(fr.ridge_cv, pd.DataFrame(X, columns=names), y, [10, 0, 1])
+    assert labels(plot.ridge_path(fit, ax))[:2] == names
+    close(ax.lines[1].get_ydata(), fit.path[[1, 2, 0], 2])

@@ -1,0 +1,68 @@
+"""Choosing the penalty."""
+
+import numpy as np
+import pytest
+from sklearn.model_selection import KFold
+
+import fastreg as fr
+
+from . import reference
+from .problems import close, noting_warnings, problem
+
+L2S = [30.0, 0.0, 1.0, 1e4]
+
+
+@pytest.mark.parametrize("shape", [(23, 2), (1003, 6), (20, 30)])
+@pytest.mark.parametrize("k", [None, 2])
+@pytest.mark.parametrize("labelled", [True, False])
+@pytest.mark.parametrize("options", [{}, {"intercept": False}, {"standardize": True}])
+def test_errors_agree_with_refitting(shape, k, labelled, options):
+    X, y = problem(*shape, k)
+    weights, labels = np.linspace(1, 3, len(X)), np.arange(len(X)) % 4
+    if not labelled:
+        for fold, (_, test) in enumerate(KFold(4).split(X)):
+            labels[test] = fold
+    fit, _ = noting_warnings(
+        fr.ridge_cv, X, y, L2S, folds=labels if labelled else 4, weights=weights, **options
+    )
+    errors = np.zeros(len(L2S))
+    for i, l2 in enumerate(L2S):
+        for test in labels == np.arange(4)[:, None]:
+            theta = reference.solve(X[~test], y[~test], weights=weights[~test], l2=l2, **options)
+            costs = reference.cost(
+                X[test], y[test], theta, "intercept" not in options, weights[test]
+            )
+            errors[i] += 2 * np.mean(costs) / 4
+        close(fit.path[i], reference.solve(X, y, weights=weights, l2=l2, **options))
+    close(fit.cv_errors, errors)
+    assert fit.l2 == L2S[errors.argmin()] and fit.l2s.tolist() == L2S
+    close(fit.theta, fit.path[errors.argmin()])
+
+
+def test_tiny_errors_and_large_offsets_keep_their_digits():
+    X, _ = problem(3000, 3)
+    X, noise = X.round(), np.random.default_rng(0).integers(-8, 8, 3000) * 2.0**-26
+    expected = fr.ridge_cv(X, noise, [0]).cv_errors
+    close(fr.ridge_cv(X + 1e6, X.sum(axis=1) + noise, [0]).cv_errors, expected, 1e-6)
+
+
+def test_dropped_rows_are_not_in_the_folds():
+    X, y = problem(100, 2)
+    y[:30] = np.nan
+    close(
+        fr.ridge_cv(X, y, [1], missing="drop").cv_errors, fr.ridge_cv(X[30:], y[30:], [1]).cv_errors
+    )
+
+
+def test_the_edge_of_the_grid_warns():
+    with pytest.warns(fr.GridEdgeWarning, match="smaller"):
+        fr.ridge_cv(*problem(100, 2), [1e3, 1e4, 1e5])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"l2s": []}, {"l2s": [-1]}, {"l2s": 1}, {"folds": 1}, {"folds": 11}, {"folds": [0] * 10}],
+)
+def test_bad_options_are_named(options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        fr.ridge_cv(*problem(10, 1), **{"l2s": [1]} | options)

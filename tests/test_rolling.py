@@ -1,0 +1,158 @@
+"""Rolling windows."""
+
+from datetime import timedelta
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from statsmodels.regression.rolling import RollingOLS
+
+import fastreg as fr
+
+from . import reference
+from .problems import close, noting_warnings, problem, some_weights
+from .test_groups import OPTIONS, assert_is_single_fit
+
+
+@pytest.mark.parametrize("window", [8, 64, 250, 777])
+def test_windows_agree_with_statsmodels(window):
+    X, y = problem(1500, 3)
+    table, expected = (
+        fr.fit_rolling(X, y, window),
+        RollingOLS(y, reference.with_ones(X), window).fit(),
+    )
+    close(table.theta, expected.params, 1e-8)
+    close(table.stderr, expected.bse, 1e-7)
+    close(table.r2, expected.rsquared, 1e-8)
+
+
+@settings(max_examples=150)
+@given(
+    st.integers(0, 10**6),
+    st.sampled_from([1, 3, 8]),
+    st.sampled_from([None, 2]),
+    st.sampled_from([30, 131, 900, None]),
+    st.sampled_from([0, 1, 7]),
+    st.sampled_from([None, 40]),
+    st.sampled_from(OPTIONS),
+    st.sets(st.sampled_from(["by", "times", "weights", "missing"])),
+)
+def test_each_window_is_its_single_fit(seed, n, k, window, gap, half_life, options, extras):
+    rng, m = np.random.default_rng(seed), 2500
+    X, y = problem(m, n, k, seed)
+    by = rng.integers(0, 2 if "by" in extras else 1, m)
+    times, weights = (
+        rng.integers(0, 3, m).cumsum(),
+        some_weights(m) if "weights" in extras else np.ones(m),
+    )
+    X[rng.random(m) < 0.1 * ("missing" in extras), 0] = np.nan
+    given = {
+        name: value
+        for name, value in {"by": by, "times": times, "weights": weights, "missing": "drop"}.items()
+        if name in extras
+    }
+    table, _ = noting_warnings(
+        fr.fit_rolling, X, y, window, gap=gap, half_life=half_life, min_rows=12, **given, **options
+    )
+    for i in (3, 40, m - 1, *rng.integers(0, m, 6)):
+        rows = np.flatnonzero(by[: i + 1] == by[i])[: -gap or None]
+        clock = times[rows] if "times" in extras else np.arange(len(rows))
+        ages = clock[-1:] - clock
+        kept = (ages < (window or np.inf)) & (weights[rows] > 0) & ~np.isnan(X[rows, 0])
+        if kept.sum() < 12:
+            assert np.isnan(table.theta[i]).all() and table.status[i] == "too few rows"
+        else:
+            faded = (weights[rows] * 0.5 ** (ages / (half_life or np.inf)))[kept]
+            assert_is_single_fit(table, i, X[rows[kept]], y[rows[kept]], weights=faded, **options)
+
+
+@pytest.mark.parametrize("window", [3, 100, 1000, 20_000])
+@pytest.mark.parametrize("outlier", [1e10, 1e200])
+def test_an_outlier_affects_only_its_own_windows(window, outlier):
+    x = np.arange(1.0, 2 * window + 100)
+    y, place = 1 + 2 * x, window + 20
+    x[place], y[place] = outlier, 0
+    theta = (
+        noting_warnings(fr.fit_rolling, x, y, window)[0].theta
+        if window < 20_000 or outlier < 1e99
+        else None
+    )
+    if theta is not None:
+        clean = np.delete(theta, np.s_[place : place + window], axis=0)[window - 1 :]
+        close(clean, np.tile([1.0, 2.0], (len(clean), 1)))
+
+
+def test_a_timestamp_over_a_million_windows():
+    steps = np.arange(1_000_000)
+    x, y = 1.7e9 + 60 * steps, 5 + 0.5 * steps + np.sin(steps)
+    table = fr.fit_rolling(x, y, 100)
+    for i in (99, 500_001, 999_999):
+        close(
+            table.theta[i, 1],
+            reference.solve_exactly(x[i - 99 : i + 1], y[i - 99 : i + 1])[0][1],
+            1e-11,
+        )
+
+
+def test_long_expanding_and_fading_windows():
+    X, y = problem(100_000, 2)
+    assert_is_single_fit(fr.fit_rolling(X, y, None), 99_998, X[:-1], y[:-1])
+    faded = fr.fit_rolling(X, y, None, half_life=3)
+    close(
+        faded.theta[-1],
+        reference.solve(X[-300:], y[-300:], weights=0.5 ** (np.arange(300)[::-1] / 3)),
+    )
+
+
+def test_a_gap_makes_predictions_out_of_sample():
+    X, y = problem(60, 2)
+    forecasts = fr.fit_rolling(X, y, 20, gap=1).predict(X)
+    assert np.isnan(forecasts[:20]).all()
+    close(forecasts[20:21], fr.fit(X[:20], y[:20]).predict(X[20:21]))
+
+
+@pytest.mark.parametrize(
+    "window", ["5d", timedelta(days=5), np.timedelta64(120, "h"), pd.Timedelta("5D")]
+)
+@pytest.mark.parametrize(
+    "convert",
+    [np.asarray, pl.Series, np.ndarray.tolist, lambda t: pd.Series(t).dt.tz_localize("Asia/Tokyo")],
+)
+def test_durations(window, convert):
+    times = np.datetime64("2024-01-01") + np.array([0, 1, 2, 5, 6, 7, 8, 20])
+    table, _ = noting_warnings(fr.fit_rolling, *problem(8, 1), window, times=convert(times))
+    assert table.n_samples.tolist() == [1, 2, 3, 3, 3, 3, 4, 1]
+
+
+def test_a_frame_keeps_its_index():
+    X = pd.DataFrame({"x": [1, 2, 4.0]}, index=[7, 8, 9])
+    assert fr.fit_rolling(X, X.x, 2).to_frame().index.tolist() == [7, 8, 9]
+
+
+def test_a_window_longer_than_the_data_warns():
+    with pytest.warns(fr.FitStatusWarning, match="5 too few rows"):
+        assert np.isnan(fr.fit_rolling(*problem(5, 1), 9).theta).all()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"window": 0}, "window"),
+        ({"window": 2.5}, "window"),
+        ({"window": "3d"}, "times"),
+        ({"min_rows": 9}, "min_rows"),
+        ({"gap": -1}, "gap"),
+        ({"half_life": 0}, "half_life"),
+        ({"times": [1, 3, 2, 4]}, "decreases at row 2"),
+        ({"times": [1, 2]}, "times has 2"),
+        ({"times": np.arange(4).astype("M8[D]")}, "duration"),
+        ({"times": np.array([0, "NaT", 2, 3], "M8[D]"), "window": "2d"}, "row 1"),
+        ({"X": [1, 2, 3, np.nan], "gap": 1}, "row 3"),
+    ],
+)
+def test_bad_options_are_named(options, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        fr.fit_rolling(**{"X": [1, 2, 4, 8], "y": [1, 2, 3, 4], "window": 3} | options)

@@ -1,0 +1,52 @@
+"""The scikit-learn estimators."""
+
+import numpy as np
+import pytest
+from sklearn import linear_model
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from fastreg.sklearn import GradientDescentRegressor, LinearRegression
+
+from .problems import close, problem, some_weights
+
+
+@pytest.mark.filterwarnings("ignore::fastreg.FastregWarning")
+@parametrize_with_checks([LinearRegression(), GradientDescentRegressor()])
+def test_conventions(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("estimator", [LinearRegression, GradientDescentRegressor])
+@pytest.mark.parametrize("k", [None, 1, 2])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_only_the_import_changes(estimator, k, intercept):
+    (X, y), weights = problem(80, 3, k), some_weights(80)
+    ours, theirs = (
+        kind(fit_intercept=intercept).fit(X, y, sample_weight=weights)
+        for kind in (estimator, linear_model.LinearRegression)
+    )
+    close(ours.coef_, theirs.coef_, 1e-8)
+    close(ours.intercept_, theirs.intercept_, 1e-8)
+    close(ours.predict(X), theirs.predict(X), 1e-8)
+
+
+def test_partial_fit_is_exact():
+    X, y = problem(90, 3)
+    for first in (LinearRegression().partial_fit, LinearRegression().fit):
+        model = first(X[:30], y[:30]).partial_fit(X[30:], y[30:])
+        close(model.coef_, linear_model.LinearRegression().fit(X, y).coef_)
+
+
+def test_a_parallel_search_over_a_pipeline():
+    def scores(model, name):
+        pipeline = make_pipeline(StandardScaler(), model)
+        search = GridSearchCV(pipeline, {name: np.array([0.1, 10, 1000])}, n_jobs=2)
+        return search.fit(*problem(100, 4)).cv_results_["mean_test_score"]
+
+    close(
+        scores(LinearRegression(), "linearregression__l2"),
+        scores(linear_model.Ridge(), "ridge__alpha"),
+    )

@@ -1,0 +1,112 @@
+"""Saved files."""
+
+import json
+import os
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fastreg as fr
+from fastreg._results import storage
+
+from .problems import close, noting_warnings, problem
+
+FILES = Path(__file__).parent / "files"
+FRAME = pd.DataFrame({"size": np.arange(1.0, 13), "größe": list("abc") * 4})
+TARGET = np.array([3.0, 8, 4, 9, 15, 11, 17, 26, 21, 30, 41, 35])
+EXPAND = [fr.Powers(2, 0.5, columns="size"), fr.OneHot("größe", levels="abc")]
+
+MAKERS = {
+    "direct": lambda: fr.fit(FRAME, TARGET, expand=EXPAND),
+    "robust": lambda: MAKERS["direct"]().robust(FRAME, TARGET),
+    "descent": lambda: fr.gradient_descent(FRAME, TARGET, expand=EXPAND),
+    "ridge_cv": lambda: fr.ridge_cv(
+        FRAME, np.column_stack([TARGET, np.ones(12)]), [0.5], expand=EXPAND, folds=3
+    ),
+}
+PARTS = "theta names cost r2 n_samples solver rank cov pvalues cost_history converged theta_scaled learning_rate l2 path cv_errors"
+
+
+def assert_same(one, other):
+    for name in PARTS.split():
+        np.testing.assert_array_equal(getattr(one, name, None), getattr(other, name, None))
+    assert repr(one) == repr(other) and one._repr_html_() == other._repr_html_()
+    np.testing.assert_array_equal(one.predict(FRAME), other.predict(FRAME))
+
+
+@pytest.mark.parametrize("kind", MAKERS)
+def test_a_fit_comes_back_whole(tmp_path, kind):
+    fit, path = MAKERS[kind](), tmp_path / "fit.json"
+    fit.save(path)
+    json.loads(path.read_text(), parse_constant=pytest.fail)
+    assert_same(fr.load(path), fit)
+    assert_same(pickle.loads(pickle.dumps(fit)), fit)
+    assert os.listdir(tmp_path) == ["fit.json"]
+
+
+@pytest.mark.parametrize("kind", MAKERS)
+def test_version_1_fits_open(kind):
+    saved, fresh = fr.load(FILES / f"v1-{kind}.json"), MAKERS[kind]()
+    assert saved.names == fresh.names
+    close(saved.predict(FRAME), fresh.predict(FRAME), 1e-7)
+    for name in ("cov", "theta_scaled", "path"):
+        close(getattr(saved, name, 0), getattr(fresh, name, 0), 1e-7)
+
+
+def test_accumulators_resume(tmp_path):
+    total = fr.Accumulator(expand=EXPAND)
+    total.save(tmp_path / "total.json")
+    fr.load(tmp_path / "total.json").update(FRAME[:5], TARGET[:5]).save(tmp_path / "total.json")
+    for path in (tmp_path / "total.json", FILES / "v1-accumulator.json"):
+        resumed = fr.load(path).merge(total).update(FRAME[5:], TARGET[5:])
+        close(resumed.solve().stderr, MAKERS["direct"]().stderr)
+
+
+def test_redundant_and_wide_fits(tmp_path):
+    for X, y in (problem(3, 5), problem(5, 200)):
+        fit, _ = noting_warnings(fr.fit, X, y)
+        fit.save(tmp_path / "fit.json")
+        np.testing.assert_array_equal(fr.load(tmp_path / "fit.json").predict(X), fit.predict(X))
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: text[:200], "damaged"),
+        (lambda text: "", "not JSON"),
+        (lambda text: "[1]", "not a fastreg"),
+        (lambda text: text.replace('"version":1', '"version":2'), "newer"),
+        (lambda text: text.replace('"n_samples":12', '"n_samples":13'), "checksum"),
+        (lambda text: text.replace('"kind":"fit"', '"kind":"cat"'), "damaged"),
+    ],
+)
+def test_bad_files_are_named(tmp_path, damage, message):
+    (tmp_path / "bad.json").write_text(damage((FILES / "v1-direct.json").read_text()))
+    with pytest.raises(ValueError, match=message):
+        fr.load(tmp_path / "bad.json")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"width": 1}, {"terms": [[[[9, 1]], None]] * 4}, {"intercept": False}, {"levels": []}],
+)
+def test_content_that_disagrees_with_itself_never_reaches_a_kernel(tmp_path, change):
+    kind, content = storage.read(FILES / "v1-direct.json")
+    content["design"] |= change
+    storage.write(tmp_path / "bad.json", kind, content)
+    with pytest.raises(ValueError, match="damaged"):
+        fr.load(tmp_path / "bad.json")
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
+    def fail(_):
+        raise OSError("disk full")
+
+    (tmp_path / "fit.json").write_text("old")
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(OSError):
+        MAKERS["direct"]().save(tmp_path / "fit.json")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
