@@ -9,7 +9,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ._api.accumulator import Accumulator
 from ._api.fits import fit, gradient_descent
 from ._results.fit import Fit
-from ._solvers.solution import Solution
 from ._solvers.stream import Total
 from ._types import Array, Collinear, Data, Precision
 
@@ -86,10 +85,8 @@ class LinearRegression(_Regressor):
         """Fit ``X`` of shape (m, n) to ``y`` of shape (m,) or (m, k), forgetting earlier rows."""
         X, y, weights = self._read(X, y, sample_weight)
         result = fit(X, y, weights=weights, **self._options())
-        details = result._details
-        self._total = (
-            Total(result._design, details.moments) if isinstance(details, Solution) else None
-        )
+        moments = getattr(result._details, "moments", None)
+        self._total = moments and Total(result._design, moments)
         return self._keep(result)
 
     def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Any:

@@ -117,7 +117,7 @@ def test_missing_values(x):
     close(fr.fit(good, good, missing="drop").predict(x), [0, 1, np.nan, 3])
 
 
-@pytest.mark.parametrize("n", [3, 400])
+@pytest.mark.parametrize("n", [3, 520])
 def test_rows_that_do_not_count_can_hold_anything(n):
     X, y = problem(3000, n)
     expected, weights = reference.solve(X[1500:], y[1500:]), np.arange(3000) >= 1500

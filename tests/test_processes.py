@@ -86,7 +86,7 @@ def test_a_fit_imports_and_compiles_only_what_it_uses():
 import sys
 bits()
 print([name for name in ("pandas", "narwhals", "sklearn", "scipy.stats", "matplotlib", "dask", "tqdm") if name in sys.modules])
-print(fr._kernels.batch.fit_ranges.signatures + fr._kernels.sweep.sweep_tiles.signatures)
+print(fr._kernels.windows.fit_ranges.signatures + fr._kernels.sweep.sweep_tiles.signatures)
 """
     assert run_python(PRELUDE + code) == "[]\n[]"
 

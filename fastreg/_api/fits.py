@@ -16,8 +16,11 @@ from .._results.fit import Fit
 from .._solvers.choice import fit_automatically
 from .._solvers.direct import conclude, solve_directly
 from .._solvers.iterative import Schedule, iterate, warn_if_short
+from .._solvers.small import fit_small
 from .._types import Collinear, Data, Missing, Precision
 from .docs import documented
+
+_DEFAULTS = "raise", "min_norm", "auto"
 
 
 @documented
@@ -57,6 +60,9 @@ def fit(
     >>> fr.fit([[1, 0], [0, 1], [1, 1], [2, 1]], [3, 4, 6, 8]).theta
     array([1., 2., 3.])
     """
+    plain = standardize is False and (missing, collinear, precision) == _DEFAULTS
+    if plain and weights is expand is None and (small := fit_small(X, y, intercept, l2)):
+        return small
     options = check_options(intercept, l2, standardize, collinear, precision)
     design, source = prepare(X, y, weights, options.intercept, expand, missing)
     return fit_automatically(design, source, options)
@@ -97,6 +103,9 @@ def normal_equation(
     >>> fr.normal_equation([-1, 0, 1], [98, 100, 102], l2=2).theta
     array([100.,   1.])
     """
+    plain = standardize is False and (missing, collinear, precision) == _DEFAULTS
+    if plain and weights is expand is None and (small := fit_small(X, y, intercept, l2)):
+        return small
     options = check_options(intercept, l2, standardize, collinear, precision)
     design, source = prepare(X, y, weights, options.intercept, expand, missing)
     return conclude(design, options, solve_directly(source, options))

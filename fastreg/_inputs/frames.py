@@ -7,7 +7,15 @@ import narwhals as nw
 import numpy as np
 
 from .._types import Array
-from .arrays import ArrayColumns, Deferred, Part, as_part, check_integer_digits, not_numeric
+from .arrays import (
+    NATIVE_FLOATS,
+    ArrayColumns,
+    Deferred,
+    Part,
+    as_part,
+    check_integer_digits,
+    not_numeric,
+)
 
 _SMALL = 16_384  # rows under which a copy costs less than handling a column in pieces
 
@@ -68,7 +76,14 @@ class FrameColumns(ArrayColumns):
         return read(slice(None)) if len(series) <= _SMALL else Deferred(read, (len(series), 1))
 
     def parts(self, columns: Sequence[int] | None = None) -> list[Part]:
-        return [self._part(j) for j in (range(self.shape[1]) if columns is None else columns)]
+        chosen = range(self.shape[1]) if columns is None else columns
+        if self.by_name and len(chosen) > 1 and self.shape[0] * len(chosen) <= 16 * _SMALL:
+            kinds = self.data.schema.dtypes()
+            if all(kinds[j].is_float() for j in chosen):  # one copy beats handling each column
+                frame = self.data if [*chosen] == [*range(len(kinds))] else self.data[:, [*chosen]]
+                if (values := frame.to_numpy()).dtype in NATIVE_FLOATS:
+                    return [values]
+        return [self._part(j) for j in chosen]
 
     def values(self, j: int) -> tuple[Array, Array | None]:
         series = self.series(j)

@@ -2,12 +2,13 @@
 
 import copy
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._kernels.numbers import padded
+from .._kernels.gather import gather_rows
+from .._kernels.numbers import LANES, padded
 from .._kernels.reduce import FOLD_ROWS
 from .._kernels.tiles import SCALE, load_panel
 from .._types import Array
@@ -47,9 +48,17 @@ def _take(part: Part, rows: slice | Array) -> Part:
             return part[whole[some].start : whole[some].stop]
 
         return Deferred(read, (len(whole), part.shape[1]))
-    if not isinstance(part, Deferred) and part.flags.c_contiguous:  # take copies any other whole
-        return Deferred(lambda some: part.take(rows[some], axis=0), (len(rows), part.shape[1]))
-    return Deferred(lambda some: part[rows[some]], (len(rows), part.shape[1]))
+    if isinstance(part, Deferred):
+        return Deferred(lambda some: part[rows[some]], (len(rows), part.shape[1]))
+    address = part.ctypes.data
+
+    def gather(some: Any) -> Array:
+        chosen = rows[some]
+        out = np.empty(len(chosen) * part.shape[1] + LANES)[:-LANES].reshape(-1, part.shape[1])
+        gather_rows(address, *part.strides, part.itemsize, chosen, out)
+        return out
+
+    return Deferred(gather, (len(rows), part.shape[1]))
 
 
 class Source:
@@ -82,32 +91,35 @@ class Source:
         self.terms = self.layout.program(self.targets)
         self.screened = self.drop or weights is not None
         self._parts = inputs + outputs if weights is None else [*inputs, *outputs, weights]
-        self._whole = None if Deferred in map(type, self._parts) else self._slab(self._parts, 0, 0)
+        self.in_place = Deferred not in map(type, self._parts)
+        if self.in_place:
+            self._whole = self._describe(self._parts, 0)
 
-    def _slab(self, arrays: list[Any], start: int, stop: int) -> Slab:
+    def _describe(self, arrays: list[Any], start: int) -> tuple[Array, Array | None]:
         rows = [
             (a.ctypes.data - start * a.strides[0], *a.strides, a.shape[1], a.itemsize)
             for a in arrays
         ]
-        screen = None
-        if self.screened:
-            address, step, _, _, itemsize = (0,) * 5 if self.weights is None else rows.pop()
-            screen = np.array((address, step, itemsize, self.drop))
-        return Slab(np.array(rows), screen, start, stop, arrays)
+        if not self.screened:
+            return np.array(rows), None
+        address, step, _, _, itemsize = (0,) * 5 if self.weights is None else rows.pop()
+        return np.array(rows), np.array((address, step, itemsize, self.drop))
+
+    def slab(self, start: int, stop: int) -> Slab:
+        """Describe a range of rows, converting any that cannot be read in place."""
+        if self.in_place:
+            return Slab(*self._whole, start, stop, self._parts)  # type: ignore[arg-type]
+        arrays = [part[start:stop] for part in self._parts]
+        return Slab(*self._describe(arrays, start), start, stop, arrays)
 
     def slabs(self, start: int, stop: int) -> Iterable[Slab]:
-        """Describe a range of rows: at once if they can be read in place, else piece by piece."""
-        if self._whole is not None:
-            return (Slab(self._whole.table, self._whole.screen, start, stop, self._whole.arrays),)
-        return self._converted(start, stop)
-
-    def _converted(self, start: int, stop: int) -> Iterator[Slab]:
+        """The same, but converting a bounded piece at a time."""
+        if self.in_place:
+            return (self.slab(start, stop),)
         size = padded(1 + _SLAB_CELLS // (self.layout.width + self.targets))
         if size >= FOLD_ROWS // 2:  # cut where the reducer does, for the same bits as in place
             size = max(1, size // FOLD_ROWS) * FOLD_ROWS
-        for first in range(start, stop, size):
-            last = min(first + size, stop)
-            yield self._slab([part[first:last] for part in self._parts], first, last)
+        return (self.slab(first, min(first + size, stop)) for first in range(start, stop, size))
 
     def replace(
         self, inputs: list[Part], outputs: list[Part], weights: Part | None, drop: bool = False
@@ -133,7 +145,9 @@ class Source:
         return other
 
     def target_values(self, start: int = 0, stop: int | None = None) -> Array:
-        return np.concatenate([part[start:stop] for part in self.outputs], 1, dtype=np.float64)
+        """Read only: it may be the user's own array."""
+        parts = [part[start:stop] for part in self.outputs]
+        return np.asarray(np.hstack(parts) if parts[1:] else parts[0], dtype=np.float64)
 
     def weight_values(self) -> Array:
         if self.weights is None:

@@ -41,7 +41,11 @@ def split_lines(matrix: Any) -> list[int]:
     entries, lines = int(matrix.indptr[-1]), len(matrix.indptr) - 1
     length = matrix.shape[0] + matrix.shape[1] - lines
     edges = split(entries, 2.0, 8 * max(length, 1))
-    return [0, *np.searchsorted(matrix.indptr, edges[1:-1]).tolist(), lines]
+    return [
+        0,
+        *matrix.indptr.searchsorted(np.array(edges[1:-1], matrix.indptr.dtype)).tolist(),
+        lines,
+    ]
 
 
 class SparseColumns(ArrayColumns):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.extending import register_jitable
 
 # fastmath is stated because an unset flag is inherited from the first caller, and
 # reassociation erases the error terms of double-double arithmetic.
@@ -62,5 +63,5 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def helper(function: Callable[..., Any]) -> Any:
-    """Compile a function that only kernels call."""
-    return numba.njit(no_cpython_wrapper=True, **_FLAGS)(function)
+    """Compile a function that only kernels call. ``njit`` would, for each constant argument."""
+    return register_jitable(**_FLAGS)(function)

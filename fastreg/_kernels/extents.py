@@ -9,7 +9,6 @@ from .numbers import LANES, if_greater
 from .tiles import load_tile, new_stage
 
 SUM, SQUARES, WEIGHT, LOW, HIGH = range(5)
-_ROWS = 32
 
 
 @kernel
@@ -19,14 +18,15 @@ def measure_columns(
 ) -> int:  # fmt: skip
     """Update ``extents`` with weighted sums about ``centre``, and return the count kept."""
     out, width, kept = vectors(extents), ones // LANES + 1, 0
-    tile = zeros(out, _ROWS, width)
+    size = 32 if ones < 1024 else LANES
+    tile = zeros(out, size, width)
     stage = new_stage(table, terms, ones, tile)
-    for first in range(start, stop, _ROWS):
-        rows = min(_ROWS, stop - first)
+    for first in range(start, stop, size):
+        rows = min(size, stop - first)
         kept += load_tile(table, terms, screen, vectors(affine), ones, first, rows, tile, stage)
         for v in range(width):
             total, squares, low, high = 0.0, 0.0, out[LOW, v], out[HIGH, v]
-            ahead = table[0, 0] + (first + _ROWS) * table[0, 1] + v * LANES * table[0, 2]
+            ahead = table[0, 0] + (first + size) * table[0, 1] + v * LANES * table[0, 2]
             for r in range(rows):
                 prefetch(ahead + r * table[0, 1])
                 weight, x = scalars(tile)[r, ones], tile[r, v]

@@ -148,6 +148,24 @@ def below(typing: Any, grid: Any, row: Any) -> Any:
 
 
 @intrinsic
+def beside(typing: Any, grid: Any, column: Any) -> Any:
+    """View a grid from ``column`` on."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = builder.extract_value(args[0], 1)
+        data = builder.gep(data, [builder.mul(args[1], INT64(grid.lanes))])
+        return builder.insert_value(args[0], data, 1)
+
+    return grid(grid, types.int64), lower
+
+
+@intrinsic
+def high_parts(typing: Any, grid: Any) -> Any:
+    """View a grid of double-doubles as float64."""
+    return Grid(grid.lanes, 1)(grid), lambda context, builder, signature, args: args[0]
+
+
+@intrinsic
 def reshaped(typing: Any, grid: Any, columns: Any) -> Any:
     """View a grid's memory as rows of ``columns`` numbers."""
 

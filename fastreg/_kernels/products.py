@@ -26,58 +26,57 @@ def _opaque(builder: Any, pointer: Any) -> Any:
 
 
 def _emit_block(builder: Any, kinds: Any, args: Any, height: int, width: int) -> None:
-    total, tile, runs, lefts = (Cells(builder, kinds[i], args[i]) for i in (0, 1, 2, 1))
-    rows, first_row, first_vector, cursor, pace = args[3:8]
+    total, left, right, runs = (Cells(builder, kinds[i], args[i]) for i in range(4))
+    rows, cursor, pace = args[4:7]
     zero = arithmetic.part_type(LANES)(None)
-    along = [builder.mul(builder.add(first_vector, INT64(b)), INT64(LANES)) for b in range(width)]
     sums = {
-        (a, b): [cgutils.alloca_once_value(builder, zero) for _ in range(tile.parts)]
+        (a, b): [cgutils.alloca_once_value(builder, zero) for _ in range(left.parts)]
         for a in range(height)
         for b in range(width)
     }
-    left_row = cgutils.alloca_once_value(builder, builder.gep(tile.data, [first_row]))
+    left_row = cgutils.alloca_once_value(builder, left.data)
     with cgutils.for_range_slice(builder, INT64(0), rows, INT64(ROWS_PER_RUN)) as (base, turn):
         place = builder.ashr(builder.add(cursor, builder.mul(turn, pace)), INT64(PACE_BITS))
         run = builder.fptosi(runs.load(INT64(0), place, 1)[0], INT64)
         count = _least(builder, builder.sub(rows, base), ROWS_PER_RUN)
         with cgutils.for_range(builder, count) as loop:
             emit_prefetch(builder, builder.add(run, builder.mul(loop.index, INT64(LINE))))
-            rights = [tile.load(builder.add(base, loop.index), column, LANES) for column in along]
-            lefts.data = _opaque(builder, builder.load(left_row))
-            for (a, b), slots in sums.items():
-                left = lefts.load(INT64(0), INT64(a), 1) if b == 0 else left  # noqa: F821
-                spread = arithmetic.convert(builder, left, LANES, tile.parts)
-                product = arithmetic.multiply(builder, spread, rights[b])
-                new = arithmetic.add(builder, tuple(map(builder.load, slots)), product)
-                for value, slot in zip(new, slots, strict=True):
-                    builder.store(value, slot)
-            builder.store(builder.gep(lefts.data, [tile.row_step]), left_row)
+            row = builder.add(base, loop.index)
+            vectors = [right.load(row, INT64(b * LANES), LANES) for b in range(width)]
+            left.data = _opaque(builder, builder.load(left_row))
+            for a in range(height):
+                scalar = left.load(INT64(0), INT64(a), 1)
+                spread = arithmetic.convert(builder, scalar, LANES, left.parts)
+                for b, vector in enumerate(vectors):
+                    product = arithmetic.multiply(builder, spread, vector)
+                    new = arithmetic.add(builder, tuple(map(builder.load, sums[a, b])), product)
+                    for value, slot in zip(new, sums[a, b], strict=True):
+                        builder.store(value, slot)
+            builder.store(builder.gep(left.data, [left.row_step]), left_row)
     for (a, b), slots in sums.items():
-        cell = builder.add(first_row, INT64(a)), along[b], LANES
-        total.store(
-            *cell, arithmetic.add(builder, total.load(*cell), tuple(map(builder.load, slots)))
-        )
+        cell, block = (INT64(a), INT64(b * LANES), LANES), tuple(map(builder.load, slots))
+        total.store(*cell, arithmetic.add(builder, total.load(*cell), block))
 
 
 @intrinsic
 def add_block(
-    typing: Any, total: Any, tile: Any, runs: Any, rows: Any, first_row: Any, first_vector: Any,
-    cursor: Any, pace: Any, height: Any, width: Any,
+    typing: Any, total: Any, left: Any, right: Any, runs: Any, rows: Any, cursor: Any, pace: Any,
+    height: Any, width: Any,
 ) -> Any:  # fmt: skip
-    """Add a block of ``tile.T @ tile`` to ``total``: up to ``LANES`` rows by three vectors.
+    """Add the corner of ``left.T @ right`` to ``total``: up to ``LANES`` rows by three vectors.
 
     Meanwhile it prefetches ``runs`` from ``cursor`` on, at ``pace`` for each ``ROWS_PER_RUN``
     rows, both in fixed point. Left to itself, the memory bus would idle during the arithmetic.
     """
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        short = builder.icmp_signed("<=", args[8], INT64(LANES // 2))
+        short = builder.icmp_signed("<=", args[7], INT64(LANES // 2))
         with builder.if_else(short) as branches:
             for branch, high in zip(branches, (LANES // 2, LANES), strict=True):
                 with branch:
-                    for wide in (1, 2, 3) if tile.parts == 1 else (1,):
-                        with builder.if_then(builder.icmp_signed("==", args[9], INT64(wide))):
+                    for wide in (1, 2, 3) if left.parts == 1 else (1,):
+                        with builder.if_then(builder.icmp_signed("==", args[8], INT64(wide))):
                             _emit_block(builder, signature.args, args, high, wide)
         return context.get_dummy_value()
 
-    return types.none(total, tile, runs, *[types.int64] * 7), lower
+    return types.none(total, left, right, runs, *[types.int64] * 5), lower

@@ -5,7 +5,8 @@ integer time and the half-lives in one tick, if any. No range is ever found by s
 so a row outside it cannot disturb it.
 
 The *tree* holds the products of aligned runs of ``TILE_ROWS``, twice that, and so on, each about
-its own mean and as of its last row. Any long range is a few of them and some loose rows.
+its own mean and as of its last row. Any long range is a few of them and some loose rows. It is
+a tuple of the stacked products, the means, and the number of leaves.
 """
 
 from typing import Any
@@ -65,12 +66,10 @@ def _add_rows(
 
 
 @kernel
-def build_tree(
-    panel: Any, length: int, clock: Any, weighted: bool, ones: int, nodes: Any, shifts: Any
-) -> None:
-    """Fill the tree, level after level from the leaves. ``nodes`` stacks their products."""
-    rows, products, means = vectors(panel), vectors(nodes), vectors(shifts)
-    width, count = ones // LANES + 1, length // TILE_ROWS
+def build_tree(panel: Any, tree: Any, clock: Any, weighted: bool, ones: int) -> None:
+    """Fill the tree, level after level from the leaves."""
+    rows, products, means = vectors(panel), vectors(tree[0]), vectors(tree[1])
+    width, count = ones // LANES + 1, tree[2]
     tile, height = zeros(products, TILE_ROWS, width), width * LANES
     for leaf in range(count):
         start, stop, mean = leaf * TILE_ROWS, (leaf + 1) * TILE_ROWS, below(means, leaf)
@@ -98,17 +97,17 @@ def build_tree(
 
 @helper
 def add_range(
-    panel: Any, length: int, tree: Any, clock: Any, weighted: bool, ones: int, start: int, stop: int,
+    rows: Any, tree: Any, clock: Any, weighted: bool, ones: int, start: int, stop: int,
     shift: Any, tile: Any, total: Any,
 ) -> None:  # fmt: skip
     """Add the products of a range, about ``shift`` and as of its last row, to ``total``."""
-    rows, now = vectors(panel), stop - 1
+    now = stop - 1
     if stop - start >= LONG_RANGE:
         products, means, height = vectors(tree[0]), vectors(tree[1]), (ones // LANES + 1) * LANES
         low, high = (start + TILE_ROWS - 1) // TILE_ROWS, stop // TILE_ROWS
         _add_rows(rows, clock, now, ones, start, low * TILE_ROWS, shift, tile, weighted, total)
         start = high * TILE_ROWS
-        level, count, span = 0, length // TILE_ROWS, TILE_ROWS
+        level, count, span = 0, tree[2], TILE_ROWS
         while low < high:
             if low % 2 or high % 2:
                 if low % 2:

@@ -7,7 +7,7 @@ import math
 from typing import Any
 
 from .compiler import helper, kernel
-from .grids import release, scalars, vectors, zeros
+from .grids import below, beside, release, scalars, vectors, zeros
 from .numbers import LANES, as_precise_as, is_extended, rounded, zero_vector
 from .products import PACE_BITS, ROWS_PER_RUN, add_block
 from .tiles import TILE_ROWS, list_runs, load_tile, mean_row, new_stage, weigh
@@ -25,14 +25,13 @@ def add_tile(total: Any, tile: Any, ones: int, rows: int, runs: Any, ahead: int)
     for v in range(0, width, widest):
         for i in range(v, width):
             wide, first = min(i - v + 1, widest), i * LANES
-            add_block(
-                total, tile, runs, rows, first, v, cursor, pace * wide, ones + 1 - first, wide
-            )
+            corner, left, right = beside(below(total, first), v), beside(tile, i), beside(tile, v)
+            add_block(corner, left, right, runs, rows, cursor, pace * wide, ones + 1 - first, wide)
             cursor += pace * wide * turns
 
 
 @helper
-def _log_weight(tile: Any, ones: int, rows: int) -> float:
+def sum_log_weights(tile: Any, ones: int, rows: int) -> float:
     """The sum of the weights' logarithms, for the likelihood, with few calls of ``log``."""
     total, product = 0.0, 1.0
     for r in range(rows):
@@ -56,8 +55,8 @@ def reduce_rows(
     of the first tile that keeps a row becomes the shift in ``affine``.
     """
     total, by_vector, width = vectors(products), vectors(affine), ones // LANES + 1
-    # Half a tile, where that is what stays in the first-level cache.
-    tile_rows = TILE_ROWS // 2 if 24 < ones < 64 else TILE_ROWS
+    # Half a tile, where that is what stays in the first-level cache. Columns need longer reads.
+    tile_rows = TILE_ROWS // 2 if 24 < ones < 64 and table[0, 1] > table[0, 2] else TILE_ROWS
     tile = zeros(zero_vector(extended), tile_rows, width)
     partial = zeros(tile, width * LANES, width)
     stage = new_stage(table, terms, ones, tile)
@@ -71,7 +70,7 @@ def reduce_rows(
             seek_shift = False
             continue
         if screen is not None:
-            log_weight += _log_weight(tile, ones, rows)
+            log_weight += sum_log_weights(tile, ones, rows)
             weigh(tile, ones, rows)
         start, kept, pending = start + rows, kept + count, pending + rows
         ahead = list_runs(table, start, min(tile_rows, stop - start), runs, ones + 3)

@@ -190,7 +190,7 @@ def load_tile(
     """Load up to ``TILE_ROWS`` rows, with weights in place of the ones. Return the count kept."""
     if terms is not None:
         _load_expanded(table, terms, affine, ones, start, rows, tile, stage)
-    elif table[0, 2] == table[0, 4] and table[0, 3] >= max(2, ones - 1):
+    elif table[0, 3] >= ones - 1 and (table[0, 2] == table[0, 4] or table[0, 3] == 1):
         _load_by_rows(table, affine, ones, start, rows, tile)
     else:
         _load_by_columns(table, affine, ones, start, rows, tile, stage)

@@ -1,6 +1,7 @@
 """Reduce a source to moments in one pass."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,17 +9,20 @@ import numpy as np
 from .._errors import check_memory
 from .._inputs.source import Source, aligned_empty
 from .._inputs.sparse import split_lines
+from .._kernels.numbers import padded
 from .._kernels.reduce import FOLD_ROWS, add_products, reduce_rows
 from .._kernels.solve import EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF, LARGEST, SMALLEST
 from .._kernels.sparse import reduce_lines
+from .._kernels.strips import PACK_ROWS, STRIP, add_strips, pack_rows
 from .._kernels.tiles import NOISE, SCALE, SHIFT, TILE_ROWS
 from .._threads import run_blocks, split
 from .._types import Array
 from .extents import first_mean, measure
 from .moments import Moments
 
-WIDE = 384  # columns past which a tile outgrows the cache, and BLAS is faster
-_SMALL = 10_000  # products under which extended precision is all but free
+WIDE = 512  # columns past which a tile and its products outgrow the cache
+_PANEL_ROWS = 1024
+SMALL = 10_000  # products under which extended precision is all but free
 
 _Sums = tuple[Array, int, float]  # products, rows kept and the sum of their log-weights
 
@@ -29,7 +33,7 @@ def moments_size(columns: int) -> int:
 
 
 def is_small(source: Source) -> bool:
-    return source.rows * (source.ones + 1) ** 2 <= _SMALL
+    return source.rows * (source.ones + 1) ** 2 <= SMALL
 
 
 def is_sparse(source: Source) -> bool:
@@ -37,7 +41,7 @@ def is_sparse(source: Source) -> bool:
     return source.sparse is not None and source.sparse.nnz < source.rows * source.features / 12
 
 
-def _reduce_tiles(source: Source, affine: Array, extended: bool) -> _Sums:
+def _reduce_tiles(source: Source, affine: Array, extended: bool, seek: bool) -> _Sums:
     ones, width, terms, precision = source.ones, source.width, source.terms, extended or None
 
     def task(start: int, stop: int, seek: bool = False) -> _Sums:
@@ -65,35 +69,35 @@ def _reduce_tiles(source: Source, affine: Array, extended: bool) -> _Sums:
     cost = (width + width * width / 30) * (10 if extended else 1)
     edges = split(source.rows, cost, FOLD_ROWS if ones < WIDE else 4 * TILE_ROWS)
     if len(edges) == 2:
-        return task(0, source.rows, True)
+        return task(0, source.rows, seek)
     start, stop = 0, TILE_ROWS
-    while start < source.rows and not task(start, min(stop, source.rows), True)[1]:
+    while seek and start < source.rows and not task(start, min(stop, source.rows), True)[1]:
         start, stop = stop, 2 * stop
     return run_blocks(task, edges, fold)
 
 
-def _reduce_wide(source: Source, affine: Array) -> _Sums:
-    from scipy.linalg.blas import dsyrk
+def _reduce_wide(source: Source, affine: Array, seek: bool) -> _Sums:
+    """Threads share out the products, which are too large for each to have a copy."""
+    if seek:
+        affine[SHIFT] = first_mean(source, affine)
+    ones, size = source.ones, min(padded(source.rows), _PANEL_ROWS)
+    count = -(-source.width // STRIP)
+    products, strips = np.zeros((2, source.width, source.width)), aligned_empty(count * size, STRIP)
 
-    affine[SHIFT] = first_mean(source, affine)
-    size, width = FOLD_ROWS // 2, source.width
-    products, memory = np.zeros((2, width, width)), aligned_empty(size, width)
-    count, log_weight = 0, 0.0
-    for start in range(0, source.rows, 32 * size):
-        partial = products[0] if start == 0 else np.zeros((width, width))
-        for first in range(start, min(start + 32 * size, source.rows), size):
-            panel, kept, _ = source.panel(first, min(first + size, source.rows), affine, memory)
-            if source.screened:
-                weights = panel[:, source.ones].copy()
-                log_weight += np.log(weights[weights > 0]).sum()
-                panel[:, source.ones] = 1.0
-                with np.errstate(all="ignore"):
-                    panel *= np.sqrt(weights)[:, None]
-            dsyrk(1.0, panel.T, 1.0, partial.T, overwrite_c=True)
-            count += kept
-        if start:
-            add_products(products, partial, source.ones)
-    return products, count, log_weight
+    def pack(panel: int, start: int, stop: int) -> Array:
+        sums = np.zeros(2)
+        for table, screen, first, last, _arrays in source.slabs(panel + start, panel + stop):
+            data = table, source.terms, screen, affine
+            sums += pack_rows(*data, ones, first, last, strips, size, first - panel)
+        return sums
+
+    sums = np.zeros(2)
+    for panel in range(0, source.rows, size):
+        rows = min(size, source.rows - panel)
+        sums += run_blocks(partial(pack, panel), split(rows, source.width, PACK_ROWS), np.add)
+        multiply = partial(add_strips, products, strips, size, rows, ones)
+        run_blocks(multiply, split(count, rows * source.width / 4, 1))
+    return products, int(sums[0]), sums[1]
 
 
 def _reduce_sparse(source: Source) -> _Sums:
@@ -120,14 +124,19 @@ def _reduce_sparse(source: Source) -> _Sums:
     return products if kept.min(initial=0) >= 0 else products * np.nan, len(kept), log_weight
 
 
+def sum_products(source: Source, affine: Array, extended: bool, seek: bool) -> _Sums:
+    """With ``seek``, the mean of the first rows becomes the shift in ``affine``."""
+    if source.ones > WIDE and not extended:
+        return _reduce_wide(source, affine, seek)
+    return _reduce_tiles(source, affine, extended, seek)
+
+
 def _reduce(source: Source, affine: Array, extended: bool, sparse: bool) -> Moments:
     roundoff = EXTENDED_ROUNDOFF if extended else FLOAT_ROUNDOFF
     if sparse:
         sums, roundoff = _reduce_sparse(source), EXTENDED_ROUNDOFF * (1 + source.rows**0.5 / 32)
-    elif source.ones > WIDE and not extended:
-        sums = _reduce_wide(source, affine)
     else:
-        sums = _reduce_tiles(source, affine, extended)
+        sums = sum_products(source, affine, extended, seek=True)
     return Moments(sums[0], affine, source.features, source.ones, sums[1], sums[2], roundoff)
 
 

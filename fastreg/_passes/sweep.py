@@ -89,7 +89,9 @@ def _sweep_sparse(source: Source, shift: Array, coef: Array, out: Array | None) 
             _add_product(matrix, slopes, errors)
             out[:, t], sums[t, 0] = errors, errors.sum() * 0
             continue
-        errors = (targets[:, t] - shift[n + t]) * row[n + t] + level
+        errors = (
+            level - (targets[:, t] - shift[n + t]) if row[n + t] else np.full(source.rows, level)
+        )
         if matrix.format == "csr":
             sums[t, :n] = _scatter(matrix, slopes, errors, weights, n)
         else:

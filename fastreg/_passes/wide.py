@@ -1,20 +1,20 @@
-"""A few long rows as a linear operator: centred, weighted, and read a block of columns at a time."""
+"""A few long rows, centred and weighted, as a linear operator."""
 
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .._errors import check_memory
-from .._inputs.faults import chunks, kept_rows
+from .._inputs.arrays import Deferred
+from .._inputs.design import Layout
+from .._inputs.faults import chunks, kept_rows, no_rows, raise_on_non_finite
 from .._inputs.source import Source
 from .._kernels.tiles import SHIFT
 from .._types import Array
 from .extents import Extents, measure
+from .reduce import sum_products
 from .sweep import coefficients, predict, sweep
-
-_BLOCK_CELLS = 2**19
 
 
 def _as_matrix(source: Source) -> Any:
@@ -34,15 +34,39 @@ def _as_matrix(source: Source) -> Any:
 
 class WideRows:
     def __init__(self, source: Source, intercept: bool) -> None:
-        self.source, self.sparse, n = source, source.sparse is not None, source.features
-        self.extents: Extents = measure(source)
-        self.kept: Any = np.flatnonzero(kept_rows(source)) if source.screened else slice(None)
-        self.count, weights = self.extents.count, source.weight_values()[self.kept]
-        self.weight, self.root_weights = weights.sum(), np.sqrt(weights)
-        means = self.extents.mean / self.extents.scale[: source.ones] * intercept
-        self.centre, self.level = means[:n], means[n:]
-        self.y = (source.target_values()[self.kept] - self.level) * self.root_weights[:, None]
-        self.matrix = _as_matrix(source)
+        self.source, self.sparse = source, source.sparse is not None
+        self.kept: Any = slice(None)
+        if source.screened:
+            self.kept = np.flatnonzero(
+                source.weight_values() != 0 if self.sparse else kept_rows(source)
+            )
+        weights, y = source.weight_values()[self.kept], source.target_values()[self.kept]
+        if not len(weights):
+            raise no_rows()
+        self.count, self.matrix = len(weights), _as_matrix(source)
+        with np.errstate(all="ignore"):
+            self.weight, self.root_weights = weights.sum(), np.sqrt(weights)
+            # About a row of the data, the mean of a constant column is exact.
+            self.first_row = self.centre = self._row(
+                np.arange(source.rows)[self.kept][weights.argmax()]
+            )
+            means = (
+                self.centre + self.transposed_times(self.root_weights[:, None])[:, 0] / self.weight
+            )
+            level = y[0] + np.einsum("i,ik", weights, y - y[0]) / self.weight
+        if not (np.isfinite(means).all() and np.isfinite(level).all()):
+            raise_on_non_finite(source)
+            raise ValueError("The sums of X or y overflow float64. Divide them by a common factor.")
+        self.centre, self.level = means * intercept, level * intercept
+        self.y = (y - self.level) * self.root_weights[:, None]
+
+    def _row(self, i: int) -> Array:
+        row = self.matrix[i : i + 1]
+        return np.array(row.toarray() if self.sparse else row, dtype=np.float64)[0]
+
+    @cached_property
+    def extents(self) -> Extents:
+        return measure(self.source)
 
     @cached_property
     def deviations(self) -> Array:
@@ -73,25 +97,23 @@ class WideRows:
         check_memory(size, "These nearly dependent rows", "Remove repeated rows, or raise l2.")
         return self.columns(slice(None))
 
-    def _blocks(self) -> Iterator[slice]:
-        size = max(256, _BLOCK_CELLS // self.count)
-        return (slice(first, first + size) for first in range(0, self.source.features, size))
-
     def gram(self, roots: Array) -> Array:
         """The rows' products, with columns times ``roots``. Sparse rows are left uncentred."""
-        from scipy.linalg.blas import dsyrk
-
+        m, n, scale = self.count, len(roots), self.root_weights
         if self.sparse:
             scaled = self.matrix.multiply(roots).tocsr()[self.kept]
-            return (scaled @ scaled.T).toarray() * np.outer(*[self.root_weights] * 2)
-        gram, uniform = np.zeros((self.count, self.count), order="F"), np.ptp(roots) == 0
-        for chosen in self._blocks():
-            block = self.columns(chosen)
-            if not uniform:
-                block *= roots[chosen]
-            flip = block.flags.c_contiguous
-            dsyrk(1.0, block.T if flip else block, 1.0, gram, trans=flip, overwrite_c=True)
-        return (gram + np.triu(gram, 1).T) * (roots[0] ** 2 if uniform else 1.0)
+            return (scaled @ scaled.T).toarray() * scale * scale[:, None]
+        # These are the products of the transpose. It is read where it lies unless its means are
+        # so large that leaving them to the solver's projection would cost digits.
+        offset, spread = (
+            np.abs(a * roots).max() for a in (self.centre, self.first_row - self.centre)
+        )
+        in_place = not self.source.screened and offset <= 4 * spread
+        part = self.matrix.T if in_place else Deferred(lambda some: self.columns(some).T, (n, m))
+        weights = (roots**2)[:, None] if np.ptp(roots) else None
+        flipped = Source(Layout(m), [part], [], weights, False, self.source.origin)
+        lower = sum_products(flipped, flipped.identity(), False, seek=False)[0][0, :m, :m]
+        return (np.tril(lower) + np.tril(lower, -1).T) * (roots[0] ** 2 if weights is None else 1)
 
     def times(self, slopes: Array) -> Array:
         source = self.source.replace(self.source.inputs, [], None)

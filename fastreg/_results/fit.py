@@ -71,9 +71,9 @@ class Fit(Frozen):
     def __init__(
         self, design: Design, solver: str, count: int, details: Details, errors: str = "classical"
     ) -> None:
-        vars(self).update(
-            _design=design, solver=solver, n_samples=count, _details=details, _errors=errors
-        )
+        state = self.__dict__
+        state["_design"], state["_details"], state["_errors"] = design, details, errors
+        state["solver"], state["n_samples"] = solver, count
 
     def __reduce__(self) -> tuple[Any, ...]:
         details = Recorded(self._record)

@@ -1,4 +1,4 @@
-"""Fit many ranges of rows: in float64, then the flagged ones in double-double, then the rest singly."""
+"""Fit many ranges of rows: in float64, the flagged ones in double-double, and the rest singly."""
 
 from typing import Any, NamedTuple
 
@@ -8,7 +8,8 @@ from .._errors import check_memory
 from .._inputs.faults import raise_on_non_finite
 from .._inputs.options import Options
 from .._inputs.source import Source, aligned_empty
-from .._kernels.batch import L2, PRODUCT_ROUNDOFF, ROUNDOFF, fit_ranges
+from .._kernels.groups import fit_disjoint
+from .._kernels.lanes import L2, PRODUCT_ROUNDOFF, ROUNDOFF
 from .._kernels.numbers import padded
 from .._kernels.ranges import LONG_RANGE, build_tree
 from .._kernels.solve import (
@@ -20,6 +21,7 @@ from .._kernels.solve import (
     REDUNDANT,
 )
 from .._kernels.tiles import TILE_ROWS
+from .._kernels.windows import fit_ranges
 from .._results.inference import Inference
 from .._results.table import HAS_REDUNDANCY, IS_INEXACT, OK, TOO_FEW, Columns
 from .._threads import run_blocks, split
@@ -28,6 +30,7 @@ from .direct import solve_directly
 
 _PANEL_CELLS = 2**16  # a panel that stays in the second-level cache
 _WIDEST = 160  # columns past which single fits are faster
+_LARGE = 16_384  # rows past which a single fit is as fast, and its sums stay more accurate
 _FEW = 48  # hard ranges that are not worth compiling the double-double kernel for
 _SINGLY = 64  # joins the kernels' verdicts
 _NO_TICKS, _NO_FACTORS = np.zeros(0, np.int64), np.zeros(0)
@@ -69,11 +72,11 @@ class _Panel:
             raise_on_non_finite(source.take(slice(self.start, stop)))
         self.rows[..., count:, :] = 1.0
         self.clock = ranges.ticks[self.start : stop], ranges.rate
-        self.tree = np.zeros((*lead, nodes * width, width)), np.zeros((nodes, width))
+        self.tree = np.zeros((*lead, nodes * width, width)), np.zeros((nodes, width)), nodes // 2
         self.weighted = source.weights is not None or ranges.rate > 0
         if nodes:
-            build_tree(self.rows, count, self.clock, self.weighted, source.ones, *self.tree)
-        self.count, self.extended = count, extended
+            build_tree(self.rows, self.tree, self.clock, self.weighted, source.ones)
+        self.extended = extended
 
     def extreme_counts(self) -> Array:
         """How many of the rows before each have a value whose square needs rescaling."""
@@ -82,23 +85,55 @@ class _Panel:
         return np.concatenate([[0], odd.cumsum()])
 
 
-def _model(source: Source, options: Options, extended: bool) -> Array:
+def _settings(source: Source, options: Options, extended: bool) -> tuple[Any, ...]:
     model, roundoff = np.zeros((3, source.ones)), EXTENDED_ROUNDOFF if extended else FLOAT_ROUNDOFF
     model[L2], model[ROUNDOFF] = options.penalties(source.features, source.ones), roundoff
     model[PRODUCT_ROUNDOFF, source.layout.products] = roundoff / 16
-    return model
+    return (
+        model,
+        source.features,
+        source.ones,
+        options.intercept,
+        options.standardize,
+        options.ridge,
+    )
 
 
-def _fit_together(
+def _blocks(source: Source, ranges: Ranges, extended: bool) -> list[int]:
+    count = len(ranges.starts)
+    rows = (ranges.stops[-1] - ranges.starts[0]) / count
+    return split(
+        count, (rows * source.width + source.ones**3 / 10 + 30) * (10 if extended else 1), 8
+    )
+
+
+def _fit_disjoint(source: Source, options: Options, ranges: Ranges, out: Columns) -> None:
+    """Like ``_fit_from_panels``, but with no copy of rows that are each used once."""
+    settings, affine, results = _settings(source, options, False), source.identity(), tuple(out)
+
+    def task(first: int, last: int) -> None:
+        while first < last:
+            start, end = int(ranges.starts[first]), last
+            if not source.in_place:
+                end = int(ranges.stops.searchsorted(start + _PANEL_CELLS // source.ones))
+            some = ranges.pick(slice(first, first := min(last, max(end, first + 1))))
+            slab = source.slab(start, int(some.stops[-1]))
+            fit_disjoint(
+                slab.table, source.terms, slab.screen, affine, *some[:3], settings, results
+            )
+
+    run_blocks(task, _blocks(source, ranges, False))
+
+
+def _fit_from_panels(
     source: Source, options: Options, ranges: Ranges, out: Columns, extended: bool
 ) -> None:
     """Run the batched kernel, which leaves its verdicts in ``out.status``."""
-    model, count = _model(source, options, extended), len(ranges.starts)
+    settings, results = _settings(source, options, extended), tuple(out)
     longest, reach = int((ranges.stops - ranges.starts).max()), _PANEL_CELLS // source.width
     overlapping = longest > reach and (ranges.starts[1:] < ranges.stops[:-1]).any()
     shared = _Panel(source, ranges, extended, longest) if overlapping else None
     shortest = options.collinear != "drop" if extended else None
-    flags = source.features, source.ones, options.intercept, options.standardize, options.ridge
 
     def task(first: int, last: int) -> None:
         while first < last:
@@ -107,18 +142,14 @@ def _fit_together(
             some, first = ranges.pick(slice(first, end)), end
             panel = shared or _Panel(source, some, extended, longest)
             starts, stops = some.starts - panel.start, some.stops - panel.start
-            data = panel.rows, panel.count, panel.tree, panel.clock, panel.weighted
-            found = fit_ranges(
-                *data, starts, stops, some.factors, some.slots, model, *flags, shortest, tuple(out)
-            )
+            data = panel.rows, panel.tree, panel.clock, panel.weighted, starts, stops
+            found = fit_ranges(*data, some.factors, some.slots, settings, shortest, results)
             if found & EXTREME:  # which a column of zeros also sets
                 odd, verdicts = panel.extreme_counts(), out.status[some.slots]
                 singly = (odd[stops] > odd[starts]) & (verdicts & EXTREME > 0)
                 out.status[some.slots] = np.where(singly, _SINGLY, verdicts & ~EXTREME)
 
-    rows = (ranges.stops[-1] - ranges.starts[0]) / count
-    cost = (rows * source.width + source.ones**3 / 10 + 30) * (10 if extended else 1)
-    run_blocks(task, split(count, cost, 8))
+    run_blocks(task, _blocks(source, ranges, extended))
 
 
 def _fit_singly(source: Source, options: Options, ranges: Ranges, out: Columns) -> None:
@@ -148,18 +179,20 @@ def fit_each(source: Source, options: Options, ranges: Ranges, count: int) -> Co
     if source.ones > _WIDEST:
         out.status[slots] = _SINGLY
     elif len(slots):
-        easy, large = ranges, stops - starts > 4 * _PANEL_CELLS // source.width
-        if large.any() and (starts[1:] >= stops[:-1]).all():
+        easy, extended = ranges, options.precision == "extended"
+        disjoint = not ranges.rate and (starts[1:] >= stops[:-1]).all()
+        if disjoint and (large := stops - starts > _LARGE).any():
             easy, out.status[slots[large]] = ranges.pick(~large), _SINGLY
-        extended = options.precision == "extended"
-        if len(easy.slots):
-            _fit_together(source, options, easy, out, extended)
+        if len(easy.slots) and disjoint and not extended:
+            _fit_disjoint(source, options, easy, out)
+        elif len(easy.slots):
+            _fit_from_panels(source, options, easy, out, extended)
         if not extended and out.status.max() > 0:
             verdicts = out.status[slots]
             hard = ranges.pick((verdicts > 0) & (verdicts != _SINGLY))
             out.status[hard.slots] = _SINGLY
             if len(hard.slots) > _FEW:
-                _fit_together(source, options, hard, out, True)
+                _fit_from_panels(source, options, hard, out, True)
     lacking = np.flatnonzero(out.status < 0)
     out.status[lacking] = 0
     if out.status.any():

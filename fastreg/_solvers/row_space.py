@@ -125,7 +125,7 @@ def solve_in_row_space(source: Source, options: Options) -> tuple[Record, int, i
     if ridge:
         roots = np.where(l2 > 0, l2, np.inf) ** -0.5
     block = rows.columns(loose)
-    left, values, right = _range_of(block, rows.norms[loose])
+    left, values, right = _range_of(block, rows.norms[loose] if len(loose) else np.ones(0))
     free = np.linalg.qr(np.column_stack([free, left]))[0]
     slopes, rank, error = np.zeros((n, y.shape[1])), 0, 0.0
     if roots.any() and free.shape[1] < rows.count:
