@@ -21,7 +21,12 @@ y = X.sum(axis=1) + rng.normal(size=len(X))
 def bits(_=None):
     return fr.fit(X, y).theta.tobytes()
 """
-LINE = "import numpy as np, fastreg as fr; x = np.arange(999, dtype='{}') % 50; print(fr.fit(x, 1 + 2 * x + (-1) ** (np.arange(999) // 50) * 0.5 * (np.arange(999) < 900)).theta.round(9).tolist())"
+LINE = """
+import numpy as np, fastreg as fr
+rows = np.arange(1000)
+x = (rows // 2).astype("{}")
+print(fr.fit(x, 1 + 2 * x + (-1) ** rows).theta.round(9).tolist())
+"""
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
 
@@ -52,7 +57,8 @@ def test_the_same_bits_on_any_thread_count():
 def everything(threads):
     fr.set_threads(threads)
     results = (
-        fr.fit(X, y, precision="extended").theta, fr.gradient(X, y, np.ones(7)), fr.Scaler.fit(X).scale,
+        fr.fit(X, y, precision="extended").theta, fr.gradient(X, y, np.ones(7)),
+        fr.Scaler.fit(X).scale,
         fr.gradient_descent(X, y, method="conjugate").theta, fr.fit_rolling(X, y, 50).theta,
         fr.fit_groups(X, y, np.arange(len(X)) % 999).theta,
     )
@@ -85,7 +91,8 @@ def test_a_fit_imports_and_compiles_only_what_it_uses():
     code = """
 import sys
 bits()
-print([name for name in ("pandas", "narwhals", "sklearn", "scipy.stats", "matplotlib", "dask", "tqdm") if name in sys.modules])
+optional = {"pandas", "narwhals", "sklearn", "scipy.stats", "matplotlib", "dask", "tqdm"}
+print(sorted(optional & set(sys.modules)))
 print(fr._kernels.windows.fit_ranges.signatures + fr._kernels.sweep.sweep_tiles.signatures)
 """
     assert run_python(PRELUDE + code) == "[]\n[]"

@@ -27,7 +27,8 @@ MAKERS = {
         FRAME, np.column_stack([TARGET, np.ones(12)]), [0.5], expand=EXPAND, folds=3
     ),
 }
-PARTS = "theta names cost r2 n_samples solver rank cov pvalues cost_history converged theta_scaled learning_rate l2 path cv_errors"
+PARTS = """theta names cost r2 n_samples solver rank cov pvalues cost_history converged
+    theta_scaled learning_rate l2 path cv_errors"""
 
 
 def assert_same(one, other):

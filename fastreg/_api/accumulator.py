@@ -141,7 +141,8 @@ class Accumulator:
 
     def __repr__(self) -> str:
         design = self._total.design
-        return f"<Accumulator of {self.n_samples:,} rows by {design.layout.features if design else 0} features>"
+        features = design.layout.features if design else 0
+        return f"<Accumulator of {self.n_samples:,} rows by {features} features>"
 
 
 def _decode_expansion(kind: str, **fields: Any) -> Any:

@@ -115,8 +115,8 @@ def check_theta(name: str, value: Any, features: int, intercept: bool, targets: 
     if theta.ndim not in (1, 2) or len(theta) != features + intercept or not theta.size:
         parts = "the intercept and " * intercept + f"{features} features"
         raise ValueError(
-            f"{name} must have {features + intercept} entries, for {parts}; got shape {theta.shape}."
-            " X needs no column of ones; if it has one, pass intercept=False."
+            f"{name} must have {features + intercept} entries, for {parts}; got shape "
+            f"{theta.shape}. X needs no column of ones; if it has one, pass intercept=False."
         )
     theta = theta.reshape(len(theta), -1)
     if targets and theta.shape[1] != targets:

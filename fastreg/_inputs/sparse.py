@@ -40,12 +40,9 @@ def split_lines(matrix: Any) -> list[int]:
     """Blocks of lines with equal entries: few, since each scatters into a vector of its own."""
     entries, lines = int(matrix.indptr[-1]), len(matrix.indptr) - 1
     length = matrix.shape[0] + matrix.shape[1] - lines
-    edges = split(entries, 2.0, 8 * max(length, 1))
-    return [
-        0,
-        *matrix.indptr.searchsorted(np.array(edges[1:-1], matrix.indptr.dtype)).tolist(),
-        lines,
-    ]
+    count = min(len(split(entries, 1.0)) - 1, max(1, entries // (16 * length + 1) * 2))
+    edges = np.linspace(0, entries, count + 1).astype(matrix.indptr.dtype)
+    return [0, *matrix.indptr.searchsorted(edges[1:-1]).tolist(), lines]
 
 
 class SparseColumns(ArrayColumns):

@@ -52,10 +52,10 @@ def _multiply(products: Any, coef: Any, sums: Any, features: int, ones: int) -> 
     """What a sweep would gather, from the rows' symmetric cross-products."""
     for t in range(ones - features):
         for v in range(ones // LANES + 1):
-            vectors(sums)[t, v] = 0.0
-        for i in range(ones + 1):
-            for v in range(ones // LANES + 1):
-                vectors(sums)[t, v] += products[i, v] * coef[t, i]
+            total = 0.0
+            for i in range(ones + 1):
+                total += products[i, v] * coef[t, i]
+            vectors(sums)[t, v] = total
         squares = 0.0
         for i in range(ones + 1):
             squares += sums[t, i] * coef[t, i]

@@ -208,7 +208,7 @@ def zeros(typing: Any, model: Any, rows: Any, columns: Any) -> Any:
 
 @intrinsic
 def transpose(typing: Any, source: Any, i: Any, j: Any, target: Any, r: Any, c: Any) -> Any:
-    """Copy the square of ``LANES`` rows at scalar ``source[i, j]``, flipped, to ``target[r, c]``."""
+    """Copy the ``LANES`` square at scalar ``source[i, j]``, flipped, to ``target[r, c]``."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         reader, writer = Cells(builder, source, args[0]), Cells(builder, target, args[3])

@@ -73,7 +73,8 @@ def reduce_rows(
             log_weight += sum_log_weights(tile, ones, rows)
             weigh(tile, ones, rows)
         start, kept, pending = start + rows, kept + count, pending + rows
-        ahead = list_runs(table, start, min(tile_rows, stop - start), runs, ones + 3)
+        later = start + tile_rows  # two tiles ahead hides more of the wait than one
+        ahead = list_runs(table, later, min(tile_rows, stop - later), runs, ones + 3)
         add_tile(partial, tile, ones, rows, runs, ahead)
         if pending == FOLD_ROWS or start == stop:
             pending = 0
@@ -87,7 +88,7 @@ def reduce_rows(
 
 @helper
 def add_shifted(total: Any, shift: Any, part: Any, origin: Any, factor: float, ones: int) -> None:
-    """Add ``factor`` times ``part``, taken about ``origin``, to ``total``, taken about ``shift``."""
+    """Add ``factor`` times ``part``, about ``origin``, to ``total``, about ``shift``."""
     cells = scalars(part)
     for i in range(ones + 1):
         gap = as_precise_as(total, scalars(origin)[i]) - scalars(shift)[i]

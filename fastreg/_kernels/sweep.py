@@ -23,7 +23,7 @@ def _by_rows(
     errors: Any, gradient: Any,
 ) -> None:  # fmt: skip
     """Add each row's product with ``coef`` to ``errors``; four rows share every other load."""
-    width, ahead = (columns + LANES - 1) // LANES, max(4 * step, 2048)
+    width, ahead = (columns + LANES - 1) // LANES, max(4 * step, 4096)
     for r in range(0, rows, 4):
         a0 = first + r * step
         a1, a2 = first + min(r + 1, rows - 1) * step, first + min(r + 2, rows - 1) * step
@@ -195,7 +195,7 @@ def sweep_tiles(
 
 @kernel
 def predict_few(X: Any, centre: Any, slopes: Any, level: Any, out: Any) -> bool:
-    """Predict for so few rows that describing them would cost more. Return whether all is finite."""
+    """Predict rows so few that describing them would cost more. Return if all is finite."""
     probe = 0.0
     for r in range(X.shape[0]):
         total = 0.0

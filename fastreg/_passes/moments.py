@@ -52,12 +52,12 @@ class Moments:
         return np.maximum(squares[: self.ones], 0.0)
 
     def symmetric(self, part: int = 0) -> Array:
-        lower = np.tril(self.products[part])
-        return lower + np.tril(lower, -1).T
+        products, places = self.products[part], np.arange(self.affine.shape[1])
+        return np.where(places[:, None] >= places, products, products.T)
 
     def rescaled(self, scale: Array) -> "Moments":
         """The same moments under other powers of two."""
-        if np.array_equal(scale, self.affine[SCALE]):
+        if scale.tobytes() == self.affine[SCALE].tobytes():
             return self
         power = np.frexp(scale)[1] - np.frexp(self.affine[SCALE])[1]
         weight_power, power[self.ones] = power[self.ones], 0

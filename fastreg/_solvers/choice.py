@@ -32,7 +32,9 @@ def fit_automatically(design: Design, source: Source, options: Options) -> Fit:
             return warn_if_short(iterate(design, source, options, Schedule()), Schedule())
         if sweeps > worth and not underdetermined:
             # Giving up at the direct solver's cost wastes at most that much.
-            fit = iterate(design, source, options, Schedule(epochs=int(min(sweeps, 10_000))))
+            fit = iterate(
+                design, source, options, Schedule(epochs=int(min(sweeps, 10_000)), hurried=True)
+            )
             if fit.converged:
                 return fit
     return conclude(design, options, solve_directly(source, options))

@@ -7,6 +7,7 @@ import numpy as np
 from .._types import Array
 from .objective import Objective
 
+_TRIAL = 12  # epochs before the pace is judged
 _ROUNDING = 1e-15  # steps below this gradient follow noise, and can wander along redundancies
 
 
@@ -19,9 +20,17 @@ def _ratio(above: Array, below: Array, wanted: Array) -> Array:
 
 
 def conjugate_gradients(
-    objective: Objective, coef: Array, epochs: int, tol: float, advance: Callable[[int], object]
+    objective: Objective,
+    coef: Array,
+    epochs: int,
+    tol: float,
+    advance: Callable[[int], object],
+    hurried: bool,
 ) -> tuple[Array, bool]:
-    """Update ``coef`` in place. Return the costs, and whether it converged."""
+    """Update ``coef`` in place. Return the costs, and whether it converged.
+
+    If ``hurried``, give up once the pace so far shows that the epochs will be far too few.
+    """
 
     def size_of(gradient: Array) -> Array:
         standard = gradient * objective.norm
@@ -43,8 +52,15 @@ def conjugate_gradients(
             coef += step[:, None] * direction
             gradient += step[:, None] * change
             gains.append(step * slope / 2)
-            active &= (size_of(gradient) > goal) & (step > 0)
+            now, done = size_of(gradient), len(gains)
+            active &= (now > goal) & (step > 0)
             advance(1)
+            if (
+                hurried
+                and done >= _TRIAL
+                and (now > size * (goal / (size + goal)) ** (done / epochs / 2))[active].any()
+            ):
+                epochs = done
         gradient, cost = objective.gradient(coef)
         size = size_of(gradient)
         # Adding the gains back from the end never cancels, as subtracting them would.

@@ -4,9 +4,9 @@ from .._inputs.source import Source
 from .._passes.reduce import is_sparse, moments_size
 from .direct import in_row_space
 
-_CELL = 0.25  # to sweep a dense number
+_CELL = 0.2  # to sweep a dense number
 _ENTRY = 1.0  # to sweep a sparse entry
-_PRODUCT = 0.008  # for a flop of dense linear algebra
+_PRODUCT = 0.007  # for a flop of dense linear algebra
 _SPARSE_PRODUCT = 3.0  # for a scattered double-double product
 _CALL = 30_000.0  # for the Python around a sweep
 

@@ -11,12 +11,11 @@ from .._inputs.design import Design
 from .._inputs.options import Options
 from .._inputs.source import Source
 from .._results.fit import Fit
-from .._results.record import Recorded
 from .._types import Array
 from .batch_descent import automatic_rate, descend
 from .conjugate import conjugate_gradients
 from .costs import EXPECTED_EPOCHS, cheaper_on_moments
-from .objective import Objective
+from .objective import Descended, Objective
 
 
 class Schedule(NamedTuple):
@@ -27,6 +26,7 @@ class Schedule(NamedTuple):
     scaling: str | None = "std"
     start: Array | None = None
     progress: bool = False
+    hurried: bool = False  # whether another solver is waiting to take over
 
 
 @contextmanager
@@ -59,8 +59,11 @@ def iterate(
             rate = rate or automatic_rate(objective)
             history, converged = descend(objective, coef, rate, epochs, tol, advance)
         else:
-            history, converged = conjugate_gradients(objective, coef, epochs, tol, advance)
-    details = Recorded(objective.record(coef, history, converged, rate or 0.0))
+            history, converged = conjugate_gradients(
+                objective, coef, epochs, tol, advance, schedule.hurried
+            )
+    objective.finish(coef, history)
+    details = Descended(objective, coef, history, converged, rate or 0.0)
     return Fit(
         design, "gradient_descent" if batch else "conjugate_gradient", objective.count, details
     )

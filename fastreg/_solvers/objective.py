@@ -5,6 +5,7 @@ offsets. The scaled coordinates of the textbook only shape the steps.
 """
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -144,31 +145,54 @@ class Objective:
         with np.errstate(over="ignore"):
             return history / unit / unit
 
-    def record(self, coef: Array, history: Array, converged: bool, rate: float) -> Record:
-        n, ones, shift, scale = self.n, self.ones, self.affine[SHIFT], self.scale
-        slopes, unit, skip = coef[:, :n], scale[n:ones], 1 - self.options.intercept
-        paid = (self.l2 * slopes * slopes).sum(axis=1) / (2 * self.weight)
-        size = (np.abs(slopes) * self.standard[:n]).sum(axis=1) ** 2 + self.spread[n:]
-        if self.products is not None and (history[-1] - paid < 1e-9 * size).any():  # it cancelled
-            history[-1] = (
-                sweep(self.source, self.affine, coef)[:, n:].diagonal() / (2 * self.weight) + paid
-            )
-        level, spread = coef[:, ones] + shift[n:ones], self.spread[n:]
-        theta, scaled = np.empty((2, n + 1, len(coef)))
-        theta[0], theta[1:] = level - (slopes * shift[:n]).sum(axis=1), (slopes * scale[:n]).T
-        scaled[0], scaled[1:] = level - (slopes * self.offset).sum(axis=1), (slopes * self.unit).T
-        costs = self.costs(history)
+    def finish(self, coef: Array, history: Array) -> None:
+        """Recompute the last cost if the moments' cancelled, and let the data go."""
+        n, slopes = self.n, coef[:, : self.n]
+        self.paid = (slopes * slopes * self.l2).sum(1) / (2 * self.weight)
+        size = (np.abs(slopes) * self.standard[:n]).sum(1) ** 2 + self.spread[n:]
+        if self.products is not None and (history[-1] - self.paid < 1e-9 * size).any():
+            squares = sweep(self.source, self.affine, coef)[:, n:].diagonal()
+            history[-1] = squares / (2 * self.weight) + self.paid
+        del self.source, self.products
+
+
+class Descended(NamedTuple):
+    """Where a finished descent stands, in the original units."""
+
+    objective: Objective
+    coef: Array
+    history: Array
+    converged: bool
+    rate: float
+
+    def _in_units(self, origin: Array, units: Array) -> Array:
+        """The parameters for features measured in ``units`` from the shift minus ``origin``."""
+        objective, n, ones = self.objective, self.objective.n, self.objective.ones
+        theta, slopes = np.empty((n + 1, len(self.coef))), self.coef[:, :n]
+        theta[0] = self.coef[:, ones] + objective.affine[SHIFT, n:ones] - (slopes * origin).sum(1)
+        theta[1:] = (slopes * units).T
+        return theta[1 - objective.options.intercept :] / objective.scale[n:ones]
+
+    @property
+    def theta(self) -> Array:
+        n = self.objective.n
+        return self._in_units(self.objective.affine[SHIFT, :n], self.objective.scale[:n])
+
+    def record(self) -> Record:
+        objective, n, ones = self.objective, self.objective.n, self.objective.ones
+        shift, scale, spread = objective.affine[SHIFT], objective.scale, objective.spread[n:]
+        costs, unexplained = objective.costs(self.history), 2 * (self.history[-1] - objective.paid)
         return {
-            "theta": theta[skip:] / unit,
+            "theta": self.theta,
             "centre": shift[:n] / scale[:n],
-            "level": level / unit,
+            "level": (self.coef[:, ones] + shift[n:ones]) / scale[n:ones],
             "cost": costs[-1],
-            "r2": 1 - 2 * (history[-1] - paid).clip(0) / np.where(spread > 0, spread, np.nan),
+            "r2": 1 - unexplained.clip(0) / np.where(spread > 0, spread, np.nan),
             "cost_history": costs,
-            "converged": converged,
-            "learning_rate": rate,
-            "scaled": self.scaling is not None,
-            "scaler_mean": self.centre / scale[:n],
-            "scaler_scale": self.unit / scale[:n],
-            "theta_scaled": scaled[skip:] / unit,
+            "converged": self.converged,
+            "learning_rate": self.rate,
+            "scaled": objective.scaling is not None,
+            "scaler_mean": objective.centre / scale[:n],
+            "scaler_scale": objective.unit / scale[:n],
+            "theta_scaled": self._in_units(objective.offset, objective.unit),
         }

@@ -1,5 +1,6 @@
 """Sweeps, descent, and ridge with many features."""
 
+import importlib.util
 from functools import partial
 
 import numpy as np
@@ -64,35 +65,25 @@ class Descent(_Benchmark):
         return {"fastreg": ours, "NumPy": textbook}.get(library, on_products), textbook
 
 
+def _ridge(library, X, y, tol):
+    if library == "fastreg":
+        return fr.fit(X, y, l2=1).coef
+    if library == "fastreg, conjugate":
+        return fr.gradient_descent(X, y, l2=1, method="conjugate", tol=tol).coef
+    from sklearn.linear_model import Ridge
+
+    return Ridge(solver=library.split()[1], tol=tol).fit(X, y).coef_
+
+
 class ManyFeatures(_Benchmark):
-    """Ridge with l2 = 1. An iterative peer gets the loosest tolerance that reaches 1e-8."""
+    """Ridge with l2 = 1. Each iterative solver gets the loosest tolerance that reaches 1e-8."""
 
     param_names = ["work", "library"]
     params = [
         ["20000 × 4000", "20000 × 4000, correlated", "500000 × 50000, sparse", "500 × 100000"],
-        ["fastreg", "Ridge cholesky", "Ridge sparse_cg", "Ridge lsqr"],
+        ["fastreg", "fastreg, conjugate", "Ridge cholesky", "Ridge sparse_cg", "Ridge lsqr"],
     ]
     repeat = (3, 9, 5.0)
-
-    def setup_cache(self):
-        from sklearn.linear_model import Ridge
-
-        answers, tolerances = {}, {}
-        for work in self.params[0]:
-            X, y = self.data(work)
-            solver = "lsqr" if "sparse" in work else "cholesky"
-            answers[work] = Ridge(solver=solver, tol=1e-15).fit(X, y).coef_
-            for solver in ("sparse_cg", "lsqr"):
-                for tol in np.geomspace(1e-8, 1e-14, 13):
-                    tolerances[work, solver] = tol
-                    if (
-                        relative_error(Ridge(solver=solver, tol=tol).fit(X, y).coef_, answers[work])
-                        < 1e-8
-                    ):
-                        break
-        return answers, tolerances
-
-    setup_cache.timeout = 1800
 
     def data(self, work):
         shape = shape_of(work.split(", ")[0])
@@ -102,17 +93,29 @@ class ManyFeatures(_Benchmark):
             else problem(*shape, 0.8 * ("corr" in work))
         )
 
-    def prepare(self, cache, work, library):
-        from sklearn.linear_model import Ridge
+    def setup_cache(self):
+        cache = {}
+        for work in self.params[0] if importlib.util.find_spec("sklearn") else ():
+            X, y = self.data(work)
+            answer = _ridge("Ridge lsqr" if "sparse" in work else "Ridge cholesky", X, y, 1e-15)
+            for library in self.params[1]:
+                if library in ("fastreg", "Ridge cholesky"):
+                    if library == "fastreg" or "sparse" not in work:
+                        cache[work, library] = answer, 0.0
+                    continue
+                for tol in np.geomspace(1e-8, 1e-13, 11):
+                    if relative_error(_ridge(library, X, y, tol), answer) < 1e-8:
+                        cache[work, library] = answer, tol
+                        break
+        return cache
 
-        (answers, tolerances), solver = cache, library.split()[-1]
-        if "sparse" in work and solver == "cholesky":
+    setup_cache.timeout = 1800
+
+    def prepare(self, cache, work, library):
+        if (work, library) not in cache:
             raise NotImplementedError
-        X, y = self.data(work)
-        if library == "fastreg":
-            return lambda: fr.fit(X, y, l2=1).coef, lambda: answers[work]
-        model = Ridge(solver=solver, tol=tolerances.get((work, solver), 1e-4))
-        return lambda: model.fit(X, y).coef_, lambda: answers[work]
+        answer, tol = cache[work, library]
+        return partial(_ridge, library, *self.data(work), tol), lambda: answer
 
 
 class Crossover(_Benchmark):
