@@ -6,6 +6,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from ._results.fit import Fit
 from ._types import Data
@@ -58,7 +59,7 @@ def cost_history(runs: Any, ax: Axes | None = None) -> Axes:
         labels += _by_target(label, [f"y{t + 1}" for t in range(len(drawn))] if drawn[1:] else None)
     positive = all(np.min(run.cost_history) > 0 for _, run in named)
     ax.set(xlabel="epoch", ylabel="cost J(θ)", yscale="log" if positive else "linear")
-    ax.xaxis.set_major_locator(plt.MaxNLocator("auto", integer=True))
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
     if len(lines) > 1:
         _legend(ax, lines, labels)
     return ax

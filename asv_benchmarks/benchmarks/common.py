@@ -61,9 +61,12 @@ def peak_bytes(call):
 class _Benchmark:
     """A subclass's ``prepare(*params)`` returns the call and a function that gives its answer."""
 
-    rounds, repeat, warmup_time, sample_time = 1, (5, 25, 2.0), 0.3, 0.05
+    rounds, repeat, warmup_time, sample_time = 1, (3, 40, 2.0), 0.3, 0.05
+    call = None
 
     def setup(self, *params):
+        if self.call:  # asv calls this before every sample, in one process for each case
+            return
         try:
             self.call, self.expected = self.prepare(*params)
         except ImportError as error:

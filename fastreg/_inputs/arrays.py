@@ -1,9 +1,10 @@
 """Read NumPy arrays, and whatever converts to one, as blocks of float columns."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -13,7 +14,8 @@ from .._types import Array
 NATIVE_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 
-class Deferred(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Deferred:
     """Columns that the kernels cannot read where they lie, converted some rows at a time."""
 
     read: Callable[[slice | Array], Array]
@@ -59,7 +61,7 @@ def check_integer_digits(block: Array, where: Callable[[int], str]) -> None:
     """Warn of integers, such as nanosecond times, whose differences float64 would blur."""
     if block.dtype.kind not in "iu" or block.itemsize < 8 or not len(block):
         return
-    for j in np.flatnonzero(np.abs(block[0].astype(float)) > 2**53):
+    for j in np.flatnonzero(np.abs(block[0].astype(float)) > 2**53).tolist():
         column = block[:, j]
         spacing = int(np.spacing(abs(float(column[0]))))
         if 0 < int(column.max()) - int(column.min()) < 1e10 * spacing and (column % spacing).any():

@@ -42,7 +42,7 @@ def _describe(source: Source, row: int, loaded: Array, droppable: bool) -> str:
         weight = source.weights[row : row + 1][0, 0]
         if not 0 <= weight < np.inf:
             return f"weights has {weight} in row {number}, but must be finite and not negative."
-    for j in np.flatnonzero(~np.isfinite(raw)):
+    for j in np.flatnonzero(~np.isfinite(raw)).tolist():
         if y is not None and j >= source.layout.width:
             where = y.where(j - source.layout.width + source.first_target)
         else:

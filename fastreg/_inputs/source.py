@@ -90,7 +90,9 @@ class Source:
         self.width = padded(self.ones + 1)
         self.terms = self.layout.program(self.targets)
         self.screened = self.drop or weights is not None
-        self._parts = inputs + outputs if weights is None else [*inputs, *outputs, weights]
+        self._parts: list[Any] = (
+            inputs + outputs if weights is None else [*inputs, *outputs, weights]
+        )
         self.in_place = Deferred not in map(type, self._parts)
         if self.in_place:
             self._whole = self._describe(self._parts, 0)
@@ -108,7 +110,7 @@ class Source:
     def slab(self, start: int, stop: int) -> Slab:
         """Describe a range of rows, converting any that cannot be read in place."""
         if self.in_place:
-            return Slab(*self._whole, start, stop, self._parts)  # type: ignore[arg-type]
+            return Slab(*self._whole, start, stop, self._parts)
         arrays = [part[start:stop] for part in self._parts]
         return Slab(*self._describe(arrays, start), start, stop, arrays)
 

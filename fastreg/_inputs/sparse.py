@@ -65,8 +65,8 @@ class SparseColumns(ArrayColumns):
             matrix.has_canonical_format = matrix.has_sorted_indices = False
             matrix.sum_duplicates()
         if matrix.dtype not in NATIVE_FLOATS:
-            entries = matrix.data.astype(np.float64), matrix.indices, matrix.indptr
-            matrix = type(matrix)(entries, shape=matrix.shape)
+            arrays = matrix.data.astype(np.float64), matrix.indices, matrix.indptr
+            matrix = type(matrix)(arrays, shape=matrix.shape)
         self.matrix, self.shape = matrix, matrix.shape
 
     def parts(self, columns: Sequence[int] | None = None) -> list[Part]:

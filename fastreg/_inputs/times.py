@@ -54,10 +54,8 @@ def in_ticks(name: str, duration: Any, tick: int | None) -> Fraction:
         if isinstance(duration, (str, timedelta, np.timedelta64)):
             raise TypeError(f"{name} is a duration, which needs times= with datetimes.")
         return Fraction(check_positive(name, duration))
-    if isinstance(duration, timedelta):
-        duration = (
-            duration.to_timedelta64() if hasattr(duration, "asm8") else np.timedelta64(duration)
-        )  # type: ignore[attr-defined]
+    if isinstance(duration, timedelta):  # pandas' own kind also has nanoseconds
+        duration = getattr(duration, "asm8", None) or np.timedelta64(duration)
     count, unit = Fraction(0), ""
     if isinstance(duration, np.timedelta64):
         unit, multiple = np.datetime_data(duration.dtype)

@@ -231,7 +231,7 @@ class Fit(Frozen):
         --------
         >>> x, y = [0, 1, 2, 3], [1, 3, 5, 8]
         >>> fr.fit(x, y).robust(x, y, "HC1").stderr.round(3)
-        array([0.222, 0.177])
+        array([0.23 , 0.164])
         """
         inference = self._inference
         source = prepare_like(self._design, X, y, weights, drop=self._design.drop)

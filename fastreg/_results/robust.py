@@ -50,12 +50,12 @@ def _cross(left: Array, right: Array) -> Array:
 
 
 def _heteroskedastic(inference: Inference, source: Source, kind: str) -> Any:
-    power, meat = {"HC2": 0.5, "HC3": 1.0}.get(kind, 0.0), 0.0
+    power, meat = {"HC2": 0.5, "HC3": 1.0}.get(kind, 0.0), np.zeros(())
     for _, scores, leverages in _scores(inference, source):
         # A row that a parameter has to itself leaves no residual to judge its variance by.
         room = np.where(leverages < 1 - 1e-10, 1 - leverages, np.inf)
         scores /= (room**power)[:, None]
-        meat += _cross(scores, scores)
+        meat = meat + _cross(scores, scores)
     return meat * (inference.count / inference.freedom if kind == "HC1" else 1.0)
 
 
@@ -67,7 +67,7 @@ def _clustered(inference: Inference, source: Source, by: Any) -> Any:
     for rows, scores, _ in _scores(inference, source):
         if (codes[rows] < 0).any():
             raise ValueError(f"by has a missing key in row {rows[codes[rows].argmin()]}.")
-        np.add.at(sums, (slice(None), codes[rows]), scores)
+        np.add.at(sums.swapaxes(0, 1), codes[rows], scores.swapaxes(0, 1))
         seen[codes[rows]] = True
     if (groups := seen.sum()) < 2:
         raise ValueError("by must have at least two clusters.")

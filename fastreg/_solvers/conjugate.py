@@ -41,7 +41,8 @@ def conjugate_gradients(
     # The recurrence drifts from the true gradient, so each round ends with a sweep of the rows.
     while len(history) <= epochs and (active := (size > tol) & (size < before / 2)).any():
         goal, before = np.maximum(tol, _ROUNDING * np.maximum(size, 1)), size
-        direction, previous, gains = np.zeros_like(coef), np.zeros(len(coef)), []
+        direction, previous = np.zeros_like(coef), np.zeros(len(coef))
+        gains: list[Array] = []
         while len(history) + len(gains) <= epochs and active.any():
             scaled = objective.to_scaled(gradient)
             slope = _dot(scaled, scaled)

@@ -172,9 +172,13 @@ def fit_each(source: Source, options: Options, ranges: Ranges, count: int) -> Co
     p, k = source.features + options.intercept, source.targets
     check_memory(16 * count * (p + 1) * k, f"A table of {count:,} fits", "Fit the data in parts.")
     options.penalties(source.features, source.features)
-    out = Columns(
-        *np.empty((2, count, p, k)), *np.empty((2, count, k)), np.full(count, -1, np.int8)
+    numbers = (
+        np.empty((count, p, k)),
+        np.empty((count, p, k)),
+        np.empty((count, k)),
+        np.empty((count, k)),
     )
+    out = Columns(*numbers, np.full(count, -1, np.int8))
     starts, stops, slots = ranges[:3]
     if source.ones > _WIDEST:
         out.status[slots] = _SINGLY

@@ -92,7 +92,7 @@ def _by_orthogonal_factors(
 
 def _earliest_columns(rows: WideRows, candidates: Array, basis: Array) -> Array:
     """The first of the candidates that are independent of ``basis`` and of those before them."""
-    chosen = []
+    chosen: list[int] = []
     for first in range(0, len(candidates), 256):
         block = candidates[first : first + 256]
         for j, column in zip(block, (rows.columns(block) / rows.norms[block]).T, strict=True):

@@ -70,7 +70,7 @@ def fit_small(X: Any, y: Any, intercept: Any, l2: Any) -> Fit | None:
     work = np.zeros(size)
     if compile_fit_whole()(X, y, l2, intercept, work):
         return None
-    work.setflags(False)
+    work.setflags(write=False)
     fit = Fit(design, "normal_equation", m, Packed(work, shape, intercept, l2))
     fit.__dict__["theta"] = work[place]
     return fit
