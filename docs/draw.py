@@ -24,14 +24,14 @@ def save(name):
     plt.savefig(Path(__file__).parent / "pictures" / name, dpi=90)
 
 
-def descend(**options):
-    return fr.gradient_descent(houses, prices, epochs=100, tol=0, **options)
+def descend(epochs=100, **options):
+    return fr.gradient_descent(houses, prices, epochs=epochs, tol=0, **options)
 
 
 left, right = panels("The learning rate, on scaled features", "Scaling and conjugate directions")
 plot.cost_history([descend(learning_rate=rate, scaling="std") for rate in (0.01, 0.1, 0.6)], left)
-runs = {"unscaled": descend(scaling=None), "scaled": descend()}
-plot.cost_history(runs | {"conjugate": descend(method="conjugate")}, right)
+runs = {"unscaled": descend(1000, scaling=None), "scaled": descend(1000)}
+plot.cost_history(runs | {"conjugate": descend(1000, method="conjugate")}, right)
 save("descent.png")
 
 size = np.sort(rng.uniform(100, 2500, 80))

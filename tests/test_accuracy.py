@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fastreg as fr
+from fastreg._passes import reduce
 
 from . import reference
 from .problems import conditioned, noting_warnings, problem
@@ -97,3 +98,15 @@ def test_powers_of_large_values():
     x = np.arange(2000, 2021)
     y = (x - 2010) ** 3 - 2 * (x - 2010)
     assert np.abs(fr.fit(x, y, expand=fr.Polynomial(3)).predict(x) - y).max() < 1e-5
+
+
+@pytest.mark.parametrize("wide", [0, reduce.WIDE])
+def test_repeated_values_whose_roundings_do_not_cancel(wide, monkeypatch):
+    monkeypatch.setattr(reduce, "WIDE", wide)
+    rng = np.random.default_rng(1)
+    for _ in range(1500):
+        X = rng.choice(rng.normal(size=2), (3000, 1))
+        X = X + 10 ** rng.uniform(-2.7, -1.5) * (rng.random((3000, 2)) < 0.05)
+        y = X @ rng.normal(size=2) + (rng.random(3000) < 0.5)
+        exact = fr.fit(X, y, precision="extended").coef
+        assert reference.promised_error(fr.fit(X, y).coef, exact, X, y) < 1e-10

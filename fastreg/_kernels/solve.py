@@ -38,8 +38,9 @@ PROMISE = 1e-10
 RANK_CUT = 1e-14
 _DOUBTFUL = 100 * PROMISE  # RANK_CUT is a hundred times the data's own rounding
 SMALLEST, LARGEST = 1e-120, 1e120
-# The relative error of a sum of products and its elimination, with a margin of about ten.
-FLOAT_ROUNDOFF, EXTENDED_ROUNDOFF = 2e-15, 4e-31
+# The relative error of a sum of products and its elimination. It allows for data with few
+# distinct values, whose roundings within a tile all fall the same way.
+FLOAT_ROUNDOFF, EXTENDED_ROUNDOFF = 8e-15, 4e-31
 
 
 @helper

@@ -11,7 +11,7 @@ from .grids import below, beside, release, vectors, zeros
 from .numbers import LANES
 from .products import add_block
 from .reduce import sum_log_weights
-from .tiles import load_tile, new_stage, weigh
+from .tiles import TILE_ROWS, load_tile, new_stage, weigh
 
 STRIP = 3 * LANES
 PACK_ROWS = 64
@@ -47,11 +47,16 @@ def add_strips(
 ) -> None:
     """Add the columns of the products that strips ``start`` to ``stop`` give."""
     total, packed, width = vectors(products), vectors(strips), ones // LANES + 1
-    runs = zeros(0.0, 1, 1)
+    runs, partial = zeros(0.0, 1, 1), zeros(packed, LANES, 3)
     for s in range(start, stop):
         right = below(packed, s * size)
         for i in range(3 * s, width):
-            corner = beside(below(total, i * LANES), 3 * s)
-            left = beside(below(packed, i // 3 * size), i % 3)
-            add_block(corner, left, right, runs, rows, 0, 0, LANES, min(i - 3 * s + 1, 3))
-    release((runs,))
+            left, wide = beside(below(packed, i // 3 * size), i % 3), min(i - 3 * s + 1, 3)
+            for r in range(0, rows, TILE_ROWS):  # a longer running sum would round more
+                count = min(TILE_ROWS, rows - r)
+                add_block(partial, below(left, r), below(right, r), runs, count, 0, 0, LANES, wide)
+            for a in range(LANES):
+                for b in range(wide):
+                    total[i * LANES + a, 3 * s + b] += partial[a, b]
+                    partial[a, b] = 0.0
+    release((runs, partial))
