@@ -51,9 +51,9 @@ def _partitions(data: Data, X: Data, argument: str) -> list[Any]:
         if data.shape[0] != sum(rows):
             raise ValueError(f"X has {sum(rows)} rows but {argument} has {data.shape[0]}.")
         data = data.rechunk({0: rows})
+    data = data.rechunk({1: -1}) if data.ndim == 2 else data
     # Unoptimised, so that the work that X and y share is done once.
-    blocks = data.to_delayed(optimize_graph=False).reshape(data.numblocks[0], -1)
-    return [row[0] if len(row) == 1 else dask.delayed(np.hstack)(list(row)) for row in blocks]
+    return list(data.to_delayed(optimize_graph=False).ravel())
 
 
 @contextmanager

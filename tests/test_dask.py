@@ -83,3 +83,10 @@ def test_a_cluster_survives_a_killed_worker_and_names_a_bad_partition(tmp_path):
         X[1207, 2] = np.nan
         with pytest.raises(ValueError, match=r"partition 3: X column 2 .* row 7"):
             fastreg.dask.fit(da.from_array(X, (400, 3)), y)
+
+
+def test_masks_survive_chunked_columns():
+    X, y = problem(40, 2)
+    masked = np.ma.masked_greater(X, 1.5)
+    fit = fastreg.dask.fit(da.from_array(masked, (10, 1), asarray=False), y, missing="drop")
+    close(fit.theta, fr.fit(masked, y, missing="drop").theta)

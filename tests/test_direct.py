@@ -3,6 +3,7 @@
 import pickle
 import tracemalloc
 import weakref
+from functools import partial
 
 import numpy as np
 import pytest
@@ -131,3 +132,15 @@ def test_a_fit_does_not_copy_the_data(dtype, order):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 0.05 * X.nbytes
+
+
+@pytest.mark.parametrize("n", [2, 200])
+@pytest.mark.parametrize("solver", [fr.fit, partial(fr.gradient_descent, method="conjugate")])
+def test_standardizing_leaves_a_column_of_ones_unpenalised(n, solver):
+    X, y = problem(30, n)
+    options = {"l2": 10, "standardize": True}
+    close(
+        solver(reference.with_ones(X), y, intercept=False, **options).theta,
+        fr.fit(X, y, **options).theta,
+        1e-6,
+    )

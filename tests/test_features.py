@@ -116,3 +116,15 @@ def test_oversized_expansions_are_refused():
         fr.fit(np.ones((5, 100)), np.ones(5), expand=fr.Polynomial(10))
     with pytest.raises(fr.SizeError, match="100,000 levels"):
         fr.fit(np.arange(100_000), np.ones(100_000), expand=fr.OneHot(0))
+
+
+@pytest.mark.parametrize(
+    "column",
+    [pd.to_timedelta([0, 4, 12] * 2, "h"), pd.to_datetime([0, 4, 12] * 2, unit="h", utc=True)],
+)
+def test_times_as_levels(column):
+    X = pd.DataFrame({"t": column})
+    close(
+        fr.fit(X, [1, 2, 4] * 2, expand=fr.OneHot("t", levels=list(column.unique()))).theta,
+        [1, 1, 3],
+    )

@@ -162,3 +162,12 @@ def test_stacks(k, weighted):
     X[7, 3, 1] = np.nan
     with pytest.raises(ValueError, match="row 3 of fit 7"):
         fr.fit_stacked(X, y)
+
+
+def test_names_and_data_mix_in_by():
+    X = pd.DataFrame({"shop": list("aaaabbbb"), "x": [1, 2] * 4})
+    assert len(fr.fit_groups(X, X.x, ["shop", np.arange(8) // 2 % 2])) == 4
+    with pytest.raises(ValueError, match="no column 'day'"):
+        fr.fit_groups(X, X.x, ["shop", "day"])
+    months = (np.arange(8) // 4).astype("M8[M]")
+    assert fr.fit_groups(pl.from_pandas(X[["x"]]), X.x, months).to_frame().height == 2

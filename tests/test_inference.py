@@ -103,3 +103,12 @@ def test_names_stay_text_in_html():
     fit = fr.fit(pd.DataFrame({"<script>&": X[:, 0]}), pd.DataFrame({"<img>": y}))
     for html in (fit._repr_html_(), fit.summary()._repr_html_()):
         assert "&lt;script&gt;&amp;" in html and "<script>" not in html and "<img>" not in html
+
+
+def test_two_way_clusters():
+    X, y, _, _, fit, model = both(400, 2, True, False)
+    by = np.column_stack([np.arange(400) // 20, np.arange(400) % 13])
+    close(
+        fit.robust(X, y, "cluster", by=by).cov,
+        model.fit(cov_type="cluster", cov_kwds={"groups": by}).cov_params(),
+    )

@@ -181,6 +181,10 @@ def test_integers_that_float64_would_blur_warn():
         ({"weights": [0, 0, 0]}, "no rows"),
         ({"weights": np.ones((3, 2))}, "weights"),
         ({"l2": -1}, "l2"),
+        ({"l2": pd.Series({"a": 1})}, "position"),
+        ({"weights": [1e308] * 3}, "overflows"),
+        ({"X": [1, 2, 10**400]}, "too large"),
+        ({"X": pd.DataFrame({1: [1, 2, 4], "1": [0, 1, 0]})}, "unique"),
         ({"l2": [1, 2]}, "l2 has 2 entries"),
         ({"intercept": "no"}, "intercept"),
         ({"missing": "skip"}, "missing"),
@@ -191,3 +195,16 @@ def test_integers_that_float64_would_blur_warn():
 def test_bad_input_is_named(solver, changes, message):
     with pytest.raises((ValueError, TypeError), match=message):
         solver(**{"X": [1, 2, 4], "y": [1, 2, 3]} | changes)
+
+
+@pytest.mark.parametrize("dtype", ["Int64", "uint64[pyarrow]"])
+def test_integers_that_start_with_nulls(dtype):
+    x = pd.Series([None] * 70 + [*range(30)], dtype=dtype)
+    fit = fr.fit(x, np.arange(100), missing="drop")
+    close(fit.theta, [70, 1])
+    assert np.isnan(fit.predict(x[:1])) and not len(fit.predict(x[:0]))
+
+
+def test_a_list_keeps_its_masks():
+    layer = np.ma.masked_equal([1, 2, 3, 99], 99)
+    close(fr.fit_stacked([layer] * 2, [[1, 2, 3, 4]] * 2, missing="drop").theta, [[0, 1]] * 2)

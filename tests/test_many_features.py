@@ -156,3 +156,22 @@ def test_slow_convergence_goes_on_to_the_direct_solver(monkeypatch):
     assert fr.fit(X, y, l2=1).solver == "conjugate_gradient"
     assert fr.fit(X, y).solver == "normal_equation"
     assert fr.fit(X.cumsum(axis=1), y, l2=1).solver == "normal_equation"
+
+
+@pytest.mark.parametrize("collinear", ["min_norm", "drop"])
+def test_statistics_in_the_row_space(collinear):
+    X, y = problem(20, 3)
+    padded, narrow = np.column_stack([X, np.zeros((20, 200))]), fr.fit(X, y)
+    fit, _ = noting_warnings(fr.fit, padded, y, collinear=collinear)
+    close(fit.stderr, np.append(narrow.stderr, [np.nan] * 200))
+    close(fit.predict_interval(padded), narrow.predict_interval(X))
+    close(fit.robust(padded, y).stderr[:4], narrow.robust(X, y).stderr)
+
+
+@pytest.mark.parametrize(("n", "solver"), [(1200, "normal_equation"), (5000, "conjugate_gradient")])
+def test_iterating_does_not_hide_redundancy(n, solver, monkeypatch):
+    monkeypatch.setattr(choice, "direct_cost", lambda source: 1e12)
+    X, y = scattered(10 * n, n, 10), problem(10 * n, 1)[1]
+    assert fr.fit(X, y).solver == "conjugate_gradient"
+    with pytest.warns(fr.CollinearityWarning, match=f"features 'x1', 'x{n + 1}' are"):
+        assert fr.fit(sparse.hstack([X, 1000 * X[:, [0]]]), y).solver == solver

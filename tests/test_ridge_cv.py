@@ -12,7 +12,7 @@ from .problems import close, noting_warnings, problem
 L2S = [30.0, 0.0, 1.0, 1e4]
 
 
-@pytest.mark.parametrize("shape", [(23, 2), (1003, 6), (20, 30)])
+@pytest.mark.parametrize("shape", [(23, 2), (1003, 6), (20, 30), (21, 200)])
 @pytest.mark.parametrize("k", [None, 2])
 @pytest.mark.parametrize("labelled", [True, False])
 @pytest.mark.parametrize("options", [{}, {"intercept": False}, {"standardize": True}])
@@ -66,3 +66,9 @@ def test_the_edge_of_the_grid_warns():
 def test_bad_options_are_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         fr.ridge_cv(*problem(10, 1), **{"l2s": [1]} | options)
+
+
+@pytest.mark.parametrize("unit", [1e160, 1e-170])
+def test_the_choice_does_not_depend_on_the_units_of_y(unit):
+    X, y = problem(100, 2)
+    assert fr.ridge_cv(X, y * unit, L2S).l2 == fr.ridge_cv(X, y, L2S).l2

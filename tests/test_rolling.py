@@ -156,3 +156,17 @@ def test_a_window_longer_than_the_data_warns():
 def test_bad_options_are_named(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         fr.fit_rolling(**{"X": [1, 2, 4, 8], "y": [1, 2, 3, 4], "window": 3} | options)
+
+
+@pytest.mark.parametrize("precision", ["auto", "extended"])
+def test_rows_that_have_faded_to_nothing(precision):
+    options = {"times": [0, 1, 2, 2000, 2001, 2002], "half_life": 1, "precision": precision}
+    table, _ = noting_warnings(fr.fit_rolling, [1, 2, 3] * 2, [9, 0, -9, 3, 5, 7], None, **options)
+    close(table.theta[-1], [1, 2])
+    X, y = problem(6000, 2)
+    table = fr.fit_rolling(X, y, 3000, half_life=0.9, precision=precision)
+    for i in range(3000, 6000, 97):
+        weights = 0.5 ** (np.arange(100)[::-1] / 0.9)
+        close(
+            table.theta[i], reference.solve(X[i - 99 : i + 1], y[i - 99 : i + 1], weights=weights)
+        )

@@ -111,3 +111,9 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(OSError):
         MAKERS["direct"]().save(tmp_path / "fit.json")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_numpy_integers_can_name_columns(tmp_path):
+    expand = [fr.Polynomial(2, columns=np.arange(1)), fr.OneHot(np.int64(1), levels=[0, 1])]
+    fr.Accumulator(expand=expand).save(tmp_path / "total.json")
+    assert fr.load(tmp_path / "total.json").merge(fr.Accumulator(expand=expand)).n_samples == 0

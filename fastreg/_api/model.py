@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._inputs.faults import no_rows, raise_on_non_finite
+from .._inputs.faults import heavy_weights, no_rows, raise_on_non_finite
 from .._inputs.options import check_flag, check_options, check_theta
 from .._inputs.prepare import prepare
 from .._passes.sweep import coefficients, predict, sweep
@@ -49,9 +49,10 @@ def _evaluate(
     sums = sweep(source, source.identity(), coef)
     if not np.isfinite(sums).all():
         raise_on_non_finite(source, droppable=False)
-    weight = source.rows if weights is None else source.weight_values().sum()
-    if not weight:
-        raise no_rows()
+    with np.errstate(over="ignore"):
+        weight = source.rows if weights is None else source.weight_values().sum()
+    if not 0 < weight < np.inf:
+        raise heavy_weights() if weight else no_rows()
     paid = options.penalties(n, n)[:, None] * columns[-n:]
     gradient = np.vstack([sums[:, ones], sums[:, :n].T + paid])[0 if intercept else 1 :]
     return (sums[:, n:].diagonal() + (paid * columns[-n:]).sum(axis=0)) / (

@@ -15,8 +15,7 @@ from .._inputs.source import Source
 from .._results.fit import Fit
 from .._results.record import Recorded
 from .._solvers.cross_validation import cross_validate
-from .._solvers.direct import conclude, outcome_of
-from .._solvers.ladder import climb
+from .._solvers.direct import conclude
 from .._types import Collinear, Data, Missing, Precision
 from .docs import documented
 
@@ -27,7 +26,13 @@ def _fold_rows(source: Source, folds: Any) -> list[Any]:
         if (codes := keys.codes()).min() < 0:
             raise ValueError(f"folds has a missing label in row {codes.argmin()}.")
         order, bounds = keys.grouped(drop=False)
-        return [slice(a, b) if order is None else order[a:b] for a, b in pairwise(bounds.tolist())]
+        labelled = [
+            slice(a, b) if order is None else order[a:b] for a, b in pairwise(bounds.tolist())
+        ]
+        counted = kept_rows(source)
+        if len(labelled := [rows for rows in labelled if counted[rows].any()]) < 2:
+            raise ValueError("folds must put the kept rows into at least two folds.")
+        return labelled
     kept = np.flatnonzero(kept_rows(source)) if source.screened else range(source.rows)
     if (count := check_count("folds", folds, 2)) > len(kept):
         raise ValueError(f"folds must be at most the {len(kept)} kept rows; got {count}.")
@@ -85,15 +90,14 @@ def ridge_cv(
         raise ValueError("l2s must be a list of penalties, with at least one.")
     design, source = prepare(X, y, weights, options.intercept, expand, missing)
     grid = [options._replace(l2=l2) for l2 in l2s.tolist()]
-    errors, path, moments = cross_validate(source, _fold_rows(source, folds), grid)
-    best = grid[int(errors.argmin())]
+    errors, path, place, outcome = cross_validate(source, _fold_rows(source, folds), grid)
+    best = grid[place]
     if np.ptp(l2s) and best.l2 and best.l2 in (l2s.min(), l2s.max()):
         side = "smaller" if best.l2 == l2s.min() else "larger"
         warn(
             f"The best l2, {best.l2:g}, is at the edge of the grid. Add {side} ones.",
             GridEdgeWarning,
         )
-    outcome = outcome_of(climb(source, best, moments))
     search = {"l2": best.l2, "l2s": l2s, "cv_errors": errors, "path": path}
     return conclude(
         design, best, outcome._replace(details=Recorded(outcome.details.record() | search))

@@ -46,7 +46,10 @@ def _from_objects(block: Array, where: Callable[[int], str]) -> Array:
     out = np.empty(block.shape)
     for j, column in enumerate(block.T):
         if all(issubclass(kind, (Real, Decimal, np.bool_)) for kind in set(map(type, column))):
-            out[:, j] = column
+            try:
+                out[:, j] = column
+            except OverflowError:
+                raise ValueError(f"{where(j)} has a number too large for float64.") from None
             continue
         for value in column:
             if not (isinstance(value, (Real, Decimal, np.bool_)) or is_absent(value)):
@@ -125,7 +128,9 @@ class ArrayColumns:
 
     def values(self, j: int) -> tuple[Array, Array | None]:
         """A column's values of any type, without those marked absent, and that mark."""
-        column = self.array[:, j]
+        column = (
+            self.array[:, j].astype(object) if self.array.dtype.kind == "T" else self.array[:, j]
+        )
         if np.ma.is_masked(column):
             return np.ma.compressed(column), np.ma.getmaskarray(column)
         return np.asarray(column), None
@@ -135,6 +140,8 @@ def as_array(data: Any, argument: str) -> Array:
     if isinstance(data, np.ma.MaskedArray):
         return data
     try:
+        if isinstance(data, (list, tuple)) and np.ma.MaskedArray in set(map(type, data)):
+            return np.ma.array(data)
         array = np.asarray(data)
     except ValueError as error:
         raise ValueError(f"{argument} must have rows of equal length.") from error

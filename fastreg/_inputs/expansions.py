@@ -30,7 +30,8 @@ MOST_DEGREE = 64
 def _as_tuple(columns: Any) -> tuple[Any, ...] | None:
     if columns is None:
         return None
-    return (columns,) if isinstance(columns, (str, Integral)) else tuple(columns)
+    listed = (columns,) if isinstance(columns, (str, Integral)) else columns
+    return tuple(column.item() if isinstance(column, np.generic) else column for column in listed)
 
 
 class _Expansion:
@@ -183,7 +184,7 @@ class OneHot(_Expansion):
         labels = None if levels is None else tuple(plain_labels(levels))
         if labels is not None and not 0 < len(set(labels)) == len(labels):
             raise ValueError("levels must have at least one level, and none twice.")
-        vars(self).update(column=column, levels=labels)
+        vars(self).update(column=column if isinstance(column, str) else int(column), levels=labels)
 
 
 Expansion: TypeAlias = Polynomial | Powers | OneHot

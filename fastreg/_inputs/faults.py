@@ -19,6 +19,10 @@ def no_rows() -> ValueError:
     return ValueError("There are no rows to fit: all have zero weight or were dropped as missing.")
 
 
+def heavy_weights() -> ValueError:
+    return ValueError("The sum of the weights overflows float64. Divide them by a common factor.")
+
+
 def _suspect_chunks(source: Source) -> Iterator[tuple[int, int]]:
     """The ranges worth loading. Loading all of a large sparse matrix would take too long."""
     if source.sparse is None:

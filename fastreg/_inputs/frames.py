@@ -39,6 +39,8 @@ class FrameColumns(ArrayColumns):
         self.ndim = 2 if self.by_name else 1
         if self.by_name:
             self.labels = tuple(data.columns)
+            if len(set(map(str, self.labels))) < len(self.labels):
+                raise ValueError(f"{argument} needs column names that are unique as text.")
         elif data.name not in (None, ""):
             self.labels = (data.name,)
         self.shape = (len(data), len(self.labels) if self.labels is not None else 1)
@@ -64,7 +66,9 @@ class FrameColumns(ArrayColumns):
             raise not_numeric(self.where(j), "text" if dtype == nw.String else str(dtype))
         if _in_place(series):
             return as_part(series.to_numpy()[:, None], where)
-        if dtype in (nw.Int64, nw.UInt64) and abs(series.head(64).max() or 0) > 2**53:
+        if dtype in (nw.Int64, nw.UInt64) and any(
+            abs(v) > 2**53 for v in series.head(64).drop_nulls()[:1]
+        ):
             check_integer_digits(series.drop_nulls().to_numpy()[:, None], where)
 
         def read(rows: slice | Array) -> Array:

@@ -41,6 +41,8 @@ class Keys(NamedTuple):
             raise ValueError(
                 f'by has a missing key in row {codes.argmin()}. Fill it in, or pass missing="drop".'
             )
+        if not len(self.levels):
+            raise ValueError("by has no keys: all are missing.")
         sizes = np.bincount(codes[codes >= 0] if absent else codes, minlength=len(self.levels))
         bounds = np.concatenate([[0], sizes.cumsum()])
         order = np.empty(bounds[-1], np.int64)
@@ -65,41 +67,48 @@ class Keys(NamedTuple):
         return places[codes]
 
 
-def _named(X: ArrayColumns, by: Any) -> list[int] | None:
-    """The places of the columns of X that ``by`` names, if it is names."""
-    names = [by] if isinstance(by, str) else by
-    if not (isinstance(names, (list, tuple)) and names and isinstance(names[0], str)):
-        return None
-    if X.by_name and X.labels and all(name in X.labels for name in names):
-        return [X.labels.index(name) for name in names]
-    if isinstance(by, str):
-        raise ValueError(f"X has no column {by!r}. Name one, or pass a value for each row.")
-    return None
+def _pieces(X: ArrayColumns, by: Any) -> list[Any]:
+    """Split ``by`` into names of columns of X, and data with a value for each row."""
+    labels = X.labels if X.by_name and X.labels else ()
+    listed = isinstance(by, (list, tuple)) and len(by) > 0
+    if listed and len(by) == X.shape[0]:  # a value for each row, unless they are clearly columns
+        listed = all(
+            p in labels
+            if isinstance(p, str)
+            else hasattr(p, "__array__") and np.shape(p) == X.shape[:1]
+            for p in by
+        )
+    elif listed:
+        listed = all(bool(labels) if isinstance(p, str) else np.shape(p) == X.shape[:1] for p in by)
+        listed &= not all(isinstance(p, str) and p not in labels for p in by)
+    pieces = list(by) if listed else [by]
+    if unknown := [p for p in pieces if isinstance(p, str) and p not in labels]:
+        raise ValueError(f"X has no column {unknown[0]!r}. Name one, or pass a value for each row.")
+    return pieces
 
 
 def split_off_keys(X: Data, *keys: Any) -> tuple[ArrayColumns, Any]:
     """All of X, and X without the columns that the keys name."""
     whole: Any = as_columns(X, "X")
-    if names := {whole.labels[j] for by in keys for j in _named(whole, by) or ()}:
-        return whole, type(whole)(
-            whole.data[:, [j for j, c in enumerate(whole.labels) if c not in names]], "X"
-        )
+    if names := {p for by in keys for p in _pieces(whole, by) if isinstance(p, str)}:
+        features = [j for j, label in enumerate(whole.labels) if label not in names]
+        return whole, type(whole)(whole.data[:, features], "X")
     return whole, whole
 
 
 def key_columns(
     by: Any, X: ArrayColumns, argument: str, y: ArrayColumns | None = None
 ) -> list[tuple[ArrayColumns, int]]:
-    if (places := _named(X, by)) is not None:
-        return [(X, j) for j in places]
-    several = isinstance(by, (list, tuple)) and len(by) and np.shape(by[0]) == X.shape[:1]
-    if several and len(by) == X.shape[0] and isinstance(by[0], (list, tuple)):
-        several = False  # a square of lists is read as rows, as X would be
-    pieces = [as_columns(piece, argument) for piece in (by if several else [by])]
-    check_aligned(X, y, *pieces)
-    if not all(piece.shape[1] for piece in pieces):
+    columns = []
+    for piece in _pieces(X, by):
+        if isinstance(piece, str):
+            columns.append((X, (X.labels or ()).index(piece)))
+        else:
+            check_aligned(X, y, data := as_columns(piece, argument))
+            columns += [(data, j) for j in range(data.shape[1])]
+    if not columns:
         raise ValueError(f"{argument} is empty: it has no columns.")
-    return [(piece, j) for piece in pieces for j in range(piece.shape[1])]
+    return columns
 
 
 def _runs(columns: ArrayColumns, j: int) -> tuple[Array, Array] | None:

@@ -1,5 +1,6 @@
 """Turn a column of labels into sorted levels and a code for each row."""
 
+from datetime import date, datetime, timedelta, timezone
 from typing import Any
 
 import numpy as np
@@ -48,12 +49,24 @@ def factorise(columns: ArrayColumns, j: int) -> tuple[Array, Array]:
     return levels, every
 
 
+def as_numpy_time(value: Any) -> Any:
+    """A date, time or duration as NumPy's, in UTC. Anything else is returned as it is."""
+    if not isinstance(value, (date, timedelta)):
+        return value
+    if hasattr(value, "asm8"):  # pandas' own kinds, which have nanoseconds
+        return value.asm8
+    if isinstance(value, datetime) and value.tzinfo:
+        value = value.astimezone(timezone.utc).replace(tzinfo=None)
+    return np.timedelta64(value) if isinstance(value, timedelta) else np.datetime64(value)
+
+
 def plain_labels(levels: Any) -> list[Any]:
     """Labels as values that JSON holds exactly. Dates and other objects become text."""
 
     def plain(label: Any) -> Any:
-        if hasattr(label, "isoformat") and hasattr(label, "year"):
-            label = np.datetime64(label)
+        label = as_numpy_time(label)
+        if isinstance(label, np.timedelta64):
+            return str(label.astype("m8[us]").item())
         if isinstance(label, np.datetime64):
             return str(np.datetime_as_string(label, unit="auto"))
         if isinstance(label, (np.bool_, np.integer, np.floating, np.str_)):

@@ -104,6 +104,8 @@ def check_numbers(name: str, value: Any) -> Array:
 
 def check_penalties(name: str, value: Any) -> Any:
     array = check_numbers(name, value)
+    if name == "l2" and hasattr(value, "keys") and any(isinstance(k, str) for k in value.keys()):  # noqa: SIM118
+        raise TypeError("l2 goes by position, not by name. Pass l2[columns].to_numpy().")
     if array.ndim > 1 or (array < 0).any():
         raise ValueError(f"{name} must be a number or a 1-D array, and not negative; got {value}.")
     return array if array.ndim else float(array)

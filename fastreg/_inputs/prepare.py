@@ -29,6 +29,8 @@ def _read(X: Data, y: Data, weights: Data) -> tuple[ArrayColumns, Any, Part | No
     outputs = None if y is ... else y if isinstance(y, ArrayColumns) else _dense(y, "y")
     scales = None if weights is None else _dense(weights, "weights")
     check_aligned(inputs, outputs, scales)
+    if scales is not None and outputs is not None and outputs.index is None:
+        outputs.index = scales.index  # which any keys must then match
     if not inputs.shape[1] or (outputs is not None and not outputs.shape[1]):
         raise ValueError(f"{'y' if inputs.shape[1] else 'X'} is empty: it has no columns.")
     if scales is not None and scales.shape[1] != 1:

@@ -1,7 +1,7 @@
 """Read times as integer ticks, and durations as counts of those ticks."""
 
 import re
-from datetime import date, timedelta, timezone
+from datetime import date, timedelta
 from fractions import Fraction
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from .._types import Array
 from .arrays import ArrayColumns, is_absent
 from .keys import key_columns
+from .labels import as_numpy_time
 from .options import check_positive
 
 _NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "m": 60 * 10**9}
@@ -22,9 +23,7 @@ def _from_object(value: Any) -> Any:
         return np.datetime64("NaT")
     if not isinstance(value, date):
         raise TypeError(f"times must be datetimes, dates or integers; got {value!r}.")
-    if getattr(value, "tzinfo", None):
-        value = value.astimezone(timezone.utc).replace(tzinfo=None)  # type: ignore[attr-defined]
-    return value.to_datetime64() if hasattr(value, "to_datetime64") else np.datetime64(value)
+    return as_numpy_time(value)
 
 
 def read_times(times: Any, X: ArrayColumns, y: Any) -> tuple[Array, int | None]:
@@ -54,8 +53,7 @@ def in_ticks(name: str, duration: Any, tick: int | None) -> Fraction:
         if isinstance(duration, (str, timedelta, np.timedelta64)):
             raise TypeError(f"{name} is a duration, which needs times= with datetimes.")
         return Fraction(check_positive(name, duration))
-    if isinstance(duration, timedelta):  # pandas' own kind also has nanoseconds
-        duration = getattr(duration, "asm8", None) or np.timedelta64(duration)
+    duration = as_numpy_time(duration)
     count, unit = Fraction(0), ""
     if isinstance(duration, np.timedelta64):
         unit, multiple = np.datetime_data(duration.dtype)

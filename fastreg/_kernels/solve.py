@@ -65,7 +65,9 @@ def centre(
                 system[i, j] += system[ones, j] * mean * weight
         penalty = l2[i]
         if standardize:
-            penalty *= if_greater(varies, floor, varies * rounded(share), 1.0)
+            # A constant has no deviation to penalise, but where its slope must be 0, 1 does it.
+            constant = if_greater(floor, 0.0, 1.0 if intercept else 0.0, 1.0)
+            penalty *= if_greater(varies, floor, varies * rounded(share), constant)
         report[SPREAD, i] = if_greater(system[i, i], columns[NOISE, i], system[i, i], 0.0)
         system[i, i] += penalty
         roundoff = EXTENDED_ROUNDOFF if is_extended(system) else FLOAT_ROUNDOFF

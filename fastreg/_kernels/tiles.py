@@ -205,11 +205,10 @@ def weigh(tile: Any, ones: int, rows: int) -> None:
     cells = scalars(tile)
     for r in range(rows):
         weight = cells[r, ones]
-        if rounded(weight) != 0:
-            root = sqrt(weight)
-            for v in range(ones // LANES + 1):
-                tile[r, v] *= root
-            cells[r, ones] = root
+        root = sqrt(weight) if rounded(weight) != 0 else weight
+        for v in range(ones // LANES + 1):
+            tile[r, v] *= root
+        cells[r, ones] = root
 
 
 @helper

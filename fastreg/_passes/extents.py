@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._inputs.faults import no_rows, raise_on_non_finite
+from .._inputs.faults import heavy_weights, no_rows, raise_on_non_finite
 from .._inputs.source import Source
 from .._inputs.sparse import split_lines
 from .._kernels.extents import HIGH, LOW, SQUARES, SUM, WEIGHT, measure_columns
@@ -132,7 +132,7 @@ def measure(source: Source, droppable: bool = True) -> Extents:
         raise_on_non_finite(source, droppable)
     sizes = np.append(np.maximum(-extents.low, extents.high), extents.weight)
     if not np.isfinite(extents.weight):
-        sizes[-1] = np.nanmax(source.weight_values())
+        raise heavy_weights()
     extreme = (sizes > _SAFE) | ((sizes < 1 / _SAFE) & (sizes > 0))
     if not extreme.any():
         return extents

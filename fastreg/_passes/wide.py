@@ -70,10 +70,10 @@ class WideRows:
 
     @cached_property
     def deviations(self) -> Array:
-        """The features' standard deviations, and 1 for a constant."""
+        """The features' standard deviations, and 1 for a constant whose slope must be 0."""
         n = self.source.features
         deviations = self.extents.deviation[:n] / self.extents.scale[:n]
-        return np.where(deviations > 0, deviations, 1.0)
+        return np.where(deviations > 0, deviations, self.centre == self.first_row)
 
     @cached_property
     def norms(self) -> Array:

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .._types import Array
 
 
@@ -77,7 +79,18 @@ class Summary(str):
         return self.html
 
 
-def to_frame(columns: Iterable[tuple[str, Any]], backend: str | None) -> Any:
+def _portable(values: Array) -> Any:
+    """Values that every frame library takes. Polars and PyArrow refuse some units of time."""
+    if values.dtype.kind in "Mm":
+        unit = np.datetime_data(values.dtype)[0]
+        if unit in "YMWD" and values.dtype.kind == "M":
+            return values.astype("M8[D]")
+        if unit not in ("us", "ns"):
+            return values.astype(f"{values.dtype.kind}8[ms]")
+    return values.tolist() if values.dtype == object else values
+
+
+def to_frame(columns: Iterable[tuple[str, Any]], backend: Any) -> Any:
     """A native frame. A name that is taken gets an underscore."""
     import narwhals as nw
 
@@ -85,5 +98,5 @@ def to_frame(columns: Iterable[tuple[str, Any]], backend: str | None) -> Any:
     for name, values in columns:
         while name in unique:
             name += "_"
-        unique[name] = values.tolist() if values.dtype == object else values
-    return nw.from_dict(unique, backend=backend or "pandas").to_native()  # type: ignore[arg-type]
+        unique[name] = _portable(values)
+    return nw.from_dict(unique, backend=backend or "pandas").to_native()

@@ -223,7 +223,7 @@ class Fit(Frozen):
             The data that was fitted.
         kind : {"HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}, default "HC3"
         by : array-like of shape (m,), or the name of a column of X
-            Each row's cluster, for ``"cluster"``.
+            Each row's cluster, for ``"cluster"``. Two columns cluster in two ways.
         lags : int
             The longest lag of the Bartlett kernel, for ``"HAC"``.
 

@@ -42,7 +42,8 @@ class Inference:
         size = np.abs(combinations).max(axis=1, keepdims=True, initial=1e-300)
         unit = combinations / size  # the squares of extreme units would overflow
         mixed = unit[None] if self.meat is None else unit @ self.meat
-        return np.sqrt((mixed * unit).sum(axis=2).clip(0)).T * size * self.sigma
+        variance = (mixed * unit).sum(axis=2).T  # two-way clusters can make it truly negative
+        return np.sqrt(np.where(variance < -1e-12, np.nan, variance.clip(0))) * size * self.sigma
 
     @cached_property
     def stderr(self) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 from .._errors import check_memory
 from .._inputs.faults import raise_on_non_finite
 from .._inputs.keys import read_keys
+from .._inputs.labels import factorise_array
 from .._inputs.options import check_choice, check_count
 from .._inputs.source import Source
 from .._types import Array
@@ -59,19 +60,38 @@ def _heteroskedastic(inference: Inference, source: Source, kind: str) -> Any:
     return meat * (inference.count / inference.freedom if kind == "HC1" else 1.0)
 
 
+def _one_way(inference: Inference, sums: Array) -> Array:
+    if (groups := sums.shape[1]) < 2:
+        raise ValueError("by must have at least two clusters.")
+    return _cross(sums, sums) * (groups / (groups - 1) * (inference.count - 1) / inference.freedom)
+
+
+def _totals(scores: Array, codes: Array, sums: Array) -> Array:
+    np.add.at(sums.swapaxes(0, 1), codes, scores.swapaxes(0, 1))
+    return sums
+
+
 def _clustered(inference: Inference, source: Source, by: Any) -> Any:
-    keys = read_keys(by, source.origin[0])
+    keys = read_keys(by, source.origin[0], source.origin[2])
+    if len(keys.names) > 2:
+        raise ValueError(f"by must have one column, or two for two ways; got {len(keys.names)}.")
     codes, shape = keys.codes(), (len(inference.sigma), len(keys.levels), len(inference.basis))
     check_memory(8 * int(np.prod(shape)), f"{shape[1]:,} clusters", "Use fewer clusters.")
     sums, seen = np.zeros(shape), np.zeros(shape[1], bool)
     for rows, scores, _ in _scores(inference, source):
         if (codes[rows] < 0).any():
             raise ValueError(f"by has a missing key in row {rows[codes[rows].argmin()]}.")
-        np.add.at(sums.swapaxes(0, 1), codes[rows], scores.swapaxes(0, 1))
+        _totals(scores, codes[rows], sums)
         seen[codes[rows]] = True
-    if (groups := seen.sum()) < 2:
-        raise ValueError("by must have at least two clusters.")
-    return _cross(sums, sums) * (groups / (groups - 1) * (inference.count - 1) / inference.freedom)
+    joint = _one_way(inference, sums[:, seen])
+    if len(keys.names) == 1:
+        return joint
+    meat = -joint
+    for _, column in keys.named_columns():
+        levels, codes = factorise_array(column[seen], "by")
+        empty = np.zeros((shape[0], len(levels), shape[2]))
+        meat += _one_way(inference, _totals(sums[:, seen], codes, empty))
+    return meat
 
 
 def _autocorrelated(inference: Inference, source: Source, lags: int) -> Any:

@@ -60,7 +60,8 @@ class Scaler(Frozen):
         extents = measure(_dense(source), droppable=False)
         power, deviation = extents.scale[: source.features], extents.deviation
         spread = deviation if method == "std" else extents.high - extents.low
-        scaler = cls(extents.mean / power, np.where(deviation > 0, spread / power, 1.0))
+        with np.errstate(over="ignore"):  # which the constructor reports
+            scaler = cls(extents.mean / power, np.where(deviation > 0, spread / power, 1.0))
         vars(scaler)["_design"] = design
         return scaler
 

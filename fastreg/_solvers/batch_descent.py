@@ -65,8 +65,7 @@ def descend(
 ) -> tuple[Array, bool]:
     """Update ``coef`` in place. Return the costs, and whether it converged."""
     shape, products = (objective.n, objective.ones), objective.products
-    with np.errstate(all="ignore"):
-        plan = _plan(objective, coef, rate, tol)
+    plan = _plan(objective, coef, rate, tol)
     size = (
         1
         if products is None
@@ -84,8 +83,7 @@ def descend(
         advance(filled - (done == 0))
         done += filled
         if status == DIVERGED:
-            with np.errstate(all="ignore"):
-                raise _divergence(objective, np.concatenate(pieces), rate)
+            raise _divergence(objective, np.concatenate(pieces), rate)
         if status == CONVERGED and tol > 0:
             break
     return np.concatenate(pieces), status == CONVERGED

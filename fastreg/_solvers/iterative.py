@@ -54,7 +54,7 @@ def iterate(
     objective = Objective(source, options, schedule.scaling, rate is None, on_moments)
     zeros = np.zeros((source.features + options.intercept, source.targets))
     coef = objective.start(zeros if schedule.start is None else schedule.start)
-    with _progress_bar(schedule) as advance:
+    with _progress_bar(schedule) as advance, np.errstate(all="ignore"):
         if batch:
             rate = rate or automatic_rate(objective)
             history, converged = descend(objective, coef, rate, epochs, tol, advance)
@@ -62,7 +62,7 @@ def iterate(
             history, converged = conjugate_gradients(
                 objective, coef, epochs, tol, advance, schedule.hurried
             )
-    objective.finish(coef, history)
+        objective.finish(coef, history)
     details = Descended(objective, coef, history, converged, rate or 0.0)
     return Fit(
         design, "gradient_descent" if batch else "conjugate_gradient", objective.count, details

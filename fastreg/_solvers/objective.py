@@ -60,7 +60,7 @@ class Objective:
         self.standard[n:][constant] = np.maximum(np.abs(mean[n:]), 1e-300)[constant]
         self.l2 = options.scaled_penalties(self.scale, n, ones)[:n]
         if options.standardize:
-            self.l2 *= deviation[:n] ** 2
+            self.l2 *= (deviation**2 * (varies | (self.spread == 0)))[:n]
         self.centre = self.affine[SHIFT, :n] * (scaling is not None)
         self.offset = self.affine[SHIFT, :n] - self.centre
         self.unit = unit[:n] if scaling is None else (self.standard if auto else deviation)[:n]

@@ -78,11 +78,19 @@ class _Panel:
             build_tree(self.rows, self.tree, self.clock, self.weighted, source.ones)
         self.extended = extended
 
-    def extreme_counts(self) -> Array:
-        """How many of the rows before each have a value whose square needs rescaling."""
-        sizes = np.abs(self.rows[0] if self.extended else self.rows)
-        odd = ((sizes > 1e35) | ((sizes < 1e-35) & (sizes > 0))).any(axis=1)
-        return np.concatenate([[0], odd.cumsum()])
+    def need_rescaling(self, starts: Array, stops: Array) -> Array:
+        """Mark the ranges with a huge value, or with a column of only tiny ones."""
+
+        def have(rows: Any) -> Array:
+            before = np.concatenate([[0], rows.cumsum()])
+            return before[stops] > before[starts]
+
+        sizes = np.abs(self.rows[0] if self.extended else self.rows)[starts[0] : stops[-1]]
+        starts, stops = starts - starts[0], stops - starts[0]
+        marked, tiny = have((sizes > 1e45).any(axis=1)), sizes < 1e-35
+        for j in np.flatnonzero((tiny & (sizes > 0)).any(axis=0)):
+            marked |= have(sizes[:, j] > 0) & ~have(~tiny[:, j])
+        return marked
 
 
 def _settings(source: Source, options: Options, extended: bool) -> tuple[Any, ...]:
@@ -145,8 +153,8 @@ def _fit_from_panels(
             data = panel.rows, panel.tree, panel.clock, panel.weighted, starts, stops
             found = fit_ranges(*data, some.factors, some.slots, settings, shortest, results)
             if found & EXTREME:  # which a column of zeros also sets
-                odd, verdicts = panel.extreme_counts(), out.status[some.slots]
-                singly = (odd[stops] > odd[starts]) & (verdicts & EXTREME > 0)
+                verdicts = out.status[some.slots]
+                singly = panel.need_rescaling(starts, stops) & (verdicts & EXTREME > 0)
                 out.status[some.slots] = np.where(singly, _SINGLY, verdicts & ~EXTREME)
 
     run_blocks(task, _blocks(source, ranges, extended))

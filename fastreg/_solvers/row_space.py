@@ -142,8 +142,25 @@ def solve_in_row_space(source: Source, options: Options) -> tuple[Record, int, i
     redundant = not ridge or len(values) < len(loose) + len(dropped)
     rank = rows.count if ridge else rank + free.shape[1]
     record = _record(rows, options, slopes, rest, l2, rank)
+    if not ridge and rank < rows.count:
+        record |= _covariance(rows, options.intercept, np.setdiff1d(np.arange(n), dropped))
     verdict = REDUNDANT * redundant + INEXACT * (error > PROMISE)
     return record, rows.count, verdict, np.flatnonzero(l2 == 0), dropped
+
+
+def _covariance(rows: WideRows, intercept: bool, kept: Array) -> Record:
+    """What inference needs, in the rare case that dependent rows leave degrees of freedom."""
+    n = len(rows.centre)
+    if rows.sparse and rows.count * len(kept) > _DENSE_CELLS:
+        return {"whitener": np.full((1, n), np.nan), "lever": np.zeros(1)}
+    norms, identified = rows.norms[kept], np.zeros(n + 1, bool)
+    _, values, right = _range_of(rows.columns(kept), norms)
+    whitener, centre = np.zeros((len(values), n)), rows.centre[kept] / norms
+    whitener[:, kept] = right / values[:, None] / norms
+    identified[kept + 1] = (right**2).sum(axis=0) > 1 - 1e-12
+    identified[0] = ((right @ centre) ** 2).sum() >= (1 - 1e-12) * centre @ centre
+    lever = whitener @ rows.centre
+    return {"whitener": whitener, "lever": lever, "identified": identified[1 - intercept :]}
 
 
 def _record(
