@@ -101,6 +101,9 @@ def test_extreme_huge_and_wide_groups():
     [
         lambda c: c * 10**12,
         lambda c: c / 2,
+        lambda c: pa.array(c.astype(str)).dictionary_encode(),
+        lambda c: pd.Series(c, dtype="category"),
+        lambda c: pl.Series(c.astype(str), dtype=pl.Enum(list("2103"))),
         lambda c: np.array(["a", "b", "c"])[c],
         lambda c: c.astype("M8[D]"),
         lambda c: pd.Series(pd.Categorical.from_codes(c, ["a", "b", "c", "unused"])),

@@ -126,6 +126,10 @@ class ArrayColumns:
             for j in columns
         ]
 
+    def is_text(self, j: int) -> bool:
+        """Whether a frame's column is text or categories, which its library encodes faster."""
+        return False
+
     def values(self, j: int) -> tuple[Array, Array | None]:
         """A column's values of any type, without those marked absent, and that mark."""
         column = (

@@ -89,6 +89,20 @@ class FrameColumns(ArrayColumns):
                     return [values]
         return [self._part(j) for j in chosen]
 
+    def is_text(self, j: int) -> bool:
+        return self.shape[0] > 0 and self.series(j).dtype in (nw.String, nw.Categorical, nw.Enum)
+
+    def encode(self, j: int) -> tuple[Array, Array]:
+        """The distinct values in any order, and each row's place among them, or -1."""
+        series = self.series(j)
+        if series.implementation.is_pandas_like():
+            codes, distinct = series.to_native().factorize()
+            return np.asarray(distinct), codes
+        if not (distinct := series.drop_nulls().unique().to_list()):
+            return np.zeros(0, object), np.full(len(series), -1)
+        codes = series.replace_strict(distinct, [*range(len(distinct))], return_dtype=nw.Int64)
+        return np.array(distinct, object), codes.fill_null(-1).to_numpy()
+
     def values(self, j: int) -> tuple[Array, Array | None]:
         series = self.series(j)
         if getattr(series.dtype, "time_zone", None):  # NumPy has no zones

@@ -113,6 +113,8 @@ def key_columns(
 
 def _runs(columns: ArrayColumns, j: int) -> tuple[Array, Array] | None:
     """The levels and bounds of keys that are already sorted, which then need no codes."""
+    if columns.is_text(j):
+        return None
     values, absent = columns.values(j)
     with suppress(TypeError):  # objects that do not compare
         head = values[:256]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._types import Array
-from .arrays import ArrayColumns, is_absent
+from .arrays import is_absent
 
 
 def _factorise_objects(values: Array, where: str) -> tuple[Array, Array]:
@@ -39,7 +39,11 @@ def factorise_array(values: Array, where: str) -> tuple[Array, Array]:
     return levels[:count], codes
 
 
-def factorise(columns: ArrayColumns, j: int) -> tuple[Array, Array]:
+def factorise(columns: Any, j: int) -> tuple[Array, Array]:
+    if columns.is_text(j):
+        distinct, codes = columns.encode(j)
+        levels, places = factorise_array(distinct, columns.where(j))
+        return levels, np.append(places, -1)[codes]
     values, absent = columns.values(j)
     levels, codes = factorise_array(values, columns.where(j))
     if absent is None:

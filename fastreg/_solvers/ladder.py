@@ -11,11 +11,11 @@ import numpy as np
 from .._inputs.faults import no_rows
 from .._inputs.options import Options
 from .._inputs.source import Source
-from .._kernels.solve import CANCELLED, ESTIMATE, INEXACT, LEVER, PENALTY, RESIDUAL, THETA
+from .._kernels.solve import CANCELLED, ERROR, ESTIMATE, INEXACT, LEVER, PENALTY, RESIDUAL, THETA
 from .._kernels.tiles import SHIFT
 from .._passes.moments import Moments
 from .._passes.reduce import is_small, reduce
-from .._passes.sweep import coefficients, sweep_extended
+from .._passes.sweep import coefficients, sweep, sweep_extended
 from .solution import UNCONFIRMED, Solution, solve_moments
 
 DOUBTS = INEXACT | UNCONFIRMED
@@ -29,7 +29,13 @@ def _refine(source: Source, solution: Solution, step: bool) -> None:
     affine, offsets = moments.affine.copy(), moments.offsets[:n] * intercept
     affine[SHIFT] *= intercept
     levels = solution.levels_at(affine[SHIFT])
-    sums = sweep_extended(source, affine, coefficients(n, ones, source.width, slopes, levels))
+    # A residual that kept a digit in the moments keeps six in a plain sweep.
+    errors = (slopes**2 * report[ERROR, :n]).sum(axis=1) + report[ERROR, n:ones]
+    plain = (
+        step and not solution.verdict & INEXACT and (report[RESIDUAL, n:ones] > 10 * errors).all()
+    )
+    coef = coefficients(n, ones, source.width, slopes, levels)
+    sums = (sweep if plain else sweep_extended)(source, affine, coef)
     total, penalty = sums[:, ones] * intercept, report[PENALTY, :n]
     gradient, whitener = sums[:, :n] - total[:, None] * offsets, solution.whitener()[0]
     whitened = np.einsum("rj,kj->kr", whitener, gradient + penalty * slopes)
