@@ -77,7 +77,7 @@ class FrameColumns(ArrayColumns):
                 return np.asarray(chosen.to_numpy(), dtype=np.float64)[:, None]
             return np.asarray(chosen.cast(nw.Float64).to_numpy(), dtype=np.float64)[:, None]
 
-        return read(slice(None)) if len(series) <= _SMALL else Deferred(read, (len(series), 1))
+        return read(slice(0, len(series))) if len(series) <= _SMALL else Deferred(read, (len(series), 1))
 
     def parts(self, columns: Sequence[int] | None = None) -> list[Part]:
         chosen = range(self.shape[1]) if columns is None else columns

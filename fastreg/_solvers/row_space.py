@@ -27,7 +27,8 @@ _Slopes = tuple[Array, int, float]  # with their rank, and an estimate of their 
 def _range_of(matrix: Array, norms: Array) -> tuple[Array, Array, Array]:
     """The singular triplets of centred columns over their uncentred norms that are not rounding."""
     right, values, left = np.linalg.svd((matrix / norms).T, full_matrices=False)
-    kept = values > max(RANK_CUT, 8 * _EPS * values.max(initial=0))
+    noise = 16 * _EPS * len(values) ** 0.5 * values.max(initial=0)  # the SVD's own rounding
+    kept = values > max(RANK_CUT, noise)
     return left[kept].T, values[kept], right[:, kept].T
 
 
