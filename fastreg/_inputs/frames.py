@@ -75,9 +75,15 @@ class FrameColumns(ArrayColumns):
             chosen = series[rows]
             if series.implementation.is_pyarrow():  # its checked cast refuses large integers
                 return np.asarray(chosen.to_numpy(), dtype=np.float64)[:, None]
-            return np.asarray(chosen.cast(nw.Float64).to_numpy(), dtype=np.float64)[:, None]
+            if series.implementation.is_pandas_like():
+                return chosen.cast(nw.Float64).to_native().to_numpy(float, na_value=np.nan)[:, None]
+            return chosen.cast(nw.Float64).to_numpy()[:, None]
 
-        return read(slice(0, len(series))) if len(series) <= _SMALL else Deferred(read, (len(series), 1))
+        return (
+            read(slice(0, len(series)))
+            if len(series) <= _SMALL
+            else Deferred(read, (len(series), 1))
+        )
 
     def parts(self, columns: Sequence[int] | None = None) -> list[Part]:
         chosen = range(self.shape[1]) if columns is None else columns
