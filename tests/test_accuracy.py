@@ -86,7 +86,7 @@ def test_the_promise_holds_on_each_rung_at_millions_of_rows(digits, rung):
 
 @pytest.mark.parametrize("n", [3, 120])
 @pytest.mark.parametrize("power", [-17, -36])
-def test_the_residual_of_a_perfect_fit_is_not_lost(n, power):
+def test_the_residual_of_a_perfect_fit_is_not_lost(n, power, early_lapack):
     X, _ = problem(1000, n)
     X, noise = X.round(), np.random.default_rng(0).integers(-8, 8, 1000) * 2.0**power
     assert fr.fit(X, X.sum(axis=1) + noise).sigma == pytest.approx(

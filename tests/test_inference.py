@@ -10,6 +10,8 @@ import fastreg as fr
 from . import reference
 from .problems import close, problem, some_weights
 
+pytestmark = pytest.mark.usefixtures("early_lapack")
+
 
 def both(m, n, intercept, weighted):
     X, y = problem(m, n)

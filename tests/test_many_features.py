@@ -10,7 +10,7 @@ import fastreg as fr
 from fastreg._solvers import choice
 
 from . import reference
-from .problems import close, noting_warnings, problem, some_weights
+from .problems import close, conditioned, noting_warnings, problem, some_weights
 
 
 def scattered(m, n, per_row, seed=0):
@@ -175,3 +175,12 @@ def test_iterating_does_not_hide_redundancy(n, solver, monkeypatch):
     assert fr.fit(X, y).solver == "conjugate_gradient"
     with pytest.warns(fr.CollinearityWarning, match=f"features 'x1', 'x{n + 1}' are"):
         assert fr.fit(sparse.hstack([X, 1000 * X[:, [0]]]), y).solver == solver
+
+
+@pytest.mark.parametrize("digits", [1, 2, 3, 4])
+def test_ill_conditioned_rows(digits, early_lapack):
+    rng = np.random.default_rng(0)
+    X, y = conditioned(rng, 300, 40, 10.0**digits).T, rng.normal(size=40)
+    fit, warned = noting_warnings(fr.fit, X, y, intercept=False)
+    assert warned == [fr.CollinearityWarning]
+    close(fit.theta, np.linalg.pinv(X) @ y, 3e-11)

@@ -12,6 +12,8 @@ import fastreg as fr
 from . import reference
 from .problems import close, problem
 
+pytestmark = pytest.mark.usefixtures("early_lapack")
+
 
 def redundant_fit(X, y, match="redundant", **options):
     with pytest.warns(fr.CollinearityWarning, match=match) as caught:

@@ -13,7 +13,7 @@ from .common import peak_bytes, problem
 
 class Growth:
     param_names, params = ["rows"], [1_000_000, 10_000_000]
-    rounds = 1
+    rounds, warmup_time = 1, 0.5  # NumPy's threads spin for a while after making the data
 
     def setup(self, rows):
         self.data = problem(rows, 20)

@@ -44,11 +44,8 @@ class Options(NamedTuple):
 
     def scaled_penalties(self, scale: Array, features: int, ones: int) -> Array:
         """``l2`` for columns and weights that are multiplied by ``scale``."""
-        l2 = self.penalties(features, ones)
-        if self.ridge:
-            l2 *= scale[ones] if self.standardize else scale[ones] * scale[:ones]
-            l2 *= 1.0 if self.standardize else scale[:ones]
-        return l2
+        l2 = self.penalties(features, ones) * scale[ones]
+        return l2 if self.standardize else l2 * scale[:ones] * scale[:ones]
 
 
 def check_options(

@@ -36,7 +36,7 @@ def direct_cost(source: Source) -> float:
 
 
 def direct_size(source: Source) -> int:
-    return 40 * source.rows**2 if in_row_space(source) else moments_size(source.ones)
+    return 48 * source.rows**2 if in_row_space(source) else moments_size(source.ones)
 
 
 def cheaper_on_moments(source: Source, sweeps: int) -> bool:

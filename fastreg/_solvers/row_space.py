@@ -5,7 +5,6 @@ With ``Z`` the centred, weighted features and ``D`` the reciprocal penalties, th
 the smallest slopes. The intercept and any unpenalised features are projected out first.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,9 +15,10 @@ from .._inputs.source import Source
 from .._kernels.solve import INEXACT, PROMISE, RANK_CUT, REDUNDANT
 from .._passes.wide import WideRows
 from .._types import Array, Record
+from .solution import invert
 
 _EPS = 2.0**-52
-_WELL_CONDITIONED, _REFINABLE = 1e4, 1e8
+_WELL_CONDITIONED, _REFINABLE = 5e4, 1e9
 _DENSE_CELLS = 2**22  # a sparse matrix no larger than this may be made dense
 
 _Slopes = tuple[Array, int, float]  # with their rank, and an estimate of their relative error
@@ -34,7 +34,6 @@ def _range_of(matrix: Array, norms: Array) -> tuple[Array, Array, Array]:
 
 def _by_gram(rows: WideRows, roots: Array, ridge: bool, free: Array, y: Array) -> _Slopes | None:
     """Factor the rows' Gram matrix, or return None if that is too ill-conditioned."""
-    from scipy.linalg import cho_solve, lapack
 
     def project(values: Array) -> Array:
         return values - np.einsum("if,fk", free, np.einsum("if,ik", free, values))
@@ -45,10 +44,9 @@ def _by_gram(rows: WideRows, roots: Array, ridge: bool, free: Array, y: Array) -
         return None
     gram = project(project(gram).T) + typical * np.einsum("if,jf", free, free)
     gram.flat[:: len(gram) + 1] += ridge
-    factor, failed = lapack.dpotrf(gram)
-    condition = np.inf if failed else 1 / (lapack.dpocon(factor, size)[0] + 1e-300)
+    root: Any = invert(gram)
+    condition = np.inf if root is None else size * np.einsum("ij,ij", root, root)  # at most
     rank, error = len(gram) - free.shape[1], 0.0
-    solve: Callable[[Array], Array] = lambda values: cho_solve((factor, False), values)  # noqa: E731
     if not condition < _REFINABLE:
         if not rows.sparse or rows.count * len(roots) <= _DENSE_CELLS:
             return None
@@ -58,12 +56,12 @@ def _by_gram(rows: WideRows, roots: Array, ridge: bool, free: Array, y: Array) -
         probe = vectors[:, ~kept] @ np.cos(np.arange(len(gram) - kept.sum()))[:, None]
         leak = np.abs(rows.transposed_times(probe)[:, 0] / rows.norms).max()
         error = 0.0 if leak < 1e-12 and values[kept].min() > size / _REFINABLE else 1.0
-        solve = lambda b: vectors[:, kept] @ (vectors[:, kept].T @ b / values[kept, None])  # noqa: E731
+        root = (vectors[:, kept] / np.sqrt(values[kept])).T
     dual, slopes, rest = np.zeros_like(y), np.zeros((len(roots), y.shape[1])), y
     for step in range(1 if condition < _WELL_CONDITIONED else 3):
         if step:
             rest = y - rows.times(slopes) - ridge * dual
-        change = project(solve(project(rest)))
+        change = project(np.einsum("ri,rk", root, np.einsum("ri,ik->rk", root, project(rest))))
         dual += change
         slopes += (roots**2)[:, None] * rows.transposed_times(change)
     return slopes, rank, error
@@ -110,7 +108,7 @@ def _earliest_columns(rows: WideRows, candidates: Array, basis: Array) -> Array:
 def solve_in_row_space(source: Source, options: Options) -> tuple[Record, int, int, Any, Any]:
     """The record, the count of rows, the verdict, and the tied and the dropped features."""
     request = f"The row space of {source.rows:,} rows"
-    check_memory(40 * source.rows**2, request, 'Use gradient_descent(method="conjugate").')
+    check_memory(48 * source.rows**2, request, 'Use gradient_descent(method="conjugate").')
     rows, n = WideRows(source, options.intercept), source.features
     l2 = options.penalties(n, n)
     if options.standardize and options.ridge:

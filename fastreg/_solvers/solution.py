@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._inputs.options import Options
+from .._inputs.options import Options, check_options
 from .._kernels import solve as kernels
+from .._kernels.numbers import padded
 from .._kernels.solve import (
     AMBIGUOUS,
     CENTRE,
@@ -27,7 +28,8 @@ from .._kernels.tiles import SCALE, SHIFT
 from .._passes.moments import Moments
 from .._types import Array, Record
 
-_LAPACK_FEATURES = 96
+# With fewer, LAPACK gains little, and its threads then spin on and slow the next pass.
+_LAPACK_FEATURES = 640
 UNCONFIRMED = 32  # joins the kernels' verdicts: float64 sums cannot prove a redundancy
 
 
@@ -181,12 +183,24 @@ def _only_constants(solution: Solution) -> bool:
     return True
 
 
+def invert(matrix: Array) -> Array | None:
+    """``W`` such that ``W.T @ W`` inverts a symmetric matrix, or None if it is not definite."""
+    n, width = len(matrix), padded(len(matrix) + 2)
+    products, affine = np.zeros((2, width, width)), np.zeros((3, width))
+    products[0, :n, :n], products[0, n + 1, n + 1], affine[SCALE] = matrix, 1.0, 1.0
+    moments = Moments(products, affine, n, n + 1, 1, 0.0, 0.0)  # with a target of zeros
+    solution = _solve(moments, check_options(False, 0.0, False), np.zeros(n + 1), False)
+    return None if solution.verdict & REDUNDANT else solution.whitener()[0]
+
+
 def solve_moments(moments: Moments, options: Options, extended: bool) -> Solution:
     """Eliminate in float64, or in double-double, which also resolves redundant features."""
     n, ones = moments.features, moments.ones
     if options.ridge:
         moments = moments.rescaled(options.scale_for_penalties(moments.affine[SCALE], n, ones))
-    l2 = options.scaled_penalties(moments.affine[SCALE], n, ones)
+        l2 = options.scaled_penalties(moments.affine[SCALE], n, ones)
+    else:
+        l2 = options.penalties(n, ones)
     solution = _solve(moments, options, l2, extended)
     if solution.verdict & AMBIGUOUS:
         solution = _reorder(solution, l2)

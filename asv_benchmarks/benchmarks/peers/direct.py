@@ -71,6 +71,8 @@ class Direct(_Benchmark):
         X, y = problem(*shape_of(work))
         if library == "one read":
             return reader(X, y), lambda: X.sum() + y.sum()
+        if library == "polars-ds" and X.shape[1] > 1000:
+            raise NotImplementedError  # it returns null
         X = X.astype(np.float32) if "float32" in library else X
         return direct_call(library, X, y), partial(true_slopes, X, y)
 
