@@ -184,3 +184,16 @@ def test_ill_conditioned_rows(digits, early_lapack):
     fit, warned = noting_warnings(fr.fit, X, y, intercept=False)
     assert warned == [fr.CollinearityWarning]
     close(fit.theta, np.linalg.pinv(X) @ y, 3e-11)
+
+
+@pytest.mark.parametrize("offset", [0, 1e6])
+def test_thousands_of_features_with_missing_rows(offset):
+    X, y = problem(12, 9000)
+    X += offset
+    X[3, 8999] = np.nan
+    Z, kept = np.delete(X, 3, 0) - np.delete(X, 3, 0).mean(axis=0), np.delete(y, 3)
+    expected = Z.T @ np.linalg.solve(Z @ Z.T + np.eye(11), kept - kept.mean())
+    close(fr.fit(X, y, l2=1, missing="drop").coef, expected)
+    close(fr.fit(np.delete(X, 3, 0), kept, l2=1).coef, expected)
+    with pytest.raises(ValueError, match=r"column 8999 .* row 3"):
+        fr.fit(X, y, l2=1)

@@ -16,6 +16,8 @@ from .extents import Extents, measure
 from .reduce import sum_products
 from .sweep import coefficients, predict, sweep
 
+_COLUMNS = 4096  # swept at a time, so that a few rows of them stay in cache
+
 
 def _as_matrix(source: Source) -> Any:
     """The features in a form whose columns can be sliced."""
@@ -127,8 +129,19 @@ class WideRows:
         if source.drop:
             targets[:] = np.nan
         targets[self.kept] = -values / self.root_weights[:, None]
-        source = source.replace(source.inputs, [targets], source.weights)
-        affine = source.identity()
-        affine[SHIFT, :n] = self.centre
-        coef = coefficients(n, source.ones, source.width, np.zeros((values.shape[1], n)), 0.0)
-        return sweep(source, affine, coef)[:, :n].T
+        if self.sparse:
+            return _gradient(source.replace(source.inputs, [targets], source.weights), self.centre)
+        pieces = []
+        for first in range(0, n, _COLUMNS):
+            block = self.matrix[:, first : first + _COLUMNS]
+            rest = source.weights, source.drop, source.origin
+            piece = Source(Layout(block.shape[1]), [block], [targets], *rest)
+            pieces.append(_gradient(piece, self.centre[first : first + _COLUMNS]))
+        return np.concatenate(pieces)
+
+
+def _gradient(source: Source, centre: Array) -> Array:
+    n, affine = source.features, source.identity()
+    affine[SHIFT, :n] = centre
+    coef = coefficients(n, source.ones, source.width, np.zeros((source.targets, n)), 0.0)
+    return sweep(source, affine, coef)[:, :n].T

@@ -16,7 +16,7 @@ class Groups(_Benchmark):
     param_names = ["work", "library"]
     params = [
         ["40000 × 50 × 5, sorted", "40000 × 50 × 5, shuffled", "40000 × 50 × 1, sorted"],
-        ["fastreg", "polars-ds", "polars-ols", "DuckDB"],
+        ["fastreg", "polars-ds", "DuckDB"],
     ]
 
     def prepare(self, work, library):
@@ -26,8 +26,6 @@ class Groups(_Benchmark):
         expected = partial(true_slopes, X[by == GROUPS - 1], y[by == GROUPS - 1])
         if library == "fastreg":
             return lambda: fr.fit_groups(X, y, by).theta[-1, 1:], expected
-        import polars as pl
-
         frame, names = polars_frame(X, y, key=by)
         frame = frame.set_sorted("key") if "sorted" in work else frame
         if library == "DuckDB":
@@ -44,16 +42,9 @@ class Groups(_Benchmark):
                 return table["s"][table["key"].argmax()]
 
             return query, expected
-        if library == "polars-ds":
-            import polars_ds
+        import polars_ds
 
-            model = polars_ds.lin_reg(*names, target="y", add_bias=True, solver="cholesky")
-        else:
-            import polars_ols  # noqa: F401
-
-            model = pl.col("y").least_squares.ols(
-                *names, add_intercept=True, mode="coefficients", solve_method="chol"
-            )
+        model = polars_ds.lin_reg(*names, target="y", add_bias=True, solver="cholesky")
 
         def call():
             table = frame.group_by("key").agg(model.alias("theta"))
