@@ -17,6 +17,7 @@ from numba import config
 
 _DEFAULT: int = config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 _count = _DEFAULT
+ONE_BLOCK = 4e5  # nanoseconds of work that is not worth waking a thread for
 _local = threading.local()
 
 
@@ -72,7 +73,7 @@ def one_thread() -> Iterator[None]:
 def split(rows: int, nanoseconds_per_row: float, multiple: int = 128) -> list[int]:
     """The edges of blocks of rows. They depend on the work alone, never on the threads."""
     total = rows * nanoseconds_per_row
-    if total < 4e5:
+    if total < ONE_BLOCK:
         return [0, rows]
     # Longer blocks dispatch less often; shorter ones balance better and answer Ctrl-C sooner.
     duration = min(math.sqrt(total * 1.5e5), 2e7)

@@ -144,3 +144,12 @@ def test_standardizing_leaves_a_column_of_ones_unpenalised(n, solver):
         fr.fit(X, y, **options).theta,
         1e-6,
     )
+
+
+@pytest.mark.parametrize("shape", [(100, 5), (5000, 9)])
+@pytest.mark.parametrize("options", [{}, {"intercept": False, "l2": 2.0}])
+def test_the_short_way_for_small_arrays_gives_the_same_bits(shape, options):
+    X, y = problem(*shape)
+    short, general = fr.fit(X, y, **options), fr.fit(X.tolist(), y, **options)
+    for name in ("theta", "cov", "cost", "r2", "sigma"):
+        np.testing.assert_array_equal(getattr(short, name), getattr(general, name))

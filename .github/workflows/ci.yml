@@ -25,7 +25,7 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: pip install -e ".[test]"
-      - run: pytest -qn auto
+      - run: pytest -q -n auto
 
   lint:
     runs-on: ubuntu-latest

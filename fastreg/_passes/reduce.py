@@ -36,6 +36,11 @@ def is_small(source: Source) -> bool:
     return source.rows * (source.ones + 1) ** 2 <= SMALL
 
 
+def row_cost(width: int) -> float:
+    """About the nanoseconds that a row takes in float64."""
+    return width + width * width / 30
+
+
 def is_sparse(source: Source) -> bool:
     """Whether visiting the entries is faster than loading the rows into tiles."""
     return source.sparse is not None and source.sparse.nnz < source.rows * source.features / 12
@@ -66,7 +71,7 @@ def _reduce_tiles(source: Source, affine: Array, extended: bool, seek: bool) -> 
         add_products(total[0], part[0], ones)
         return total[0], total[1] + part[1], total[2] + part[2]
 
-    cost = (width + width * width / 30) * (10 if extended else 1)
+    cost = row_cost(width) * (10 if extended else 1)
     edges = split(source.rows, cost, FOLD_ROWS if ones < WIDE else 4 * TILE_ROWS)
     if len(edges) == 2:
         return task(0, source.rows, seek)
