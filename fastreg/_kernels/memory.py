@@ -46,7 +46,11 @@ def read_vector(typing: Any, address: Any, itemsize: Any, count: Any) -> Any:
         lanes = ir.VectorType(INT64, LANES)(list(range(LANES)))
         mask = builder.icmp_signed("<", lanes, broadcast(builder, args[2], LANES))
 
-        def read(item: Any, name: str) -> Any:
+        def read_all(item: Any, name: str) -> Any:
+            vector = ir.VectorType(item, LANES)
+            return builder.load(builder.inttoptr(args[0], vector.as_pointer()), align=1)
+
+        def read_some(item: Any, name: str) -> Any:
             vector = ir.VectorType(item, LANES)
             operands = builder.inttoptr(args[0], vector.as_pointer()), INT32(1), mask, vector(None)
             kind = ir.FunctionType(vector, [operand.type for operand in operands])
@@ -55,7 +59,14 @@ def read_vector(typing: Any, address: Any, itemsize: Any, count: Any) -> Any:
                 cgutils.get_or_insert_function(builder.module, kind, name), operands
             )
 
-        return pack(builder, result, (_by_width(builder, args[1], LANES, read),))
+        # Masked loads are slow on long runs of memory, so only a row's tail uses one.
+        values = cgutils.alloca_once(builder, part_type(LANES))
+        with builder.if_else(builder.icmp_signed(">=", args[2], INT64(LANES))) as (whole, tail):
+            with whole:
+                builder.store(_by_width(builder, args[1], LANES, read_all), values)
+            with tail:
+                builder.store(_by_width(builder, args[1], LANES, read_some), values)
+        return pack(builder, result, (builder.load(values),))
 
     return result(types.int64, types.int64, types.int64), lower
 
@@ -63,9 +74,9 @@ def read_vector(typing: Any, address: Any, itemsize: Any, count: Any) -> Any:
 def emit_prefetch(builder: Any, address: Any) -> None:
     kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INT32, INT32, INT32])
     function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    for_reading, into_level_two, as_data = INT32(0), INT32(2), INT32(1)
+    for_reading, into_level_one, as_data = INT32(0), INT32(3), INT32(1)
     pointer = builder.inttoptr(address, cgutils.voidptr_t)
-    builder.call(function, [pointer, for_reading, into_level_two, as_data])
+    builder.call(function, [pointer, for_reading, into_level_one, as_data])
 
 
 @intrinsic
