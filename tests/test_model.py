@@ -11,6 +11,9 @@ from .problems import close, problem, some_weights
 SHAPES = [
     (1, 1),
     (3, 2),
+    (67, 3),
+    (261, 4),
+    (130, 5),
     (31, 7),
     (33, 8),
     (127, 9),

@@ -57,6 +57,24 @@ def _by_rows(
 
 
 @helper
+def _by_short_rows(
+    first: int, step: int, size: int, columns: int, rows: int, shift: Any, coef: Any, errors: Any
+) -> None:
+    """The same for two to four columns, where summing a vector's lanes would cost the most."""
+    c0, c1, c2, c3 = shift[0], shift[1], shift[2], shift[3]
+    s0, s1, s2, s3 = coef[0], coef[1], coef[2], coef[3]
+    for r in range(rows):
+        at = first + r * step
+        prefetch(at + 4096)
+        total = (read_scalar(at, size) - c0) * s0 + (read_scalar(at + size, size) - c1) * s1
+        if columns > 2:
+            total += (read_scalar(at + 2 * size, size) - c2) * s2
+        if columns > 3:
+            total += (read_scalar(at + 3 * size, size) - c3) * s3
+        errors[r] += total
+
+
+@helper
 def _by_columns(
     table: Any, parts: int, start: int, rows: int, shift: Any, coef: Any, errors: Any, lanes: Any
 ) -> None:
@@ -125,7 +143,10 @@ def sweep_in_place(
                         cells[r] = level + (read_scalar(at + r * step, size) - centre) * sign
             at, step, size = table[0, 0] + first * table[0, 1], table[0, 1], table[0, 4]
             if out is not None:
-                if by_rows:
+                if by_rows and features <= 4:
+                    centres, factors = scalars(origin), scalars(slopes)
+                    _by_short_rows(at, step, size, features, rows, centres, factors, cells)
+                elif by_rows:
                     _by_rows(at, step, size, features, rows, origin, slopes, cells, None)
                 else:
                     _by_columns(table, last + 1, first, rows, scalars(shift), slopes, errors, None)
