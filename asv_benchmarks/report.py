@@ -155,7 +155,8 @@ def draw(rows, cases):
             va="center",
             size=8,
         )
-    ax.set(xscale="log", xlim=(0.2, max(values) * 8), xlabel="speed-up over the fastest peer")
+    limits = min(values) / 1.5, max(values) * 8
+    ax.set(xscale="log", xlim=limits, xlabel="speed-up over the fastest peer")
     ax.margins(y=0.01)
     figure.savefig(DOCS / "pictures/speed.png", dpi=90)
 
