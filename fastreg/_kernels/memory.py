@@ -26,13 +26,18 @@ def _by_width(builder: Any, itemsize: Any, lanes: int, read: Any) -> Any:
     return builder.load(result)
 
 
+def _read_whole(builder: Any, address: Any, itemsize: Any, lanes: int) -> Any:
+    def read(item: Any, name: str) -> Any:
+        kind = item if lanes == 1 else ir.VectorType(item, lanes)
+        return builder.load(builder.inttoptr(address, kind.as_pointer()), align=1)
+
+    return _by_width(builder, itemsize, lanes, read)
+
+
 @intrinsic
 def read_scalar(typing: Any, address: Any, itemsize: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        def read(item: Any, name: str) -> Any:
-            return builder.load(builder.inttoptr(args[0], item.as_pointer()), align=1)
-
-        return _by_width(builder, args[1], 1, read)
+        return _read_whole(builder, args[0], args[1], 1)
 
     return types.float64(types.int64, types.int64), lower
 
@@ -45,10 +50,6 @@ def read_vector(typing: Any, address: Any, itemsize: Any, count: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         lanes = ir.VectorType(INT64, LANES)(list(range(LANES)))
         mask = builder.icmp_signed("<", lanes, broadcast(builder, args[2], LANES))
-
-        def read_all(item: Any, name: str) -> Any:
-            vector = ir.VectorType(item, LANES)
-            return builder.load(builder.inttoptr(args[0], vector.as_pointer()), align=1)
 
         def read_some(item: Any, name: str) -> Any:
             vector = ir.VectorType(item, LANES)
@@ -63,7 +64,7 @@ def read_vector(typing: Any, address: Any, itemsize: Any, count: Any) -> Any:
         values = cgutils.alloca_once(builder, part_type(LANES))
         with builder.if_else(builder.icmp_signed(">=", args[2], INT64(LANES))) as (whole, tail):
             with whole:
-                builder.store(_by_width(builder, args[1], LANES, read_all), values)
+                builder.store(_read_whole(builder, args[0], args[1], LANES), values)
             with tail:
                 builder.store(_by_width(builder, args[1], LANES, read_some), values)
         return pack(builder, result, (builder.load(values),))
