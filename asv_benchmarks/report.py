@@ -155,7 +155,7 @@ def draw(rows, cases):
             va="center",
             size=8,
         )
-    limits = min(values) / 1.5, max(values) * 8
+    limits = min(1, *values) / 1.5, max(values) * 8
     ax.set(xscale="log", xlim=limits, xlabel="speed-up over the fastest peer")
     ax.margins(y=0.01)
     figure.savefig(DOCS / "pictures/speed.png", dpi=90)
