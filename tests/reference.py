@@ -86,6 +86,53 @@ def solve_exactly(X, y, intercept=True, weights=None, l2=0.0):
     return system[:, p].astype(float), float(signed.dot(gram.dot(signed)))
 
 
+def _eliminate(system):
+    """Solve a consistent system of fractions whose last column is its right side."""
+    system, pivots = system.copy(), []
+    for j in range(system.shape[1] - 1):
+        row = next((i for i in range(len(pivots), len(system)) if system[i, j]), None)
+        if row is None:
+            continue
+        here = len(pivots)
+        system[[here, row]] = system[[row, here]]
+        system[here] = system[here] / system[here, j]
+        for i in set(range(len(system))) - {here}:
+            if system[i, j]:
+                system[i] = system[i] - system[i, j] * system[here]
+        pivots.append(j)
+    solution = np.full(system.shape[1] - 1, Fraction(0))
+    solution[pivots] = system[: len(pivots), -1]
+    return solution
+
+
+def fractions(values):
+    return np.vectorize(Fraction, [object])(np.asarray(values, float))
+
+
+def _shortest(Z, w, y):
+    """The smallest slopes among those that minimise the weighted squares."""
+    gram = Z @ Z.T
+    return Z.T @ _eliminate(np.column_stack([(gram * w) @ gram, (gram * w) @ y]))
+
+
+def solve_wide_exactly(X, y, intercept=True, weights=None, l2=0.0):
+    """The slopes for a few rows, of any rank: the smallest, where the penalty leaves a choice."""
+    X, w, penalty = map(fractions, _terms(X, False, weights, l2))
+    X, y, w = X[w != 0], fractions(y)[w != 0], w[w != 0]
+    if intercept:
+        X, y = X - w @ X / w.sum(), y - w @ y / w.sum()
+    free, slopes = penalty == 0, np.full(X.shape[1], Fraction(0))
+    if not free.all():
+        P, F = X[:, ~free], X[:, free]
+        gram = (P / penalty[~free]) @ P.T + np.diag(1 / w)
+        corner = np.full((F.shape[1], F.shape[1] + 1), Fraction(0))
+        dual = _eliminate(np.block([[gram, F, y[:, None]], [F.T, corner]]))[: len(y)]
+        slopes[~free] = P.T @ dual / penalty[~free]
+    if free.any():
+        slopes[free] = _shortest(X[:, free], w, y - X @ slopes)
+    return slopes.astype(float)
+
+
 def promised_error(coef, exact, X, y, intercept=True, weights=None):
     """The error that the accuracy promise holds to 1e-10."""
     s, s_y = deviations(with_ones(X, False), weights, intercept), deviations(y, weights, intercept)

@@ -22,6 +22,7 @@ from .moments import Moments
 
 WIDE = 512  # columns past which a tile and its products outgrow the cache
 _PANEL_ROWS = 1024
+_MOST_SHIFTS = 8  # each finds about 15 more digits of the means
 SMALL = 10_000  # products under which extended precision is all but free
 
 _Sums = tuple[Array, int, float]  # products, rows kept and the sum of their log-weights
@@ -136,12 +137,14 @@ def sum_products(source: Source, affine: Array, extended: bool, seek: bool) -> _
     return _reduce_tiles(source, affine, extended, seek)
 
 
-def _reduce(source: Source, affine: Array, extended: bool, sparse: bool) -> Moments:
+def _reduce(
+    source: Source, affine: Array, extended: bool, sparse: bool, seek: bool = True
+) -> Moments:
     roundoff = EXTENDED_ROUNDOFF if extended else FLOAT_ROUNDOFF
     if sparse:
         sums, roundoff = _reduce_sparse(source), EXTENDED_ROUNDOFF * (1 + source.rows**0.5 / 32)
     else:
-        sums = sum_products(source, affine, extended, seek=True)
+        sums = sum_products(source, affine, extended, seek)
     return Moments(sums[0], affine, source.features, source.ones, sums[1], sums[2], roundoff)
 
 
@@ -154,6 +157,16 @@ def _in_range(moments: Moments, squares: Array) -> bool:
         return True
     shifts = np.abs(moments.affine[SHIFT, : moments.ones + 1][np.array(sizes) <= SMALLEST])
     return bool(((shifts > 1e-30) & (shifts < 1e40)).all())  # constant columns
+
+
+def _shift_is_far(moments: Moments) -> bool:
+    """Whether centring would cancel digits, because the first rows were unlike the rest."""
+    ones = moments.ones
+    sums = moments.products[0, ones, :ones].tolist()
+    squares = moments.products[0].diagonal().tolist()
+    weight = squares[ones]
+    columns = zip(sums, squares, strict=False)
+    return any(total * total > 0.999 * square * weight for total, square in columns)
 
 
 def reduce(source: Source, extended: bool = False) -> Any:
@@ -176,6 +189,14 @@ def reduce(source: Source, extended: bool = False) -> Any:
             moments, sparse = _reduce(source, affine, extended, False), False
             moments.log_weight -= moments.count * math.log(affine[SCALE, source.ones])
             squares = moments.products[0].diagonal()
+    for _ in range(0 if sparse else _MOST_SHIFTS):
+        if not _shift_is_far(moments) or (moments.means == moments.affine[SHIFT]).all():
+            break
+        affine, log_weight = moments.affine, moments.log_weight
+        affine[SHIFT] = moments.means
+        moments = _reduce(source, affine, extended, False, seek=False)
+        moments.log_weight = log_weight
+        squares = moments.products[0].diagonal()
     noise = np.multiply(squares, moments.roundoff, out=moments.affine[NOISE])
     if source.terms is not None:
         rounded = source.layout.products

@@ -1,88 +1,87 @@
 """A few long rows, centred and weighted, as a linear operator."""
 
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from .._errors import check_memory
 from .._inputs.arrays import Deferred
 from .._inputs.design import Layout
-from .._inputs.faults import chunks, kept_rows, no_rows, raise_on_non_finite
-from .._inputs.source import Source
+from .._inputs.faults import chunks, kept_rows
+from .._inputs.source import Source, aligned_empty
+from .._kernels.numbers import padded
 from .._kernels.tiles import SHIFT
-from .._types import Array
-from .extents import Extents, measure
+from .._moments.double_double import DoubleDouble
+from .._types import Array, Matrix
+from .extents import measure
+from .precise import precise_product
 from .reduce import sum_products
 from .sweep import coefficients, predict, sweep
 
 _COLUMNS = 4096  # swept at a time, so that a few rows of them stay in cache
 
 
-def _as_matrix(source: Source) -> Any:
+class _Features(NamedTuple):
     """The features in a form whose columns can be sliced."""
+
+    matrix: Matrix
+    rounding: Array | None = None  # what float64 lost from the products that expand= formed
+
+
+def _gather(source: Source) -> _Features:
     if source.sparse is not None:
-        return source.sparse.tocsc()
+        return _Features(source.sparse.tocsc())
     first = source.inputs[0]
     if source.terms is None and len(source.inputs) == 1 and isinstance(first, np.ndarray):
-        return first
+        return _Features(first)
+    n = source.features
+    parts = 2 if source.layout.products else 1
     cure = 'Pass one float array, or use gradient_descent(method="conjugate").'
-    check_memory(8 * source.rows * source.features, "Gathering these features", cure)
-    matrix = np.empty((source.rows, source.features))
+    check_memory(8 * parts * source.rows * n, "Gathering these features", cure)
+    gathered = np.empty((parts, source.rows, n))
     for start, stop in chunks(source):
-        matrix[start:stop] = source.panel(start, stop)[0][:, : source.features]
-    return matrix
+        panel = aligned_empty(parts, padded(stop - start), source.width)
+        source.panel(start, stop, None, panel if parts == 2 else panel[0])
+        gathered[:, start:stop] = panel[:, : stop - start, :n]
+    return _Features(*gathered)
 
 
 class WideRows:
+    """``Z``: the kept rows less their ``centre``, each times the root of its weight."""
+
     def __init__(self, source: Source, intercept: bool) -> None:
-        self.source, self.sparse = source, source.sparse is not None
-        self.kept: Any = slice(None)
+        n = source.features
+        self.source = source
+        self.sparse = source.sparse is not None
+        extents = measure(source)
+        self.kept: slice | Array = slice(None)
         if source.screened:
-            self.kept = np.flatnonzero(
-                source.weight_values() != 0 if self.sparse else kept_rows(source)
-            )
-        weights, y = source.weight_values()[self.kept], source.target_values()[self.kept]
-        if not len(weights):
-            raise no_rows()
-        self.count, self.matrix = len(weights), _as_matrix(source)
-        with np.errstate(all="ignore"):
-            self.weight, self.root_weights = weights.sum(), np.sqrt(weights)
-            # About a row of the data, the mean of a constant column is exact.
-            self.first_row = self.centre = self._row(
-                np.arange(source.rows)[self.kept][weights.argmax()]
-            )
-            means = (
-                self.centre + self.transposed_times(self.root_weights[:, None])[:, 0] / self.weight
-            )
-            level = y[0] + np.einsum("i,ik", weights, y - y[0]) / self.weight
-        if not (np.isfinite(means).all() and np.isfinite(level).all()):
-            raise_on_non_finite(source)
-            raise ValueError("The sums of X or y overflow float64. Divide them by a common factor.")
-        self.centre, self.level = means * intercept, level * intercept
-        self.y = (y - self.level) * self.root_weights[:, None]
+            counts = source.weight_values() != 0 if self.sparse else kept_rows(source)
+            self.kept = np.flatnonzero(counts)
+        self.matrix, self._rounding = _gather(source)
+        self.targets = source.target_values()[self.kept]
+        self.weights = source.weight_values()[self.kept]
+        self.count = len(self.weights)
+        self.weight = self.weights.sum()
+        self.root_weights = np.sqrt(self.weights)[:, None]
 
-    def _row(self, i: int) -> Array:
-        row = self.matrix[i : i + 1]
-        return np.array(row.toarray() if self.sparse else row, dtype=np.float64)[0]
-
-    @cached_property
-    def extents(self) -> Extents:
-        return measure(self.source)
-
-    @cached_property
-    def deviations(self) -> Array:
-        """The features' standard deviations, and 1 for a constant whose slope must be 0."""
-        n = self.source.features
-        deviations = self.extents.deviation[:n] / self.extents.scale[:n]
-        return np.where(deviations > 0, deviations, self.centre == self.first_row)
-
-    @cached_property
-    def norms(self) -> Array:
-        """The features' uncentred norms, and 1 for a column of zeros."""
-        n, extents = self.source.features, self.extents
-        sizes = np.sqrt(extents.variance + extents.mean**2)[:n] / extents.scale[:n]
-        return np.where(sizes > 0, sizes * self.weight**0.5, 1.0)
+        scale = extents.scale[: source.ones]
+        means = extents.mean / scale
+        deviations = np.sqrt(extents.variance) / scale
+        sizes = np.hypot(deviations, means)
+        spreads = deviations if intercept else sizes
+        self.centre = means[:n] * intercept
+        self.level = means[n:] * intercept
+        self.y = (self.targets - self.level) * self.root_weights
+        # The units of the accuracy promise.
+        self.spreads = spreads[:n]
+        self.target_spreads = spreads[n:]
+        # A constant's slope must be 0, which any penalty ensures, unless it is the intercept.
+        varies = extents.deviation[:n] > 0
+        self.deviations = np.where(varies, deviations[:n], intercept | (means[:n] == 0))
+        self.sizes = sizes[:n]
+        self.norms = np.where(self.sizes > 0, self.sizes * self.weight**0.5, 1.0)
 
     def columns(self, chosen: slice | Array) -> Array:
         block = self.matrix[:, chosen]
@@ -91,7 +90,7 @@ class WideRows:
             block = block.toarray()
         block = np.subtract(block[self.kept], self.centre[chosen], dtype=np.float64)
         if self.source.weights is not None:
-            block *= self.root_weights[:, None]
+            block *= self.root_weights
         return block
 
     def dense(self) -> Array:
@@ -100,27 +99,45 @@ class WideRows:
         return self.columns(slice(None))
 
     def gram(self, roots: Array) -> Array:
-        """The rows' products, with columns times ``roots``. Sparse rows are left uncentred."""
-        m, n, scale = self.count, len(roots), self.root_weights
+        """The rows' products, with columns times ``roots``. They may be left uncentred."""
+        m = self.count
         if self.sparse:
             scaled = self.matrix.multiply(roots).tocsr()[self.kept]
-            return (scaled @ scaled.T).toarray() * scale * scale[:, None]
+            return (scaled @ scaled.T).toarray() * self.root_weights * self.root_weights.T
         # These are the products of the transpose. It is read where it lies unless its means are
         # so large that leaving them to the solver's projection would cost digits.
-        offset, spread = (
-            np.abs(a * roots).max() for a in (self.centre, self.first_row - self.centre)
-        )
-        in_place = not self.source.screened and offset <= 4 * spread
-        part = self.matrix.T if in_place else Deferred(lambda some: self.columns(some).T, (n, m))
+        offset = np.abs(self.centre * roots).max()
+        in_place = not self.source.screened and offset <= 8 * (self.spreads * roots).max()
+        shape = (len(roots), m)
+        part = self.matrix.T if in_place else Deferred(lambda some: self.columns(some).T, shape)
         weights = (roots**2)[:, None] if np.ptp(roots) else None
         flipped = Source(Layout(m), [part], [], weights, False, self.source.origin)
         lower = sum_products(flipped, flipped.identity(), False, seek=False)[0][0, :m, :m]
-        return (np.tril(lower) + np.tril(lower, -1).T) * (roots[0] ** 2 if weights is None else 1)
+        products = np.tril(lower) + np.tril(lower, -1).T
+        return products * roots[0] ** 2 if weights is None else products
+
+    def precise_times(self, slopes: DoubleDouble) -> DoubleDouble:
+        """``(X - centre) @ slopes``, with no weights."""
+        values = precise_product(self._kept_matrix.T, slopes)
+        if self._rounding is not None:
+            values = values + self._rounding[self.kept] @ slopes.high
+        return values - (slopes * self.centre[:, None]).sum()
+
+    def precise_transposed_times(self, values: DoubleDouble) -> DoubleDouble:
+        """``(X - centre).T @ values``, with no weights."""
+        sums = precise_product(self._kept_matrix, values)
+        if self._rounding is not None:
+            sums = sums + self._rounding[self.kept].T @ values.high
+        return sums - values.sum() * self.centre[:, None]
+
+    @cached_property
+    def _kept_matrix(self) -> Matrix:
+        return self.matrix if self.count == self.source.rows else self.matrix[self.kept]
 
     def times(self, slopes: Array) -> Array:
         source = self.source.replace(self.source.inputs, [], None)
         values = predict(source, self.centre, slopes.T, 0.0, allow_nan=None)
-        return values[self.kept] * self.root_weights[:, None]
+        return values[self.kept] * self.root_weights
 
     def transposed_times(self, values: Array) -> Array:
         """A sweep's gradient at zero slopes, with ``values`` in place of the residuals."""
@@ -128,7 +145,7 @@ class WideRows:
         targets = np.zeros((source.rows, values.shape[1]))
         if source.drop:
             targets[:] = np.nan
-        targets[self.kept] = -values / self.root_weights[:, None]
+        targets[self.kept] = -values / self.root_weights
         if self.sparse:
             return _gradient(source.replace(source.inputs, [targets], source.weights), self.centre)
         pieces = []

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .._errors import UnavailableError
+from .._errors import UnavailableError, listing
 from .._inputs.design import Design
 from .._inputs.faults import raise_on_non_finite
 from .._inputs.options import check_choice
@@ -15,10 +15,11 @@ from .._kernels.sweep import predict_few
 from .._passes.sweep import predict
 from .._types import Array, Data, Record
 from . import display, storage
+from .estimable import tell_undetermined
 from .frozen import Frozen, read_only
 from .inference import Inference
 from .record import Details, Recorded, decode_record
-from .robust import robust_meat
+from .robust import robust_meat, tell_negative_variance
 from .scaler import Scaler
 
 _FEW = 4096  # cells under which describing the rows costs more than predicting them
@@ -160,7 +161,8 @@ class Fit(Frozen):
     def predict(self, X: Data) -> Array:
         """Predict from the raw columns, of shape (m, n). Frames are matched by name.
 
-        A missing value is an error or, if the fit had ``missing="drop"``, predicts NaN.
+        A missing value is an error or, if the fit had ``missing="drop"``, predicts NaN. Rows
+        that break a dependency among redundant features get a `CollinearityWarning`.
 
         Returns
         -------
@@ -168,11 +170,15 @@ class Fit(Frozen):
         """
         design, (centre, slopes, level) = self._design, self._predictor
         few = type(X) is np.ndarray and X.size < _FEW and X.dtype == np.float64
+        few = few and "blind" not in self._record
         if few and X.shape[1:] == centre.shape and not (design.targets or design.layout.terms):
             out = np.empty(len(X))
             if predict_few(X, centre, slopes, level, out):
                 return out
-        return design.mirror(self._predict(prepare_like(design, X)))
+        source = prepare_like(design, X)
+        predictions = self._predict(source)
+        tell_undetermined(self._record, source, "Their predictions are one choice among many.")
+        return design.mirror(predictions)
 
     def residuals(self, X: Data, y: Data) -> Array:
         """``y`` minus the predictions for ``X``, in the shape of ``y``."""
@@ -199,6 +205,9 @@ class Fit(Frozen):
         check_choice("kind", kind, ("observation", "mean"))
         inference, source = self._inference, prepare_like(self._design, X)
         middle, errors = self._predict(source), inference.prediction_errors(source)
+        if inference.valid and (np.isnan(errors) & ~np.isnan(middle)).any():
+            tell_negative_variance("some predictions, whose intervals are NaN")
+        errors[tell_undetermined(self._record, source, "Their intervals are NaN.")] = np.nan
         if kind == "observation":
             errors = np.hypot(errors, inference.sigma)
         return self._interval(middle, errors, level)
@@ -236,7 +245,12 @@ class Fit(Frozen):
         inference = self._inference
         source = prepare_like(self._design, X, y, weights, drop=self._design.drop)
         details = Recorded({**self._record, "meat": robust_meat(inference, source, kind, by, lags)})
-        return Fit(self._design, self.solver, self.n_samples, details, kind)
+        result = Fit(self._design, self.solver, self.n_samples, details, kind)
+        lost = (np.isnan(result._inference.stderr) & ~np.isnan(inference.stderr)).any(axis=1)
+        if lost.any():
+            names = [self.names[j] for j in np.flatnonzero(lost)]
+            tell_negative_variance(f"{listing(names)}, whose errors are NaN")
+        return result
 
     def _columns(self, statistics: bool) -> dict[str, Array]:
         columns = {"theta": self._record["theta"]}

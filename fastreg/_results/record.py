@@ -24,6 +24,7 @@ _OPTIONAL = (
         "whitener": "rn",  # its rows turn centred features into orthonormal ones
         "lever": "r",  # the whitener times the centre, which float64 could not recompute
     },
+    {"blind": "n"},  # slopes that change no fitted value, where features are redundant
     {"meat": "kuu"},  # a robust covariance of the whitened parameters, over sigma squared
     {
         "cost_history": "ek",

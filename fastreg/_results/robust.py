@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import check_memory
+from .._errors import AccuracyWarning, check_memory, warn
 from .._inputs.faults import raise_on_non_finite
 from .._inputs.keys import read_keys
 from .._inputs.labels import factorise_array
@@ -109,6 +109,14 @@ def _autocorrelated(inference: Inference, source: Source, lags: int) -> Any:
 
     meat = sum(slide(scores) for _, scores, _ in _scores(inference, source))
     return (meat + slide(padding)) / (lags + 1)
+
+
+def tell_negative_variance(affected: str) -> None:
+    warn(
+        f"Two-way clustering gives a negative variance for {affected}. That happens with few "
+        "clusters: cluster in one way instead.",
+        AccuracyWarning,
+    )
 
 
 def robust_meat(inference: Inference, source: Source, kind: Any, by: Any, lags: Any) -> Any:

@@ -26,8 +26,8 @@ def conjugate_gradients(
     tol: float,
     advance: Callable[[int], object],
     hurried: bool,
-) -> tuple[Array, bool]:
-    """Update ``coef`` in place. Return the costs, and whether it converged.
+) -> tuple[Array, float]:
+    """Update ``coef`` in place. Return the costs, and the least ``tol`` that the result meets.
 
     If ``hurried``, give up once the pace so far shows that the epochs will be far too few.
     """
@@ -68,4 +68,4 @@ def conjugate_gradients(
         history += list(np.cumsum([cost, *gains[:0:-1]], axis=0)[::-1])
     if not tol:
         history += history[-1:] * (epochs + 1 - len(history))
-    return np.array(history), bool((size <= tol).all())
+    return np.array(history), float(size.max())

@@ -1,7 +1,5 @@
 """A direct fit of any shape, and the messages for what it finds."""
 
-from typing import Any, NamedTuple
-
 import numpy as np
 
 from .._errors import AccuracyWarning, CollinearityError, CollinearityWarning, listing, warn
@@ -11,21 +9,14 @@ from .._inputs.options import Options
 from .._inputs.source import Source
 from .._kernels.solve import CANCELLED, INEXACT, INVERSE, REDUNDANT, TIED
 from .._results.fit import Fit
-from .._results.record import Details, Recorded
+from .._results.record import Recorded
 from .ladder import climb
-from .row_space import solve_in_row_space
+from .outcome import Outcome
+from .row_space.solve import solve_in_row_space
 from .solution import UNCONFIRMED, Solution
 
 _NARROW = 128  # features whose moments cost little even with fewer rows than that
 _PER_TARGET = ("theta", "level", "cost", "r2", "residual", "spread")
-
-
-class Outcome(NamedTuple):
-    details: Details
-    count: int  # type: ignore[assignment]
-    verdict: int
-    tied: Any = ()  # the features in dependencies
-    dropped: Any = ()
 
 
 def in_row_space(source: Source) -> bool:
@@ -59,8 +50,7 @@ def _in_target_chunks(source: Source, options: Options, size: int) -> Outcome:
 
 def solve_directly(source: Source, options: Options) -> Outcome:
     if in_row_space(source):
-        record, *findings = solve_in_row_space(source, options)
-        return Outcome(Recorded(record), *findings)
+        return solve_in_row_space(source, options, solve_directly)
     size = max(48, source.features)
     if source.targets > 2 * size and source.positions is None:
         return _in_target_chunks(source, options, size)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -54,27 +54,39 @@ def iterate(
     objective = Objective(source, options, schedule.scaling, rate is None, on_moments)
     zeros = np.zeros((source.features + options.intercept, source.targets))
     coef = objective.start(zeros if schedule.start is None else schedule.start)
+    reached = np.nan
     with _progress_bar(schedule) as advance, np.errstate(all="ignore"):
         if batch:
             rate = rate or automatic_rate(objective)
             history, converged = descend(objective, coef, rate, epochs, tol, advance)
         else:
-            history, converged = conjugate_gradients(
+            history, reached = conjugate_gradients(
                 objective, coef, epochs, tol, advance, schedule.hurried
             )
+            converged = reached <= tol
         objective.finish(coef, history)
-    details = Descended(objective, coef, history, converged, rate or 0.0)
+    details = Descended(objective, coef, history, converged, rate or 0.0, reached)
     return Fit(
         design, "gradient_descent" if batch else "conjugate_gradient", objective.count, details
     )
 
 
 def warn_if_short(fit: Fit, schedule: Schedule) -> Fit:
-    if schedule.tol and not fit.converged:
-        cure = 'method="conjugate"' if schedule.method == "batch" else "l2="
-        warn(
-            f"Descent did not converge to tol={schedule.tol:g} in {fit.epochs:,} epochs. Try more "
-            f"epochs, a larger tol, {cure} or fr.normal_equation.",
-            ConvergenceWarning,
+    if not schedule.tol or fit.converged:
+        return fit
+    problem = f"Descent did not converge to tol={schedule.tol:g} in {fit.epochs:,} epochs."
+    if schedule.method == "batch":
+        cure = 'Try more epochs, a larger tol, method="conjugate" or fr.normal_equation.'
+    elif fit.epochs >= schedule.epochs:
+        cure = (
+            "Try fr.gradient_descent with more epochs or a larger tol, l2= or fr.normal_equation."
         )
+    else:
+        reached = cast(Descended, fit._details).reached
+        scaling = "" if schedule.scaling else ', scaling="std"'
+        cure = (
+            "Rounding stalled it, so more epochs would not help. Try fr.gradient_descent with "
+            f"tol={2 * reached:.1e}{scaling} or fr.normal_equation."
+        )
+    warn(f"{problem} {cure}", ConvergenceWarning)
     return fit

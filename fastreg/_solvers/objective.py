@@ -164,6 +164,7 @@ class Descended(NamedTuple):
     history: Array
     converged: bool
     rate: float
+    reached: float  # by conjugate gradients: the least tol that they met
 
     def _in_units(self, origin: Array, units: Array) -> Array:
         """The parameters for features measured in ``units`` from the shift minus ``origin``."""

@@ -1,0 +1,1 @@
+"""Moments, solutions and verdicts, in NumPy alone."""

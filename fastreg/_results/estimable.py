@@ -1,0 +1,49 @@
+"""Find the rows whose predictions a fit with redundant features does not determine.
+
+Such a fit keeps ``blind``: slopes that change no fitted value, in units of what rounding could
+explain. A new row that they do change lies outside all that the data showed. A fit that is
+redundant for want of rows keeps none: it determines no new row, and has no intervals.
+"""
+
+import numpy as np
+
+from .._errors import CollinearityWarning, warn
+from .._inputs.faults import chunks
+from .._inputs.source import Source
+from .._kernels.solve import RANK_CUT
+from .._passes.sweep import predict
+from .._types import Array, Record
+
+_MARGIN = 100
+
+
+def _undetermined(record: Record, source: Source) -> Array:
+    blind = record["blind"]
+    changes = np.abs(predict(source, record["centre"], blind[None], 0.0, allow_nan=None)[:, 0])
+    suspects = np.flatnonzero(changes > _MARGIN)
+    # A row far larger than those that were fitted has more rounding of its own.
+    sizes = np.zeros(len(suspects))
+    if len(suspects) and source.sparse is not None:
+        sizes = (abs(source.sparse) @ np.abs(blind))[suspects]
+    elif len(suspects):
+        rows = source.take(suspects)
+        for start, stop in chunks(rows):
+            panel = rows.panel(start, stop)[0][:, : source.features]
+            with np.errstate(over="ignore"):
+                sizes[start:stop] = np.abs(panel) @ np.abs(blind)
+    return suspects[changes[suspects] >= _MARGIN * RANK_CUT * sizes]
+
+
+def tell_undetermined(record: Record, source: Source, consequence: str) -> Array:
+    """Warn of any such rows, and return their numbers."""
+    if "blind" not in record:
+        return np.zeros(0, int)
+    rows = _undetermined(record, source)
+    if len(rows):
+        warn(
+            f"The fitted data does not determine {len(rows):,} of these rows, from row {rows[0]}: "
+            f"they break a dependency that its redundant features had. {consequence} "
+            "Fit with such rows, remove the redundant features, or add l2=.",
+            CollinearityWarning,
+        )
+    return rows
