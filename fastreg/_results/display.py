@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._types import Array
+from .._types import Array, Data
 
 
 class Section(NamedTuple):
@@ -90,13 +90,37 @@ def _portable(values: Array) -> Any:
     return values.tolist() if values.dtype == object else values
 
 
-def to_frame(columns: Iterable[tuple[str, Any]], backend: Any) -> Any:
-    """A native frame. A name that is taken gets an underscore."""
-    import narwhals as nw
+def _with_nulls(values: Array, backend: str) -> object:
+    """A column whose masked entries are null or, in pandas, NaN."""
+    plain = _portable(np.ma.getdata(values))
+    mask = np.ma.getmaskarray(values)
+    if backend == "pyarrow":
+        import pyarrow as pa
 
-    unique: dict[str, Any] = {}
+        return pa.array(plain, mask=mask)
+    if backend == "polars":
+        import polars as pl
+
+        return pl.Series(plain).scatter(np.flatnonzero(mask), None)
+    import pandas as pd
+
+    return pd.Series(plain).mask(mask).to_numpy()
+
+
+def _frame_column(values: Array, backend: str) -> object:
+    if np.ma.is_masked(values):
+        return _with_nulls(values, backend)
+    return _portable(np.ma.getdata(values))
+
+
+def to_frame(columns: Iterable[tuple[str, Array]], backend: str | None) -> Data:
+    """A native frame. A name that is taken gets an underscore, and masked entries are null."""
+    import narwhals.stable.v2 as nw
+
+    backend = backend or "pandas"
+    unique: dict[str, object] = {}
     for name, values in columns:
         while name in unique:
             name += "_"
-        unique[name] = _portable(values)
-    return nw.from_dict(unique, backend=backend or "pandas").to_native()
+        unique[name] = _frame_column(values, backend)
+    return nw.from_dict(unique, backend=backend).to_native()  # type: ignore[arg-type]
