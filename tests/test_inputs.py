@@ -157,9 +157,19 @@ def test_a_frame_of_mixed_types_is_not_copied():
     assert peak < 0.3 * X.nbytes
 
 
-def test_integers_that_float64_would_blur_warn():
+@pytest.mark.parametrize(
+    "container",
+    [
+        np.array,
+        lambda x: [None, *x[1:]],
+        lambda x: np.ma.masked_equal([0, *x[1:]], 0),
+        lambda x: pl.Series([value + 2**70 for value in x], dtype=pl.Int128),
+    ],
+)
+def test_integers_that_float64_would_blur_warn(container):
+    x = container([1_700_000_000_000_000_000 + i * 100_001 for i in range(50)])
     with pytest.warns(fr.AccuracyWarning, match="above 2"):
-        fr.fit(1_700_000_000_000_000_000 + np.arange(50) * 100_001, np.arange(50))
+        fr.fit(x, np.arange(50), missing="drop")
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import stat
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +11,11 @@ import pandas as pd
 import pytest
 
 import fastreg as fr
+from fastreg._inputs.design import Layout
 from fastreg._results import storage
+from fastreg.sklearn import LinearRegression
 
-from .problems import close, noting_warnings, problem
+from .problems import close, noting_warnings, problem, run_python
 
 FILES = Path(__file__).parent / "files"
 FRAME = pd.DataFrame({"size": np.arange(1.0, 13), "größe": list("abc") * 4})
@@ -79,7 +82,7 @@ def test_redundant_and_wide_fits(tmp_path):
         (lambda text: text[:200], "damaged"),
         (lambda text: "", "not JSON"),
         (lambda text: "[1]", "not a fastreg"),
-        (lambda text: text.replace('"version":1', '"version":2'), "newer"),
+        (lambda text: text.replace('"version":1', '"version":3'), "newer"),
         (lambda text: text.replace('"n_samples":12', '"n_samples":13'), "checksum"),
         (lambda text: text.replace('"kind":"fit"', '"kind":"cat"'), "damaged"),
     ],
@@ -117,3 +120,75 @@ def test_numpy_integers_can_name_columns(tmp_path):
     expand = [fr.Polynomial(2, columns=np.arange(1)), fr.OneHot(np.int64(1), levels=[0, 1])]
     fr.Accumulator(expand=expand).save(tmp_path / "total.json")
     assert fr.load(tmp_path / "total.json").merge(fr.Accumulator(expand=expand)).n_samples == 0
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs permission bits")
+@pytest.mark.parametrize("mode", [0o600, 0o666, 0o440])
+def test_a_replaced_file_keeps_its_mode(tmp_path, mode):
+    path = tmp_path / "fit.json"
+    path.write_text("old")
+    path.chmod(mode)
+    MAKERS["direct"]().save(path)
+    assert stat.S_IMODE(path.stat().st_mode) == mode
+    assert fr.load(path).n_samples == 12
+
+
+def test_version_2_accumulators_resume():
+    total = fr.load(FILES / "v2-accumulator.json")
+    with pytest.raises(ValueError, match="y has the columns"):
+        total.update(["a"], pd.DataFrame({"p": [0], "q": [0]}))
+    total.update(["b", "b"], pd.DataFrame({"y2": [1, 3], "y1": [19, 21]}))
+    close(total.solve().theta, [[10, 1], [20, 2]])
+
+
+def test_durations_match_their_levels_in_both_versions(tmp_path):
+    durations = np.array([1_500, 2_500, 10**9] * 2, "m8[ns]")
+    fit = fr.fit(durations, [1, 2, 4] * 2, expand=fr.OneHot(0))
+    fit.save(tmp_path / "new.json")
+    kind, content = storage.read(tmp_path / "new.json")
+    del content["design"]["microsecond_levels"], content["design"]["named_targets"]
+    content["design"]["levels"] = [[0, ["0:00:00.000001", "0:00:00.000002", "0:00:01"]]]
+    storage.write(tmp_path / "old.json", kind, content)
+    fr.load(tmp_path / "old.json").save(tmp_path / "again.json")
+    for name in ("new", "old", "again"):
+        close(fr.load(tmp_path / f"{name}.json").predict(durations[:3]), [1, 2, 4])
+    with pytest.raises(ValueError, match="unseen"):
+        fr.load(tmp_path / "new.json").predict(durations + 1)
+
+
+def used_models():
+    x = np.arange(8.0)[:, None]
+    y = 1 + 2 * x[:, 0] + 3 * x[:, 0] ** 2
+    squares = {"expand": fr.Polynomial(2)}
+    fit = fr.fit(x, y, **squares)
+    table = fr.fit_groups(x, y, [0] * 8, **squares)
+    fit.predict(x)
+    table.predict(x, [0] * 8)
+    total = fr.Accumulator(**squares).update(x, y)
+    return fit, table, total, fr.Scaler.fit(x), LinearRegression().fit(x, 1 + 2 * x[:, 0])
+
+
+def test_pickles_hold_no_cached_state():
+    for model in used_models():
+        assert b"_programs" not in pickle.dumps(model)
+    layout = used_models()[0]._design.layout
+    stale = vars(layout) | {"_programs": {0: np.zeros((1, 4))}}
+    del stale["microsecond_levels"]
+    restored = Layout.__new__(Layout)
+    restored.__setstate__(stale)
+    np.testing.assert_array_equal(restored.program(0), layout.program(0))
+
+
+def test_pickles_work_with_another_vector_width(tmp_path):
+    (tmp_path / "models.pickle").write_bytes(pickle.dumps(used_models()))
+    code = f"""
+import pathlib, pickle, numpy as np
+path = pathlib.Path({str(tmp_path / "models.pickle")!r})
+fit, table, total, scaler, estimator = pickle.loads(path.read_bytes())
+x = np.array([[1.0], [2.0], [3.0]])
+for found in (fit.predict(x), table.predict(x, [0] * 3), total.solve().predict(x)):
+    np.testing.assert_allclose(found, [6, 17, 34])
+np.testing.assert_allclose(scaler.transform(x), (x - 3.5) / 5.25**0.5)
+print(estimator.predict(x).round(9).tolist())
+"""
+    assert run_python(code, NUMBA_CPU_NAME="generic") == "[3.0, 5.0, 7.0]"

@@ -1,23 +1,53 @@
 """An exact fit over batches."""
 
 import threading
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
-from .._inputs.expansions import Expand, OneHot, Polynomial, Powers, check_expand
+from .._errors import FastregWarning, warn
+from .._inputs.columns import Columns
+from .._inputs.containers import as_columns
+from .._inputs.design import Design
+from .._inputs.expansions import Expand, OneHot, Polynomial, Powers, check_expand, learns_levels
+from .._inputs.faults import empty_columns, no_rows_because
 from .._inputs.options import check_choice, check_options
-from .._inputs.prepare import prepare, prepare_like
+from .._inputs.prepare import read_first, read_more, target_names
+from .._inputs.traps import warn_of_lost_row
 from .._passes.moments import Moments
 from .._results import storage
 from .._results.fit import Fit
 from .._solvers.direct import conclude
-from .._solvers.stream import Total, combine, reduce_batch, solve_total
+from .._solvers.stream import Total, check_constant, combine, reduce_batch, solve_total
 from .._types import Collinear, Data, Missing, Precision
 from .docs import documented
 
 _MOMENTS = {"products": "2t", "affine": "3c", "count": "", "log_weight": "", "roundoff": ""}
+
+
+def _adopt_names(design: Design, X: Columns, y: Columns) -> Design:
+    """Give a design that began with arrays the names of its first frames."""
+    layout = design.layout
+    if layout.columns is None and X.by_name and X.shape[1] == layout.width:
+        design = design._replace(layout=replace(layout, columns=tuple(map(str, X.labels or ()))))
+    if design.targets and y.by_name and not design.named_targets:
+        names = target_names(design.match_targets(y))
+        design = design._replace(targets=names, named_targets=True)
+    return design
+
+
+def _check_single_target(design: Design, y: Columns) -> None:
+    """One target cannot be out of order, but under another name it may be the wrong one."""
+    if not (design.named_targets and design.targets and y.labels and y.shape[1] == 1):
+        return
+    if y.by_name and str(y.labels[0]) != design.targets[0]:
+        warn(
+            f"y has the column {y.labels[0]!r}, but earlier batches had {design.targets[0]!r}. "
+            "If they are the same target, rename it.",
+            FastregWarning,
+        )
 
 
 @documented
@@ -45,6 +75,9 @@ class Accumulator:
     array([1., 2.])
     """
 
+    _matching: Design | None = None  # the design, with any names that came after the first batch
+    _empty_columns: Sequence[str] = ()  # why the last batch had no rows
+
     def __init__(
         self,
         *,
@@ -60,7 +93,7 @@ class Accumulator:
         self._missing = check_choice("missing", missing, ("raise", "drop"))
         self._expand, self._total = check_expand(expand), Total()
         self._lock = threading.Lock()
-        if any(isinstance(e, OneHot) and e.levels is None for e in self._expand):
+        if any(map(learns_levels, self._expand)):
             raise ValueError("A batch may lack some levels, so pass OneHot(column, levels=[...]).")
 
     def __getstate__(self) -> dict[str, Any]:
@@ -85,20 +118,35 @@ class Accumulator:
         Parameters
         ----------
         X : array-like, frame or sparse matrix of shape (m, n)
-            Frames are matched by name to the first batch.
+            Frames are matched by name to the first frame.
         y : array-like or frame of shape (m,) or (m, k)
+            Likewise.
         weights : array-like of shape (m,), optional
         """
         if isinstance(X, (list, tuple)) and not len(X) and not len(y):
             return self
-        if (design := self._total.design) is None:
+        inputs = as_columns(X, "X")
+        outputs = as_columns(y, "y")
+        design = self._total.design
+        if design is None:
             terms = self._options.intercept, self._expand, self._missing
-            design, source = prepare(X, y, weights, *terms, allow_empty=True)
+            reading = read_first(inputs, outputs, weights, *terms, allow_empty=True)
+            design = reading.design
         else:
-            source = prepare_like(design, X, y, weights, drop=design.drop)
+            matching = _adopt_names(self._matching or design, inputs, outputs)
+            reading = read_more(matching, inputs, outputs, weights, design.drop)
+            _check_single_target(matching, outputs)
+        source = reading.source
         moments = reduce_batch(source, self._options)
         self._options.penalties(source.features, source.features)
-        return self if moments is None else self._add(Total(design, moments))
+        warn_of_lost_row(reading.lost_row)
+        if moments is None:
+            self._empty_columns = empty_columns(source)
+            return self
+        self._add(Total(design, moments))
+        if reading.design is not design:
+            self._matching = reading.design
+        return self
 
     def _settings(self) -> dict[str, Any]:
         settings = self._options._asdict() | {"missing": self._missing, "expand": self._expand}
@@ -122,9 +170,13 @@ class Accumulator:
         options = self._options
         if l2 is not None:
             options = check_options(**options._replace(l2=l2)._asdict())
+        if not self.n_samples and self._empty_columns:
+            raise no_rows_because(self._empty_columns)
         if not self.n_samples:
             raise ValueError("The accumulator has no rows yet. Call update first.")
-        design, outcome, extended = solve_total(self._total, options)
+        total = self._total
+        check_constant(total)
+        design, outcome, extended = solve_total(total, options)
         cure = "" if extended else 'Accumulate again with precision="extended".'
         return conclude(design, options, outcome, cure)
 

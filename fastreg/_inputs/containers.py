@@ -1,16 +1,25 @@
 """Recognise the container that holds the user's data."""
 
 import sys
-from typing import Any
 
 import numpy as np
 
-from .arrays import ArrayColumns, as_array
+from .._types import Data
+from .arrays import ArrayColumns, RecordColumns, as_array
+from .columns import Columns, NativeType
 from .sparse import SparseColumns
 
 
-def as_columns(data: Any, argument: str) -> ArrayColumns:
-    if type(data) is np.ndarray:
+def _pandas_type(data: Data) -> NativeType | None:
+    """The dtype of a pandas array or index, which Narwhals does not wrap."""
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(getattr(data, "dtype", None), pandas.api.extensions.ExtensionDtype):
+        return NativeType("pandas", data.dtype)
+    return None
+
+
+def as_columns(data: Data, argument: str) -> Columns:
+    if type(data) is np.ndarray and data.dtype.names is None:
         return ArrayColumns(data, argument)
     if hasattr(type(data), "__dask_graph__") and data.__dask_graph__() is not None:
         raise TypeError(
@@ -22,14 +31,19 @@ def as_columns(data: Any, argument: str) -> ArrayColumns:
     if not isinstance(data, (list, tuple, np.ndarray)):
         from .frames import as_frame_columns  # Narwhals is slow to import
 
-        if (columns := as_frame_columns(data, argument)) is not None:
+        columns = as_frame_columns(data, argument)
+        if columns is not None:
             return columns
-    return ArrayColumns(as_array(data, argument), argument)
+    array = as_array(data, argument)
+    if array.dtype.names:
+        return RecordColumns(array, argument, array.dtype.names)
+    return ArrayColumns(array, argument, _pandas_type(data))
 
 
-def check_aligned(*inputs: ArrayColumns | None) -> None:
+def check_aligned(*inputs: Columns | None) -> None:
     """Refuse inputs whose rows do not correspond."""
-    first = indexed = None
+    first = None
+    indexed = None
     for columns in inputs:
         if columns is None:
             continue

@@ -1,18 +1,18 @@
 """How the user's columns become a model's features: names, expanded terms and levels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .._errors import listing
 from .._kernels.numbers import padded
 from .._kernels.tiles import COPY, EQUALS, POWER, PRODUCT
-from .._types import Array
-from .arrays import ArrayColumns, Part
-from .labels import factorise, look_up, plain_labels
+from .._types import Array, Data
+from .columns import Columns, Part, near_miss
+from .labels import Label, factorise, match
 
 _EXACT_POWERS = range(1, 65)  # formed by products, which extended precision keeps whole
 
@@ -31,15 +31,29 @@ class Layout:
     width: int
     columns: tuple[str, ...] | None = None
     terms: tuple[Term, ...] | None = None  # None if the columns are the features
-    levels: dict[int, list[Any]] = field(default_factory=dict)
+    levels: dict[int, list[Label]] = field(default_factory=dict)
+    # Whether durations among the levels were cut to microseconds, as in format version 1.
+    microsecond_levels: bool = field(default=False, compare=False)
+
+    def __getstate__(self) -> dict[str, object]:
+        """The fields alone: a cached program suits only this processor's vector width."""
+        return {item.name: getattr(self, item.name) for item in fields(self)}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        """Older pickles hold cached programs too."""
+        state = {"microsecond_levels": True} | state
+        vars(self).update({item.name: state[item.name] for item in fields(self)})
 
     @property
     def features(self) -> int:
         return self.width if self.terms is None else len(self.terms)
 
+    def column_name(self, column: int) -> str:
+        return self.columns[column] if self.columns else f"x{column + 1}"
+
     def _name(self, term: Term) -> str:
         def factor(column: int, exponent: float) -> str:
-            name = self.columns[column] if self.columns else f"x{column + 1}"
+            name = self.column_name(column)
             if term.level is not None:
                 return f"{name}={self.levels[column][term.level]}"
             return {1: name, 0.5: f"sqrt({name})"}.get(exponent, f"{name}^{exponent:g}")
@@ -69,19 +83,24 @@ class Layout:
     def _programs(self) -> dict[int, Array]:
         return {}
 
-    def match(self, X: ArrayColumns) -> Sequence[int] | None:
+    def match(self, X: Columns) -> Sequence[int] | None:
         """Where each of the model's columns is in ``X``, or None if ``X`` is just those."""
         if X.by_name and self.columns is not None:
             places = {str(label): j for j, label in enumerate(X.labels or ())}
-            if lacking := [name for name in self.columns if name not in places]:
-                raise ValueError(f"X lacks the columns {listing(lacking)}, which the model uses.")
+            lacking = [name for name in self.columns if name not in places]
+            if lacking:
+                unused = [name for name in places if name not in self.columns]
+                raise ValueError(
+                    f"X lacks the columns {listing(lacking)}, which the model uses."
+                    f"{near_miss(lacking[0], unused)}"
+                )
             return [places[name] for name in self.columns]
         if X.shape[1] != self.width:
             hint = " A 1-D X is one feature: pass one row as [[...]]." if X.ndim == 1 else ""
             raise ValueError(f"X has {X.shape[1]} columns but the model has {self.width}.{hint}")
         return None
 
-    def parts(self, X: ArrayColumns, places: Sequence[int] | None) -> list[Part]:
+    def parts(self, X: Columns, places: Sequence[int] | None) -> list[Part]:
         """The columns to load, with categories as codes.
 
         An unseen level is infinite, so it is an error exactly when its row counts.
@@ -93,14 +112,16 @@ class Layout:
             if column not in self.levels:
                 parts += X.parts([j])
                 continue
-            found, codes = factorise(X, j)
-            known = look_up(plain_labels(found), self.levels[column])[:-1]
-            numbers = np.append(np.where(known < 0, np.inf, known), np.nan).astype(np.float32)
+            found, codes = factorise(X, j, sort=False)
+            known = match(found, self.levels[column], microseconds_only=self.microsecond_levels)
+            numbers = np.where(known < 0, np.inf, known)
+            numbers = np.append(numbers, np.nan).astype(np.float32)  # for the missing code, -1
             parts.append(numbers[codes, None])
         return parts
 
 
 def _compile(terms: Sequence[Term], width: int, targets: int) -> Array:
+    """The steps that fill a row's slots: its terms and targets, raw columns, then scratch."""
     raw = padded(len(terms) + targets + 1)
     steps: list[tuple[float, ...]] = []
     slots: dict[tuple[int, ...], int] = {(j,): raw + j for j in range(width)}
@@ -130,6 +151,10 @@ def _compile(terms: Sequence[Term], width: int, targets: int) -> Array:
     return np.array(steps, dtype=np.float64)
 
 
+def default_targets(count: int) -> tuple[str, ...]:
+    return tuple(f"y{t + 1}" for t in range(count))
+
+
 class Design(NamedTuple):
     """All that a fit remembers about the data that it was given."""
 
@@ -138,12 +163,36 @@ class Design(NamedTuple):
     drop: bool = False
     targets: tuple[str, ...] | None = None  # None for a 1-D y
     backend: str | None = None  # the frame library
+    named_targets: bool = False  # tells a frame's own y1 and y2 from the default names
 
     @property
     def names(self) -> tuple[str, ...]:
         return ("intercept",) * self.intercept + self.layout.names
 
-    def mirror(self, values: Array) -> Any:
+    def match_targets(self, y: Columns) -> Columns:
+        """``y`` with its columns in the order of the model's targets."""
+        targets = self.targets or ("y",)
+        if y.shape[1] != len(targets):
+            raise ValueError(f"y has {y.shape[1]} targets but the model has {len(targets)}.")
+        if not y.by_name or len(targets) == 1:
+            return y
+        places = {str(label): j for j, label in enumerate(y.labels or ())}
+        lacking = [name for name in targets if name not in places]
+        if not lacking:
+            ordered = y.select([places[name] for name in targets])
+            ordered.index = y.index
+            return ordered
+        named = self.named_targets or targets != default_targets(len(targets))
+        moved = any(places.get(name, t) != t for t, name in enumerate(targets))
+        if named or moved:
+            unused = [name for name in places if name not in targets]
+            raise ValueError(
+                f"y has the columns {tuple(places)} but the model has {targets}."
+                f"{near_miss(lacking[0], unused)} Rename them, or pass an array."
+            )
+        return y
+
+    def mirror(self, values: Array) -> Data:
         """Drop the last axis, over the targets, if y was 1-D."""
         if self.targets is not None:
             return values

@@ -2,22 +2,22 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from .._errors import SizeError, gibibytes, listing
 from .._threads import run_blocks, split
 from .._types import Array, Data
-from .arrays import ArrayColumns
+from .columns import Columns, near_miss
 from .containers import as_columns
 from .design import Layout, Term
 from .faults import raise_on_non_finite
-from .labels import factorise, plain_labels
+from .labels import Label, distinct_labels, factorise, plain_labels
 from .options import check_count, check_flag, check_numbers
 from .source import Source
 from .sparse import SparseColumns
@@ -27,10 +27,14 @@ MOST_LEVELS = 5_000
 MOST_DEGREE = 64
 
 
-def _as_tuple(columns: Any) -> tuple[Any, ...] | None:
+Column: TypeAlias = Hashable  # a name or a position
+ColumnChoice: TypeAlias = Column | Iterable[Column] | None
+
+
+def _as_tuple(columns: Data) -> tuple[Column, ...] | None:
     if columns is None:
         return None
-    listed = (columns,) if isinstance(columns, (str, Integral)) else columns
+    listed: Data = (columns,) if isinstance(columns, (str, Integral)) else columns
     return tuple(column.item() if isinstance(column, np.generic) else column for column in listed)
 
 
@@ -49,13 +53,14 @@ class _Expansion:
         """
         columns = as_columns(X, "X")
         layout = lay_out(columns, [self])  # type: ignore[list-item]
-        source = Source(layout, layout.parts(columns, None), [], None, False, (columns, None, None))
-        return to_matrix(source)
+        origin: Data = (columns, None, None)
+        return to_matrix(Source(layout, layout.parts(columns, None), [], None, False, origin))
 
 
-def to_matrix(source: Source, shift: Array | None = None, scale: Any = 1.0) -> Array:
+def to_matrix(source: Source, shift: Array | None = None, scale: Array | float = 1.0) -> Array:
     """The features as ``(x - shift) / scale``."""
-    out, affine = np.empty((source.rows, source.features)), source.identity()
+    out = np.empty((source.rows, source.features))
+    affine = source.identity()
     if shift is not None:
         affine[0, : source.features] = shift
     size = max(8, 2**15 // source.width)
@@ -93,10 +98,12 @@ class Polynomial(_Expansion):
     """
 
     degree: int
-    columns: tuple[Any, ...] | None
+    columns: tuple[Column, ...] | None
     interactions: bool
 
-    def __init__(self, degree: int, *, columns: Any = None, interactions: bool = True) -> None:
+    def __init__(
+        self, degree: int, *, columns: ColumnChoice = None, interactions: bool = True
+    ) -> None:
         if check_count("degree", degree, 1) > MOST_DEGREE:
             raise SizeError(f"degree must be at most {MOST_DEGREE}; got {degree}.")
         vars(self).update(
@@ -138,9 +145,9 @@ class Powers(_Expansion):
     """
 
     exponents: tuple[float, ...]
-    columns: tuple[Any, ...] | None
+    columns: tuple[Column, ...] | None
 
-    def __init__(self, *exponents: float, columns: Any = None) -> None:
+    def __init__(self, *exponents: float, columns: ColumnChoice = None) -> None:
         values = check_numbers("exponents", exponents)
         if values.ndim != 1 or not values.size or not values.all():
             raise ValueError(
@@ -158,7 +165,7 @@ class Powers(_Expansion):
 
 @dataclass(frozen=True, init=False)
 class OneHot(_Expansion):
-    """An indicator for each level of a column but the first, which is the base.
+    """An indicator for each level of a column, by default without the first, which is the base.
 
     Parameters
     ----------
@@ -166,6 +173,9 @@ class OneHot(_Expansion):
     levels : list, optional
         The levels, base first. By default they are learned from the rows that are fitted, and
         sorted. There can be at most 5,000.
+    base : bool, default True
+        Whether the first level is a base, with no indicator. Pass False if the model has no
+        intercept, so that every level has its own coefficient.
 
     Examples
     --------
@@ -173,86 +183,136 @@ class OneHot(_Expansion):
     array([[1., 0.],
            [0., 0.],
            [0., 1.]])
+    >>> every_level = fr.OneHot(0, base=False)
+    >>> fr.fit(list("aabb"), [9, 11, 19, 21], intercept=False, expand=every_level).theta
+    array([10., 20.])
     """
 
-    column: Any
-    levels: tuple[Any, ...] | None
+    column: str | int
+    levels: tuple[Label, ...] | None
+    base: bool = True
 
-    def __init__(self, column: str | int, *, levels: Iterable[Any] | None = None) -> None:
+    def __init__(
+        self, column: str | int, *, levels: Iterable[object] | None = None, base: bool = True
+    ) -> None:
         if not isinstance(column, (str, Integral)):
             raise TypeError(f"OneHot takes one column; for {column!r}, pass a list of OneHots.")
-        labels = None if levels is None else tuple(plain_labels(levels))
-        if labels is not None and not 0 < len(set(labels)) == len(labels):
-            raise ValueError("levels must have at least one level, and none twice.")
-        vars(self).update(column=column if isinstance(column, str) else int(column), levels=labels)
+        vars(self).update(
+            column=column if isinstance(column, str) else int(column),
+            levels=None if levels is None else _check_levels(levels),
+            base=check_flag("base", base),
+        )
+
+    def _indicators(self, column: int, levels: int) -> list[Term]:
+        first = 1 if self.base else 0
+        return [Term(((column, 1),), level) for level in range(first, levels)]
+
+
+def _check_levels(levels: Data) -> tuple[Label, ...]:
+    given = levels.to_pylist() if hasattr(levels, "to_pylist") else levels  # not Arrow's scalars
+    labels = tuple(plain_labels(given))
+    if not labels or len(set(labels)) < len(labels):
+        raise ValueError("levels must have at least one level, and none twice.")
+    return labels
 
 
 Expansion: TypeAlias = Polynomial | Powers | OneHot
 Expand: TypeAlias = Expansion | Sequence[Expansion] | None
 
 
-def check_expand(expand: Any) -> list[Expansion]:
-    listed = isinstance(expand, (list, tuple))
-    expansions = [] if expand is None else list(expand) if listed else [expand]
+def check_expand(expand: Expand) -> list[Expansion]:
+    if expand is None:
+        return []
+    expansions: list[Data] = list(expand) if isinstance(expand, (list, tuple)) else [expand]
     if not all(isinstance(item, _Expansion) for item in expansions):
         raise TypeError(f"expand takes a Polynomial, Powers, OneHot or a list; got {expand!r}.")
     return expansions
 
 
-def place_of(X: ArrayColumns, column: Any) -> int:
+def learns_levels(expansion: Expansion) -> bool:
+    return isinstance(expansion, OneHot) and expansion.levels is None
+
+
+def place_of(X: Columns, column: Column) -> int:
     if X.labels is not None and column in X.labels:
         return X.labels.index(column)
     if isinstance(column, Integral) and -X.shape[1] <= int(column) < X.shape[1]:
         return int(column) % X.shape[1]
     known = listing(X.labels) if X.labels else f"known by position, 0 to {X.shape[1] - 1}"
-    raise ValueError(f"expand names the column {column!r}, but X's columns are {known}.")
+    raise ValueError(
+        f"expand names the column {column!r}, but X's columns are {known}."
+        f"{near_miss(column, X.labels)}"
+    )
 
 
-def _levels(X: ArrayColumns, j: int, given: Any, kept: Array | None) -> list[Any]:
-    if given is None:
-        given, codes = factorise(X, j)
-        if kept is not None:
-            given = given[np.unique(codes[kept & (codes >= 0)])]
-    if len(given) > MOST_LEVELS:
+def found_levels(X: Columns, j: int, kept: Array | None) -> Array:
+    """The sorted values of a column, in the kept rows."""
+    levels, codes = factorise(X, j)
+    if kept is None:
+        return levels
+    return levels[np.unique(codes[kept & (codes >= 0)])]
+
+
+def _levels(X: Columns, j: int, category: OneHot, kept: Array | None) -> list[Label]:
+    levels = found_levels(X, j, kept) if category.levels is None else category.levels
+    if len(levels) > MOST_LEVELS:
         raise SizeError(
-            f"{X.where(j)} has {len(given):,} levels, and OneHot's limit is {MOST_LEVELS:,}. They "
-            f"would need {gibibytes(24 * len(given) ** 2)}. Merge rare levels, use fit_groups, or "
+            f"{X.where(j)} has {len(levels):,} levels, and OneHot's limit is {MOST_LEVELS:,}. They "
+            f"would need {gibibytes(24 * len(levels) ** 2)}. Merge rare levels, use fit_groups, or "
             "pass a sparse matrix of indicators."
         )
-    return plain_labels(given)
+    return distinct_labels(levels, X.where(j))
 
 
-def lay_out(X: ArrayColumns, expansions: list[Expansion], kept: Array | None = None) -> Layout:
+class _Block(NamedTuple):
+    """The terms of one expansion, which are not made until their count is known to be safe."""
+
+    first_column: int
+    size: int
+    terms: Iterable[Term]
+
+
+def _numeric_blocks(X: Columns, expansions: list[Expansion], numeric: list[int]) -> list[_Block]:
+    blocks = []
+    untouched = set(numeric)
+    for expansion in expansions:
+        if isinstance(expansion, OneHot):
+            continue
+        columns = numeric
+        if expansion.columns is not None:
+            columns = [place_of(X, column) for column in expansion.columns]
+        categories = set(columns).difference(numeric)
+        if categories:
+            raise ValueError(f"{X.where(min(categories))} cannot be both a category and a number.")
+        untouched -= set(columns)
+        size = expansion._count(len(columns))
+        blocks.append(_Block(min(columns, default=0), size, expansion._terms(columns)))
+    return blocks + [_Block(j, 1, [Term(((j, 1),))]) for j in untouched]
+
+
+def lay_out(X: Columns, expansions: list[Expansion], kept: Array | None = None) -> Layout:
     """Resolve expansions against the columns of ``X``. Each stands where its first column did."""
-    width, names = X.shape[1], X.labels and tuple(map(str, X.labels))
+    width = X.shape[1]
+    names = tuple(map(str, X.labels)) if X.labels else None
     if not expansions:
         return Layout(width, names)
     if isinstance(X, SparseColumns):
         raise TypeError("expand= cannot take a sparse X. Add the terms to the matrix instead.")
-    categories = {place_of(X, e.column): e.levels for e in expansions if isinstance(e, OneHot)}
-    levels = {j: _levels(X, j, given, kept) for j, given in categories.items()}
-    numeric = [j for j in range(width) if j not in levels]
-    blocks: list[tuple[int, Iterable[Term]]] = [
-        (j, [Term(((j, 1),), level) for level in range(1, len(levels[j]))]) for j in levels
-    ]
-    count, untouched = sum(len(known) - 1 for known in levels.values()), set(numeric)
-    for e in expansions:
-        if not isinstance(e, OneHot):
-            columns = (
-                numeric if e.columns is None else [place_of(X, column) for column in e.columns]
-            )
-            if clash := [j for j in columns if j in levels]:
-                raise ValueError(f"{X.where(clash[0])} cannot be both a category and a number.")
-            count += e._count(len(columns))
-            untouched -= set(columns)
-            blocks.append((min(columns, default=0), e._terms(columns)))
-    if (count := count + len(untouched)) > MOST_TERMS:
+    categories = {place_of(X, item.column): item for item in expansions if isinstance(item, OneHot)}
+    levels = {}
+    blocks = []
+    for j, category in categories.items():
+        levels[j] = _levels(X, j, category, kept)
+        indicators = category._indicators(j, len(levels[j]))
+        blocks.append(_Block(j, len(indicators), indicators))
+    blocks += _numeric_blocks(X, expansions, [j for j in range(width) if j not in levels])
+    count = sum(block.size for block in blocks)
+    if count > MOST_TERMS:
         raise SizeError(
             f"expand would make {count:,} features, and the limit is {MOST_TERMS:,}. A fit would "
             f"need {gibibytes(24 * count**2)} of memory. Lower the degree, or narrow the expansion "
             "with columns= or interactions=False."
         )
-    blocks += [(j, [Term(((j, 1),))]) for j in untouched]
-    blocks.sort(key=lambda block: block[0])
-    terms = tuple(dict.fromkeys(term for _, block in blocks for term in block))
+    blocks.sort(key=lambda block: block.first_column)
+    terms = tuple(dict.fromkeys(term for block in blocks for term in block.terms))
     return Layout(width, names, terms, levels)

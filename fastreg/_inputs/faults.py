@@ -1,6 +1,6 @@
 """Find and name the value that spoiled a pass. Clean data never comes here."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -15,8 +15,49 @@ def chunks(source: Source, cells: int = 2**18) -> Iterator[tuple[int, int]]:
     return ((start, min(start + size, source.rows)) for start in range(0, source.rows, size))
 
 
-def no_rows() -> ValueError:
-    return ValueError("There are no rows to fit: all have zero weight or were dropped as missing.")
+def _where(source: Source, j: int) -> str:
+    """Name one of the raw columns, which are X's and then y's."""
+    X, places, y = source.origin
+    if y is not None and j >= source.layout.width:
+        return y.where(j - source.layout.width + source.first_target)
+    return X.where(j if places is None else places[j])
+
+
+def empty_columns(source: Source) -> list[str]:
+    """Name the columns in which every value is missing."""
+    first = 0
+    parts = source.inputs + source.outputs
+    if source.sparse is not None:  # its zeros are values
+        first = source.layout.width
+        parts = source.outputs
+    if not source.rows or not parts:
+        return []
+    empty = np.ones(sum(part.shape[1] for part in parts), bool)
+    for start, stop in chunks(source):
+        empty &= np.isnan(np.hstack([part[start:stop] for part in parts])).all(axis=0)
+        if not empty.any():
+            break
+    names = [_where(source, first + j) for j in np.flatnonzero(empty).tolist()]
+    if source.weights is not None and np.isnan(source.weight_values()).all():
+        names.append("weights")
+    return names
+
+
+def no_rows_because(empty: Sequence[str]) -> ValueError:
+    """The error for a fit without rows, given the columns that have no values."""
+    if not empty:
+        return ValueError(
+            "There are no rows to fit: all have zero weight or were dropped as missing."
+        )
+    others = f" (as for {len(empty) - 1:,} more)" if len(empty) > 1 else ""
+    return ValueError(
+        f"There are no rows to fit: every value of {empty[0]} is missing{others}. Fill it in or "
+        "leave it out."
+    )
+
+
+def no_rows(source: Source | None = None) -> ValueError:
+    return no_rows_because([] if source is None else empty_columns(source))
 
 
 def heavy_weights() -> ValueError:
@@ -28,46 +69,53 @@ def _suspect_chunks(source: Source) -> Iterator[tuple[int, int]]:
     if source.sparse is None:
         yield from chunks(source)
         return
-    entries, weights = source.sparse.tocoo(), source.weight_values()
-    bad = ~np.isfinite(source.target_values().sum(1) if source.targets else weights) | ~(
-        weights >= 0
+    weights = source.weight_values()
+    suspect = ~np.isfinite(weights) | (weights < 0)
+    if source.targets:
+        suspect |= ~np.isfinite(source.target_values()).all(axis=1)
+    entries = source.sparse.tocoo()
+    suspect[entries.row[~np.isfinite(entries.data)]] = True
+    for row in np.flatnonzero(suspect & (weights != 0)).tolist():
+        yield row, row + 1
+
+
+def _unseen_level(source: Source, j: int, position: int) -> str:
+    X, places, _ = source.origin
+    levels, codes = factorise(X, j if places is None else places[j], sort=False)
+    label = plain_labels(levels)[codes[position]]
+    return (
+        f"{_where(source, j)} has the unseen level {label!r} in row {source.name_row(position)}. "
+        f"The model knows {listing(source.layout.levels[j])}. Remove such rows, or fit with them."
     )
-    bad[entries.row[~np.isfinite(entries.data)]] = True
-    yield from ((row, row + 1) for row in np.flatnonzero(bad | np.isinf(weights)).tolist())
 
 
 def _describe(source: Source, row: int, loaded: Array, droppable: bool) -> str:
-    X, places, y = source.origin
     position = row if source.positions is None else source.positions[row]
     number = source.name_row(position)
-    raw = np.concatenate([part[row : row + 1][0] for part in source.inputs + source.outputs])
-    cure = 'Fill it in, or pass missing="drop".' if droppable else "Fill it in or remove the row."
     if not np.isfinite(loaded[source.ones]) and source.weights is not None:
         weight = source.weights[row : row + 1][0, 0]
         if not 0 <= weight < np.inf:
             return f"weights has {weight} in row {number}, but must be finite and not negative."
-    for j in np.flatnonzero(~np.isfinite(raw)).tolist():
-        if y is not None and j >= source.layout.width:
-            where = y.where(j - source.layout.width + source.first_target)
-        else:
-            where = X.where(j if places is None else places[j])
-        if np.isinf(raw[j]) and j in source.layout.levels:
-            levels, codes = factorise(X, j if places is None else places[j])
-            label = plain_labels(levels)[codes[position]]
-            return (
-                f"{where} has the unseen level {label!r} in row {number}. The model knows "
-                f"{listing(source.layout.levels[j])}. Remove such rows, or fit with them."
-            )
-        if np.isnan(raw[j]):
-            return f"{where} has a missing value (NaN or null) in row {number}. {cure}"
-        return f"{where} has an infinite value in row {number}. Replace it or remove the row."
-    j = int(np.flatnonzero(~np.isfinite(loaded))[0])
-    column = (source.layout.terms or ())[j].factors[0][0]
-    return (
-        f"The term {source.layout.names[j]!r} is not a finite real number in row {number}, where "
-        f"{X.where(column if places is None else places[column])} is {raw[column]:g}. Shift or "
-        "rescale the column, or leave it out of the expansion with columns=."
-    )
+    raw = np.concatenate([part[row : row + 1][0] for part in source.inputs + source.outputs])
+    if np.isfinite(raw).all():
+        feature = int(np.isfinite(loaded).argmin())
+        term = (source.layout.terms or ())[feature]
+        column, _ = term.factors[0]
+        return (
+            f"The term {source.layout.names[feature]!r} is not a finite real number in row "
+            f"{number}, where {_where(source, column)} is {raw[column]:g}. Shift or rescale the "
+            "column, or leave it out of the expansion with columns=."
+        )
+    j = int(np.isfinite(raw).argmin())
+    where = _where(source, j)
+    if np.isnan(raw[j]):
+        cure = (
+            'Fill it in, or pass missing="drop".' if droppable else "Fill it in or remove the row."
+        )
+        return f"{where} has a missing value (NaN or null) in row {number}. {cure}"
+    if j in source.layout.levels:
+        return _unseen_level(source, j, position)
+    return f"{where} has an infinite value in row {number}. Replace it or remove the row."
 
 
 def raise_on_non_finite(source: Source, droppable: bool = True) -> None:
@@ -83,4 +131,5 @@ def kept_rows(source: Source) -> Array:
     """Mark the rows that count."""
     if not source.drop or not source.rows:
         return source.weight_values() != 0
-    return np.concatenate([source.panel(*c)[0][:, source.ones] != 0 for c in chunks(source)])
+    panels = (source.panel(start, stop)[0] for start, stop in chunks(source))
+    return np.concatenate([panel[:, source.ones] != 0 for panel in panels])

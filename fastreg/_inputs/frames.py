@@ -1,40 +1,125 @@
 """Read pandas, Polars and PyArrow frames and series through Narwhals."""
 
+import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import TypeAlias
 
-import narwhals as nw
+import narwhals.stable.v2 as nw
 import numpy as np
 
-from .._types import Array
-from .arrays import (
+from .._types import Array, Data
+from .columns import Columns, Deferred, NativeType, Part, Rows
+from .floats import (
+    EXACT_INTEGERS,
     NATIVE_FLOATS,
-    ArrayColumns,
-    Deferred,
-    Part,
     as_part,
     check_integer_digits,
+    holds_text,
     not_numeric,
 )
+from .labels import distinct_objects
+
+Series: TypeAlias = "nw.Series[Data]"
 
 _SMALL = 16_384  # rows under which a copy costs less than handling a column in pieces
+_BEYOND_NUMPY = (nw.Int128, nw.UInt128)
+_ENCODED = (nw.String, nw.Categorical, nw.Enum, *_BEYOND_NUMPY)
 
 
-def _in_place(series: Any) -> bool:
+def _holds_objects(series: Series) -> bool:
+    """Narwhals calls a pandas column of objects text if its first hundred are text or missing."""
+    return series.implementation.is_pandas_like() and series.to_native().dtype == object
+
+
+def _without_arrow_encoding(series: Series) -> Series:
+    """Undo dictionaries, runs and views, which hide nulls and which few functions take."""
+    native = series.to_native()
+    in_pandas = hasattr(getattr(native, "dtype", None), "pyarrow_dtype")
+    if not (in_pandas or series.implementation.is_pyarrow()):
+        return series
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    given = native.array.__arrow_array__() if in_pandas else native
+    column = given
+    if pa.types.is_run_end_encoded(column.type):
+        column = pc.run_end_decode(column)
+    encoded = pa.types.is_dictionary(column.type)
+    kind = column.type.value_type if encoded else column.type
+    kind = {"string_view": pa.large_string(), "binary_view": pa.large_binary()}.get(str(kind), kind)
+    if encoded:
+        chunks = [chunk.dictionary.cast(kind).take(chunk.indices) for chunk in column.chunks]
+        column = pa.chunked_array(chunks, kind)
+    elif kind != column.type:
+        column = column.cast(kind)
+    return series if column is given else nw.from_native(column, series_only=True)
+
+
+def _in_place(series: Series) -> bool:
     """Whether ``to_numpy`` gives a view."""
     native = series.to_native()
     if series.implementation.is_pandas_like():
         return isinstance(native.dtype, np.dtype)
     chunks = native.n_chunks() if series.implementation.is_polars() else native.num_chunks
     primitive = series.dtype.is_float() or series.dtype.is_integer()
-    return chunks == 1 and primitive and series.dtype != nw.Int128 and not series.null_count()
+    if chunks != 1 or not primitive or series.dtype in _BEYOND_NUMPY:
+        return False
+    return not series.null_count()
 
 
-class FrameColumns(ArrayColumns):
+def _to_numpy(series: Series) -> Array:
+    if series.dtype not in _BEYOND_NUMPY:
+        return series.to_numpy()
+    integers = series.to_list()
+    small = all(abs(value) < 2**63 for value in integers)
+    return np.array(integers, np.int64 if small else object)
+
+
+def _to_floats(series: Series) -> Array:
+    if series.implementation.is_pyarrow():  # its checked cast refuses large integers
+        return np.asarray(series.to_numpy(), dtype=np.float64)
+    if series.implementation.is_pandas_like():
+        return series.to_native().to_numpy(float, na_value=np.nan)
+    return series.cast(nw.Float64).to_numpy()
+
+
+def _starts_with_large_integers(series: Series) -> bool:
+    if series.dtype not in (nw.Int64, nw.UInt64, *_BEYOND_NUMPY):
+        return False
+    first = series.head(64).drop_nulls().head(1).to_list()
+    return bool(first) and abs(first[0]) > EXACT_INTEGERS
+
+
+def _read_numbers(series: Series, where: str) -> Part:
+    rows = len(series)
+    dtype = series.dtype
+    if not (dtype.is_numeric() or dtype == nw.Boolean):  # a cast would parse text
+        if series.null_count() == rows:  # with no values, its type was a guess
+            return np.full((rows, 1), np.nan)
+        if dtype in (nw.Object, nw.Unknown) or _holds_objects(series):
+            return as_part(series.to_numpy()[:, None], lambda _: where)
+        if dtype == nw.String:
+            raise holds_text(where, series.unique(maintain_order=True).to_list())
+        raise not_numeric(where, str(dtype))
+    if _in_place(series):
+        return as_part(series.to_numpy()[:, None], lambda _: where)
+    if _starts_with_large_integers(series):
+        check_integer_digits(_to_numpy(series.drop_nulls())[:, None], lambda _: where)
+    if rows <= _SMALL:
+        return _to_floats(series)[:, None]
+
+    def read(chosen: Rows) -> Array:
+        return _to_floats(series[chosen])[:, None]
+
+    return Deferred(read, (rows, 1))
+
+
+class FrameColumns(Columns):
     """A frame or a series as named columns."""
 
-    def __init__(self, data: Any, argument: str) -> None:
-        self.argument, self.data = argument, data
+    def __init__(self, data: Data, argument: str) -> None:
+        self.argument = argument
+        self.data = data
         self.by_name = isinstance(data, nw.DataFrame)
         self.ndim = 2 if self.by_name else 1
         if self.by_name:
@@ -43,85 +128,94 @@ class FrameColumns(ArrayColumns):
                 raise ValueError(f"{argument} needs column names that are unique as text.")
         elif data.name not in (None, ""):
             self.labels = (data.name,)
-        self.shape = (len(data), len(self.labels) if self.labels is not None else 1)
+        self.shape = (len(data), 1 if self.labels is None else len(self.labels))
         self.backend = str(data.implementation.value)
         self.index = nw.maybe_get_index(data)
 
-    def where(self, j: int) -> str:
-        return f"{self.argument} column {self.labels[j]!r}" if self.labels else self.argument
-
-    def series(self, j: int) -> Any:
+    def _as_given(self, j: int) -> Series:
         return self.data.get_column(self.labels[j]) if self.by_name and self.labels else self.data
 
-    def _part(self, j: int) -> Part:
-        series = self.series(j)
-        dtype = series.dtype
+    def _series(self, j: int) -> Series:
+        return _without_arrow_encoding(self._as_given(j))
 
-        def where(_: int) -> str:
-            return self.where(j)
-
-        if dtype in (nw.Object, nw.Unknown):
-            return as_part(series.to_numpy()[:, None], where)
-        if not (dtype.is_numeric() or dtype == nw.Boolean):  # a cast would parse text
-            raise not_numeric(self.where(j), "text" if dtype == nw.String else str(dtype))
-        if _in_place(series):
-            return as_part(series.to_numpy()[:, None], where)
-        if dtype in (nw.Int64, nw.UInt64) and any(
-            abs(v) > 2**53 for v in series.head(64).drop_nulls()[:1]
-        ):
-            check_integer_digits(series.drop_nulls().to_numpy()[:, None], where)
-
-        def read(rows: slice | Array) -> Array:
-            chosen = series[rows]
-            if series.implementation.is_pyarrow():  # its checked cast refuses large integers
-                return np.asarray(chosen.to_numpy(), dtype=np.float64)[:, None]
-            if series.implementation.is_pandas_like():
-                return chosen.cast(nw.Float64).to_native().to_numpy(float, na_value=np.nan)[:, None]
-            return chosen.cast(nw.Float64).to_numpy()[:, None]
-
-        return (
-            read(slice(0, len(series)))
-            if len(series) <= _SMALL
-            else Deferred(read, (len(series), 1))
-        )
+    def _copy_floats(self, chosen: list[int]) -> Array | None:
+        """The chosen columns as one array, if all are floats."""
+        dtypes = self.data.schema.dtypes()
+        if not all(dtypes[j].is_float() for j in chosen):
+            return None
+        frame = self.data if chosen == list(range(len(dtypes))) else self.data[:, chosen]
+        values = frame.to_numpy()
+        return values if values.dtype in NATIVE_FLOATS else None
 
     def parts(self, columns: Sequence[int] | None = None) -> list[Part]:
-        chosen = range(self.shape[1]) if columns is None else columns
+        chosen = list(range(self.shape[1]) if columns is None else columns)
         if self.by_name and len(chosen) > 1 and self.shape[0] * len(chosen) <= 16 * _SMALL:
-            kinds = self.data.schema.dtypes()
-            if all(kinds[j].is_float() for j in chosen):  # one copy beats handling each column
-                frame = self.data if [*chosen] == [*range(len(kinds))] else self.data[:, [*chosen]]
-                if (values := frame.to_numpy()).dtype in NATIVE_FLOATS:
-                    return [values]
-        return [self._part(j) for j in chosen]
+            values = self._copy_floats(chosen)  # one copy beats handling each column
+            if values is not None:
+                return [values]
+        return [_read_numbers(self._series(j), self.where(j)) for j in chosen]
+
+    def select(self, columns: Sequence[int]) -> Columns:
+        return FrameColumns(self.data[:, list(columns)], self.argument)
 
     def is_text(self, j: int) -> bool:
-        return self.shape[0] > 0 and self.series(j).dtype in (nw.String, nw.Categorical, nw.Enum)
+        return self.shape[0] > 0 and self._as_given(j).dtype in _ENCODED
 
     def encode(self, j: int) -> tuple[Array, Array]:
-        """The distinct values in any order, and each row's place among them, or -1."""
-        series = self.series(j)
+        series = self._series(j)
+        native = series.to_native()
         if series.implementation.is_pandas_like():
-            codes, distinct = series.to_native().factorize()
+            try:
+                codes, distinct = native.factorize()
+            except TypeError:  # not every missing value can be hashed
+                return distinct_objects(native.to_numpy(), self.where(j))
             return np.asarray(distinct), codes
-        if not (distinct := series.drop_nulls().unique().to_list()):
+        if series.implementation.is_pyarrow():
+            encoded = native.dictionary_encode().combine_chunks()
+            distinct = encoded.dictionary.to_pylist()
+            return np.array(distinct, object), encoded.indices.fill_null(-1).to_numpy()
+        distinct = series.drop_nulls().unique()
+        if not len(distinct):
             return np.zeros(0, object), np.full(len(series), -1)
-        codes = series.replace_strict(distinct, [*range(len(distinct))], return_dtype=nw.Int64)
-        return np.array(distinct, object), codes.fill_null(-1).to_numpy()
+        if series.dtype in _BEYOND_NUMPY:  # a list of them would be read as 64-bit integers
+            labels = distinct.sort().to_list()
+            codes = series.rank("dense").cast(nw.Int64) - 1
+        else:
+            labels = distinct.to_list()
+            codes = series.replace_strict(labels, list(range(len(labels))), return_dtype=nw.Int64)
+        return np.array(labels, object), codes.fill_null(-1).to_numpy()
 
     def values(self, j: int) -> tuple[Array, Array | None]:
-        series = self.series(j)
+        series = self._series(j)
         if getattr(series.dtype, "time_zone", None):  # NumPy has no zones
             series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        absent = None
         if series.null_count():  # with nulls among them, integers would become floats
-            return series.drop_nulls().to_numpy(), series.is_null().to_numpy()
-        return series.to_numpy(), None
+            absent = series.is_null().to_numpy()
+            series = series.drop_nulls()
+        return _to_numpy(series), absent
+
+    def native_type(self, j: int) -> NativeType:
+        series = self._as_given(j)
+        native = series.to_native()
+        dtype = native.type if series.implementation.is_pyarrow() else native.dtype
+        return NativeType(str(self.backend), dtype)
 
 
-def as_frame_columns(data: Any, argument: str) -> FrameColumns | None:
-    wrapped = nw.from_native(data, allow_series=True, pass_through=True)
+def _chunked(data: Data) -> Data:
+    """Narwhals wraps only PyArrow's chunked containers."""
+    pyarrow = sys.modules.get("pyarrow")
+    if pyarrow and isinstance(data, pyarrow.RecordBatch):
+        return pyarrow.Table.from_batches([data])
+    if pyarrow and isinstance(data, pyarrow.Array):
+        return pyarrow.chunked_array([data])
+    return data
+
+
+def as_frame_columns(data: Data, argument: str) -> FrameColumns | None:
+    wrapped = nw.from_native(_chunked(data), allow_series=True, pass_through=True)
     if isinstance(wrapped, nw.LazyFrame):
         raise TypeError(f"{argument} is a lazy frame. Collect it, or feed an Accumulator batches.")
-    return (
-        FrameColumns(wrapped, argument) if isinstance(wrapped, (nw.DataFrame, nw.Series)) else None
-    )
+    if isinstance(wrapped, (nw.DataFrame, nw.Series)):
+        return FrameColumns(wrapped, argument)
+    return None

@@ -1,153 +1,229 @@
 """Read the keys that put rows into groups."""
 
-from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .._errors import listing
 from .._kernels.bounds import sort_by_code
 from .._types import Array, Data
-from .arrays import ArrayColumns
+from .columns import Columns, NativeType, near_miss
 from .containers import as_columns, check_aligned
-from .labels import factorise, factorise_array, look_up, plain_labels
+from .labels import distinct_labels, factorise, factorise_array, match, plain_labels
+from .missing import is_absent
+
+
+class KeyColumn(NamedTuple):
+    """A column of keys, and the dtype that it was given in."""
+
+    values: Array
+    native: NativeType | None
 
 
 class Keys(NamedTuple):
     """Sorted distinct keys, and either each row's code or, for rows in key order, their bounds."""
 
-    levels: Array
+    levels: Array  # a structured array if there are several columns
     names: tuple[str, ...]
     row_codes: Array | None = None  # -1 for a missing key
     bounds: Array | None = None
+    native_types: tuple[NativeType | None, ...] = ()
 
-    def codes(self) -> Any:
-        if self.bounds is None:
-            return self.row_codes
-        return np.repeat(np.arange(len(self.levels)), np.diff(self.bounds))
+    def codes(self) -> Array:
+        if self.bounds is not None:
+            return np.repeat(np.arange(len(self.levels)), np.diff(self.bounds))
+        assert self.row_codes is not None
+        return self.row_codes
 
     def _columns(self) -> list[Array]:
-        return [self.levels[name] for name in self.levels.dtype.names or ()] or [self.levels]
+        fields = self.levels.dtype.names
+        return [self.levels[field] for field in fields] if fields else [self.levels]
 
     def named_columns(self) -> list[tuple[str, Array]]:
         return list(zip(self.names, self._columns(), strict=True))
+
+    def frame_columns(self) -> list[tuple[str, KeyColumn]]:
+        """Copies of the columns, which ``display.to_frame`` turns back into their own dtypes."""
+        natives = self.native_types or (None,) * len(self.names)
+        return [
+            (name, KeyColumn(values.copy(), native))
+            for (name, values), native in zip(self.named_columns(), natives, strict=True)
+        ]
 
     def grouped(self, drop: bool) -> tuple[Array | None, Array]:
         """The rows in key order, or None if they are already so, and each group's bounds."""
         if self.bounds is not None:
             return None, self.bounds
         codes = self.codes()
-        if (absent := codes.min(initial=0) < 0) and not drop:
+        some_missing = codes.min(initial=0) < 0
+        if some_missing and not drop:
             raise ValueError(
                 f'by has a missing key in row {codes.argmin()}. Fill it in, or pass missing="drop".'
             )
         if not len(self.levels):
             raise ValueError("by has no keys: all are missing.")
-        sizes = np.bincount(codes[codes >= 0] if absent else codes, minlength=len(self.levels))
+        present = codes[codes >= 0] if some_missing else codes
+        sizes = np.bincount(present, minlength=len(self.levels))
         bounds = np.concatenate([[0], sizes.cumsum()])
         order = np.empty(bounds[-1], np.int64)
         sort_by_code(codes, bounds[:-1].copy(), order)
         return order, bounds
 
-    def find(self, other: "Keys", allow_missing: bool) -> Array:
-        """The place here of each of the other's rows, or -1 for a missing key."""
+    def _counterparts(self, other: "Keys") -> list[Array]:
+        """The other's columns in the order of these: by name if they have the same names."""
         if len(other.names) != len(self.names):
             raise ValueError(
                 f"by has {len(other.names)} columns but the keys have {len(self.names)}."
             )
-        theirs, codes = dict(other.named_columns()), other.codes()
-        names = self.names if set(theirs) == set(self.names) else other.names
-        labels = list(zip(*(plain_labels(theirs[name]) for name in names), strict=True))
-        places = look_up(labels, zip(*map(plain_labels, self._columns()), strict=True))
-        if unseen := [labels[i] for i in np.flatnonzero(places[:-1] < 0)]:
-            shown = listing([label if len(label) > 1 else label[0] for label in unseen])
-            raise ValueError(f"by has the keys {shown}, which were not fitted. Remove those rows.")
+        theirs = dict(other.named_columns())
+        if set(theirs) == set(self.names):
+            return [theirs[name] for name in self.names]
+        for name, their_name in zip(self.names, other.names, strict=True):
+            if name != their_name and name in theirs:
+                raise ValueError(
+                    f"by has the columns {listing(other.names)} but the keys have "
+                    f"{listing(self.names)}. Rename them, or put them in that order."
+                )
+        return other._columns()
+
+    def find(self, other: "Keys", allow_missing: bool) -> Array:
+        """The place here of each of the other's rows, or -1 for a missing key."""
+        counterparts = self._counterparts(other)
+        our_codes = []
+        their_codes = []
+        for ours, theirs in zip(self._columns(), counterparts, strict=True):
+            levels, codes = factorise_array(ours, "by")
+            our_codes.append(codes.tolist())
+            their_codes.append(match(theirs, distinct_labels(levels, "by")).tolist())
+        fitted = {key: place for place, key in enumerate(zip(*our_codes, strict=True))}
+        places = np.array([fitted.get(key, -1) for key in zip(*their_codes, strict=True)], np.int64)
+        if (places < 0).any():
+            columns = [plain_labels(column[places < 0]) for column in counterparts]
+            unseen = list(zip(*columns, strict=True)) if len(columns) > 1 else columns[0]
+            raise ValueError(
+                f"by has the keys {listing(unseen)}, which were not fitted. Remove those rows."
+            )
+        codes = other.codes()
         if not allow_missing and codes.min(initial=0) < 0:
             raise ValueError(f"by has a missing key in row {codes.argmin()}.")
-        return places[codes]
+        return np.append(places, -1)[codes]
 
 
-def _pieces(X: ArrayColumns, by: Any) -> list[Any]:
+def _lists_columns(X: Columns, by: Data, labels: tuple[object, ...]) -> bool:
+    """Whether ``by`` is a list of columns and their names, and not a key for each row."""
+    if not isinstance(by, (list, tuple)) or not by:
+        return False
+    rows = X.shape[0]
+
+    def clearly_a_column(piece: Data) -> bool:
+        if isinstance(piece, str):
+            return piece in labels
+        return hasattr(piece, "__array__") and np.shape(piece) == (rows,)
+
+    def possibly_a_column(piece: Data) -> bool:
+        return bool(labels) if isinstance(piece, str) else np.shape(piece) == (rows,)
+
+    if len(by) == rows:
+        return all(map(clearly_a_column, by))
+    if all(isinstance(piece, str) and piece not in labels for piece in by):
+        return bool(near_miss(by[0], labels))  # misspelt names, or else too few keys
+    return all(map(possibly_a_column, by))
+
+
+def _pieces(X: Columns, by: Data) -> list[Data]:
     """Split ``by`` into names of columns of X, and data with a value for each row."""
     labels = X.labels if X.by_name and X.labels else ()
-    listed = isinstance(by, (list, tuple)) and len(by) > 0
-    if listed and len(by) == X.shape[0]:  # a value for each row, unless they are clearly columns
-        listed = all(
-            p in labels
-            if isinstance(p, str)
-            else hasattr(p, "__array__") and np.shape(p) == X.shape[:1]
-            for p in by
-        )
-    elif listed:
-        listed = all(bool(labels) if isinstance(p, str) else np.shape(p) == X.shape[:1] for p in by)
-        listed &= not all(isinstance(p, str) and p not in labels for p in by)
-    pieces = list(by) if listed else [by]
-    if unknown := [p for p in pieces if isinstance(p, str) and p not in labels]:
-        raise ValueError(f"X has no column {unknown[0]!r}. Name one, or pass a value for each row.")
+    pieces = list(by) if _lists_columns(X, by, labels) else [by]
+    for piece in pieces:
+        if isinstance(piece, str) and piece not in labels:
+            raise ValueError(
+                f"X has no column {piece!r}.{near_miss(piece, labels)} Name one, or pass a value "
+                "for each row."
+            )
     return pieces
 
 
-def split_off_keys(X: Data, *keys: Any) -> tuple[ArrayColumns, Any]:
-    """All of X, and X without the columns that the keys name."""
-    whole: Any = as_columns(X, "X")
-    if names := {p for by in keys for p in _pieces(whole, by) if isinstance(p, str)}:
-        features = [j for j, label in enumerate(whole.labels) if label not in names]
-        return whole, type(whole)(whole.data[:, features], "X")
-    return whole, whole
+def split_off_keys(X: Data, *keys: Data) -> tuple[Data, Data]:
+    """All of X, and X without the columns that the keys name, both as `Columns`."""
+    whole = as_columns(X, "X")
+    names = {piece for by in keys for piece in _pieces(whole, by) if isinstance(piece, str)}
+    if not names:
+        return whole, whole
+    features = [j for j, label in enumerate(whole.labels or ()) if label not in names]
+    return whole, whole.select(features)
 
 
 def key_columns(
-    by: Any, X: ArrayColumns, argument: str, y: ArrayColumns | None = None
-) -> list[tuple[ArrayColumns, int]]:
+    by: Data, X: Columns, argument: str, y: Columns | None = None
+) -> list[tuple[Columns, int]]:
+    """Each column of keys, as its container and its place there."""
     columns = []
     for piece in _pieces(X, by):
         if isinstance(piece, str):
             columns.append((X, (X.labels or ()).index(piece)))
         else:
-            check_aligned(X, y, data := as_columns(piece, argument))
+            data = as_columns(piece, argument)
+            check_aligned(X, y, data)
             columns += [(data, j) for j in range(data.shape[1])]
     if not columns:
         raise ValueError(f"{argument} is empty: it has no columns.")
     return columns
 
 
-def _runs(columns: ArrayColumns, j: int) -> tuple[Array, Array] | None:
+def _runs(columns: Columns, j: int) -> tuple[Array, Array] | None:
     """The levels and bounds of keys that are already sorted, which then need no codes."""
     if columns.is_text(j):
         return None
     values, absent = columns.values(j)
-    with suppress(TypeError):  # objects that do not compare
-        head = values[:256]
-        if absent is None and len(values) and (head[1:] >= head[:-1]).all():
-            edges = np.flatnonzero(values[1:] != values[:-1]) + 1
+    if absent is not None or not len(values):
+        return None
+    try:
+        with np.errstate(invalid="ignore"):  # from NaN among objects
+            head = values[:256]
+            if not (head[1:] >= head[:-1]).all():
+                return None
+            # A missing value equals nothing, so it starts a run, and then is not in order.
+            edges = np.flatnonzero(~(values[1:] == values[:-1])) + 1
             bounds = np.concatenate([[0], edges, [len(values)]])
             levels = values[bounds[:-1]]
-            if (levels[1:] > levels[:-1]).all() and levels[0] >= levels[0]:
-                return levels, bounds
-    return None
+            in_order = (levels[1:] > levels[:-1]).all()
+    except (TypeError, ValueError, ArithmeticError):  # objects that do not compare
+        return None
+    return (levels, bounds) if in_order and not is_absent(levels[0]) else None
 
 
-def read_keys(by: Any, X: ArrayColumns, y: Any = None, argument: str = "by") -> Keys:
+def _combinations(factors: dict[str, tuple[Array, Array]], argument: str) -> tuple[Array, Array]:
+    """The sorted combinations of several columns' levels that occur, and each row's code."""
+    complete = np.all([codes >= 0 for _, codes in factors.values()], axis=0)
+    rows = np.flatnonzero(complete)
+    joint = np.zeros(len(rows), np.int64)
+    for levels, codes in factors.values():
+        distinct, joint = factorise_array(joint * len(levels) + codes[rows], argument)
+    examples = np.empty(len(distinct), np.int64)
+    examples[joint] = rows
+    fields = [(name, levels.dtype) for name, (levels, _) in factors.items()]
+    table = np.empty(len(examples), fields)
+    for name, (levels, codes) in factors.items():
+        table[name] = levels[codes[examples]]
+    row_codes = np.full(len(complete), -1)
+    row_codes[rows] = joint
+    return table, row_codes
+
+
+def read_keys(by: Data, X: Columns, y: Columns | None = None, argument: str = "by") -> Keys:
     columns = key_columns(by, X, argument, y)
-    names = [str(c.labels[j]) if c.labels else "" for c, j in columns]
+    names = tuple(str(data.labels[j]) if data.labels else "" for data, j in columns)
+    native_types = tuple(data.native_type(j) for data, j in columns)
     if len(columns) == 1:
-        if runs := _runs(*columns[0]):
-            return Keys(runs[0], (names[0] or "key",), None, runs[1])
+        names = (names[0] or "key",)
+        runs = _runs(*columns[0])
+        if runs is not None:
+            levels, bounds = runs
+            return Keys(levels, names, bounds=bounds, native_types=native_types)
         levels, codes = factorise(*columns[0])
-        return Keys(levels, (names[0] or "key",), codes)
-    if "" in names or len(set(names)) < len(names):
-        names = [f"key{i + 1}" for i in range(len(names))]
-    factors = [factorise(*column) for column in columns]
-    present = np.flatnonzero(np.all([codes >= 0 for _, codes in factors], axis=0))
-    joint = np.zeros(len(present), np.int64)
-    for levels, codes in factors:
-        distinct, joint = factorise_array(joint * len(levels) + codes[present], argument)
-    examples, every = np.empty(len(distinct), np.int64), np.full(X.shape[0], -1)
-    examples[joint], every[present] = present, joint
-    fields = {
-        name: levels[codes[examples]] for name, (levels, codes) in zip(names, factors, strict=True)
-    }
-    table = np.empty(len(examples), [(name, field.dtype) for name, field in fields.items()])
-    for name, field in fields.items():
-        table[name] = field
-    return Keys(table, tuple(names), every)
+    else:
+        if "" in names or len(set(names)) < len(names):
+            names = tuple(f"key{i + 1}" for i in range(len(names)))
+        factors = {name: factorise(*column) for name, column in zip(names, columns, strict=True)}
+        levels, codes = _combinations(factors, argument)
+    return Keys(levels, names, row_codes=codes, native_types=native_types)

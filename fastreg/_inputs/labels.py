@@ -1,51 +1,99 @@
-"""Turn a column of labels into sorted levels and a code for each row."""
+"""The one rule for what a key or a level is: which values are distinct, and which match.
 
+Values are compared in their own type, never through float64. A model remembers each as a *label*,
+which JSON holds exactly, and which is the same in every container.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
 from datetime import date, datetime, timedelta, timezone
-from typing import Any
+from decimal import Decimal, InvalidOperation
+from typing import TypeAlias
 
 import numpy as np
 
-from .._types import Array
-from .arrays import is_absent
+from .._types import Array, Data
+from .columns import Columns
+from .missing import is_absent
+
+Label: TypeAlias = str | int | float
+
+
+def _objects(items: Sequence[object]) -> Array:
+    return np.fromiter(items, object, len(items))  # np.array would unpack tuples
+
+
+def distinct_objects(values: Array, where: str) -> tuple[Array, Array]:
+    """The distinct objects as they first appear, and each one's place among them, or -1."""
+    items = values.tolist()
+    try:
+        places = dict.fromkeys(items, -1)
+    except TypeError:  # not every missing value can be hashed
+        items = [None if is_absent(item) else item for item in items]
+        try:
+            places = dict.fromkeys(items, -1)
+        except TypeError as error:
+            raise TypeError(f"{where} cannot be labels ({error}). Use text or numbers.") from error
+    present = [item for item in places if not is_absent(item)]
+    places.update(zip(present, range(len(present)), strict=True))
+    return _objects(present), np.fromiter(map(places.__getitem__, items), np.int64, len(items))
 
 
 def _factorise_objects(values: Array, where: str) -> tuple[Array, Array]:
-    items = values.tolist()
+    distinct, codes = distinct_objects(values, where)
+    items = distinct.tolist()
     try:
-        codes = dict.fromkeys(items, -1)
-        ordered = sorted(level for level in codes if not is_absent(level))
+        order = sorted(range(len(items)), key=items.__getitem__)
     except TypeError as error:
-        raise TypeError(f"{where} has labels that cannot be sorted. Give them one type.") from error
-    codes.update(zip(ordered, range(len(ordered)), strict=True))
-    levels = np.fromiter(ordered, object, len(ordered))
-    return levels, np.fromiter(map(codes.__getitem__, items), np.int64, len(items))
+        kinds = " and ".join(sorted({type(item).__name__ for item in items}))
+        raise TypeError(
+            f"{where} has labels that cannot be sorted, of type {kinds}. Give them one type or, "
+            "for OneHot, pass levels=."
+        ) from error
+    ranks = np.full(len(items) + 1, -1)
+    ranks[order] = np.arange(len(items))
+    return distinct[order], ranks[codes]
+
+
+def _factorise_by_counting(values: Array, low: int, high: int) -> tuple[Array, Array]:
+    codes = np.subtract(values, low, dtype=np.int64, casting="unsafe")
+    present = np.zeros(high - low + 1, bool)
+    present[codes] = True
+    levels = (np.flatnonzero(present) + low).astype(values.dtype)
+    if present.all():
+        return levels, codes
+    return levels, (np.cumsum(present) - 1)[codes]
 
 
 def factorise_array(values: Array, where: str) -> tuple[Array, Array]:
-    """The sorted levels, and each value's place among them, or -1 for NaN and the like."""
+    """The sorted levels, and each value's place among them, or -1 for a missing one."""
     if values.dtype == object:
         return _factorise_objects(values, where)
     if values.dtype.kind in "iu" and len(values):
-        low, high = int(values.min()), int(values.max())
+        low = int(values.min())
+        high = int(values.max())
         if high - low < 4 * len(values) and high < 2**63:  # counting beats sorting
-            codes = np.subtract(values, low, dtype=np.int64, casting="unsafe")
-            present = np.zeros(high - low + 1, bool)
-            present[codes] = True
-            levels = (np.flatnonzero(present) + low).astype(values.dtype)
-            return levels, codes if present.all() else (np.cumsum(present) - 1)[codes]
+            return _factorise_by_counting(values, low, high)
     levels, codes = np.unique(values, return_inverse=True)
     count = np.count_nonzero(levels == levels)  # NaN and NaT sort last
     codes[codes >= count] = -1
     return levels[:count], codes
 
 
-def factorise(columns: Any, j: int) -> tuple[Array, Array]:
+def factorise(columns: Columns, j: int, *, sort: bool = True) -> tuple[Array, Array]:
+    """A column's levels and each row's place among them, or -1. Unsorted, they may mix types."""
+
+    def split(values: Array) -> tuple[Array, Array]:
+        if values.dtype == object and not sort:
+            return distinct_objects(values, columns.where(j))
+        return factorise_array(values, columns.where(j))
+
     if columns.is_text(j):
         distinct, codes = columns.encode(j)
-        levels, places = factorise_array(distinct, columns.where(j))
+        levels, places = split(distinct)
         return levels, np.append(places, -1)[codes]
     values, absent = columns.values(j)
-    levels, codes = factorise_array(values, columns.where(j))
+    levels, codes = split(values)
     if absent is None:
         return levels, codes
     every = np.full(len(absent), -1)
@@ -53,36 +101,103 @@ def factorise(columns: Any, j: int) -> tuple[Array, Array]:
     return levels, every
 
 
-def as_numpy_time(value: Any) -> Any:
+def unite_levels(parts: Iterable[Array], where: str) -> Array:
+    """The sorted levels of a column, from those of its parts."""
+    return factorise_array(_objects([level for part in parts for level in part]), where)[0]
+
+
+def as_numpy_time(value: Data) -> Data:
     """A date, time or duration as NumPy's, in UTC. Anything else is returned as it is."""
     if not isinstance(value, (date, timedelta)):
         return value
     if hasattr(value, "asm8"):  # pandas' own kinds, which have nanoseconds
         return value.asm8
+    if isinstance(value, timedelta):
+        return np.timedelta64(value)
     if isinstance(value, datetime) and value.tzinfo:
         value = value.astimezone(timezone.utc).replace(tzinfo=None)
-    return np.timedelta64(value) if isinstance(value, timedelta) else np.datetime64(value)
+    return np.datetime64(value)
 
 
-def plain_labels(levels: Any) -> list[Any]:
-    """Labels as values that JSON holds exactly. Dates and other objects become text."""
-
-    def plain(label: Any) -> Any:
-        label = as_numpy_time(label)
-        if isinstance(label, np.timedelta64):
-            return str(label.astype("m8[us]").item())
-        if isinstance(label, np.datetime64):
-            return str(np.datetime_as_string(label, unit="auto"))
-        if isinstance(label, (np.bool_, np.integer, np.floating, np.str_)):
-            label = label.item()
-        if isinstance(label, float) and label.is_integer():
-            return int(label)
-        return label if isinstance(label, (str, int, float)) and label != np.inf else str(label)
-
-    return [plain(label) for label in levels]
+def _duration_label(duration: np.timedelta64, microseconds_only: bool) -> str:
+    whole = duration.astype("m8[us]")
+    text = str(whole.item())
+    unit = np.datetime_data(duration.dtype)[0]
+    if microseconds_only or unit not in ("ns", "ps", "fs", "as") or duration == whole:
+        return text
+    attoseconds = int((duration - whole).astype("m8[as]").astype(np.int64))
+    microseconds = "" if "." in text else ".000000"
+    return f"{text}{microseconds}{attoseconds:012}".rstrip("0")
 
 
-def look_up(labels: list[Any], known: Any) -> Array:
-    """Each label's place in ``known``, or -1, and a last -1 that absent labels' codes pick."""
+def _label(value: Data, microseconds_only: bool = False) -> Label:
+    value = as_numpy_time(value)
+    if isinstance(value, np.timedelta64):
+        return _duration_label(value, microseconds_only)
+    if isinstance(value, np.datetime64):
+        return str(np.datetime_as_string(value, unit="auto"))
+    if isinstance(value, (np.bool_, np.integer, np.floating, np.str_)):
+        value = value.item()
+    if isinstance(value, float):
+        if value.is_integer():
+            return int(value)
+        return value if math.isfinite(value) else str(value)
+    return value if isinstance(value, (str, int)) else str(value)
+
+
+def plain_labels(levels: Iterable[object]) -> list[Label]:
+    """Levels as values that JSON holds exactly. Dates and other objects become text."""
+    return [_label(level) for level in levels]
+
+
+def distinct_labels(levels: Iterable[object], where: str) -> list[Label]:
+    """The labels of distinct levels, which must tell them apart."""
+    labels = plain_labels(levels)
+    if len(set(labels)) < len(labels):
+        raise ValueError(f"{where} has different labels that print alike. Use text or numbers.")
+    return labels
+
+
+def _other_precisions(number: float) -> list[float]:
+    """The same decimal in other floats: float32's 0.1 is not float64's, but both mean 0.1."""
+    others = []
+    for kind in (np.float32, np.float16):
+        with np.errstate(over="ignore"):
+            narrow = kind(number)
+        exact = float(narrow)
+        printed = float(str(narrow))
+        if number == exact:
+            others.append(printed)
+        elif number == printed:
+            others.append(exact)
+    return [other for other in others if not other.is_integer()]
+
+
+def _by_decimal_value(known: Sequence[Label]) -> dict[Decimal, int]:
+    """Decimals are remembered as text, whose trailing zeros depend on the column's scale."""
+    places = {}
+    for place, label in enumerate(known):
+        try:
+            number = Decimal(str(label))
+        except InvalidOperation:
+            continue
+        if number.is_finite():
+            places[number] = place
+    return places
+
+
+def match(levels: Array, known: Sequence[Label], *, microseconds_only: bool = False) -> Array:
+    """Each level's place among the known labels, or -1."""
     places = {label: place for place, label in enumerate(known)}
-    return np.array([places.get(label, -1) for label in labels] + [-1])
+    labels = [_label(level, microseconds_only) for level in levels]
+    found = np.array([places.get(label, -1) for label in labels], np.int64)
+    decimals = None
+    for i in np.flatnonzero(found < 0).tolist():
+        label = labels[i]
+        if isinstance(label, float):
+            near = (places[other] for other in _other_precisions(label) if other in places)
+            found[i] = next(near, -1)
+        elif isinstance(levels[i], Decimal):
+            decimals = _by_decimal_value(known) if decimals is None else decimals
+            found[i] = decimals.get(levels[i], -1)
+    return found

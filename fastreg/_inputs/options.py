@@ -2,18 +2,21 @@
 
 import math
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from .._types import Array
+from .._types import Array, Data
+from .missing import with_mask
+
+Choice = TypeVar("Choice", bound=str | None)
 
 
 class Options(NamedTuple):
     """What a solver needs to know besides the data."""
 
     intercept: bool
-    l2: Any  # a float, or an array with an entry for each feature
+    l2: Data  # a float, or an array with an entry for each feature
     standardize: bool
     collinear: str
     precision: str
@@ -49,7 +52,11 @@ class Options(NamedTuple):
 
 
 def check_options(
-    intercept: Any, l2: Any, standardize: Any, collinear: Any = "min_norm", precision: Any = "auto"
+    intercept: bool,
+    l2: Data,
+    standardize: bool,
+    collinear: str = "min_norm",
+    precision: str = "auto",
 ) -> Options:
     return Options(
         check_flag("intercept", intercept),
@@ -60,19 +67,19 @@ def check_options(
     )
 
 
-def check_flag(name: str, value: Any) -> bool:
+def check_flag(name: str, value: object) -> bool:
     if value is True or value is False or isinstance(value, np.bool_):
         return bool(value)
     raise TypeError(f"{name} must be True or False; got {value!r}.")
 
 
-def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> Any:
+def check_choice(name: str, value: Choice, choices: tuple[str | None, ...]) -> Choice:
     if (isinstance(value, str) or value is None) and value in choices:
         return value
     raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
 
 
-def check_count(name: str, value: Any, least: int) -> int:
+def check_count(name: str, value: Data, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise TypeError(f"{name} must be a whole number; got {value!r}.")
     if int(value) < least:
@@ -80,7 +87,7 @@ def check_count(name: str, value: Any, least: int) -> int:
     return int(value)
 
 
-def check_positive(name: str, value: Any, *, or_zero: bool = False) -> float:
+def check_positive(name: str, value: Data, *, or_zero: bool = False) -> float:
     if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError(f"{name} must be a number; got {value!r}.")
     if not (0 < float(value) < math.inf or (or_zero and value == 0)):
@@ -89,26 +96,27 @@ def check_positive(name: str, value: Any, *, or_zero: bool = False) -> float:
     return float(value)
 
 
-def check_numbers(name: str, value: Any) -> Array:
+def check_numbers(name: str, value: Data) -> Array:
     """A float64 copy of a small array of finite numbers."""
-    array = np.asarray(value)
+    array = with_mask(value)
     if array.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers; got {array.dtype} values.")
-    if not np.isfinite(array).all() or np.ma.is_masked(value):
+    if np.ma.is_masked(array) or not np.isfinite(array).all():
         raise ValueError(f"{name} must be finite, but it has NaN or infinity.")
-    return array.astype(np.float64)
+    return np.array(array, dtype=np.float64)
 
 
-def check_penalties(name: str, value: Any) -> Any:
+def check_penalties(name: str, value: Data) -> Data:
     array = check_numbers(name, value)
-    if name == "l2" and hasattr(value, "keys") and any(isinstance(k, str) for k in value.keys()):  # noqa: SIM118
+    labels = value.keys() if hasattr(value, "keys") else ()
+    if name == "l2" and any(isinstance(label, str) for label in labels):
         raise TypeError("l2 goes by position, not by name. Pass l2[columns].to_numpy().")
     if array.ndim > 1 or (array < 0).any():
         raise ValueError(f"{name} must be a number or a 1-D array, and not negative; got {value}.")
     return array if array.ndim else float(array)
 
 
-def check_theta(name: str, value: Any, features: int, intercept: bool, targets: int = 0) -> Array:
+def check_theta(name: str, value: Data, features: int, intercept: bool, targets: int = 0) -> Array:
     """Parameters as an array of shape (p, k), where k is ``targets`` unless that is 0."""
     theta = check_numbers(name, value)
     if theta.ndim not in (1, 2) or len(theta) != features + intercept or not theta.size:

@@ -1,64 +1,157 @@
 """Turn a call's arguments into a design and a source."""
 
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from typing import NamedTuple
 
-from .._types import Data
-from .arrays import ArrayColumns, Part
+import numpy as np
+
+from .._types import Array, Data
+from . import traps
+from .columns import Columns, Part
 from .containers import as_columns, check_aligned
-from .design import Design, Layout
-from .expansions import Expand, OneHot, check_expand, lay_out
-from .faults import kept_rows
+from .design import Design, Layout, default_targets
+from .expansions import Expand, check_expand, lay_out, learns_levels
+from .faults import chunks, kept_rows, no_rows
 from .options import check_choice
 from .source import Source
-from .sparse import SparseColumns
+from .sparse import SparseColumns, clear_missing_rows
 
 _plain_layout = lru_cache(maxsize=64)(Layout)
 
 
-def _dense(data: Data, argument: str) -> ArrayColumns:
-    columns = as_columns(data, argument)
+class _Arguments(NamedTuple):
+    X: Columns
+    y: Columns | None
+    weights: Part | None
+
+
+class Reading(NamedTuple):
+    """Data that has been read, and what its reader has yet to tell the user."""
+
+    design: Design
+    source: Source
+    lost_row: str | None  # a row that is dropped for all targets, though only some lack it
+
+
+def _dense(data: Data, argument: str) -> Columns:
+    columns = data if isinstance(data, Columns) else as_columns(data, argument)
     if isinstance(columns, SparseColumns):
         raise TypeError(f"{argument} cannot be sparse. Pass {argument}.toarray().")
     return columns
 
 
-def _read(X: Data, y: Data, weights: Data) -> tuple[ArrayColumns, Any, Part | None]:
+def _read(X: Data, y: Data, weights: Data) -> _Arguments:
     """``y`` is ``...`` where there is none, so that a user's None is an error."""
-    inputs = X if isinstance(X, ArrayColumns) else as_columns(X, "X")
-    outputs = None if y is ... else y if isinstance(y, ArrayColumns) else _dense(y, "y")
+    inputs = X if isinstance(X, Columns) else as_columns(X, "X")
+    outputs = None if y is ... else _dense(y, "y")
     scales = None if weights is None else _dense(weights, "weights")
     check_aligned(inputs, outputs, scales)
-    if scales is not None and outputs is not None and outputs.index is None:
-        outputs.index = scales.index  # which any keys must then match
-    if not inputs.shape[1] or (outputs is not None and not outputs.shape[1]):
-        raise ValueError(f"{'y' if inputs.shape[1] else 'X'} is empty: it has no columns.")
-    if scales is not None and scales.shape[1] != 1:
+    for columns in (inputs, outputs):
+        if columns is not None and not columns.shape[1]:
+            raise ValueError(f"{columns.argument} is empty: it has no columns.")
+    if scales is None:
+        return _Arguments(inputs, outputs, None)
+    if scales.shape[1] != 1:
         raise ValueError(f"weights must have one number for each row; got shape {scales.shape}.")
-    return inputs, outputs, None if scales is None else scales.parts()[0]
+    if outputs is not None and outputs.index is None:
+        outputs.index = scales.index  # which any keys must then match
+    return _Arguments(inputs, outputs, scales.parts()[0])
 
 
-def _source(
-    layout: Layout,
-    X: ArrayColumns,
-    places: Any,
-    y: ArrayColumns | None,
-    weights: Part | None,
-    drop: bool,
-) -> Source:
+def _source(layout: Layout, data: _Arguments, places: Sequence[int] | None, drop: bool) -> Source:
+    X, y, weights = data
+    if isinstance(X, SparseColumns) and layout.terms is not None:
+        raise ValueError("A sparse X does not support expand=. Pass X.toarray().")
     outputs = [] if y is None else y.parts()
-    source = Source(layout, layout.parts(X, places), outputs, weights, drop, (X, places, y))
+    origin: Data = (X, places, y)
+    source = Source(layout, layout.parts(X, places), outputs, weights, drop, origin)
     if isinstance(X, SparseColumns):
-        if drop or layout.terms is not None:
-            raise ValueError('A sparse X supports neither missing="drop" nor expand=.')
         source.sparse = X.matrix
     return source
 
 
-def target_names(y: ArrayColumns) -> tuple[str, ...] | None:
+def _drop_by_weight(source: Source, each_target: bool) -> Source:
+    """Give a sparse X's incomplete rows no weight, since its passes do not look for NaN."""
+    weights = source.weight_values()
+    incomplete = np.isnan(weights)
+    if source.targets and not each_target:
+        incomplete |= np.isnan(source.target_values()).any(axis=1)
+    matrix, incomplete = clear_missing_rows(source.sparse, incomplete)
+    if incomplete.any():
+        weights[incomplete] = 0.0
+        source = source.replace(source.inputs, source.outputs, weights[:, None])
+    if matrix is not source.sparse:
+        source = source.replace(SparseColumns(matrix, "X").parts(), source.outputs, source.weights)
+        source.sparse = matrix
+    source.drop = False
+    return source.replace(source.inputs, source.outputs, source.weights)
+
+
+def _reading(design: Design, source: Source, each_target: bool = False) -> Reading:
+    if not source.drop:
+        return Reading(design, source, None)
+    lost_row = None if each_target else traps.find_lost_row(source)
+    if source.sparse is not None:
+        source = _drop_by_weight(source, each_target)
+    return Reading(design, source, lost_row)
+
+
+def _without_targets(source: Source) -> Source:
+    return source.replace(source.inputs, [], source.weights)
+
+
+def _rows_of_any_target(source: Source) -> Array:
+    kept = kept_rows(_without_targets(source))
+    if source.drop:
+        for start, stop in chunks(source):
+            kept[start:stop] &= ~np.isnan(source.target_values(start, stop)).all(axis=1)
+    return kept
+
+
+def target_names(y: Columns) -> tuple[str, ...] | None:
     if y.ndim == 1:
         return None
-    return tuple(map(str, y.labels or (f"y{t + 1}" for t in range(y.shape[1]))))
+    return tuple(map(str, y.labels)) if y.labels else default_targets(y.shape[1])
+
+
+def read_first(
+    X: Data,
+    y: Data,
+    weights: Data,
+    intercept: bool,
+    expand: Expand,
+    missing: str,
+    *,
+    allow_empty: bool = False,
+    each_target: bool = False,
+) -> Reading:
+    """Read the data for a new model, and leave the warnings to a caller that sees all its rows."""
+    drop = check_choice("missing", missing, ("raise", "drop")) == "drop"
+    data = _read(X, y, weights)
+    if not data.X.shape[0] and not allow_empty:
+        raise ValueError("X is empty: it has no rows.")
+    expansions = [] if expand is None else check_expand(expand)
+    plain = not expansions and data.X.labels is None
+    layout = _plain_layout(data.X.shape[1]) if plain else lay_out(data.X, expansions)
+    source = _source(layout, data, None, drop)
+    if layout.levels and not all(layout.levels.values()) and not allow_empty:
+        raise no_rows(source)
+    if source.screened and any(map(learns_levels, expansions)):
+        # A level that only dropped rows have is no level.
+        kept = _rows_of_any_target(source) if each_target else kept_rows(source)
+        fewer = lay_out(data.X, expansions, kept) if kept.any() else layout
+        if fewer != layout:
+            layout = fewer
+            source = _source(layout, data, None, drop)
+    if not layout.features and not allow_empty:
+        raise ValueError("expand leaves no features: X is only categories with a single level.")
+    if data.y is None:
+        design = Design(layout, intercept, drop, None, data.X.backend)
+    else:
+        backend = data.X.backend or data.y.backend
+        design = Design(layout, intercept, drop, target_names(data.y), backend, data.y.by_name)
+    return _reading(design, source, each_target)
 
 
 def prepare(
@@ -70,45 +163,31 @@ def prepare(
     missing: str = "raise",
     *,
     allow_empty: bool = False,
+    each_target: bool = False,
 ) -> tuple[Design, Source]:
-    """Read the data for a new model."""
-    drop = check_choice("missing", missing, ("raise", "drop")) == "drop"
-    inputs, outputs, scales = _read(X, y, weights)
-    if not inputs.shape[0] and not allow_empty:
-        raise ValueError("X is empty: it has no rows.")
-    expansions = [] if expand is None else check_expand(expand)
-    plain = not expansions and inputs.labels is None
-    layout = _plain_layout(inputs.shape[1]) if plain else lay_out(inputs, expansions)
-    source = _source(layout, inputs, None, outputs, scales, drop)
-    if source.screened and any(isinstance(e, OneHot) and e.levels is None for e in expansions):
-        kept = kept_rows(source)  # a level that only dropped rows have is no level
-        if kept.any() and (fewer := lay_out(inputs, expansions, kept)) != layout:
-            layout, source = fewer, _source(fewer, inputs, None, outputs, scales, drop)
-    if not layout.features and not allow_empty:
-        raise ValueError("expand leaves no features: X is only categories with a single level.")
-    if outputs is None:
-        return Design(layout, intercept, drop, None, inputs.backend), source
-    backend = inputs.backend or outputs.backend
-    return Design(layout, intercept, drop, target_names(outputs), backend), source
+    """Read all the data for a new model. With ``each_target``, each will keep its own rows."""
+    design, source, lost_row = read_first(
+        X, y, weights, intercept, expand, missing, allow_empty=allow_empty, each_target=each_target
+    )
+    traps.warn_of_lost_row(lost_row)
+    if traps.may_lack_constant(design):
+        rows = _without_targets(source) if each_target else source
+        if not traps.rows_span_constant(rows):
+            traps.warn_of_missing_constant(design)
+    return design, source
+
+
+def read_more(design: Design, X: Data, y: Data, weights: Data, drop: bool) -> Reading:
+    """Read more data for an existing model, matching features and targets by name."""
+    data = _read(X, y, weights)
+    places = design.layout.match(data.X)
+    if data.y is not None:
+        data = data._replace(y=design.match_targets(data.y))
+    return _reading(design, _source(design.layout, data, places, drop))
 
 
 def prepare_like(
     design: Design, X: Data, y: Data = ..., weights: Data = None, *, drop: bool = False
 ) -> Source:
-    """Read more data for an existing model, matching frames by column name."""
-    inputs, outputs, scales = _read(X, y, weights)
-    source = _source(design.layout, inputs, design.layout.match(inputs), outputs, scales, drop)
-    if outputs is None:
-        return source
-    targets = design.targets or ("y",)
-    if outputs.shape[1] != len(targets):
-        raise ValueError(f"y has {outputs.shape[1]} targets but the model has {len(targets)}.")
-    if outputs.by_name and len(targets) > 1:
-        names = target_names(outputs) or ()
-        if set(names) == set(targets):
-            return source.replace(
-                source.inputs, outputs.parts([*map(names.index, targets)]), scales
-            )
-        if targets[0] != "y1":
-            raise ValueError(f"y has the columns {names} but the model has {targets}.")
-    return source
+    """The source alone, for a model that has been fitted and has given its warnings."""
+    return read_more(design, X, y, weights, drop).source

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._inputs.keys import KeyColumn
 from .._types import Array, Data
 
 
@@ -107,13 +108,53 @@ def _with_nulls(values: Array, backend: str) -> object:
     return pd.Series(plain).mask(mask).to_numpy()
 
 
-def _frame_column(values: Array, backend: str) -> object:
+def _arrow_column(values: Array, dtype: Data) -> Data:
+    import pyarrow as pa
+
+    if pa.types.is_dictionary(dtype):
+        encoded = _arrow_column(values, dtype.value_type).dictionary_encode()
+        indices = encoded.indices.cast(dtype.index_type)
+        return pa.DictionaryArray.from_arrays(indices, encoded.dictionary, ordered=dtype.ordered)
+    if values.dtype == object:
+        return pa.array(values.tolist(), dtype)
+    if pa.types.is_run_end_encoded(dtype):
+        return pa.array(_portable(values))
+    return pa.array(_portable(values)).cast(dtype)
+
+
+def _pandas_column(values: Array, dtype: Data) -> object:
+    import pandas as pd
+
+    if isinstance(dtype, pd.ArrowDtype):
+        return pd.Series(_arrow_column(values, dtype.pyarrow_dtype), dtype=dtype)
+    if isinstance(dtype, pd.DatetimeTZDtype) and values.dtype.kind == "M":
+        return pd.Series(values).dt.tz_localize("UTC").astype(dtype)
+    return pd.Series(values, dtype=dtype)
+
+
+def _polars_column(values: Array, dtype: Data) -> object:
+    import polars as pl
+
+    if values.dtype == object:
+        return pl.Series(values.tolist(), dtype=dtype)
+    return pl.Series(_portable(values)).cast(dtype)  # which takes naive times as UTC
+
+
+_IN_DTYPE = {"pandas": _pandas_column, "polars": _polars_column, "pyarrow": _arrow_column}
+
+
+def _frame_column(values: Array | KeyColumn, backend: str) -> object:
+    if isinstance(values, KeyColumn):
+        native = values.native
+        if native is not None and native.backend == backend and backend in _IN_DTYPE:
+            return _IN_DTYPE[backend](values.values, native.dtype)
+        values = values.values
     if np.ma.is_masked(values):
         return _with_nulls(values, backend)
     return _portable(np.ma.getdata(values))
 
 
-def to_frame(columns: Iterable[tuple[str, Array]], backend: str | None) -> Data:
+def to_frame(columns: Iterable[tuple[str, Array | KeyColumn]], backend: str | None) -> Data:
     """A native frame. A name that is taken gets an underscore, and masked entries are null."""
     import narwhals.stable.v2 as nw
 

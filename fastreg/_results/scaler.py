@@ -4,6 +4,7 @@ from typing import Literal
 
 import numpy as np
 
+from .._inputs.containers import as_columns
 from .._inputs.design import Design, Layout
 from .._inputs.expansions import to_matrix
 from .._inputs.options import check_choice, check_numbers
@@ -67,15 +68,17 @@ class Scaler(Frozen):
 
     def transform(self, X: Data) -> Array:
         """Scale ``X``, of shape (m, n), into a new float64 array. Frames are matched by name."""
-        scaled = to_matrix(_dense(prepare_like(self._design, X)), self.mean, self.scale)
-        return scaled[:, 0] if np.ndim(X) == 1 else scaled
+        columns = as_columns(X, "X")
+        scaled = to_matrix(_dense(prepare_like(self._design, columns)), self.mean, self.scale)
+        return scaled[:, 0] if columns.ndim == 1 else scaled
 
     def inverse_transform(self, X: Data) -> Array:
         """Return scaled values, of shape (m, n), to their original units."""
-        values = to_matrix(_dense(prepare_like(self._design, X)))
+        columns = as_columns(X, "X")
+        values = to_matrix(_dense(prepare_like(self._design, columns)))
         values *= self.scale
         values += self.mean
-        return values[:, 0] if np.ndim(X) == 1 else values
+        return values[:, 0] if columns.ndim == 1 else values
 
     def __repr__(self) -> str:
         return f"Scaler(mean={self.mean!r}, scale={self.scale!r})"

@@ -5,20 +5,37 @@ import json
 import math
 import os
 import secrets
+import stat
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TextIO, TypeAlias
 
 import numpy as np
 
 from .._inputs.design import Design, Layout, Term
 from .._types import Record
 
-FORMAT, VERSION = "fastreg", 1
+FORMAT = "fastreg"
+VERSION = 2
 FilePath: TypeAlias = str | os.PathLike[str]
 
 
 def _checksum(content: Any) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def _create(draft: Path, target: Path) -> TextIO:
+    """Open a new file that is at no time more widely readable than the one it will replace."""
+    try:
+        mode = stat.S_IMODE(target.stat().st_mode)
+    except FileNotFoundError:
+        return draft.open("x", encoding="ascii")
+
+    def opener(name: str, flags: int) -> int:
+        descriptor = os.open(name, flags, mode)
+        os.chmod(name, mode)  # the umask may have cleared some bits
+        return descriptor
+
+    return open(draft, "x", encoding="ascii", opener=opener)
 
 
 def write(path: FilePath, kind: str, content: Any) -> None:
@@ -27,7 +44,7 @@ def write(path: FilePath, kind: str, content: Any) -> None:
     target = Path(path).resolve()
     draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
-        with draft.open("x", encoding="ascii") as file:
+        with _create(draft, target) as file:
             file.write(text + "\n")
             file.flush()
             os.fsync(file.fileno())
@@ -53,7 +70,9 @@ def read(path: FilePath) -> tuple[Any, Any]:
             f"{path} has format version {version}, from a newer fastreg; this one reads up to "
             f"version {VERSION}. Upgrade fastreg."
         )
-    if version != VERSION or file.get("checksum") != _checksum(file.get("content")):
+    if version not in range(1, VERSION + 1) or file.get("checksum") != _checksum(
+        file.get("content")
+    ):
         raise ValueError(f"{path} is damaged: its version or checksum is wrong.")
     return file.get("kind"), file["content"]
 
@@ -92,6 +111,8 @@ def encode_design(design: Design) -> dict[str, Any]:
         "drop": design.drop,
         "targets": design.targets,
         "backend": design.backend,
+        "named_targets": design.named_targets,
+        "microsecond_levels": layout.microsecond_levels,
     }
 
 
@@ -107,8 +128,11 @@ def decode_design(encoded: Any) -> Design:
             whole = len(factors) == 1 or all(power in range(1, 65) for _, power in factors)
             if not (inside and whole and (level is None or level < len(levels[factors[0][0]]))):
                 raise ValueError("a term does not fit the columns")
-    layout = Layout(width, names("columns"), terms, levels)
+    # Version 1 has neither of these keys.
+    microsecond_levels = bool(encoded.get("microsecond_levels", True))
+    named_targets = bool(encoded.get("named_targets", False))
+    layout = Layout(width, names("columns"), terms, levels, microsecond_levels)
     if width < 1 or len(layout.columns or range(width)) != width or encoded["targets"] == []:
         raise ValueError("the names do not fit the columns")
     flags = bool(encoded["intercept"]), bool(encoded["drop"])
-    return Design(layout, *flags, names("targets"), encoded["backend"])
+    return Design(layout, *flags, names("targets"), encoded["backend"], named_targets)

@@ -1,10 +1,12 @@
 """Reduce batches that cannot be revisited, merge them, and solve."""
 
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from .._errors import listing
+from .._inputs import traps
 from .._inputs.design import Design
 from .._inputs.faults import no_rows
 from .._inputs.options import Options
@@ -26,7 +28,7 @@ class Total(NamedTuple):
     moments: Moments | None = None
 
 
-def reduce_batch(source: Source, options: Options) -> Any:
+def reduce_batch(source: Source, options: Options) -> Moments | None:
     """Float64 moments, unless extended ones are cheap or the residual would cancel."""
     if not source.rows:
         return None
@@ -39,25 +41,54 @@ def reduce_batch(source: Source, options: Options) -> Any:
     return moments
 
 
+def _feature_order(ours: Design, theirs: Design) -> list[int]:
+    names = ours.layout.names
+    if ours.layout == theirs.layout:
+        return list(range(len(names)))
+    their_names = theirs.layout.names
+    if ours.layout.terms or theirs.layout.terms or sorted(names) != sorted(their_names):
+        raise ValueError(f"Cannot merge the features {listing(names)} with {listing(their_names)}.")
+    return [their_names.index(name) for name in names]
+
+
+def _target_order(ours: Design, theirs: Design) -> list[int]:
+    if ours.targets == theirs.targets:
+        return list(range(len(ours.targets or ("y",))))
+    if not ours.targets or not theirs.targets or sorted(ours.targets) != sorted(theirs.targets):
+        raise ValueError(f"Cannot merge the targets {ours.targets} with {theirs.targets}.")
+    return [theirs.targets.index(name) for name in ours.targets]
+
+
+def _in_order(design: Design, theirs: Design, moments: Moments) -> Moments:
+    """The moments of another design, with features and targets matched by name to this one's."""
+    order = _feature_order(design, theirs)
+    order += [moments.features + t for t in _target_order(design, theirs)]
+    if order == sorted(order):
+        return moments
+    all_as_features = replace(moments, features=moments.ones)
+    return replace(all_as_features.reordered(np.array(order)), features=moments.features)
+
+
 def combine(*totals: Total) -> Total:
-    design, moments = None, None
+    design = None
+    moments = None
     for total in totals:
-        if total.design is None:
+        if total.design is None or total.moments is None:
             continue
-        design, other = design or total.design, total.moments
-        ours, theirs = design.layout, total.design.layout
-        if ours != theirs and other is not None:
-            if ours.terms or theirs.terms or sorted(ours.names) != sorted(theirs.names):
-                raise ValueError(
-                    f"Cannot merge the features {listing(ours.names)} with {listing(theirs.names)}."
-                )
-            other = other.reordered(np.array([theirs.names.index(name) for name in ours.names]))
-        if design.targets != total.design.targets:
-            raise ValueError(
-                f"Cannot merge the targets {design.targets} with {total.design.targets}."
-            )
-        moments = merge(moments, other)
+        design = design or total.design
+        moments = merge(moments, _in_order(design, total.design, total.moments))
     return Total(design, moments)
+
+
+def check_constant(total: Total) -> None:
+    """Warn if, over all the rows, nothing stands in for the base level of a category."""
+    design, moments = total
+    if design is None or moments is None or not traps.may_lack_constant(design):
+        return
+    columns = [*range(moments.features), moments.ones]
+    uncentred = moments.about(np.zeros_like(moments.means))
+    if not traps.spans_constant(uncentred.symmetric()[np.ix_(columns, columns)]):
+        traps.warn_of_missing_constant(design)
 
 
 def solve_total(total: Total, options: Options) -> tuple[Design, Outcome, bool]:

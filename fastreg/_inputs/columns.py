@@ -1,0 +1,80 @@
+"""What every container of the user's data offers: columns, as numbers or as labels."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import NamedTuple, TypeAlias
+
+from .._types import Array, Data
+
+Rows: TypeAlias = slice | Array
+
+
+@dataclass(frozen=True, slots=True)
+class Deferred:
+    """Columns that the kernels cannot read where they lie, converted some rows at a time."""
+
+    read: Callable[[Rows], Array]
+    shape: tuple[int, int]
+
+    def __getitem__(self, rows: Rows) -> Array:
+        return self.read(rows)
+
+
+Part: TypeAlias = Array | Deferred
+
+
+class NativeType(NamedTuple):
+    """A column's dtype in its own frame library."""
+
+    backend: str
+    dtype: Data
+
+
+class Columns(ABC):
+    """An argument's data, as columns of equal length."""
+
+    argument: str  # its name in messages
+    shape: tuple[int, int]
+    ndim: int  # as the user gave it
+    labels: tuple[Hashable, ...] | None = None
+    by_name = False  # whether the labels identify the columns, which a series' name does not
+    backend: str | None = None  # the frame library
+    index: Data = None  # pandas' labels for the rows
+
+    def where(self, j: int) -> str:
+        """Name a column for a message."""
+        if self.labels:
+            return f"{self.argument} column {self.labels[j]!r}"
+        return self.argument if self.ndim == 1 else f"{self.argument} column {j}"
+
+    @abstractmethod
+    def parts(self, columns: Sequence[int] | None = None) -> list[Part]:
+        """Some columns, or all, as blocks of floats with NaN for what is missing."""
+
+    def values(self, j: int) -> tuple[Array, Array | None]:
+        """A column's values of any type, without those marked absent, and that mark."""
+        raise TypeError(f"{self.argument} cannot hold keys or categories. Pass a dense array.")
+
+    def select(self, columns: Sequence[int]) -> "Columns":
+        """Some of the columns of a container that has them by name."""
+        raise TypeError(f"{self.argument} has no named columns.")
+
+    def is_text(self, j: int) -> bool:
+        """Whether a column is text, categories or the like, which `encode` reads best."""
+        return False
+
+    def encode(self, j: int) -> tuple[Array, Array]:
+        """The distinct values in any order, and each row's place among them, or -1."""
+        raise TypeError(f"{self.where(j)} is not text.")
+
+    def native_type(self, j: int) -> NativeType | None:
+        return None
+
+
+def near_miss(name: Hashable, labels: Sequence[Hashable] | None) -> str:
+    """A sentence that offers the label most like a name that was not found, if one is close."""
+    plain = {str(label).strip().casefold(): label for label in labels or ()}
+    closest = get_close_matches(str(name).strip().casefold(), plain, n=1, cutoff=0.75)
+    return f" The closest to {name!r} is {plain[closest[0]]!r}." if closest else ""
