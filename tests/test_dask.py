@@ -276,3 +276,24 @@ def test_an_empty_column_is_named(expand):
     g = dd.from_pandas(rows().assign(b=np.nan), 3)
     with pytest.raises(ValueError, match="every value of X column 'b'"):
         fastreg.dask.fit(g[["k", "b"]], g.y, missing="drop", expand=expand)
+
+
+@pytest.mark.parametrize("arrow", [False, True])
+def test_columns_that_are_read_apart(folder, arrow):
+    options = {"filesystem": "arrow"} if arrow else {}
+    X = dd.read_parquet(folder, columns=["a", "b"], **options)
+    y = dd.read_parquet(folder, columns=["y"], **options)
+    close(fastreg.dask.fit(X, y["y"]).theta, expected_theta(""))
+    close(fastreg.dask.fit(X, dd.read_parquet(folder, **options).y).theta, expected_theta(""))
+
+
+@pytest.mark.parametrize("step", ["as read", "merged", "sorted", "indexed"])
+def test_columns_that_are_worked_on_apart(folder, step):
+    g = STEPS[step](dd.read_parquet(folder))
+    features = ["a", "b"]
+    close(fastreg.dask.fit(g[g.id >= 0][features], g.y[g.id >= 0]).theta, expected_theta(""))
+    close(fastreg.dask.fit(g[features].dropna(), g.y.fillna(0)).theta, expected_theta(""))
+    centred = g[features] - g[features].mean()
+    close(fastreg.dask.fit(centred, g.y - g.y.mean()).coef, expected_theta("")[1:])
+    with pytest.raises(ValueError, match="rows"):
+        fastreg.dask.fit(g[g.id > 5][features], g.y)

@@ -163,7 +163,7 @@ def test_a_frame_of_mixed_types_is_not_copied():
         np.array,
         lambda x: [None, *x[1:]],
         lambda x: np.ma.masked_equal([0, *x[1:]], 0),
-        lambda x: pl.Series([value + 2**70 for value in x], dtype=pl.Int128),
+        lambda x: pl.Series([value + 2**64 for value in x], dtype=pl.Int128),
     ],
 )
 def test_integers_that_float64_would_blur_warn(container):

@@ -38,7 +38,7 @@ SERIES = {
     "arrow int": pa.array(rows(BIG, BIG + 1)),
     "arrow unsigned": pa.array(rows(2**64 - 2, 2**64 - 1), pa.uint64()),
     "arrow large": arrow(TEXT).cast(pa.large_string()),
-    "arrow view": pa.array(rows("a", "b"), pa.string_view()),
+    "arrow view": pa.array(rows("a", "b"), getattr(pa, "string_view", pa.string)()),
     "arrow bytes": pa.array(rows(b"a", b"b")),
     "arrow dictionary": arrow(TEXT).dictionary_encode(null_encoding="encode"),
     "arrow dictionaries": pa.chunked_array(
@@ -163,7 +163,7 @@ def records(columns):
     return np.rec.fromarrays(list(columns.values()), names=list(columns))
 
 
-NAMED = [pd.DataFrame, pl.DataFrame, pa.table, pa.record_batch, records]
+NAMED = [pd.DataFrame, pl.DataFrame, pa.table, pa.RecordBatch.from_pydict, records]
 
 
 @pytest.mark.parametrize("fitted", NAMED)
