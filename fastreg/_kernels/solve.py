@@ -21,7 +21,7 @@ PENALTY = 4  # for a target, the penalty that its slopes pay
 INVERSE = 5  # 1 / pivot, and 0 for a redundant feature
 VARIANCE = 6  # the diagonal of the inverse
 LEVER = 7  # a row of the factor times the means; for a target, the prediction at the centre
-RESIDUAL = 8  # a target's residual sum of squares
+RESIDUAL = 8  # a target's residual sum of squares, and a feature's pivot
 TIED = 9  # 1 if part of a dependency
 # One number each, in the first column.
 WEIGHT, RANK, ESTIMATE, VERDICT = 10, 11, 12, 13
@@ -38,6 +38,7 @@ PROMISE = 1e-10
 RANK_CUT = 1e-14
 _DOUBTFUL = 100 * PROMISE  # RANK_CUT is a hundred times the data's own rounding
 SMALLEST, LARGEST = 1e-120, 1e120
+_UNDERFLOW = 1e-270  # a sum of squares that weights have shrunk so far has no safe inverse
 # The relative error of a sum of products and its elimination. It allows for data with few
 # distinct values, whose roundings within a tile all fall the same way.
 FLOAT_ROUNDOFF, EXTENDED_ROUNDOFF = 8e-15, 4e-31
@@ -74,7 +75,7 @@ def centre(
         report[ERROR, i] = columns[NOISE, i] + rounded(system[i, i]) * (roundoff / 4)
         if not is_extended(system):
             floor += report[SPREAD, i] * roundoff
-        report[FLOOR, i], report[PENALTY, i], report[TIED, i] = floor, penalty, 0.0
+        report[FLOOR, i], report[PENALTY, i], report[TIED, i] = floor + _UNDERFLOW, penalty, 0.0
     for i in range(ones):
         if not intercept:
             system[ones, i] = 0.0
@@ -96,6 +97,20 @@ def _threshold(system: Any, report: Any, q: int) -> Any:
 
 
 @helper
+def _misfit(system: Any, report: Any, q: int) -> Any:
+    """A bound on the squared rounding in the dependency that explains feature ``q``.
+
+    The threshold allows for the worst that rounding can do to data. A dependency that holds
+    more closely than that, as all do with fewer rows than features, is known more closely.
+    """
+    size = report[ERROR, q] + if_greater(report[RESIDUAL, q], 0.0, report[RESIDUAL, q], 0.0)
+    for i in range(q):
+        size += rounded(system[q, i]) * rounded(system[q, i]) * report[ERROR, i]
+    threshold = _threshold(system, report, q)
+    return if_greater(threshold, size * 1e3, size * 1e3, threshold)
+
+
+@helper
 def eliminate(system: Any, report: Any, features: int, ones: int) -> None:
     """Regress each column on the features before it that are not redundant.
 
@@ -104,7 +119,7 @@ def eliminate(system: Any, report: Any, features: int, ones: int) -> None:
     """
     for q in range(features):
         inverse = if_greater(system[q, q], _threshold(system, report, q), 1.0 / system[q, q], 0.0)
-        report[INVERSE, q] = inverse
+        report[INVERSE, q], report[RESIDUAL, q] = inverse, system[q, q]
         system[q, q] = 1.0
         for j in range(q + 1, ones):
             system[q, j], system[j, q] = system[j, q], 0.0
@@ -154,17 +169,26 @@ def resolve_redundancy(
         redundant = if_greater(inverse, 0.0, 0.0, 1.0)
         report[VARIANCE, q] = 0.0
         if sum_lanes(redundant) > 0:
-            size, null = _threshold(system, report, q), below(nulls, found)
+            size, null = _misfit(system, report, q), below(nulls, found)
+            penalised_ties = 0.0
             for i in range(q + 1):
                 entry = system[q, i] * redundant
                 tied = if_greater(entry * entry, size * report[VARIANCE, i], 1.0, 0.0)
                 report[TIED, i] = if_greater(tied, 0.0, 1.0, report[TIED, i])
                 doubt = tied * report[VARIANCE, i] * size
                 doubt = doubt / if_greater(entry * entry, 0.0, rounded(entry * entry), 1.0)
+                # Rounding hid that this tie pays a penalty, which another order may avoid.
+                hidden = if_greater(report[PENALTY, q], 0.0, 0.0, tied * report[PENALTY, i])
+                doubt = if_greater(hidden, 0.0, 1.0, doubt)
                 worst = if_greater(doubt, worst, doubt, worst)
+                penalised_ties += if_greater(report[PENALTY, i], 0.0, tied, 0.0)
                 null[i] = entry * tied * (columns[SCALE, i] / columns[SCALE, q])
                 null[features + i] = entry / columns[SCALE, q]
-            limit = size * report[VARIANCE, ones]
+            # Any penalty, however small, keeps at 0 a slope that unpenalised ones can replace.
+            alone = if_greater(penalised_ties, 1.0, 0.0, report[PENALTY, q])
+            for i in range(2 * features):
+                null[i] = if_greater(alone, 0.0, 0.0, null[i])
+            limit = _threshold(system, report, q) * report[VARIANCE, ones]
             report[TIED, ones] = if_greater(
                 lever * lever * redundant, limit, 1.0, report[TIED, ones]
             )

@@ -161,6 +161,8 @@ def _reorder(solution: Solution, l2: Array) -> Solution:
     nulls = qr((nulls * np.sqrt(solution.report[FLOOR, :n] + 1e-300)).T, mode="economic")[0].T
     last = qr(nulls, mode="r", pivoting=True)[1][: len(nulls)]
     order = np.concatenate([np.setdiff1d(np.arange(n), last), last])
+    # A penalty is no part of a dependency, but one near the rounding level can blur it.
+    order = order[np.argsort(l2[order] > 0, kind="stable")]
     again = _solve(moments.reordered(order), solution.options, np.append(l2[order], l2[n:]), True)
     back = np.argsort(order)
     for row in (CENTRE, SPREAD, PENALTY, TIED):
