@@ -3,7 +3,7 @@
 from ._api.accumulator import Accumulator
 from ._api.fits import fit, gradient_descent, normal_equation
 from ._api.load import load
-from ._api.many import fit_groups, fit_rolling, fit_stacked
+from ._api.many import fit_each, fit_groups, fit_rolling, fit_stacked
 from ._api.model import cost, gradient, hypothesis
 from ._api.ridge_cv import ridge_cv
 from ._errors import (
@@ -46,6 +46,7 @@ __all__ = [
     "UnavailableError",
     "cost",
     "fit",
+    "fit_each",
     "fit_groups",
     "fit_rolling",
     "fit_stacked",

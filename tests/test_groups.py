@@ -25,11 +25,12 @@ OPTIONS = [
     {"expand": fr.Polynomial(2, columns=0)},
     {"precision": "extended"},
 ]
+STATUS_OF = {fr.CollinearityWarning: "redundant", fr.AccuracyWarning: "inexact"}
 
 
 def assert_is_single_fit(table, i, X, y, **options):
     fit, warned = noting_warnings(fr.normal_equation, X, y, **options)
-    assert table.status[i] == ("redundant" if warned else "ok")
+    assert table.status[i] == (" and ".join(STATUS_OF[kind] for kind in warned) or "ok")
     assert table.n_samples[i] == fit.n_samples
     close(table.theta[i], fit.theta, 1e-8)
     for name in ("stderr", "r2", "sigma"):
@@ -65,7 +66,7 @@ def test_each_group_is_its_single_fit(seed, n, k, options, weighted, shuffled):
 def test_hard_groups_keep_the_promise_or_say_so(trouble):
     problems = [hard_problem(seed, 30, 3, seed % 15, trouble)[:2] for seed in range(150)]
     table, _ = noting_warnings(fr.fit_stacked, *zip(*problems, strict=True))
-    assert (table.status[::15] == "ok").all()
+    assert (table.status.reshape(10, 15)[:, :4] == "ok").all()  # a flag on these is needless
     for (X, y), theta, status in zip(problems, table.theta, table.status, strict=True):
         if status == "ok":
             assert (

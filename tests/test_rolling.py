@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from statsmodels.regression.rolling import RollingOLS
 
 import fastreg as fr
+from fastreg._solvers.direct import solve_directly
 
 from . import reference
 from .problems import close, noting_warnings, problem, some_weights
@@ -69,20 +70,90 @@ def test_each_window_is_its_single_fit(seed, n, k, window, gap, half_life, optio
             assert_is_single_fit(table, i, X[rows[kept]], y[rows[kept]], weights=faded, **options)
 
 
+@pytest.fixture
+def single_fits(monkeypatch):
+    """The fits that are made one at a time, at thousands of times the cost."""
+    made = []
+
+    def solve(source, options):
+        made.append(source.rows)
+        return solve_directly(source, options)
+
+    monkeypatch.setattr("fastreg._solvers.many.singly.solve_directly", solve)
+    return made
+
+
 @pytest.mark.parametrize("window", [3, 100, 1000, 20_000])
-@pytest.mark.parametrize("outlier", [1e10, 1e200])
-def test_an_outlier_affects_only_its_own_windows(window, outlier):
+@pytest.mark.parametrize("outlier", [1e10, 1e70, 1e200])
+def test_an_outlier_affects_only_its_own_windows(window, outlier, single_fits):
     x = np.arange(1.0, 2 * window + 100)
-    y, place = 1 + 2 * x, window + 20
-    x[place], y[place] = outlier, 0
-    theta = (
-        noting_warnings(fr.fit_rolling, x, y, window)[0].theta
-        if window < 20_000 or outlier < 1e99
-        else None
-    )
-    if theta is not None:
-        clean = np.delete(theta, np.s_[place : place + window], axis=0)[window - 1 :]
-        close(clean, np.tile([1.0, 2.0], (len(clean), 1)))
+    y = 1 + 2 * x
+    place = window + 20
+    x[place] = outlier
+    y[place] = 0
+    theta = fr.fit_rolling(x, y, window).theta
+    clean = np.delete(theta, np.s_[place : place + window], axis=0)[window - 1 :]
+    close(clean, np.tile([1.0, 2.0], (len(clean), 1)))
+    rows = slice(place + 2 - window, place + 2)
+    np.testing.assert_allclose(theta[place + 1], reference.solve_exactly(x[rows], y[rows])[0], 1e-9)
+    assert len(single_fits) < 100
+
+
+@pytest.mark.parametrize("column", [0, 2])
+@pytest.mark.parametrize("half_life", [None, 20])
+@pytest.mark.parametrize("outlier", [1e70, 1e200])
+def test_expanding_windows_past_an_outlier(column, half_life, outlier, single_fits):
+    data = np.column_stack(problem(3000, 2))
+    data[100, column] = outlier
+    X, y = data[:, :2], data[:, 2]
+    table = fr.fit_rolling(X, y, None, half_life=half_life)
+    for stop in (50, 101, 3000):
+        weights = 0.5 ** (np.arange(stop)[::-1] / (half_life or np.inf))
+        expected = reference.solve_exactly(X[:stop], y[:stop] / 2.0**300, weights=weights)[0]
+        np.testing.assert_allclose(table.theta[stop - 1] / 2.0**300, expected, 1e-6)
+    assert len(single_fits) < 100
+
+
+def test_a_huge_outlier_fades_away():
+    X, y = problem(2500, 2)
+    X[100, 0] = 1e200
+    table, _ = noting_warnings(fr.fit_rolling, X, y, None, half_life=1)
+    weights = 0.5 ** np.arange(100)[::-1]
+    close(table.theta[-1], reference.solve(X[-100:], y[-100:], weights=weights))
+
+
+@pytest.mark.parametrize("order", [[0, 1], [1, 0]])
+def test_a_feature_whose_rows_fade_away(order):
+    x, y = problem(25_000, 1)
+    X = np.column_stack([x, np.arange(25_000) < 10])[:, order]
+    with pytest.warns(fr.FitStatusWarning, match="redundant"):
+        table = fr.fit_rolling(X, y, None, half_life=20)
+    assert np.isfinite(table.theta[2:]).all()
+    weights = 0.5 ** (np.arange(1500)[::-1] / 20)
+    for stop in range(15_000, 25_000, 500):
+        expected = reference.solve(x[stop - 1500 : stop], y[stop - 1500 : stop], weights=weights)
+        close(table.theta[stop - 1, [0, 1 + order[0]]], expected)
+
+
+def test_predicting_the_same_rows_in_another_order_warns():
+    X, y = problem(30, 2)
+    X = pd.DataFrame(X)
+    table = fr.fit_rolling(X, y, 10)
+    with pytest.warns(fr.FastregWarning, match="another order"):
+        table.predict(X[::-1])
+    close(table.predict(X[::-1].loc[table.to_frame().index]), table.predict(X.to_numpy()))
+    close(table.predict(X.set_axis(X.index + 1)), table.predict(X))
+
+
+def test_huge_counts():
+    X, y = problem(9, 1)
+    huge = 10**400
+    expanding = fr.fit_rolling(X, y, None).theta
+    close(fr.fit_rolling(X, y, huge, min_rows=2, half_life=huge).theta, expanding)
+    close(fr.fit_rolling(X, y, huge, times=np.arange(9) - 5).theta, expanding)
+    for options in ({"window": huge}, {"min_rows": huge}, {"gap": huge}):
+        with pytest.warns(fr.FitStatusWarning, match="9 too few rows.*min_rows"):
+            fr.fit_rolling(X, y, **{"window": None} | options)
 
 
 def test_a_timestamp_over_a_million_windows():

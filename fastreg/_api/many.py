@@ -1,23 +1,25 @@
 """Fit many regressions in one call."""
 
-import math
 from functools import partial
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from .._inputs.durations import DurationLike
 from .._inputs.expansions import Expand
-from .._inputs.keys import read_keys, split_off_keys
-from .._inputs.options import check_count, check_options
+from .._inputs.keys import Keys, read_keys, split_off_keys
+from .._inputs.options import check_options
 from .._inputs.prepare import prepare
 from .._inputs.stacks import flatten, name_row
-from .._inputs.times import in_ticks, read_times
+from .._inputs.targets import Targets
+from .._inputs.times import read_times
+from .._inputs.windows import check_min_rows, read_windows
 from .._results.table import FitTable
-from .._solvers.layouts import Windows, fit_grouped, fit_windows
+from .._solvers.many.each import fit_each_target
+from .._solvers.many.groups import fit_grouped
+from .._solvers.many.windows import fit_windows
 from .._types import Collinear, Data, Missing, Precision
 from .docs import documented
-
-_ENDLESS = 2**63 - 1
 
 
 @documented
@@ -26,9 +28,10 @@ def fit_groups(
     y: Data,
     by: Data,
     *,
+    min_rows: int | None = None,
     intercept: bool = True,
     weights: Data = None,
-    l2: Any = 0.0,
+    l2: ArrayLike = 0.0,
     standardize: bool = False,
     expand: Expand = None,
     missing: Missing = "raise",
@@ -43,6 +46,8 @@ def fit_groups(
     y : array-like or frame of shape (m,) or (m, k)
     by : array-like or frame of shape (m,) or (m, c), a list of columns, or names of columns of X
         Each row's key, in any order. Columns of X that it names are not features.
+    min_rows : int, optional
+        Fits with fewer kept rows are NaN. By default one row is enough.
     $intercept
     $weights
     $l2
@@ -64,8 +69,9 @@ def fit_groups(
     whole, X = split_off_keys(X, by)
     design, source = prepare(X, y, weights, options.intercept, expand, missing)
     keys = read_keys(by, whole, source.origin[2])
-    columns, counts = fit_grouped(source, options, *keys.grouped(design.drop))
-    return FitTable(design, "groups", columns, counts, keys._replace(row_codes=None), None)
+    order, bounds = keys.grouped(design.drop)
+    columns, counts = fit_grouped(source, options, order, bounds, check_min_rows(min_rows, 1))
+    return FitTable(design, "groups", columns, counts, keys._replace(row_codes=None))
 
 
 @documented
@@ -73,9 +79,10 @@ def fit_stacked(
     X: Data,
     y: Data,
     *,
+    min_rows: int | None = None,
     intercept: bool = True,
     weights: Data = None,
-    l2: Any = 0.0,
+    l2: ArrayLike = 0.0,
     standardize: bool = False,
     expand: Expand = None,
     missing: Missing = "raise",
@@ -88,6 +95,8 @@ def fit_stacked(
     ----------
     X : array-like of shape (g, m, n), or (g, m) for one feature
     y : array-like of shape (g, m) or (g, m, k)
+    min_rows : int, optional
+        Fits with fewer kept rows are NaN. By default one row is enough.
     $intercept
     weights : array-like of shape (g, m), optional
     $l2
@@ -106,29 +115,83 @@ def fit_stacked(
     """
     options = check_options(intercept, l2, standardize, collinear, precision)
     X, shape = flatten(X, "X")
-    weights = None if weights is None else flatten(weights, "weights", shape)[0]
-    design, source = prepare(
-        X, flatten(y, "y", shape)[0], weights, options.intercept, expand, missing
-    )
-    source.name_row = partial(name_row, shape[1])
-    columns, counts = fit_grouped(source, options, None, np.arange(shape[0] + 1) * shape[1])
-    return FitTable(design, "stacks", columns, counts, None, None)
+    layers, length = shape
+    y = flatten(y, "y", shape)[0]
+    if weights is not None:
+        weights = flatten(weights, "weights", shape)[0]
+    design, source = prepare(X, y, weights, options.intercept, expand, missing)
+    source.name_row = partial(name_row, length)
+    bounds = np.arange(layers + 1) * length
+    columns, counts = fit_grouped(source, options, None, bounds, check_min_rows(min_rows, 1))
+    return FitTable(design, "stacks", columns, counts)
+
+
+@documented
+def fit_each(
+    X: Data,
+    Y: Data,
+    *,
+    min_rows: int | None = None,
+    intercept: bool = True,
+    weights: Data = None,
+    l2: ArrayLike = 0.0,
+    standardize: bool = False,
+    expand: Expand = None,
+    missing: Missing = "raise",
+    collinear: Collinear = "min_norm",
+    precision: Precision = "auto",
+) -> FitTable:
+    """Fit each column of Y to the same X. With ``missing="drop"``, each keeps its own rows.
+
+    Parameters
+    ----------
+    X : array-like or frame of shape (m, n)
+    Y : array-like or frame of shape (m, k)
+    min_rows : int, optional
+        Fits with fewer kept rows are NaN. By default one row is enough.
+    $intercept
+    $weights
+    $l2
+    $terms
+    $direct
+
+    Returns
+    -------
+    FitTable
+        With a row for each target, in Y's order. Its ``predict(X)`` has the shape (m, k).
+
+    Examples
+    --------
+    >>> Y = [[3, 1], [5, 0], [7, -1], [9, np.nan]]
+    >>> table = fr.fit_each([1, 2, 3, 4], Y, missing="drop")
+    >>> table.theta.round(6), table.n_samples.tolist()
+    (array([[ 1.,  2.],
+           [ 2., -1.]]), [4, 3])
+    """
+    options = check_options(intercept, l2, standardize, collinear, precision)
+    design, source = prepare(X, ..., weights, options.intercept, expand, missing)
+    targets = Targets(Y, source.origin[0], weights)
+    columns, counts = fit_each_target(source, targets, options, check_min_rows(min_rows, 1))
+    names = targets.names()
+    keys = None if names is None else Keys(names, ("target",))
+    design = design._replace(backend=design.backend or targets.columns.backend)
+    return FitTable(design, "targets", columns, counts, keys)
 
 
 @documented
 def fit_rolling(
     X: Data,
     y: Data,
-    window: Any,
+    window: float | DurationLike | None,
     *,
     min_rows: int | None = None,
-    gap: int = 0,
+    gap: int | DurationLike = 0,
     by: Data = None,
     times: Data = None,
-    half_life: Any = None,
+    half_life: float | DurationLike | None = None,
     intercept: bool = True,
     weights: Data = None,
-    l2: Any = 0.0,
+    l2: ArrayLike = 0.0,
     standardize: bool = False,
     expand: Expand = None,
     missing: Missing = "raise",
@@ -143,16 +206,17 @@ def fit_rolling(
     y : array-like or frame of shape (m,) or (m, k)
     window : int, duration or None
         A count of rows or, with ``times``, a duration that covers (t - window, t]: a timedelta,
-        or text such as ``"30d"``. None expands from the first row.
+        a pandas offset, or text such as ``"30d"`` or ``"3mo"``. None expands from the first row.
     min_rows : int, optional
         Windows with fewer kept rows are NaN. The default is ``window`` for a count of rows, and
         otherwise the number of parameters.
-    gap : int, default 0
-        Row i's window ends at row i - gap. With 1, ``predict(X)`` is out of sample.
+    gap : int or duration, default 0
+        Row i's window ends at row i - gap or, for a duration, at the time t - gap. With 1,
+        ``predict(X)`` is out of sample; where rows share a time, that takes a duration.
     by : array-like or names of columns of X, optional
         Keys, as for `fit_groups`. Windows stay within a group.
     times : array-like of shape (m,) or the name of a column of X, optional
-        Datetimes or integers, not decreasing within a group.
+        Datetimes, periods or integers, not decreasing within a group.
     half_life : float or duration, optional
         The age at which a row's weight halves: in rows or, with ``times``, a duration.
     $intercept
@@ -174,19 +238,12 @@ def fit_rolling(
     options = check_options(intercept, l2, standardize, collinear, precision)
     whole, X = split_off_keys(X, by, times)
     design, source = prepare(X, y, weights, options.intercept, expand, missing)
-    ticks, tick = (None, None) if times is None else read_times(times, whole, source.origin[2])
-    span = (
-        _ENDLESS if window is None else min(math.ceil(in_ticks("window", window, tick)), _ENDLESS)
-    )
-    counted = ticks is None and window is not None and check_count("window", window, 1)
-    if min_rows is None:
-        min_rows = span if counted else len(design.names)
-    elif check_count("min_rows", min_rows, 1) > span and counted:
-        raise ValueError(f"min_rows must be at most the window, {span}; got {min_rows}.")
-    rate = 0.0 if half_life is None else float(1 / in_ticks("half_life", half_life, tick))
-    windows = Windows(span, min_rows, min(check_count("gap", gap, 0), source.rows), ticks, rate)
-    order, bounds = None, np.array([0, source.rows])
+    targets = source.origin[2]
+    clock = None if times is None else read_times(times, whole, targets)
+    windows = read_windows(window, gap, min_rows, half_life, clock, source.rows, len(design.names))
+    order = None
+    bounds = np.array([0, source.rows])
     if by is not None:
-        order, bounds = read_keys(by, whole, source.origin[2]).grouped(design.drop)
+        order, bounds = read_keys(by, whole, targets).grouped(design.drop)
     columns, counts = fit_windows(source, options, order, bounds, windows)
-    return FitTable(design, "windows", columns, counts, None, whole.index)
+    return FitTable(design, "windows", columns, counts, index=whole.index)

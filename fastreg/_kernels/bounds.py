@@ -15,18 +15,29 @@ def sort_by_code(codes: Any, cursors: Any, order: Any) -> None:
 
 
 @kernel
-def bound_windows(bounds: Any, ticks: Any, span: Any, gap: int, starts: Any, stops: Any) -> None:
-    """Find each row's window within its group: the rows less than ``span`` before its end.
+def bound_windows(
+    bounds: Any, ticks: Any, opens: Any, closes: Any, length: int, gap: int, starts: Any,
+    stops: Any,
+) -> None:  # fmt: skip
+    """Find each row's window within its group. Neither end ever moves back.
 
-    With ``ticks=None`` a row's time is its position.
+    A window ends with the last row at or before the time ``closes[row]`` or, if that is ``None``,
+    ``gap`` rows before its own. It holds ``length`` rows if ``opens`` is ``None``, and otherwise
+    those after the time that ``opens`` has for its own row or, with a gap of rows, for its last.
     """
     for group in range(bounds.shape[0] - 1):
-        start = bounds[group]
+        start = stop = bounds[group]
         for row in range(bounds[group], bounds[group + 1]):
-            stop = max(row + 1 - gap, bounds[group])
-            if ticks is None:
-                start = max(start, stop - span)
-            if ticks is not None:
-                while start < stop and ticks[stop - 1] - ticks[start] >= span:
+            anchor = row
+            if closes is None:
+                stop = max(stop, row + 1 - gap)
+                anchor = stop - 1
+            if closes is not None:
+                while stop < bounds[group + 1] and ticks[stop] <= closes[row]:
+                    stop += 1
+            if opens is None:
+                start = max(start, stop - length)
+            if opens is not None:
+                while start < stop and ticks[start] <= opens[anchor]:
                     start += 1
             starts[row], stops[row] = start, stop

@@ -10,9 +10,11 @@ from typing import Any
 from .compiler import helper, kernel
 from .grids import below, release, reshaped, scalars, vectors, zeros
 from .lanes import new_lanes, solve_lanes, write_lanes
-from .numbers import LANES, rounded, zero_vector
+from .numbers import LANES, is_extended, rounded, zero_vector
 from .ranges import add_range, copy_rows, fading, find_mean
 from .tiles import TILE_ROWS
+
+_MOVES = 4  # of the shift, each of which brings it some thirty digits nearer to the mean
 
 
 @helper
@@ -25,6 +27,29 @@ def _extend(sums: Any, tile: Any, ones: int, rows: int, backwards: bool) -> None
             right = tile[r, v]
             for i in range(v * LANES, ones + 1):
                 sums[s + 1, i * width + v] = sums[s, i * width + v] + cells[r, i] * right
+
+
+@helper
+def _outweighs(panel: Any, ones: int, start: int, stop: int, row: int) -> bool:
+    """Whether one of some rows is so much heavier than ``row`` that it sets the mean alone."""
+    cells, found = scalars(panel), False
+    for r in range(start, stop):
+        found |= rounded(cells[r, ones]) > rounded(cells[row, ones]) * 1e8
+    return found
+
+
+@helper
+def _move_to_mean(products: Any, ones: int, shift: Any) -> bool:
+    """Make the mean the shift, if it is so far away that centring would cancel eight digits."""
+    cells, far = scalars(products), False
+    weight = cells[ones, ones]
+    for j in range(ones):
+        offset = cells[ones, j] / weight
+        moved = rounded(offset + scalars(shift)[j]) != scalars(shift)[j]
+        far |= moved and rounded(offset * cells[ones, j]) > rounded(cells[j, j]) * (1 - 1e-8)
+    for j in range(ones if far else 0):
+        scalars(shift)[j] = cells[ones, j] / weight + scalars(shift)[j]
+    return far
 
 
 @kernel
@@ -45,6 +70,8 @@ def fit_ranges(
     shift, work = zeros(rounded(tile[0]), 1, width), new_lanes(tile, features, ones)
     staged, counts, core = work[0], work[1], reshaped(after, width)
     first = lane = found = 0
+    # Uneven weights can put the mean far from the last rows. Float64 flags that, for a retry.
+    careful = weighted and is_extended(tile)
     while first < starts.shape[0]:
         last, now = first, stops[first] - 1
         while (
@@ -53,12 +80,20 @@ def fit_ranges(
             and stops[last + 1] <= stops[first] + reach
             and fading(clock, now, stops[last + 1] - 1) > 1e-9
         ):
+            if careful and (
+                _outweighs(rows, ones, starts[last], starts[last + 1], now)
+                or _outweighs(rows, ones, stops[last], stops[last + 1], now)
+            ):
+                break
             last += 1
         low, high = starts[last], stops[first]
         find_mean(rows, clock, ones, max(low, high - 4), high, shift, tile)
-        for i in range(size):
-            after[i] = 0.0
-        add_range(rows, tree, clock, weighted, ones, low, high, shift, tile, core)
+        for attempt in range(_MOVES + 1):
+            for i in range(size):
+                after[i] = 0.0
+            add_range(rows, tree, clock, weighted, ones, low, high, shift, tile, core)
+            if not (careful and attempt < _MOVES and _move_to_mean(core, ones, shift)):
+                break
         if last > first:
             copy_rows(rows, clock, now, ones, starts[first], low, shift, tile, weighted)
             _extend(before, tile, ones, low - starts[first], True)

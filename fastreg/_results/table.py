@@ -1,25 +1,35 @@
 """The results of many regressions."""
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
+from .._errors import FastregWarning, warn
 from .._inputs.design import Design
-from .._inputs.faults import chunks, raise_on_non_finite
-from .._inputs.keys import read_keys, split_off_keys
+from .._inputs.keys import KeyColumn, Keys, read_keys, split_off_keys
 from .._inputs.prepare import prepare_like
 from .._inputs.stacks import flatten
 from .._types import Array, Data
+from . import columns as arrays
 from . import display
+from .columns import STATUSES, Status
 from .frozen import Frozen, read_only
+from .predictions import by_every_fit, by_own_fit
 
-STATUSES = ("ok", "redundant", "inexact", "too few rows")
-OK, HAS_REDUNDANCY, IS_INEXACT, TOO_FEW = range(4)
+Kind: TypeAlias = Literal["groups", "stacks", "windows", "targets"]
+
+
+class RowLabels(Protocol):
+    """A pandas index."""
+
+    def equals(self, other: "RowLabels") -> bool: ...
+
+    def isin(self, other: "RowLabels") -> Array: ...
 
 
 class Columns(NamedTuple):
-    """A table's arrays. The first four have a last axis over the targets."""
+    """A table's arrays in the pickles of version 0.1.0, which look for this name here."""
 
     theta: Array
     stderr: Array
@@ -28,10 +38,23 @@ class Columns(NamedTuple):
     status: Array
 
 
-class FitTable(Frozen):
-    """One fit for each group, layer of a stack, or window. It is immutable.
+def _warn_if_reordered(fitted: RowLabels | None, given: RowLabels | None) -> None:
+    if fitted is None or given is None or given.equals(fitted):
+        return
+    if given.isin(fitted).all() and fitted.isin(given).all():
+        warn(
+            "X has the index that was fitted, but in another order, and row i is predicted by "
+            "window i whatever its label. Put the rows in the order that was fitted, as with "
+            "X.loc[table.to_frame().index], or pass X.to_numpy() to pair them by position.",
+            FastregWarning,
+        )
 
-    With several targets, ``theta``, ``stderr``, ``r2`` and ``sigma`` gain a last axis.
+
+class FitTable(Frozen):
+    """One fit for each group, layer of a stack, window or target. It is immutable.
+
+    Where each fit has several targets, ``theta``, ``stderr``, ``r2`` and ``sigma`` gain a last
+    axis.
 
     Attributes
     ----------
@@ -41,10 +64,10 @@ class FitTable(Frozen):
         One for each column of ``theta``.
     keys : ndarray of shape (g,)
         The sorted keys of groups, as a structured array if there are several columns of them.
-        For stacks and windows, the positions.
+        From `fit_each`, the names of a frame's targets. Otherwise the positions.
     status : ndarray of str, of shape (g,)
-        ``"ok"``; ``"redundant"`` or ``"inexact"`` where a single fit would warn; or
-        ``"too few rows"``, where the results are NaN.
+        ``"ok"``; ``"redundant"``, ``"inexact"`` or ``"redundant and inexact"`` where a single
+        fit would warn; or ``"too few rows"``, where the results are NaN.
 
     Examples
     --------
@@ -59,28 +82,30 @@ class FitTable(Frozen):
     sigma: Array
     n_samples: Array
     _design: Design
-    _kind: str
-    _columns: Columns
-    _keys: Any
-    _index: Any
+    _kind: Kind
+    _columns: arrays.Columns
+    _keys: Keys | None
+    _index: RowLabels | None
 
     def __init__(
-        self, design: Design, kind: str, columns: Columns, counts: Array, keys: Any, index: Any
+        self,
+        design: Design,
+        kind: Kind,
+        columns: arrays.Columns | Columns,
+        counts: Array,
+        keys: Keys | None = None,
+        index: RowLabels | None = None,
     ) -> None:
+        if isinstance(columns, Columns):
+            columns = arrays.Columns(*columns, remainder=np.zeros_like(columns.r2))
         vars(self).update(_design=design, _kind=kind, _columns=columns, _keys=keys, _index=index)
         for name in ("theta", "stderr", "r2", "sigma"):
             vars(self)[name] = design.mirror(read_only(getattr(columns, name)))
         vars(self)["n_samples"] = read_only(counts)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return FitTable, (
-            self._design,
-            self._kind,
-            self._columns,
-            self.n_samples,
-            self._keys,
-            self._index,
-        )
+    def __reduce__(self) -> tuple[type["FitTable"], tuple[object, ...]]:
+        fits = (self._design, self._kind, self._columns, self.n_samples)
+        return FitTable, (*fits, self._keys, self._index)
 
     def __len__(self) -> int:
         return len(self.theta)
@@ -95,7 +120,36 @@ class FitTable(Frozen):
 
     @cached_property
     def status(self) -> Array:
-        return read_only(np.array(STATUSES)[self._columns.status])
+        codes = self._columns.status
+        longest_needed = max(codes.max(), Status.TOO_FEW_ROWS)  # NumPy pads all to the longest
+        return read_only(np.array(STATUSES[: longest_needed + 1])[codes])
+
+    def _check_length(self, length: int) -> None:
+        if length != len(self):
+            raise ValueError(f"X has length {length} but there are {len(self)} fits.")
+
+    def _predict_groups(self, keys: Keys, X: Data, by: Data) -> Array:
+        if by is None:
+            raise ValueError("predict needs by=, the key of each row.")
+        whole, features = split_off_keys(X, by)
+        source = prepare_like(self._design, features)
+        fits = keys.find(read_keys(by, whole), self._design.drop)
+        return by_own_fit(self._columns, source, fits, self._design.drop)
+
+    def _predict_stack(self, X: Data) -> Array:
+        rows, (layers, length) = flatten(X, "X")
+        source = prepare_like(self._design, rows)
+        self._check_length(layers)
+        fits = np.repeat(np.arange(layers), length)
+        out = by_own_fit(self._columns, source, fits, self._design.drop)
+        return out.reshape(layers, length, out.shape[1])
+
+    def _predict_windows(self, X: Data, by: Data) -> Array:
+        whole, features = split_off_keys(X) if by is None else split_off_keys(X, by)
+        source = prepare_like(self._design, features)
+        self._check_length(source.rows)
+        _warn_if_reordered(self._index, whole.index)
+        return by_own_fit(self._columns, source, np.arange(source.rows), self._design.drop)
 
     def predict(self, X: Data, by: Data = None) -> Array:
         """Apply to each row its own fit. Where that fit is NaN, so is the prediction.
@@ -103,63 +157,72 @@ class FitTable(Frozen):
         Parameters
         ----------
         X : array-like or frame
-            Of shape (m, n) for groups, (g, m, n) for a stack, and a row for each window.
+            Of shape (m, n) for groups and targets, (g, m, n) for a stack, and a row for each
+            window, in the order that was fitted.
         by : array-like, or names of columns of X
             Each row's key, for groups only. A key that was not fitted is an error.
 
         Returns
         -------
         ndarray of shape (m,), or (g, m) for a stack
+            From `fit_each`, every fit is applied to every row, and the shape is (m, g).
         """
-        if self._kind == "groups" and by is None:
-            raise ValueError("predict needs by=, the key of each row.")
-        if self._kind == "stacks" and by is not None:
-            raise ValueError("predict takes no by= for a stack: layer i uses fit i.")
-        shape: tuple[int, ...] = (-1,)
+        design = self._design
+        if self._kind == "groups" and self._keys is not None:
+            return design.mirror(self._predict_groups(self._keys, X, by))
+        if self._kind == "windows":
+            return design.mirror(self._predict_windows(X, by))
+        if by is not None:
+            raise ValueError(f"predict takes no by= for {self._kind}, which have no groups.")
         if self._kind == "stacks":
-            X, shape = flatten(X, "X")
-        elif by is not None:
-            whole, X = split_off_keys(X, by)
-        source = prepare_like(self._design, X)
-        if self._kind == "groups":
-            fits = self._keys.find(read_keys(by, whole), self._design.drop)
-        else:
-            count = shape[0] if self._kind == "stacks" else source.rows
-            if count != len(self):
-                raise ValueError(f"X has length {count} but there are {len(self)} fits.")
-            fits = np.repeat(np.arange(count), source.rows // count)
-        theta, n = self._columns.theta, source.features
-        out = np.empty((source.rows, theta.shape[2]))
-        for start, stop in chunks(source, 2**16):
-            (panel, _, finite), own = source.panel(start, stop), theta[fits[start:stop]]
-            if not finite:
-                rows = source.replace(source.inputs, [], None, self._design.drop)
-                raise_on_non_finite(rows.take(slice(start, stop)), droppable=False)
-            out[start:stop] = np.einsum("rj,rjk->rk", panel[:, :n], own[:, -n:])
-            out[start:stop] += own[:, 0] if self._design.intercept else 0.0
-        out[fits < 0] = np.nan
-        return self._design.mirror(out.reshape(*shape, theta.shape[2]))
+            return design.mirror(self._predict_stack(X))
+        return by_every_fit(self._columns, prepare_like(design, X), design.drop)
 
-    def to_frame(self) -> Any:
+    def _numbers(self) -> list[tuple[str, Array]]:
+        columns = self._columns
+        numbers = []
+        for t, target in enumerate(self._design.targets or ("",)):
+            start = f"{target}:" if target else ""
+            for label, values in (("", columns.theta), ("stderr_", columns.stderr)):
+                for j, name in enumerate(self.names):
+                    numbers.append((start + label + name, values[:, j, t]))
+            numbers.append((start + "r2", columns.r2[:, t]))
+            numbers.append((start + "sigma", columns.sigma[:, t]))
+        return numbers
+
+    def to_frame(self, prefix: str = "") -> Data:
         """A row for each fit: keys, ``theta`` by name, ``stderr_<name>``, and the other arrays.
 
         Several targets put ``<target>:`` before their columns. The frame is of the library that
-        the data came in, and pandas for arrays. Windows keep a pandas index.
+        the data came in, and pandas for arrays. Windows keep a pandas index. The numbers of a
+        row that was not fitted are null, or NaN in pandas.
+
+        Parameters
+        ----------
+        prefix : str, default ""
+            Put before every name but the keys', so that the frame can be joined to the data.
+
+        Examples
+        --------
+        >>> table = fr.fit_groups([1, 2, 3, 1, 2, 3], [3, 5, 7, 1, 0, -1], list("aaabbb"))
+        >>> list(table.to_frame(prefix="fit_").columns[:3])
+        ['key', 'fit_intercept', 'fit_x1']
         """
-        columns = [] if self._keys is None else self._keys.named_columns()
-        theta, stderr, r2, sigma, _ = self._columns
-        for t, target in enumerate(self._design.targets or ("",)):
-            prefix = target and f"{target}:"
-            for label, values in (("", theta), ("stderr_", stderr)):
-                columns += [
-                    (prefix + label + name, values[:, j, t]) for j, name in enumerate(self.names)
-                ]
-            columns += [(prefix + "r2", r2[:, t]), (prefix + "sigma", sigma[:, t])]
-        columns += [("n_samples", self.n_samples), ("status", self.status)]
-        frame = display.to_frame([(name, v.copy()) for name, v in columns], self._design.backend)
+        if not isinstance(prefix, str):
+            raise TypeError(f"prefix must be text; got {prefix!r}.")
+        columns: list[tuple[str, Array | KeyColumn]] = []
+        if self._keys is not None:
+            columns += self._keys.frame_columns()
+        unfitted = np.isnan(self._columns.theta[:, 0, 0])
+        for name, values in self._numbers():
+            columns.append((prefix + name, np.ma.MaskedArray(values.copy(), unfitted)))
+        columns.append((prefix + "n_samples", self.n_samples.copy()))
+        columns.append((prefix + "status", self.status.copy()))
+        frame = display.to_frame(columns, self._design.backend)
         return frame if self._index is None else frame.set_axis(self._index)
 
     def __repr__(self) -> str:
-        counts = zip(np.bincount(self._columns.status, minlength=4), STATUSES, strict=True)
-        tally = ", ".join(f"{count:,} {status}" for count, status in counts if count)
+        counts = np.bincount(self._columns.status, minlength=len(STATUSES))
+        found = zip(counts, STATUSES, strict=True)
+        tally = ", ".join(f"{count:,} {status}" for count, status in found if count)
         return f"<FitTable of {len(self):,} {self._kind} by {len(self.names)} parameters: {tally}>"
