@@ -58,6 +58,17 @@ def test_an_offset_costs_a_prediction_no_digits(route, copies, noise, unit):
     close(prediction, theta[0] + theta[1] * (x[-1] - 1.7e12), 1e-13)
 
 
+@pytest.mark.parametrize("rows", [50, 20_000])
+@pytest.mark.parametrize("noise", [0, 1])
+def test_an_offset_costs_a_single_fit_no_digits(rows, noise):
+    rng = np.random.default_rng(0)
+    x = 1.7e12 + rng.uniform(0, 50, rows)
+    y = 0.37 * (x - 1.7e12) + noise * rng.normal(size=rows)
+    expected = reference.hypothesis(x - 1.7e12, reference.solve(x - 1.7e12, y))
+    close(fr.fit(x, y).predict(x), expected, 1e-13)
+    close(fr.fit_groups(x, y, 0 * x).predict(x, 0 * x), expected, 1e-13)
+
+
 @routes
 @pytest.mark.parametrize("direction", [1, -1])
 @pytest.mark.parametrize("orders", [16, 24])

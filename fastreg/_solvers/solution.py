@@ -83,6 +83,16 @@ class Solution:
             whitener = whitener[:, np.argsort(self.order)]
         return whitener, (self.report[LEVER, :n] * roots)[rows]
 
+    def _level_at_centre(self) -> Array:
+        """Each target's prediction at the centre, which is the mean rounded to float64."""
+        moments = self.moments
+        n = moments.features
+        level = self.report[LEVER, n : moments.ones]
+        if not self.options.intercept or self.system.ndim == 3:  # double-double allows for it
+            return level
+        rounding = self.report[CENTRE, :n] - moments.affine[SHIFT, :n] - moments.offsets[:n]
+        return level + np.einsum("kj,j", self.slopes, rounding)
+
     def record(self) -> Record:
         moments, report, options = self.moments, self.report, self.options
         n, ones, scale = moments.features, moments.ones, moments.affine[SCALE]
@@ -96,7 +106,7 @@ class Solution:
             return {
                 "theta": self.theta,
                 "centre": report[CENTRE, :n] / scale[:n],
-                "level": report[LEVER, n:ones] / unit,
+                "level": self._level_at_centre() / unit,
                 "cost": (residual + report[PENALTY, n:ones]) / (2 * moments.weight) / unit / unit,
                 "r2": np.where(spread > 0, 1 - residual / spread, np.nan),
                 "rank": min(int(report[RANK, 0]) + options.intercept, moments.count),
