@@ -4,9 +4,8 @@ import sys
 import warnings
 from collections.abc import Sequence
 from types import FrameType
-from typing import Any
 
-from numpy.typing import NDArray
+from ._types import Array
 
 MEMORY_LIMIT = 16 * 2**30  # bytes of working memory that one call may ask for
 
@@ -58,29 +57,31 @@ class DivergenceError(ValueError):
         The rate under which descent converges.
     """
 
-    def __init__(self, message: str, cost_history: NDArray[Any], stable_rate: float) -> None:
+    def __init__(self, message: str, cost_history: Array, stable_rate: float) -> None:
         super().__init__(message)
         self.cost_history = cost_history
         self.stable_rate = stable_rate
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), (str(self), self.cost_history, self.stable_rate)
+
+
+def _is_ours(frame: FrameType) -> bool:
+    package = frame.f_globals.get("__package__") or ""
+    return package.partition(".")[0] == __package__
 
 
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the line of the user's code that called the library."""
     level = 1
     frame: FrameType | None = sys._getframe()
-    while (
-        frame
-        and frame.f_globals.get("__package__", None)
-        and (frame.f_globals["__package__"].partition(".")[0] == __package__)
-    ):
-        frame, level = frame.f_back, level + 1
+    while frame and _is_ours(frame):
+        frame = frame.f_back
+        level += 1
     warnings.warn(message, category, stacklevel=level)
 
 
-def listing(names: Sequence[Any], most: int = 12) -> str:
+def listing(names: Sequence[object], most: int = 12) -> str:
     """Quote names for a message, cutting a long list short."""
     shown = ", ".join(map(repr, names[:most]))
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

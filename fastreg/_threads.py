@@ -11,11 +11,12 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import pairwise
-from typing import Any
+from typing import TypeVar
 
-from numba import config
+Result = TypeVar("Result")
 
-_DEFAULT: int = config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_DEFAULT = max(1, int(os.environ.get("NUMBA_NUM_THREADS") or _CORES))
 _count = _DEFAULT
 ONE_BLOCK = 4e5  # nanoseconds of work that is not worth waking a thread for
 _local = threading.local()
@@ -55,15 +56,21 @@ def set_threads(n: int | None) -> int:
     global _count
     if n is not None and (isinstance(n, bool) or operator.index(n) < 1):
         raise ValueError(f"n must be a thread count of at least 1, or None; got {n!r}.")
-    previous, _count = _count, _DEFAULT if n is None else int(n)
+    previous = _count
+    _count = _DEFAULT if n is None else int(n)
     _new_pool()
     return previous
+
+
+def is_one_of_many() -> bool:
+    return getattr(_local, "alone", False)
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
     """Keep the work on this thread, for a caller that is itself one of many."""
-    previous, _local.alone = getattr(_local, "alone", False), True
+    previous = is_one_of_many()
+    _local.alone = True
     try:
         yield
     finally:
@@ -81,22 +88,33 @@ def split(rows: int, nanoseconds_per_row: float, multiple: int = 128) -> list[in
     return [*range(0, rows, size), rows]
 
 
+def _keep_first(total: Result, part: Result) -> Result:
+    return total
+
+
 def run_blocks(
-    task: Callable[[int, int], Any],
+    task: Callable[[int, int], Result],
     edges: Sequence[int],
-    fold: Callable[[Any, Any], Any] = lambda total, part: None,
-) -> Any:
+    fold: Callable[[Result, Result], Result] = _keep_first,
+) -> Result:
     """Call ``task(start, stop)`` for each block, and fold the results in the blocks' order."""
     if len(edges) == 2:
         return task(edges[0], edges[1])
     waiting = list(enumerate(pairwise(edges)))[::-1]
     lock = threading.Lock()
-    ready: dict[int, Any] = {}
+    ready: dict[int, Result] = {}
     failures: dict[int, Exception] = {}
-    total, folded = None, 0
+    total: list[Result] = []  # empty until the first block is done
+    folded = 0
+
+    def fold_what_is_ready() -> None:
+        nonlocal folded
+        while folded in ready:
+            part = ready.pop(folded)
+            total[:] = [fold(total[0], part) if total else part]
+            folded += 1
 
     def work() -> None:
-        nonlocal total, folded
         while True:
             try:
                 index, block = waiting.pop()
@@ -108,14 +126,13 @@ def run_blocks(
                 failures[index] = error
                 waiting.clear()
             with lock:
-                while folded in ready:
-                    total = fold(total, ready.pop(folded)) if folded else ready.pop(folded)
-                    folded += 1
+                fold_what_is_ready()
 
+    threads = 1 if is_one_of_many() else min(_count, len(waiting))
     helpers: list[Future[None]] = []
     try:
         with suppress(RuntimeError):  # the pool refuses work while Python exits
-            for _ in range(0 if getattr(_local, "alone", False) else min(_count, len(waiting)) - 1):
+            for _ in range(threads - 1):
                 helpers.append(_pool.submit(work))
         work()
     finally:
@@ -125,4 +142,4 @@ def run_blocks(
                 helper.result()
     if failures:
         raise failures[min(failures)]
-    return total
+    return total[0]

@@ -8,26 +8,17 @@ from typing import NamedTuple, TypeAlias, TypeVar
 import dask
 
 from ._api.docs import documented
-from ._inputs.expansions import (
-    Expand,
-    Expansion,
-    OneHot,
-    check_expand,
-    found_levels,
-    learns_levels,
-    place_of,
-)
-from ._inputs.faults import empty_columns, kept_rows, no_rows_because
+from ._inputs.expansions import Expand, OneHot, found_levels, learns_levels, place_of
+from ._inputs.faults import empty_columns, no_rows_because
 from ._inputs.labels import unite_levels
-from ._inputs.options import Options, check_choice, check_options
+from ._inputs.options import Options, check_options
 from ._inputs.partitions import Delayed, UnequalBlocksError, pair_rows
 from ._inputs.prepare import Reading, read_first
+from ._inputs.rows import kept_rows
 from ._inputs.traps import warn_of_lost_row
-from ._kernels.solve import CANCELLED
 from ._results.fit import Fit
-from ._solvers.direct import conclude
-from ._solvers.ladder import DOUBTS
-from ._solvers.stream import Total, check_constant, combine, reduce_batch, solve_total
+from ._solvers.direct.messages import tell_and_fit
+from ._solvers.direct.stream import Total, check_constant, combine, reduce_batch, solve_total
 from ._threads import one_thread
 from ._types import Array, Collinear, Data, Missing, Precision
 
@@ -37,14 +28,6 @@ _FAN_IN = 8
 
 Block: TypeAlias = tuple[Data, ...]  # a partition's X, y and any weights
 Result = TypeVar("Result")
-
-
-class _Model(NamedTuple):
-    """What every partition is read and reduced with."""
-
-    options: Options
-    expand: list[Expansion]
-    missing: str
 
 
 class _Levels(NamedTuple):
@@ -71,7 +54,7 @@ def _partition(number: int) -> Iterator[None]:
         raise type(error)(f"In partition {number}: {error}") from None
 
 
-def _read(model: _Model, block: Block) -> Reading | None:
+def _read(options: Options, block: Block) -> Reading | None:
     """Read a partition, unless it has no rows."""
     sizes = [data.shape[0] for data in block]
     if len(set(sizes)) > 1:
@@ -79,8 +62,7 @@ def _read(model: _Model, block: Block) -> Reading | None:
     if not sizes[0]:
         return None
     X, y, weights = block if len(block) == 3 else (*block, None)
-    terms = model.options.intercept, model.expand, model.missing
-    return read_first(X, y, weights, *terms, allow_empty=any(map(learns_levels, model.expand)))
+    return read_first(X, y, weights, options, allow_empty=any(map(learns_levels, options.expand)))
 
 
 def _empty_in_all(parts: list[list[str] | None]) -> list[str] | None:
@@ -90,17 +72,17 @@ def _empty_in_all(parts: list[list[str] | None]) -> list[str] | None:
     return [name for name in found[0] if all(name in names for names in found)]
 
 
-def _learn(model: _Model, number: int, block: Block) -> _Levels:
-    categories = [item for item in model.expand if isinstance(item, OneHot)]
+def _learn(options: Options, number: int, block: Block) -> _Levels:
+    categories = [item for item in options.expand if isinstance(item, OneHot)]
     with _partition(number):
-        reading = _read(model._replace(expand=list(categories)), block)
+        reading = _read(options._replace(expand=tuple(categories)), block)
         if reading is None:
             return _Levels({}, None)
         source = reading.source
         kept = kept_rows(source)
         if not kept.any():
             return _Levels({}, empty_columns(source))
-        X = source.origin[0]
+        X = source.origin.X
         columns = [item.column for item in categories if item.levels is None]
         return _Levels({name: found_levels(X, place_of(X, name), kept) for name in columns}, [])
 
@@ -114,15 +96,15 @@ def _unite(*parts: _Levels) -> _Levels:
     return _Levels(values, _empty_in_all([part.empty_columns for part in parts]))
 
 
-def _reduce(model: _Model, number: int, block: Block) -> _Report:
+def _reduce(options: Options, number: int, block: Block) -> _Report:
     with _partition(number):
-        reading = _read(model, block)
+        reading = _read(options, block)
         if reading is None:
             return _Report(Total(), None, None)
-        moments = reduce_batch(reading.source, model.options)
-        empty = empty_columns(reading.source) if moments is None else []
+        total = reduce_batch(reading.design, reading.source, options)
+        empty = [] if total.rows else empty_columns(reading.source)
     lost_row = reading.lost_row and f"{reading.lost_row} of partition {number}"
-    return _Report(Total(reading.design, moments), lost_row, empty)
+    return _Report(total, lost_row, empty)
 
 
 def _merge(*reports: _Report) -> _Report:
@@ -141,33 +123,35 @@ def _map_and_merge(
     return parts[0].compute()
 
 
-def _with_levels(model: _Model, blocks: list[Delayed]) -> _Model:
-    """The model with the levels of all partitions, so that each makes the same features."""
-    levels = _map_and_merge(partial(_learn, model), _unite, blocks)
+def _with_levels(options: Options, blocks: list[Delayed]) -> Options:
+    """The options with the levels of all partitions, so that each makes the same features."""
+    levels = _map_and_merge(partial(_learn, options), _unite, blocks)
     if not levels.values:
         raise no_rows_because(levels.empty_columns or ())
     expand = [
         OneHot(item.column, levels=levels.values[item.column], base=item.base)
         if isinstance(item, OneHot) and item.levels is None
         else item
-        for item in model.expand
+        for item in options.expand
     ]
-    return model._replace(expand=expand)
+    return options._replace(expand=tuple(expand))
 
 
-def _fit_blocks(model: _Model, blocks: list[Delayed]) -> Fit:
-    if any(map(learns_levels, model.expand)):
-        model = _with_levels(model, blocks)
-    report = _map_and_merge(partial(_reduce, model), _merge, blocks)
-    if report.total.moments is None:
+def _fit_blocks(options: Options, blocks: list[Delayed]) -> Fit:
+    if any(map(learns_levels, options.expand)):
+        options = _with_levels(options, blocks)
+    report = _map_and_merge(partial(_reduce, options), _merge, blocks)
+    if report.total.design is None:
         raise no_rows_because(report.empty_columns or ())
-    design, outcome, extended = solve_total(report.total, model.options)
-    if outcome.verdict & (DOUBTS | CANCELLED) and not extended:
-        options = model.options._replace(precision="extended")
-        return _fit_blocks(model._replace(options=options), blocks)
+
+    def reduce_precisely() -> Total:
+        extended = options._replace(precision="extended")
+        return _map_and_merge(partial(_reduce, extended), _merge, blocks).total
+
+    outcome = solve_total(report.total, options, reduce_precisely)
     warn_of_lost_row(report.lost_row)
     check_constant(report.total)
-    return conclude(design, model.options, outcome)
+    return tell_and_fit(report.total.design, options, outcome)
 
 
 @documented
@@ -214,10 +198,8 @@ def fit(
     >>> fastreg.dask.fit(x, 1 + 2 * x).theta
     array([1., 2.])
     """
-    options = check_options(intercept, l2, standardize, collinear, precision)
-    check_choice("missing", missing, ("raise", "drop"))
-    model = _Model(options, check_expand(expand), missing)
+    options = check_options(locals())
     try:
-        return _fit_blocks(model, pair_rows(X, y, weights))
+        return _fit_blocks(options, pair_rows(X, y, weights))
     except UnequalBlocksError:
-        return _fit_blocks(model, pair_rows(X, y, weights, count_rows=True))
+        return _fit_blocks(options, pair_rows(X, y, weights, count_rows=True))

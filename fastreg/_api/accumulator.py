@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from typing import Any
 
 import numpy as np
 
@@ -11,20 +10,19 @@ from .._errors import FastregWarning, warn
 from .._inputs.columns import Columns
 from .._inputs.containers import as_columns
 from .._inputs.design import Design
-from .._inputs.expansions import Expand, OneHot, Polynomial, Powers, check_expand, learns_levels
+from .._inputs.expansions import Expand, Expansion, OneHot, Polynomial, Powers, learns_levels
 from .._inputs.faults import empty_columns, no_rows_because
-from .._inputs.options import check_choice, check_options
+from .._inputs.options import check_options
 from .._inputs.prepare import read_first, read_more, target_names
+from .._inputs.target_chunks import chunk_ranges
 from .._inputs.traps import warn_of_lost_row
-from .._passes.moments import Moments
+from .._moments.moments import RECORD_SHAPES, Moments
 from .._results import storage
 from .._results.fit import Fit
-from .._solvers.direct import conclude
-from .._solvers.stream import Total, check_constant, combine, reduce_batch, solve_total
-from .._types import Collinear, Data, Missing, Precision
+from .._solvers.direct.messages import tell_and_fit
+from .._solvers.direct.stream import Total, check_constant, combine, reduce_batch, solve_total
+from .._types import Collinear, Data, Json, Missing, Precision
 from .docs import documented
-
-_MOMENTS = {"products": "2t", "affine": "3c", "count": "", "log_weight": "", "roundoff": ""}
 
 
 def _adopt_names(design: Design, X: Columns, y: Columns) -> Design:
@@ -82,30 +80,29 @@ class Accumulator:
         self,
         *,
         intercept: bool = True,
-        l2: Any = 0.0,
+        l2: Data = 0.0,
         standardize: bool = False,
         expand: Expand = None,
         missing: Missing = "raise",
         collinear: Collinear = "min_norm",
         precision: Precision = "auto",
     ) -> None:
-        self._options = check_options(intercept, l2, standardize, collinear, precision)
-        self._missing = check_choice("missing", missing, ("raise", "drop"))
-        self._expand, self._total = check_expand(expand), Total()
+        self._options = check_options(locals())
+        self._total = Total()
         self._lock = threading.Lock()
-        if any(map(learns_levels, self._expand)):
+        if any(map(learns_levels, self._options.expand)):
             raise ValueError("A batch may lack some levels, so pass OneHot(column, levels=[...]).")
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_lock"}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(state, _lock=threading.Lock())
 
     @property
     def n_samples(self) -> int:
         """The kept rows of positive weight so far."""
-        return self._total.moments.count if self._total.moments else 0
+        return self._total.rows
 
     def _add(self, total: Total) -> "Accumulator":
         with self._lock:
@@ -129,28 +126,26 @@ class Accumulator:
         outputs = as_columns(y, "y")
         design = self._total.design
         if design is None:
-            terms = self._options.intercept, self._expand, self._missing
-            reading = read_first(inputs, outputs, weights, *terms, allow_empty=True)
+            reading = read_first(inputs, outputs, weights, self._options, allow_empty=True)
             design = reading.design
         else:
             matching = _adopt_names(self._matching or design, inputs, outputs)
             reading = read_more(matching, inputs, outputs, weights, design.drop)
             _check_single_target(matching, outputs)
         source = reading.source
-        moments = reduce_batch(source, self._options)
-        self._options.penalties(source.features, source.features)
+        batch = reduce_batch(design, source, self._options)
+        self._options.penalties(source.features)
         warn_of_lost_row(reading.lost_row)
-        if moments is None:
+        if not batch.rows:
             self._empty_columns = empty_columns(source)
             return self
-        self._add(Total(design, moments))
+        self._add(batch)
         if reading.design is not design:
             self._matching = reading.design
         return self
 
-    def _settings(self) -> dict[str, Any]:
-        settings = self._options._asdict() | {"missing": self._missing, "expand": self._expand}
-        return settings | {"l2": np.asarray(self._options.l2).tolist()}
+    def _settings(self) -> dict[str, object]:
+        return self._options._asdict() | {"l2": np.asarray(self._options.l2).tolist()}
 
     def merge(self, other: "Accumulator") -> "Accumulator":
         """Add the rows of an accumulator with the same options and columns, and return this one."""
@@ -165,29 +160,30 @@ class Accumulator:
                 )
         return self._add(other._total)
 
-    def solve(self, *, l2: Any = None) -> Fit:
+    def solve(self, *, l2: Data = None) -> Fit:
         """The `Fit` of the rows so far, with another penalty if ``l2`` is given."""
         options = self._options
         if l2 is not None:
-            options = check_options(**options._replace(l2=l2)._asdict())
+            options = check_options(options._asdict() | {"l2": l2})
         if not self.n_samples and self._empty_columns:
             raise no_rows_because(self._empty_columns)
         if not self.n_samples:
             raise ValueError("The accumulator has no rows yet. Call update first.")
         total = self._total
+        assert total.design is not None
         check_constant(total)
-        design, outcome, extended = solve_total(total, options)
-        cure = "" if extended else 'Accumulate again with precision="extended".'
-        return conclude(design, options, outcome, cure)
+        cure = "" if total.extended else 'Accumulate again with precision="extended".'
+        return tell_and_fit(total.design, options, solve_total(total, options), cure)
 
     def save(self, path: storage.FilePath) -> None:
         """Write the accumulator to a JSON file, atomically. `load` resumes it."""
-        design, moments = self._total
-        expand = [{"kind": type(e).__name__, **asdict(e)} for e in self._expand]
+        design, chunks = self._total
+        expand = [{"kind": type(item).__name__, **asdict(item)} for item in self._options.expand]
+        arrays = [storage.encode_arrays(moments.to_record()) for moments in chunks]
         content = {
             "settings": self._settings() | {"expand": expand},
             "design": design and storage.encode_design(design),
-            "arrays": moments and storage.encode_arrays(moments.to_record()),
+            "arrays": arrays if len(arrays) > 1 else next(iter(arrays), None),
         }
         storage.write(path, "accumulator", content)
 
@@ -197,19 +193,32 @@ class Accumulator:
         return f"<Accumulator of {self.n_samples:,} rows by {features} features>"
 
 
-def _decode_expansion(kind: str, **fields: Any) -> Any:
+def _decode_expansion(kind: str, **fields: Json) -> Expansion:
     if kind == "Powers":
         return Powers(*fields.pop("exponents"), **fields)
     return {"Polynomial": Polynomial, "OneHot": OneHot}[kind](**fields)
 
 
-def decode_accumulator(content: Any) -> Accumulator:
+def _decode_moments(arrays: Json, features: int, targets: int) -> Moments:
+    size = features + targets + 1
+    sizes = {"2": 2, "3": 3, "c": size, "t": size * (size + 1) // 2}
+    return Moments.from_record(storage.decode_arrays(arrays, RECORD_SHAPES, **sizes), features)
+
+
+def _decode_chunks(arrays: Json, design: Design) -> list[Moments]:
+    n = design.layout.features
+    ranges = chunk_ranges(n, len(design.targets or "y"))
+    if isinstance(arrays, list):
+        pairs = zip(arrays, ranges, strict=True)
+        return [_decode_moments(chunk, n, len(targets)) for chunk, targets in pairs]
+    whole = _decode_moments(arrays, n, ranges[-1].stop)  # version 1 holds any number in one
+    return [whole.select(np.arange(n), n + np.array(targets)) for targets in ranges]
+
+
+def decode_accumulator(content: Json) -> Accumulator:
     expand = [_decode_expansion(**fields) for fields in content["settings"]["expand"]]
     accumulator = Accumulator(**content["settings"] | {"expand": expand})
     if content["design"] is None:
         return accumulator
     design = storage.decode_design(content["design"])
-    size = design.layout.features + len(design.targets or "y") + 1
-    sizes = {"2": 2, "3": 3, "c": size, "t": size * (size + 1) // 2}
-    record = storage.decode_arrays(content["arrays"], _MOMENTS, **sizes)
-    return accumulator._add(Total(design, Moments.from_record(record, design.layout.features)))
+    return accumulator._add(Total(design, tuple(_decode_chunks(content["arrays"], design))))

@@ -1,9 +1,9 @@
 """The options that mean the same in every function, documented once."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
-_Documented = TypeVar("_Documented", bound=Callable[..., Any])
+_Documented = TypeVar("_Documented", bound=Callable[..., object])
 
 _SHARED = {
     "data": """X : array-like, frame or sparse matrix of shape (m, n)

@@ -1,22 +1,18 @@
 """Fit one regression."""
 
-from typing import Any, Literal
+from typing import Literal
 
+from .._inputs.checks import check_choice, check_count, check_flag, check_positive, check_theta
 from .._inputs.expansions import Expand
-from .._inputs.options import (
-    check_choice,
-    check_count,
-    check_flag,
-    check_options,
-    check_positive,
-    check_theta,
-)
+from .._inputs.options import check_options
 from .._inputs.prepare import prepare
 from .._results.fit import Fit
+from .._route import kernels_in_charge
 from .._solvers.choice import fit_automatically
-from .._solvers.direct import conclude, solve_directly
-from .._solvers.iterative import Schedule, iterate, warn_if_short
-from .._solvers.small import fit_small
+from .._solvers.descent.iterative import Schedule, iterate, warn_if_short
+from .._solvers.direct.messages import tell_and_fit
+from .._solvers.direct.small import fit_small
+from .._solvers.direct.solve import solve_directly
 from .._types import Collinear, Data, Missing, Precision
 from .docs import documented
 
@@ -30,7 +26,7 @@ def fit(
     *,
     intercept: bool = True,
     weights: Data = None,
-    l2: Any = 0.0,
+    l2: Data = 0.0,
     standardize: bool = False,
     expand: Expand = None,
     missing: Missing = "raise",
@@ -61,10 +57,12 @@ def fit(
     array([1., 2., 3.])
     """
     plain = standardize is False and (missing, collinear, precision) == _DEFAULTS
-    if plain and weights is expand is None and (small := fit_small(X, y, intercept, l2)):
-        return small
-    options = check_options(intercept, l2, standardize, collinear, precision)
-    design, source = prepare(X, y, weights, options.intercept, expand, missing)
+    if plain and weights is None and expand is None and kernels_in_charge():
+        small = fit_small(X, y, intercept, l2)
+        if small is not None:
+            return small
+    options = check_options(locals())
+    design, source = prepare(X, y, weights, options)
     return fit_automatically(design, source, options)
 
 
@@ -75,7 +73,7 @@ def normal_equation(
     *,
     intercept: bool = True,
     weights: Data = None,
-    l2: Any = 0.0,
+    l2: Data = 0.0,
     standardize: bool = False,
     expand: Expand = None,
     missing: Missing = "raise",
@@ -104,11 +102,13 @@ def normal_equation(
     array([100.,   1.])
     """
     plain = standardize is False and (missing, collinear, precision) == _DEFAULTS
-    if plain and weights is expand is None and (small := fit_small(X, y, intercept, l2)):
-        return small
-    options = check_options(intercept, l2, standardize, collinear, precision)
-    design, source = prepare(X, y, weights, options.intercept, expand, missing)
-    return conclude(design, options, solve_directly(source, options))
+    if plain and weights is None and expand is None and kernels_in_charge():
+        small = fit_small(X, y, intercept, l2)
+        if small is not None:
+            return small
+    options = check_options(locals())
+    design, source = prepare(X, y, weights, options)
+    return tell_and_fit(design, options, solve_directly(source, options))
 
 
 @documented
@@ -125,7 +125,7 @@ def gradient_descent(
     progress: bool = False,
     intercept: bool = True,
     weights: Data = None,
-    l2: Any = 0.0,
+    l2: Data = 0.0,
     standardize: bool = False,
     expand: Expand = None,
     missing: Missing = "raise",
@@ -169,7 +169,7 @@ def gradient_descent(
     >>> fr.gradient_descent([10, 20, 30, 40], [23, 43, 63, 83]).theta.round(6)
     array([3., 2.])
     """
-    options = check_options(intercept, l2, standardize)
+    options = check_options(locals())
     rate = None
     if isinstance(learning_rate, str):
         check_choice("learning_rate, if not a number,", learning_rate, ("auto",))
@@ -180,7 +180,7 @@ def gradient_descent(
     if check_choice("scaling", scaling, ("auto", "std", "range", None)) == "auto":
         scaling = None if rate else "std"
     limits = check_count("epochs", epochs, 0), check_positive("tol", tol, or_zero=True)
-    design, source = prepare(X, y, weights, options.intercept, expand, missing)
+    design, source = prepare(X, y, weights, options)
     if start is not None:
         start = check_theta("start", start, source.features, options.intercept, source.targets)
     schedule = Schedule(method, rate, *limits, scaling, start, check_flag("progress", progress))

@@ -1,13 +1,19 @@
 """Read what ``save`` wrote."""
 
-from typing import Any
+from collections.abc import Callable
 
 from .._results import storage
-from .._results.fit import decode_fit
-from .accumulator import decode_accumulator
+from .._results.fit import Fit, decode_fit
+from .._types import Json
+from .accumulator import Accumulator, decode_accumulator
+
+_DECODERS: dict[str, Callable[[Json], Fit | Accumulator]] = {
+    "fit": decode_fit,
+    "accumulator": decode_accumulator,
+}
 
 
-def load(path: storage.FilePath) -> Any:
+def load(path: storage.FilePath) -> Fit | Accumulator:
     """Read a saved `Fit` or `Accumulator`. The file is plain JSON, so no code in it can run.
 
     Parameters
@@ -31,6 +37,6 @@ def load(path: storage.FilePath) -> Any:
     """
     kind, content = storage.read(path)
     try:
-        return {"fit": decode_fit, "accumulator": decode_accumulator}[kind](content)
+        return _DECODERS[kind](content)
     except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is damaged: {error!r}.") from error

@@ -65,9 +65,9 @@ def fit_groups(
     array([[ 1.,  2.],
            [ 2., -1.]])
     """
-    options = check_options(intercept, l2, standardize, collinear, precision)
+    options = check_options(locals())
     whole, X = split_off_keys(X, by)
-    design, source = prepare(X, y, weights, options.intercept, expand, missing)
+    design, source = prepare(X, y, weights, options)
     keys = read_keys(by, whole, source.origin[2])
     order, bounds = keys.grouped(design.drop)
     columns, counts = fit_grouped(source, options, order, bounds, check_min_rows(min_rows, 1))
@@ -113,13 +113,13 @@ def fit_stacked(
     array([[ 1.,  2.],
            [ 2., -1.]])
     """
-    options = check_options(intercept, l2, standardize, collinear, precision)
+    options = check_options(locals())
     X, shape = flatten(X, "X")
     layers, length = shape
     y = flatten(y, "y", shape)[0]
     if weights is not None:
         weights = flatten(weights, "weights", shape)[0]
-    design, source = prepare(X, y, weights, options.intercept, expand, missing)
+    design, source = prepare(X, y, weights, options)
     source.name_row = partial(name_row, length)
     bounds = np.arange(layers + 1) * length
     columns, counts = fit_grouped(source, options, None, bounds, check_min_rows(min_rows, 1))
@@ -168,8 +168,8 @@ def fit_each(
     (array([[ 1.,  2.],
            [ 2., -1.]]), [4, 3])
     """
-    options = check_options(intercept, l2, standardize, collinear, precision)
-    design, source = prepare(X, ..., weights, options.intercept, expand, missing)
+    options = check_options(locals())
+    design, source = prepare(X, ..., weights, options)
     targets = Targets(Y, source.origin[0], weights)
     columns, counts = fit_each_target(source, targets, options, check_min_rows(min_rows, 1))
     names = targets.names()
@@ -235,9 +235,9 @@ def fit_rolling(
     >>> fr.fit_rolling([1, 2, 3, 4], [1, 2, 4, 8], 2).theta[:, 1]
     array([nan,  1.,  2.,  4.])
     """
-    options = check_options(intercept, l2, standardize, collinear, precision)
+    options = check_options(locals())
     whole, X = split_off_keys(X, by, times)
-    design, source = prepare(X, y, weights, options.intercept, expand, missing)
+    design, source = prepare(X, y, weights, options)
     targets = source.origin[2]
     clock = None if times is None else read_times(times, whole, targets)
     windows = read_windows(window, gap, min_rows, half_life, clock, source.rows, len(design.names))

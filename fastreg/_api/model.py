@@ -1,15 +1,22 @@
 """The hypothesis, the cost and its gradient at given parameters."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
+from .._inputs.checks import check_flag, check_theta
 from .._inputs.faults import heavy_weights, no_rows, raise_on_non_finite
-from .._inputs.options import check_flag, check_options, check_theta
+from .._inputs.options import Options, check_options
 from .._inputs.prepare import prepare
-from .._passes.sweep import coefficients, predict, sweep
+from .._moments.sums import Plane
+from .._passes.sweep import predict, sweep
 from .._types import Array, Data
 from .docs import documented
+
+
+class _Evaluation(NamedTuple):
+    costs: Array  # (k,)
+    gradient: Array  # (p, k)
 
 
 def hypothesis(X: Data, theta: Data, *, intercept: bool = True) -> Array:
@@ -38,32 +45,33 @@ def hypothesis(X: Data, theta: Data, *, intercept: bool = True) -> Array:
     return out[:, 0] if np.ndim(theta) == 1 else out
 
 
-def _evaluate(
-    X: Data, y: Data, theta: Data, intercept: bool, weights: Data, l2: Any
-) -> tuple[Array, Array]:
-    """The cost of shape (k,), and its gradient of shape (p, k), from one sweep."""
-    options, (_, source) = check_options(intercept, l2, False), prepare(X, y, weights)
-    n, ones = source.features, source.ones
-    columns = check_theta("theta", theta, n, intercept, source.targets)
-    coef = coefficients(n, ones, source.width, columns[-n:].T, columns[0] if intercept else 0.0)
-    sums = sweep(source, source.identity(), coef)
-    if not np.isfinite(sums).all():
+def _evaluate(X: Data, y: Data, theta: Data, weights: Data, options: Options) -> _Evaluation:
+    """The cost and its gradient, from one sweep."""
+    _, source = prepare(X, y, weights)
+    n = source.features
+    columns = check_theta("theta", theta, n, options.intercept, source.targets)
+    slopes = columns[-n:]
+    levels = columns[0] if options.intercept else np.zeros(source.targets)
+    sums = sweep(source, source.identity(), Plane(slopes.T, levels))
+    if not (np.isfinite(sums.squares).all() and np.isfinite(sums.gradient).all()):
         raise_on_non_finite(source, droppable=False)
     with np.errstate(over="ignore"):
         weight = source.rows if weights is None else source.weight_values().sum()
     if not 0 < weight < np.inf:
-        raise heavy_weights() if weight else no_rows()
-    paid = options.penalties(n, n)[:, None] * columns[-n:]
-    gradient = np.vstack([sums[:, ones], sums[:, :n].T + paid])[0 if intercept else 1 :]
-    return (sums[:, n:].diagonal() + (paid * columns[-n:]).sum(axis=0)) / (
-        2 * weight
-    ), gradient / weight
+        raise heavy_weights() if weight else no_rows(source)
+    pull = options.penalties(n)[:, None] * slopes  # of the penalty, towards zero
+    gradient = sums.gradient.T + pull
+    if options.intercept:
+        gradient = np.vstack([sums.total, gradient])
+    return _Evaluation(
+        (sums.squares + (pull * slopes).sum(axis=0)) / (2 * weight), gradient / weight
+    )
 
 
 @documented
 def cost(
-    X: Data, y: Data, theta: Data, *, intercept: bool = True, weights: Data = None, l2: Any = 0.0
-) -> Any:
+    X: Data, y: Data, theta: Data, *, intercept: bool = True, weights: Data = None, l2: Data = 0.0
+) -> float | Array:
     """Compute ``(sum(w * (h - y)**2) + sum(l2 * slopes**2)) / (2 * sum(w))``.
 
     Parameters
@@ -83,13 +91,13 @@ def cost(
     >>> fr.cost([1, 2], [1, 4], [0, 1])
     1.0
     """
-    costs = _evaluate(X, y, theta, intercept, weights, l2)[0]
+    costs = _evaluate(X, y, theta, weights, check_options(locals())).costs
     return float(costs[0]) if np.ndim(theta) == 1 else costs
 
 
 @documented
 def gradient(
-    X: Data, y: Data, theta: Data, *, intercept: bool = True, weights: Data = None, l2: Any = 0.0
+    X: Data, y: Data, theta: Data, *, intercept: bool = True, weights: Data = None, l2: Data = 0.0
 ) -> Array:
     """Compute the gradient of `cost` with respect to ``theta``.
 
@@ -110,4 +118,5 @@ def gradient(
     >>> fr.gradient([1, 2], [1, 4], [0, 1])
     array([-1., -2.])
     """
-    return _evaluate(X, y, theta, intercept, weights, l2)[1].reshape(np.shape(theta))
+    evaluation = _evaluate(X, y, theta, weights, check_options(locals()))
+    return evaluation.gradient.reshape(np.shape(theta))

@@ -22,6 +22,18 @@ class Deferred:
         return self.read(rows)
 
 
+@dataclass(frozen=True, slots=True)
+class Gathered(Deferred):
+    """Some rows of an array, in any order."""
+
+    array: Array
+    rows: Array
+
+    @staticmethod
+    def of(array: Array, rows: Array) -> "Gathered":
+        return Gathered(lambda some: array[rows[some]], (len(rows), array.shape[1]), array, rows)
+
+
 Part: TypeAlias = Array | Deferred
 
 
@@ -51,7 +63,7 @@ class Columns(ABC):
 
     @abstractmethod
     def parts(self, columns: Sequence[int] | None = None) -> list[Part]:
-        """Some columns, or all, as blocks of floats with NaN for what is missing."""
+        """Some columns, or all, as blocks of numbers with NaN for what is missing."""
 
     def values(self, j: int) -> tuple[Array, Array | None]:
         """A column's values of any type, without those marked absent, and that mark."""

@@ -8,20 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .._errors import listing
-from .._kernels.numbers import padded
-from .._kernels.tiles import COPY, EQUALS, POWER, PRODUCT
 from .._types import Array, Data
 from .columns import Columns, Part, near_miss
 from .labels import Label, factorise, match
-
-_EXACT_POWERS = range(1, 65)  # formed by products, which extended precision keeps whole
-
-
-class Term(NamedTuple):
-    """A product of ``(column, exponent)`` factors, or one column's indicator of a level."""
-
-    factors: tuple[tuple[int, float], ...]
-    level: int | None = None
+from .program import Program, Term, write_program
 
 
 @dataclass(frozen=True)
@@ -36,7 +26,7 @@ class Layout:
     microsecond_levels: bool = field(default=False, compare=False)
 
     def __getstate__(self) -> dict[str, object]:
-        """The fields alone: a cached program suits only this processor's vector width."""
+        """The fields alone: what is cached may not suit another version."""
         return {item.name: getattr(self, item.name) for item in fields(self)}
 
     def __setstate__(self, state: dict[str, object]) -> None:
@@ -71,16 +61,16 @@ class Layout:
         terms = enumerate(self.terms or ())
         return [j for j, term in terms if sum(power for _, power in term.factors) > 1]
 
-    def program(self, targets: int) -> Array | None:
-        """The terms as instructions for the tile loader."""
+    def program(self, targets: int) -> Program | None:
+        """The steps that make the terms, if there are any."""
         if self.terms is None:
             return None
         if targets not in self._programs:
-            self._programs[targets] = _compile(self.terms, self.width, targets)
+            self._programs[targets] = write_program(self.terms, self.width, targets)
         return self._programs[targets]
 
     @cached_property
-    def _programs(self) -> dict[int, Array]:
+    def _programs(self) -> dict[int, Program]:
         return {}
 
     def match(self, X: Columns) -> Sequence[int] | None:
@@ -118,37 +108,6 @@ class Layout:
             numbers = np.append(numbers, np.nan).astype(np.float32)  # for the missing code, -1
             parts.append(numbers[codes, None])
         return parts
-
-
-def _compile(terms: Sequence[Term], width: int, targets: int) -> Array:
-    """The steps that fill a row's slots: its terms and targets, raw columns, then scratch."""
-    raw = padded(len(terms) + targets + 1)
-    steps: list[tuple[float, ...]] = []
-    slots: dict[tuple[int, ...], int] = {(j,): raw + j for j in range(width)}
-
-    def product(columns: tuple[int, ...], slot: int | None = None) -> int:
-        """Form a product from the one with a factor fewer, which is usually a term already."""
-        if columns not in slots:
-            left = product(columns[:-1])
-            slots[columns] = raw + width + targets + len(steps) if slot is None else slot
-            steps.append((PRODUCT, slots[columns], left, raw + columns[-1]))
-        elif slot is not None:
-            steps.append((COPY, slot, slots[columns], 0))
-        return slots[columns]
-
-    for slot, term in enumerate(terms):
-        column, exponent = term.factors[0]
-        if term.level is not None:
-            steps.append((EQUALS, slot, raw + column, term.level))
-        elif exponent in _EXACT_POWERS:
-            product(tuple(j for j, power in term.factors for _ in range(int(power))), slot)
-        else:
-            steps.append((POWER, slot, raw + column, exponent))
-    steps += [(COPY, len(terms) + t, raw + width + t, 0) for t in range(targets)]
-    # A category of one level has no term, so its faults reach the first through a factor of 1.
-    for column in set(range(width)) - {j for term in terms for j, _ in term.factors}:
-        steps += [(EQUALS, raw + column, raw + column, 0), (PRODUCT, 0, 0, raw + column)]
-    return np.array(steps, dtype=np.float64)
 
 
 def default_targets(count: int) -> tuple[str, ...]:

@@ -11,15 +11,16 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from .._errors import SizeError, gibibytes, listing
-from .._threads import run_blocks, split
 from .._types import Array, Data
+from .checks import check_count, check_flag, check_numbers
 from .columns import Columns, near_miss
 from .containers import as_columns
-from .design import Layout, Term
+from .design import Layout
 from .faults import raise_on_non_finite
 from .labels import Label, distinct_labels, factorise, plain_labels
-from .options import check_count, check_flag, check_numbers
-from .source import Source
+from .program import Term
+from .rows import load
+from .source import Origin, Source
 from .sparse import SparseColumns
 
 MOST_TERMS = 20_000
@@ -53,29 +54,13 @@ class _Expansion:
         """
         columns = as_columns(X, "X")
         layout = lay_out(columns, [self])  # type: ignore[list-item]
-        origin: Data = (columns, None, None)
-        return to_matrix(Source(layout, layout.parts(columns, None), [], None, False, origin))
-
-
-def to_matrix(source: Source, shift: Array | None = None, scale: Array | float = 1.0) -> Array:
-    """The features as ``(x - shift) / scale``."""
-    out = np.empty((source.rows, source.features))
-    affine = source.identity()
-    if shift is not None:
-        affine[0, : source.features] = shift
-    size = max(8, 2**15 // source.width)
-
-    def fill(start: int, stop: int) -> bool:
-        finite = True
-        for first in range(start, stop, size):
-            panel, _, clean = source.panel(first, min(first + size, stop), affine)
-            np.divide(panel[:, : source.features], scale, out=out[first : first + len(panel)])
-            finite &= clean
-        return finite
-
-    if not run_blocks(fill, split(source.rows, 3 * source.width), min):
-        raise_on_non_finite(source, droppable=False)
-    return out
+        source = Source(layout, layout.parts(columns, None), [], None, False, Origin(columns))
+        terms = np.empty((source.rows, source.features))
+        for start, stop in source.chunks():
+            terms[start:stop] = load(source, start, stop).values.T
+        if not np.isfinite(terms).all():
+            raise_on_non_finite(source, droppable=False)
+        return terms
 
 
 @dataclass(frozen=True, init=False)
@@ -272,7 +257,9 @@ class _Block(NamedTuple):
     terms: Iterable[Term]
 
 
-def _numeric_blocks(X: Columns, expansions: list[Expansion], numeric: list[int]) -> list[_Block]:
+def _numeric_blocks(
+    X: Columns, expansions: Sequence[Expansion], numeric: list[int]
+) -> list[_Block]:
     blocks = []
     untouched = set(numeric)
     for expansion in expansions:
@@ -290,7 +277,7 @@ def _numeric_blocks(X: Columns, expansions: list[Expansion], numeric: list[int])
     return blocks + [_Block(j, 1, [Term(((j, 1),))]) for j in untouched]
 
 
-def lay_out(X: Columns, expansions: list[Expansion], kept: Array | None = None) -> Layout:
+def lay_out(X: Columns, expansions: Sequence[Expansion], kept: Array | None = None) -> Layout:
     """Resolve expansions against the columns of ``X``. Each stands where its first column did."""
     width = X.shape[1]
     names = tuple(map(str, X.labels)) if X.labels else None

@@ -7,12 +7,8 @@ import numpy as np
 from .._errors import listing
 from .._types import Array
 from .labels import factorise, plain_labels
+from .rows import load
 from .source import Source
-
-
-def chunks(source: Source, cells: int = 2**18) -> Iterator[tuple[int, int]]:
-    size = max(1, cells // source.width)
-    return ((start, min(start + size, source.rows)) for start in range(0, source.rows, size))
 
 
 def _where(source: Source, j: int) -> str:
@@ -33,7 +29,7 @@ def empty_columns(source: Source) -> list[str]:
     if not source.rows or not parts:
         return []
     empty = np.ones(sum(part.shape[1] for part in parts), bool)
-    for start, stop in chunks(source):
+    for start, stop in source.chunks():
         empty &= np.isnan(np.hstack([part[start:stop] for part in parts])).all(axis=0)
         if not empty.any():
             break
@@ -67,7 +63,7 @@ def heavy_weights() -> ValueError:
 def _suspect_chunks(source: Source) -> Iterator[tuple[int, int]]:
     """The ranges worth loading. Loading all of a large sparse matrix would take too long."""
     if source.sparse is None:
-        yield from chunks(source)
+        yield from source.chunks()
         return
     weights = source.weight_values()
     suspect = ~np.isfinite(weights) | (weights < 0)
@@ -92,7 +88,7 @@ def _unseen_level(source: Source, j: int, position: int) -> str:
 def _describe(source: Source, row: int, loaded: Array, droppable: bool) -> str:
     position = row if source.positions is None else source.positions[row]
     number = source.name_row(position)
-    if not np.isfinite(loaded[source.ones]) and source.weights is not None:
+    if source.weights is not None:
         weight = source.weights[row : row + 1][0, 0]
         if not 0 <= weight < np.inf:
             return f"weights has {weight} in row {number}, but must be finite and not negative."
@@ -120,16 +116,9 @@ def _describe(source: Source, row: int, loaded: Array, droppable: bool) -> str:
 
 def raise_on_non_finite(source: Source, droppable: bool = True) -> None:
     """Raise for the first kept row that has NaN, infinity or a negative weight, if any has."""
-    for start, stop in _suspect_chunks(source):
-        panel, _, finite = source.panel(start, stop)
-        if not finite:
-            row = int(np.flatnonzero(~np.isfinite(panel).all(axis=1))[0])
-            raise ValueError(_describe(source, start + row, panel[row], droppable))
-
-
-def kept_rows(source: Source) -> Array:
-    """Mark the rows that count."""
-    if not source.drop or not source.rows:
-        return source.weight_values() != 0
-    panels = (source.panel(start, stop)[0] for start, stop in chunks(source))
-    return np.concatenate([panel[:, source.ones] != 0 for panel in panels])
+    for start, stop in _suspect_source.chunks():
+        loaded = load(source, start, stop)
+        finite = np.isfinite(loaded.values).all(axis=0) & np.isfinite(loaded.weights)
+        if not finite.all():
+            row = int(finite.argmin())
+            raise ValueError(_describe(source, start + row, loaded.values[:, row], droppable))

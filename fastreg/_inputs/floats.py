@@ -126,6 +126,8 @@ def as_part(block: Array, where: Where) -> Part:
     if block.dtype.kind not in "biufO":
         raise not_numeric(where(0), str(block.dtype))
     check_integer_digits(block, where)
+    if block.dtype.kind in "biu" and block.dtype.isnative and not masked:
+        return block.view(np.uint8) if block.dtype == bool else block
 
     def read(rows: Rows) -> Array:
         chosen = block[rows]

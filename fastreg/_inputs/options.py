@@ -1,131 +1,87 @@
-"""Check keyword options."""
+"""The options that every kind of fit shares, as one object.
+
+A new option needs a field and a check here, a parameter in each public function that takes it,
+and its text in ``_api/docs.py``.
+"""
 
 import math
-from numbers import Integral, Real
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from .._types import Array, Data
-from .missing import with_mask
-
-Choice = TypeVar("Choice", bound=str | None)
+from .checks import check_choice, check_flag, check_penalties
+from .expansions import Expansion, check_expand
 
 
 class Options(NamedTuple):
-    """What a solver needs to know besides the data."""
+    """All that a fit needs to know besides the data."""
 
-    intercept: bool
-    l2: Data  # a float, or an array with an entry for each feature
-    standardize: bool
-    collinear: str
-    precision: str
+    intercept: bool = True
+    l2: float | Array = 0.0  # an array has an entry for each feature
+    standardize: bool = False
+    expand: tuple[Expansion, ...] = ()
+    missing: str = "raise"
+    collinear: str = "min_norm"
+    precision: str = "auto"
 
     @property
     def ridge(self) -> bool:
         return self.l2 > 0 if isinstance(self.l2, float) else bool(self.l2.any())
 
-    def penalties(self, features: int, length: int) -> Array:
-        """``l2`` for each feature, padded with zeros to ``length``."""
-        l2 = np.zeros(length)
+    def penalties(self, features: int, length: int | None = None) -> Array:
+        """``l2`` for each feature, padded with zeros to any ``length``."""
         if not isinstance(self.l2, float) and len(self.l2) != features:
             raise ValueError(
                 f"l2 has {len(self.l2)} entries but there are {features} features. Pass one "
                 "number, or one for each feature (after expand=, and none for the intercept)."
             )
+        l2 = np.zeros(length or features)
         if self.ridge:
             l2[:features] = self.l2
         return l2
 
-    def scale_for_penalties(self, scale: Array, features: int, ones: int) -> Array:
+    def scale_for_penalties(self, scale: Array, features: int) -> Array:
         """Lower the powers of two that enlarge tiny columns, where they would overflow ``l2``."""
         if self.standardize or not self.ridge or scale.max() <= 1:
             return scale
         l2 = self.penalties(features, len(scale))
-        power = (300 - np.frexp(l2)[1] - np.frexp(scale[ones])[1]) // 2
+        power = (300 - np.frexp(l2)[1] - np.frexp(scale[-1])[1]) // 2
         return np.where(l2 > 0, np.minimum(scale, np.ldexp(1.0, power.clip(0, 1000))), scale)
 
-    def scaled_penalties(self, scale: Array, features: int, ones: int) -> Array:
-        """``l2`` for columns and weights that are multiplied by ``scale``."""
-        l2 = self.penalties(features, ones) * scale[ones]
-        return l2 if self.standardize else l2 * scale[:ones] * scale[:ones]
+    def scaled_penalties(self, scale: Array, features: int) -> Array:
+        """``l2`` for each feature and target, when they and the weights are times ``scale``."""
+        l2 = self.penalties(features, len(scale) - 1)
+        if not self.ridge:
+            return l2
+        l2 *= scale[-1]
+        return l2 if self.standardize else l2 * scale[:-1] * scale[:-1]
 
 
-def check_options(
-    intercept: bool,
-    l2: Data,
-    standardize: bool,
-    collinear: str = "min_norm",
-    precision: str = "auto",
-) -> Options:
-    return Options(
-        check_flag("intercept", intercept),
-        l2 if type(l2) is float and 0 <= l2 < math.inf else check_penalties("l2", l2),
-        check_flag("standardize", standardize),
-        check_choice("collinear", collinear, ("min_norm", "drop", "raise")),
-        check_choice("precision", precision, ("auto", "extended")),
-    )
+def _check_l2(l2: Data) -> float | Array:
+    return l2 if type(l2) is float and 0 <= l2 < math.inf else check_penalties("l2", l2)
 
 
-def check_flag(name: str, value: object) -> bool:
-    if value is True or value is False or isinstance(value, np.bool_):
-        return bool(value)
-    raise TypeError(f"{name} must be True or False; got {value!r}.")
+_CHECKS: dict[str, Callable[[Data], Data]] = {
+    "intercept": partial(check_flag, "intercept"),
+    "l2": _check_l2,
+    "standardize": partial(check_flag, "standardize"),
+    "expand": lambda expand: tuple(check_expand(expand)),
+    "missing": partial(check_choice, "missing", choices=("raise", "drop")),
+    "collinear": partial(check_choice, "collinear", choices=("min_norm", "drop", "raise")),
+    "precision": partial(check_choice, "precision", choices=("auto", "extended")),
+}
+DEFAULTS = Options()
+_UNSET = DEFAULTS._asdict() | {"expand": None}
 
 
-def check_choice(name: str, value: Choice, choices: tuple[str | None, ...]) -> Choice:
-    if (isinstance(value, str) or value is None) and value in choices:
-        return value
-    raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
-
-
-def check_count(name: str, value: Data, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral):
-        raise TypeError(f"{name} must be a whole number; got {value!r}.")
-    if int(value) < least:
-        raise ValueError(f"{name} must be at least {least}; got {value}.")
-    return int(value)
-
-
-def check_positive(name: str, value: Data, *, or_zero: bool = False) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real):
-        raise TypeError(f"{name} must be a number; got {value!r}.")
-    if not (0 < float(value) < math.inf or (or_zero and value == 0)):
-        bound = "not negative" if or_zero else "positive"
-        raise ValueError(f"{name} must be finite and {bound}; got {value}.")
-    return float(value)
-
-
-def check_numbers(name: str, value: Data) -> Array:
-    """A float64 copy of a small array of finite numbers."""
-    array = with_mask(value)
-    if array.dtype.kind not in "biuf":
-        raise TypeError(f"{name} must hold real numbers; got {array.dtype} values.")
-    if np.ma.is_masked(array) or not np.isfinite(array).all():
-        raise ValueError(f"{name} must be finite, but it has NaN or infinity.")
-    return np.array(array, dtype=np.float64)
-
-
-def check_penalties(name: str, value: Data) -> Data:
-    array = check_numbers(name, value)
-    labels = value.keys() if hasattr(value, "keys") else ()
-    if name == "l2" and any(isinstance(label, str) for label in labels):
-        raise TypeError("l2 goes by position, not by name. Pass l2[columns].to_numpy().")
-    if array.ndim > 1 or (array < 0).any():
-        raise ValueError(f"{name} must be a number or a 1-D array, and not negative; got {value}.")
-    return array if array.ndim else float(array)
-
-
-def check_theta(name: str, value: Data, features: int, intercept: bool, targets: int = 0) -> Array:
-    """Parameters as an array of shape (p, k), where k is ``targets`` unless that is 0."""
-    theta = check_numbers(name, value)
-    if theta.ndim not in (1, 2) or len(theta) != features + intercept or not theta.size:
-        parts = "the intercept and " * intercept + f"{features} features"
-        raise ValueError(
-            f"{name} must have {features + intercept} entries, for {parts}; got shape "
-            f"{theta.shape}. X needs no column of ones; if it has one, pass intercept=False."
-        )
-    theta = theta.reshape(len(theta), -1)
-    if targets and theta.shape[1] != targets:
-        raise ValueError(f"y has {targets} targets, but {name} has columns for {theta.shape[1]}.")
-    return theta
+def check_options(arguments: Mapping[str, Data]) -> Options:
+    """Pick the options out of a public function's ``locals()``, and check them."""
+    given = {}
+    for name, unset in _UNSET.items():
+        value = arguments.get(name, unset)
+        if value is not unset and not (type(value) is float is type(unset) and value == unset):
+            given[name] = _CHECKS[name](value)
+    return Options(**given) if given else DEFAULTS

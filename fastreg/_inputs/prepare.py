@@ -11,10 +11,11 @@ from . import traps
 from .columns import Columns, Part
 from .containers import as_columns, check_aligned
 from .design import Design, Layout, default_targets
-from .expansions import Expand, check_expand, lay_out, learns_levels
-from .faults import chunks, kept_rows, no_rows
-from .options import check_choice
-from .source import Source
+from .expansions import lay_out, learns_levels
+from .faults import no_rows
+from .options import DEFAULTS, Options
+from .rows import kept_rows
+from .source import Origin, Source
 from .sparse import SparseColumns, clear_missing_rows
 
 _plain_layout = lru_cache(maxsize=64)(Layout)
@@ -64,8 +65,7 @@ def _source(layout: Layout, data: _Arguments, places: Sequence[int] | None, drop
     if isinstance(X, SparseColumns) and layout.terms is not None:
         raise ValueError("A sparse X does not support expand=. Pass X.toarray().")
     outputs = [] if y is None else y.parts()
-    origin: Data = (X, places, y)
-    source = Source(layout, layout.parts(X, places), outputs, weights, drop, origin)
+    source = Source(layout, layout.parts(X, places), outputs, weights, drop, Origin(X, places, y))
     if isinstance(X, SparseColumns):
         source.sparse = X.matrix
     return source
@@ -104,7 +104,7 @@ def _without_targets(source: Source) -> Source:
 def _rows_of_any_target(source: Source) -> Array:
     kept = kept_rows(_without_targets(source))
     if source.drop:
-        for start, stop in chunks(source):
+        for start, stop in source.chunks():
             kept[start:stop] &= ~np.isnan(source.target_values(start, stop)).all(axis=1)
     return kept
 
@@ -119,19 +119,18 @@ def read_first(
     X: Data,
     y: Data,
     weights: Data,
-    intercept: bool,
-    expand: Expand,
-    missing: str,
+    options: Options,
     *,
     allow_empty: bool = False,
     each_target: bool = False,
 ) -> Reading:
     """Read the data for a new model, and leave the warnings to a caller that sees all its rows."""
-    drop = check_choice("missing", missing, ("raise", "drop")) == "drop"
+    drop = options.missing == "drop"
+    intercept = options.intercept
     data = _read(X, y, weights)
     if not data.X.shape[0] and not allow_empty:
         raise ValueError("X is empty: it has no rows.")
-    expansions = [] if expand is None else check_expand(expand)
+    expansions = options.expand
     plain = not expansions and data.X.labels is None
     layout = _plain_layout(data.X.shape[1]) if plain else lay_out(data.X, expansions)
     source = _source(layout, data, None, drop)
@@ -158,16 +157,14 @@ def prepare(
     X: Data,
     y: Data,
     weights: Data = None,
-    intercept: bool = True,
-    expand: Expand = None,
-    missing: str = "raise",
+    options: Options = DEFAULTS,
     *,
     allow_empty: bool = False,
     each_target: bool = False,
 ) -> tuple[Design, Source]:
     """Read all the data for a new model. With ``each_target``, each will keep its own rows."""
     design, source, lost_row = read_first(
-        X, y, weights, intercept, expand, missing, allow_empty=allow_empty, each_target=each_target
+        X, y, weights, options, allow_empty=allow_empty, each_target=each_target
     )
     traps.warn_of_lost_row(lost_row)
     if traps.may_lack_constant(design):

@@ -1,54 +1,39 @@
 """Read SciPy sparse matrices, once their structure is known to be safe for the kernels."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import numpy as np
 
-from .._kernels.sparse import DUPLICATES, MALFORMED, check_lines
-from .._threads import run_blocks, split
-from .._types import Array, Data
+from .._types import Array, Matrix
 from .columns import Columns, Deferred, Part, Rows
 from .floats import NATIVE_FLOATS, not_numeric
 
-Matrix: TypeAlias = Data  # a SciPy sparse matrix or array
 
-
-def _check_structure(matrix: Matrix, argument: str) -> int:
+def _is_well_formed(matrix: Matrix) -> bool:
     lines, length = matrix.shape if matrix.format == "csr" else matrix.shape[::-1]
-    data = matrix.data
     indices = matrix.indices
     indptr = matrix.indptr
-    status = MALFORMED
-    if (
+    if not (
         indptr.shape == (lines + 1,)
-        and data.ndim == indices.ndim == 1
+        and matrix.data.ndim == indices.ndim == 1
         and indices.dtype.kind == indptr.dtype.kind == "i"
         and indptr[0] == 0
-        and indptr[-1] <= min(len(data), len(indices))
+        and indptr[-1] <= min(len(matrix.data), len(indices))
         and (indptr[1:] >= indptr[:-1]).all()
     ):
-        status = run_blocks(
-            lambda start, stop: check_lines(indices, indptr, start, stop, np.full(length, -1)),
-            split_lines(matrix),
-            max,
-        )
-    if status == MALFORMED:
-        raise ValueError(
-            f"{argument} is a malformed sparse matrix: its indptr or indices do not fit its "
-            f"shape {matrix.shape}. Build it again, for example from coordinates."
-        )
-    return status
+        return False
+    unsigned = indices[: indptr[-1]].view(f"u{indices.itemsize}")  # negative ones become huge
+    return not len(unsigned) or bool(unsigned.max() < length)
 
 
-def split_lines(matrix: Matrix) -> list[int]:
-    """Blocks of lines with equal entries: few, since each scatters into a vector of its own."""
-    entries = int(matrix.indptr[-1])
-    lines = len(matrix.indptr) - 1
-    length = matrix.shape[0] + matrix.shape[1] - lines
-    count = min(len(split(entries, 1.0)) - 1, max(1, entries // (16 * length + 1) * 2))
-    edges = np.linspace(0, entries, count + 1).astype(matrix.indptr.dtype)
-    return [0, *matrix.indptr.searchsorted(edges[1:-1]).tolist(), lines]
+def _canonical(matrix: Matrix) -> Matrix:
+    """With sorted indices and no duplicates. A new wrapper trusts none of the old one's flags."""
+    data = matrix.data if matrix.dtype in NATIVE_FLOATS else matrix.data.astype(np.float64)
+    matrix = type(matrix)((data, matrix.indices, matrix.indptr), shape=matrix.shape)
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix
 
 
 def clear_missing_rows(matrix: Matrix, incomplete: Array) -> tuple[Matrix, Array]:
@@ -66,7 +51,7 @@ def clear_missing_rows(matrix: Matrix, incomplete: Array) -> tuple[Matrix, Array
 
 
 class SparseColumns(Columns):
-    """A sparse matrix, as CSR or CSC without duplicates."""
+    """A sparse matrix, as CSR or CSC with sorted indices and no duplicates."""
 
     def __init__(self, matrix: Matrix, argument: str) -> None:
         self.argument = argument
@@ -81,14 +66,12 @@ class SparseColumns(Columns):
             coordinates = matrix.tocoo()  # built again, which checks the bounds
             entries = coordinates.data, (coordinates.row, coordinates.col)
             matrix = type(coordinates)(entries, shape=matrix.shape).tocsr()
-        if _check_structure(matrix, argument) == DUPLICATES:
-            matrix = matrix.copy()
-            matrix.has_canonical_format = matrix.has_sorted_indices = False
-            matrix.sum_duplicates()
-        if matrix.dtype not in NATIVE_FLOATS:
-            arrays = matrix.data.astype(np.float64), matrix.indices, matrix.indptr
-            matrix = type(matrix)(arrays, shape=matrix.shape)
-        self.matrix = matrix
+        if not _is_well_formed(matrix):
+            raise ValueError(
+                f"{argument} is a malformed sparse matrix: its indptr or indices do not fit its "
+                f"shape {matrix.shape}. Build it again, for example from coordinates."
+            )
+        self.matrix = _canonical(matrix)
         self.shape = matrix.shape
 
     def parts(self, columns: Sequence[int] | None = None) -> list[Part]:

@@ -5,7 +5,7 @@ import numpy as np
 from .._errors import FastregWarning, warn
 from .._types import Array
 from .design import Design
-from .faults import chunks, kept_rows
+from .rows import kept_rows, load
 from .source import Source
 
 _RIDGE = 1e-13  # lets redundant features be solved for
@@ -16,7 +16,7 @@ def find_lost_row(source: Source) -> str | None:
     """Describe the first row that is dropped only because some targets, but not all, lack it."""
     if source.targets < 2 or not source.drop:
         return None
-    for start, stop in chunks(source):
+    for start, stop in source.chunks():
         absent = np.isnan(source.target_values(start, stop))
         if not absent.any():
             continue
@@ -27,7 +27,8 @@ def find_lost_row(source: Source) -> str | None:
         lost = partial & kept_rows(rows.replace(rows.inputs, [], rows.weights))
         if lost.any():
             row = int(lost.argmax())
-            y = source.origin[2]
+            y = source.origin.y
+            assert y is not None
             return f"{y.where(int(absent[row].argmax()))} is missing in row {start + row}"
     return None
 
@@ -66,9 +67,9 @@ def spans_constant(products: Array) -> bool:
 def _products_with_constant(source: Source) -> Array:
     """The unweighted cross-products of [features, 1], over the rows that count."""
     products = np.zeros((source.features + 1, source.features + 1))
-    for start, stop in chunks(source, 2**20):
-        panel = source.panel(start, stop)[0]
-        kept = panel[panel[:, source.ones] != 0, : source.features]
+    for start, stop in source.chunks(2**20):
+        loaded = load(source, start, stop)
+        kept = loaded.values[: source.features, loaded.weights != 0].T
         rows = np.column_stack([kept, np.ones(len(kept))])
         with np.errstate(all="ignore"):
             products += rows.T @ rows

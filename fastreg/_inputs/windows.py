@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._types import Array
+from .checks import check_count, check_positive
 from .durations import Duration, DurationLike, is_duration, read_duration, read_steps
-from .options import check_count, check_positive
 from .times import Times
 
 _FASTEST = Fraction(2000)  # half-lives in a tick, past which every earlier weight is zero alike

@@ -1,67 +1,94 @@
-"""The decorators that compile kernels, and a disk cache that cannot run stale code."""
+"""The decorators that compile kernels."""
 
-import hashlib
-from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
-from typing import Any
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from typing import TypeVar, cast
 
-import numba
+from numba import config, types
+from numba.core import event
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import CPUDispatcher
 from numba.extending import register_jitable
 
-# fastmath is stated because an unset flag is inherited from the first caller, and
-# reassociation erases the error terms of double-double arithmetic.
-_FLAGS: dict[str, Any] = {
+from .simd.llvm import CHECK_BOUNDS, Kind, Signature
+
+Function = TypeVar("Function", bound=Callable[..., object])
+
+_FLAGS = {
     "nogil": True,
+    # Stated because an unset flag is inherited from the first caller, and reassociation erases
+    # the error terms of double-double arithmetic.
     "fastmath": False,
     "error_model": "numpy",
+    "boundscheck": CHECK_BOUNDS,
     "no_cfunc_wrapper": True,
+    "_nrt": False,  # counting references to arrays costs both compile time and run time
 }
 
 
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
+class _Notice(event.Listener):
+    """Tells a person at a terminal or a notebook why a call is slow, once for a run of kernels."""
+
+    last_end = -float("inf")
+
+    def on_start(self, _: event.Event) -> None:
+        watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+        if watched and time.monotonic() > self.last_end + 2:
+            print(
+                "fastreg: compiling for some seconds, once on this machine. "
+                "`python -m fastreg precompile` does it all ahead.",
+                file=sys.stderr,
+                flush=True,
+            )
+        self.last_end = float("inf")
+
+    def on_end(self, _: event.Event) -> None:
+        self.last_end = time.monotonic()
 
 
-# Numba notices an edit to a kernel's own file, but not to the helpers that it calls.
-_SOURCES = _digest(b"".join(p.read_bytes() for p in sorted(Path(__file__).parent.glob("*.py"))))
+NOTICE = _Notice()
 
 
-def _disk_cache(function: Callable[..., Any]) -> Any:
-    """Numba's cache with one index for each signature, since a shared one is not locked."""
-    from numba.core.caching import FunctionCache, IndexDataCacheFile
-
-    class Cache(FunctionCache):
-        def _file(self, signature: Any, codegen: Any) -> Any:
-            variant = _digest(repr((signature, codegen.magic_tuple())).encode())
-            name = f"{self._impl.filename_base}-{_SOURCES}-{variant}"
-            return IndexDataCacheFile(self._cache_path, name, _SOURCES)
-
-        # Numba holds its compiler lock around both methods, so swapping the file is safe.
-        def load_overload(self, sig: Any, target_context: Any) -> Any:
-            with suppress(Exception):
-                self._cache_file = self._file(sig, target_context.codegen())
-                return super().load_overload(sig, target_context)
-            return None
-
-        def save_overload(self, sig: Any, data: Any) -> None:
-            with suppress(Exception):
-                self._cache_file = self._file(sig, data.codegen)
-                self._cache_file.flush()  # replaces a damaged index
-                super().save_overload(sig, data)
-
-    return Cache(function)
+@contextmanager
+def _jit_enabled() -> Iterator[None]:
+    """Kernels have no meaning as plain Python, so ``NUMBA_DISABLE_JIT`` does not apply to them."""
+    disabled = config.DISABLE_JIT
+    config.DISABLE_JIT = 0
+    try:
+        yield
+    finally:
+        config.DISABLE_JIT = disabled
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+class Kernel(CPUDispatcher):
+    def compile(self, sig: Signature) -> Callable[..., object]:
+        with global_compiler_lock, _jit_enabled(), event.install_listener("numba:compile", NOTICE):
+            return super().compile(sig)
+
+
+def kernel(function: Function) -> Function:
     """Compile a function that Python calls, on first use, and keep it on disk."""
-    dispatcher = numba.njit(**_FLAGS)(function)
+    dispatcher = Kernel(function, locals={}, targetoptions={"nopython": True, **_FLAGS})
     # With no writable folder, or if Numba's private cache API changes, run uncached.
     with suppress(Exception):
-        dispatcher._cache = _disk_cache(function)
-    return dispatcher
+        from .cache import KernelCache
+
+        dispatcher._cache = KernelCache(function)
+    return cast(Function, dispatcher)
 
 
-def helper(function: Callable[..., Any]) -> Any:
+def helper(function: Function) -> Function:
     """Compile a function that only kernels call. ``njit`` would, for each constant argument."""
     return register_jitable(**_FLAGS)(function)
+
+
+@cache
+def address_of(function: Kernel, *arguments: Kind) -> int:
+    """Compile a kernel for `call_at`, which needs it to return an integer."""
+    function.compile(arguments)
+    result = function.overloads[arguments]
+    assert result.signature.return_type in (types.int64, types.IntegerLiteral(0))
+    return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)

@@ -1,46 +1,66 @@
 """Each column's sum, sum of squares, minimum and maximum, in one pass."""
 
-from typing import Any
+import math
+from typing import NamedTuple
 
+from .._types import Array
 from .compiler import kernel
-from .grids import release, scalars, vectors, zeros
-from .memory import prefetch
-from .numbers import LANES, if_greater
-from .tiles import load_tile, new_stage
+from .reader import Reader, length_of, load_tile, new_tile
+from .simd.grids import LINE, below, release, vectors
+from .simd.memory import prefetch
+from .simd.numbers import if_equal, if_greater, sum_lanes
+from .tiles import fill_queue, new_queue
 
-SUM, SQUARES, WEIGHT, LOW, HIGH = range(5)
+
+class LaneSums(NamedTuple):
+    """Each part has a vector for each column, whose lanes are still to be combined."""
+
+    total: Array  # weighted, about the centre
+    squares: Array
+    low: Array
+    high: Array
 
 
 @kernel
 def measure_columns(
-    table: Any, terms: Any, screen: Any, affine: Any, ones: int, start: int, stop: int,
-    centre: Any, extents: Any,
-) -> int:  # fmt: skip
-    """Update ``extents`` with weighted sums about ``centre``, and return the count kept."""
-    out, width, kept = vectors(extents), ones // LANES + 1, 0
-    size = 32 if ones < 1024 else LANES
-    tile = zeros(out, size, width)
-    stage = new_stage(table, terms, ones, tile)
-    for first in range(start, stop, size):
-        rows = min(size, stop - first)
-        kept += load_tile(table, terms, screen, vectors(affine), ones, first, rows, tile, stage)
-        for v in range(width):
-            total, squares, low, high = 0.0, 0.0, out[LOW, v], out[HIGH, v]
-            ahead = table[0, 0] + (first + size) * table[0, 1] + v * LANES * table[0, 2]
-            for r in range(rows):
-                prefetch(ahead + r * table[0, 1])
-                weight, x = scalars(tile)[r, ones], tile[r, v]
-                if weight != 0:
-                    gap = x - vectors(centre)[v]
-                    total += gap * weight
-                    squares += gap * weight * gap
-                    low, high = if_greater(x, low, low, x), if_greater(high, x, high, x)
-            out[SUM, v] += total
-            out[SQUARES, v] += squares
-            out[LOW, v], out[HIGH, v] = low, high
-        weight = 0.0
-        for r in range(rows):
-            weight += scalars(tile)[r, ones]
-        out[WEIGHT, 0] += weight
-    release((tile, stage))
-    return kept
+    reader: Reader, start: int, stop: int, centre: Array, sums: LaneSums
+) -> tuple[int, float]:
+    """Update ``sums``. Return the count kept, and their weight."""
+    tile, scratch = new_tile(reader, None)
+    queue = new_queue(reader.tile_rows, reader.raw_columns)
+    weights = below(tile, reader.columns)
+    kept = 0
+    weight = 0.0
+    for first in range(start, stop, reader.tile_rows):
+        rows = min(reader.tile_rows, stop - first)
+        kept += load_tile(reader, first, rows, tile, scratch)
+        ahead = fill_queue(queue, reader, first + rows, rows)
+        fetched = 0
+        for j in range(reader.columns):
+            total = 0.0
+            squares = 0.0
+            low = vectors(sums.low)[j, 0]
+            high = vectors(sums.high)[j, 0]
+            middle = centre[j]
+            for v in range(length_of(rows)):
+                if fetched < 2 * ahead:
+                    prefetch(queue.addresses[fetched // 2] + fetched % 2 * LINE)
+                    fetched += 1
+                value = tile[j, v]
+                weighted_gap = (value - middle) * weights[v]
+                total += weighted_gap
+                squares += weighted_gap * (value - middle)
+                lowest = if_equal(weights[v], 0.0, math.inf, value)
+                highest = if_equal(weights[v], 0.0, -math.inf, value)
+                low = if_greater(lowest, low, low, lowest)
+                high = if_greater(high, highest, high, highest)
+            vectors(sums.total)[j, 0] += total
+            vectors(sums.squares)[j, 0] += squares
+            vectors(sums.low)[j, 0] = low
+            vectors(sums.high)[j, 0] = high
+        tile_weight = 0.0
+        for v in range(length_of(rows)):
+            tile_weight += weights[v]
+        weight += sum_lanes(tile_weight)
+    release((tile, scratch, queue.memory))
+    return kept, weight

@@ -2,8 +2,8 @@
 
 from .._types import Array
 from .compiler import kernel
-from .grids import scalars, vectors
-from .numbers import LANES
+from .simd.grids import scalars, vectors
+from .simd.numbers import LANES
 
 
 @kernel

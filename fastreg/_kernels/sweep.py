@@ -1,221 +1,186 @@
 """One fused pass for the hypothesis, the cost and the gradient.
 
-Row ``t`` of ``coef`` is laid out like a tile's row: the slopes, -1 under target ``t``, and the
-level under the ones. Its product with a shifted row is therefore that row's residual, or with
-no targets its prediction. ``sums[t]`` gathers residual times row, except that the slot under
-target ``t`` gathers the squared residuals. Either ``sums`` or ``out`` is ``None``.
+Row ``t`` of ``sums`` gathers the weighted sums of target ``t``'s residual times each feature, then times 1,
+then times itself. With ``sums=None`` there are no targets, and the predictions go to ``out``.
 """
 
-from typing import Any
-
+from .._moments.sums import Plane
+from .._types import Array
 from .compiler import helper, kernel
-from .grids import below, release, reshaped, scalars, vectors, zeros
-from .memory import prefetch, read_scalar, read_vector
-from .numbers import LANES, sum_lanes, zero_vector
-from .tiles import TILE_ROWS, load_tile, new_stage, weigh
+from .reader import Reader, block_at, length_of, load_tile, new_tile
+from .simd.grids import LINE, Grid, below, beside, release, scalars, zeros
+from .simd.memory import Block, prefetch, read_floats, read_scalar
+from .simd.numbers import LANES, if_equal, rounded, sum_lanes, zero_vector
+from .tiles import fill_queue, new_queue
 
-_STRIP = 4 * LANES
-
-
-@helper
-def _by_rows(
-    first: int, step: int, size: int, columns: int, rows: int, shift: Any, coef: Any,
-    errors: Any, gradient: Any,
-) -> None:  # fmt: skip
-    """Add each row's product with ``coef`` to ``errors``; four rows share every other load."""
-    width, ahead = (columns + LANES - 1) // LANES, max(4 * step, 4096)
-    for r in range(0, rows, 4):
-        a0 = first + r * step
-        a1, a2 = first + min(r + 1, rows - 1) * step, first + min(r + 2, rows - 1) * step
-        a3 = first + min(r + 3, rows - 1) * step
-        h0 = h1 = h2 = h3 = 0.0
-        for v in range(width):
-            at, left, centre, slope = v * LANES * size, columns - v * LANES, shift[v], coef[v]
-            prefetch(a0 + at + ahead)
-            prefetch(a1 + at + ahead)
-            if gradient is None:
-                prefetch(a2 + at + ahead)
-                prefetch(a3 + at + ahead)
-            h0 += (read_vector(a0 + at, size, left) - centre) * slope
-            h1 += (read_vector(a1 + at, size, left) - centre) * slope
-            h2 += (read_vector(a2 + at, size, left) - centre) * slope
-            h3 += (read_vector(a3 + at, size, left) - centre) * slope
-        e0 = errors[r] + sum_lanes(h0)
-        e1 = errors[r + 1] + sum_lanes(h1) if r + 1 < rows else 0.0
-        e2 = errors[r + 2] + sum_lanes(h2) if r + 2 < rows else 0.0
-        e3 = errors[r + 3] + sum_lanes(h3) if r + 3 < rows else 0.0
-        errors[r], errors[r + 1], errors[r + 2], errors[r + 3] = e0, e1, e2, e3
-        if gradient is not None:
-            for v in range(width):
-                at, left, centre = v * LANES * size, columns - v * LANES, shift[v]
-                prefetch(a2 + at + ahead)
-                prefetch(a3 + at + ahead)
-                total = (read_vector(a0 + at, size, left) - centre) * e0
-                total += (read_vector(a1 + at, size, left) - centre) * e1
-                total += (read_vector(a2 + at, size, left) - centre) * e2
-                gradient[v] += total + (read_vector(a3 + at, size, left) - centre) * e3
-
-
-@helper
-def _by_short_rows(
-    first: int, step: int, size: int, columns: int, rows: int, shift: Any, coef: Any, errors: Any
-) -> None:
-    """The same for two to four columns, where summing a vector's lanes would cost the most."""
-    c0, c1, c2, c3 = shift[0], shift[1], shift[2], shift[3]
-    s0, s1, s2, s3 = coef[0], coef[1], coef[2], coef[3]
-    for r in range(rows):
-        at = first + r * step
-        prefetch(at + 4096)
-        total = (read_scalar(at, size) - c0) * s0 + (read_scalar(at + size, size) - c1) * s1
-        if columns > 2:
-            total += (read_scalar(at + 2 * size, size) - c2) * s2
-        if columns > 3:
-            total += (read_scalar(at + 3 * size, size) - c3) * s3
-        errors[r] += total
-
-
-@helper
-def _by_columns(
-    table: Any, parts: int, start: int, rows: int, shift: Any, coef: Any, errors: Any, lanes: Any
-) -> None:
-    """The same for one strip of contiguous columns, with a vector of sums for each column."""
-    left1, left2, left3 = rows - LANES, rows - 2 * LANES, rows - 3 * LANES
-    e0, e1, e2, e3 = errors[0], errors[1], errors[2], errors[3]
-    j = 0
-    for part in range(parts):
-        size, across = table[part, 4], table[part, 2]
-        at, gap = table[part, 0] + start * size, LANES * size
-        for _ in range(table[part, 3]):
-            centre, slope = shift[j], scalars(coef)[j]
-            for v in range(8, 12):
-                prefetch(at + v * gap)
-            e0 += (read_vector(at, size, rows) - centre) * slope
-            e1 += (read_vector(at + gap, size, left1) - centre) * slope
-            e2 += (read_vector(at + 2 * gap, size, left2) - centre) * slope
-            e3 += (read_vector(at + 3 * gap, size, left3) - centre) * slope
-            at, j = at + across, j + 1
-    errors[0], errors[1], errors[2], errors[3] = e0, e1, e2, e3
-    for r in range(rows, _STRIP):
-        scalars(errors)[r] = 0.0
-    if lanes is not None:
-        e0, e1, e2, e3 = errors[0], errors[1], errors[2], errors[3]
-        j = 0
-        for part in range(parts):
-            size, across = table[part, 4], table[part, 2]
-            at, gap = table[part, 0] + start * size, LANES * size
-            for _ in range(table[part, 3]):
-                total = (read_vector(at, size, rows) - shift[j]) * e0
-                total += (read_vector(at + gap, size, left1) - shift[j]) * e1
-                total += (read_vector(at + 2 * gap, size, left2) - shift[j]) * e2
-                lanes[j] += total + (read_vector(at + 3 * gap, size, left3) - shift[j]) * e3
-                at, j = at + across, j + 1
-
-
-@kernel
-def sweep_in_place(
-    table: Any, shift: Any, features: int, ones: int, start: int, stop: int, coef: Any,
-    sums: Any, out: Any,
-) -> float:  # fmt: skip
-    """Sweep features with contiguous rows or columns where they lie. Return a finiteness probe."""
-    by_rows = table[0, 2] == table[0, 4] and table[0, 3] == features and features > 1
-    chunk, targets, last = TILE_ROWS if by_rows else _STRIP, coef.shape[0], table.shape[0] - 1
-    errors = zeros(vectors(coef), 1, TILE_ROWS // LANES)
-    lanes = zeros(errors, targets, 2 if by_rows or sums is None else features + 2)
-    cells, probe, origin = scalars(errors), 0.0, zeros(errors, 1, features // LANES + 1)
-    for j in range(features):  # so that the lanes past the features add nothing
-        scalars(origin)[j] = shift[j]
-    for first in range(start, stop, chunk):
-        rows = min(chunk, stop - first)
-        for t in range(targets):
-            level, slopes, own = coef[t, ones], below(vectors(coef), t), below(lanes, t)
-            for v in range(chunk // LANES):
-                errors[v] = level if rows == chunk or sums is None else 0.0
-            if sums is not None:
-                step, size, centre = table[last, 1], table[last, 4], shift[features + t]
-                at, sign = table[last, 0] + first * step + t * table[last, 2], coef[t, features + t]
-                if step == size and rows == chunk:
-                    for v in range(chunk // LANES):
-                        errors[v] += (
-                            read_vector(at + v * LANES * size, size, LANES) - centre
-                        ) * sign
-                else:
-                    for r in range(rows):
-                        cells[r] = level + (read_scalar(at + r * step, size) - centre) * sign
-            at, step, size = table[0, 0] + first * table[0, 1], table[0, 1], table[0, 4]
-            if out is not None:
-                if by_rows and features <= 4:
-                    centres, factors = scalars(origin), scalars(slopes)
-                    _by_short_rows(at, step, size, features, rows, centres, factors, cells)
-                elif by_rows:
-                    _by_rows(at, step, size, features, rows, origin, slopes, cells, None)
-                else:
-                    _by_columns(table, last + 1, first, rows, scalars(shift), slopes, errors, None)
-                for r in range(rows):
-                    scalars(out)[first + r, t] = cells[r]
-            if sums is not None:
-                if by_rows:
-                    gradient = below(vectors(sums), t)
-                    _by_rows(at, step, size, features, rows, origin, slopes, cells, gradient)
-                else:
-                    columns = below(reshaped(own, 2), 1)
-                    _by_columns(table, last, first, rows, scalars(shift), slopes, errors, columns)
-            total, squares = 0.0, 0.0
-            for v in range(chunk // LANES):
-                total += errors[v]
-                squares += errors[v] * errors[v]
-            own[0] += total
-            own[1] += squares
-    for t in range(targets):
-        probe += sum_lanes(lanes[t, 0]) * 0.0
-        if sums is not None:
-            sums[t, ones], sums[t, features + t] = sum_lanes(lanes[t, 0]), sum_lanes(lanes[t, 1])
-            for j in range(0 if by_rows else features):
-                sums[t, j] = sum_lanes(lanes[t, j + 2])
-    release((errors, lanes, origin))
-    return probe
+_CHUNK = 128  # rows whose sums are gathered apart, so that long sums round less
 
 
 @kernel
 def sweep_tiles(
-    table: Any, terms: Any, screen: Any, affine: Any, features: int, ones: int, start: int,
-    stop: int, coef: Any, sums: Any, out: Any, extended: Any,
-) -> int:  # fmt: skip
-    """Sweep any source through tiles, in float64 or double-double. Return the count kept."""
-    width, slopes = ones // LANES + 1, vectors(coef)
-    tile_rows = TILE_ROWS if ones < 32 else TILE_ROWS // 4
-    tile = zeros(zero_vector(extended), tile_rows, width)
-    stage = new_stage(table, terms, ones, tile)
-    errors, kept = zeros(scalars(tile), 1, tile_rows), 0
-    for first in range(start, stop, tile_rows):
-        rows = min(tile_rows, stop - first)
-        kept += load_tile(table, terms, screen, vectors(affine), ones, first, rows, tile, stage)
-        if screen is not None:
-            weigh(tile, ones, rows)
-        for t in range(coef.shape[0]):
-            for r in range(rows):
-                ahead, total = table[0, 0] + (first + tile_rows + r) * table[0, 1], 0.0
-                for v in range(width):
-                    prefetch(ahead + v * LANES * table[0, 4])
-                    total += tile[r, v] * slopes[t, v]
-                errors[r] = sum_lanes(total)
-                if out is not None:
-                    scalars(out)[first + r, t] = errors[r]
-            if sums is not None:
-                squares = scalars(sums)[t, features + t]
+    reader: Reader, start: int, stop: int, plane: Plane, sums: Array | None, out: Array | None,
+    extended: bool | None,
+) -> float:  # fmt: skip
+    """Sweep any source, in float64 or double-double. Return 0, or NaN if ``out`` is not finite."""
+    targets, features = plane.slopes.shape
+    tile, scratch = new_tile(reader, extended)
+    queue = new_queue(reader.tile_rows, reader.raw_columns)
+    weights = below(tile, reader.columns)
+    errors = zeros(tile, 1, length_of(reader.tile_rows))
+    probe = zero_vector(None)
+    for first in range(start, stop, reader.tile_rows):
+        rows = min(reader.tile_rows, stop - first)
+        length = length_of(rows)
+        load_tile(reader, first, rows, tile, scratch)
+        ahead = fill_queue(queue, reader, first + rows, rows)
+        fetched = 0
+        for t in range(targets):
+            for v in range(length):
+                errors[v] = plane.levels[t]
+                if sums is not None:
+                    errors[v] -= tile[features + t, v] * plane.target_share
+            for j in range(features):
+                slope = plane.slopes[t, j]
+                for v in range(length):
+                    if fetched < 2 * ahead:
+                        prefetch(queue.addresses[fetched // 2] + fetched % 2 * LINE)
+                        fetched += 1
+                    errors[v] += tile[j, v] * slope
+            if out is not None:
+                for v in range(length):
+                    probe += rounded(errors[v]) * 0.0
                 for r in range(rows):
-                    squares += errors[r] * errors[r]
-                for v in range(width):
-                    total = 0.0
-                    for r in range(rows):
-                        total += tile[r, v] * errors[r]
-                    vectors(sums)[t, v] += total
-                scalars(sums)[t, features + t] = squares
-    release((tile, stage, errors))
-    return kept
+                    scalars(out)[first + r, t] = scalars(errors)[r]
+            if sums is not None:
+                _add_sums(below(scalars(sums), t), tile, errors, weights, features, length)
+    release((tile, scratch, errors, queue.memory))
+    return sum_lanes(probe)
+
+
+@helper
+def _add_sums(
+    sums: Grid, tile: Grid, errors: Grid, weights: Grid, features: int, length: int
+) -> None:
+    total = 0.0
+    squares = 0.0
+    for v in range(length):
+        weighted = if_equal(weights[v], 0.0, 0.0, errors[v] * weights[v])
+        total += weighted
+        squares += weighted * errors[v]
+        errors[v] = weighted
+    sums[features] += sum_lanes(total)
+    sums[features + 1] += sum_lanes(squares)
+    for j in range(features):
+        # Two sums, so that each addition need not wait for the last.
+        even = 0.0
+        odd = 0.0
+        for v in range(0, length - 1, 2):
+            even += tile[j, v] * errors[v]
+            odd += tile[j, v + 1] * errors[v + 1]
+        if length % 2:
+            even += tile[j, length - 1] * errors[length - 1]
+        sums[j] += sum_lanes(even + odd)
+
+
+@helper
+def _sweep_four_rows(
+    X: Block, row: int, rows: int, shift: Grid, slopes: Grid, errors: Grid, gradient: Grid | None
+) -> None:
+    """Add up to four rows' products with ``slopes`` to ``errors``, and those to ``gradient``."""
+    ahead = max(4 * X.row_step, 4096)
+    a0 = X.address + row * X.row_step
+    a1 = a0 + min(1, rows - 1) * X.row_step
+    a2 = a0 + min(2, rows - 1) * X.row_step
+    a3 = a0 + min(3, rows - 1) * X.row_step
+    h0 = h1 = h2 = h3 = 0.0
+    for v in range(length_of(X.columns)):
+        at = v * LANES * X.itemsize
+        left = X.columns - v * LANES
+        prefetch(a0 + at + ahead)
+        prefetch(a1 + at + ahead)
+        if gradient is None:
+            prefetch(a2 + at + ahead)
+            prefetch(a3 + at + ahead)
+        h0 += (read_floats(X, a0 + at, left) - shift[v]) * slopes[v]
+        h1 += (read_floats(X, a1 + at, left) - shift[v]) * slopes[v]
+        h2 += (read_floats(X, a2 + at, left) - shift[v]) * slopes[v]
+        h3 += (read_floats(X, a3 + at, left) - shift[v]) * slopes[v]
+    e0 = errors[0] = errors[0] + sum_lanes(h0)
+    e1 = errors[1] = errors[1] + sum_lanes(h1) if rows > 1 else 0.0
+    e2 = errors[2] = errors[2] + sum_lanes(h2) if rows > 2 else 0.0
+    e3 = errors[3] = errors[3] + sum_lanes(h3) if rows > 3 else 0.0
+    if gradient is not None:
+        for v in range(length_of(X.columns)):
+            at = v * LANES * X.itemsize
+            left = X.columns - v * LANES
+            prefetch(a2 + at + ahead)
+            prefetch(a3 + at + ahead)
+            total = (read_floats(X, a0 + at, left) - shift[v]) * e0
+            total += (read_floats(X, a1 + at, left) - shift[v]) * e1
+            total += (read_floats(X, a2 + at, left) - shift[v]) * e2
+            total += (read_floats(X, a3 + at, left) - shift[v]) * e3
+            gradient[v] += total
 
 
 @kernel
-def predict_few(X: Any, centre: Any, slopes: Any, level: Any, out: Any) -> bool:
+def sweep_long_rows(
+    reader: Reader, start: int, stop: int, plane: Plane, sums: Array | None, out: Array | None
+) -> float:
+    """The same where the rows lie, if X is one float array with contiguous rows and y is one.
+
+    Long rows would make a tile outgrow the cache. It takes no weights, terms or scales.
+    """
+    targets, features = plane.slopes.shape
+    X = block_at(reader.table, 0, reader.first_row)
+    y = block_at(reader.table, len(reader.table) - 1, reader.first_row)
+    # Copies that are padded with zeros, so that the lanes past the features add nothing.
+    shift = zeros(zero_vector(None), 1, length_of(features))
+    slopes = zeros(shift, targets, length_of(features))
+    gradients = zeros(shift, targets, length_of(features))
+    errors = zeros(0.0, 1, _CHUNK)
+    for j in range(features):
+        scalars(shift)[j] = reader.shift[j]
+        for t in range(targets):
+            scalars(slopes)[t, j] = plane.slopes[t, j]
+    probe = 0.0
+    for first in range(start, stop, _CHUNK):
+        rows = min(_CHUNK, stop - first)
+        for t in range(targets):
+            for r in range(rows):
+                errors[r] = plane.levels[t]
+                if sums is not None:
+                    target = read_scalar(
+                        y, y.address + (first + r) * y.row_step + t * y.column_step
+                    )
+                    errors[r] -= (target - reader.shift[features + t]) * plane.target_share
+            own = below(slopes, t)
+            for r in range(0, rows, 4):
+                four = beside(errors, r)
+                if out is not None:
+                    _sweep_four_rows(X, first + r, rows - r, shift, own, four, None)
+                if sums is not None:
+                    _sweep_four_rows(X, first + r, rows - r, shift, own, four, below(gradients, t))
+            total = 0.0
+            squares = 0.0
+            for r in range(rows):
+                total += errors[r]
+                squares += errors[r] * errors[r]
+                if out is not None:
+                    scalars(out)[first + r, t] = errors[r]
+            probe += total * 0.0
+            if sums is not None:
+                sums[t, features] += total
+                sums[t, features + 1] += squares
+    if sums is not None:
+        for t in range(targets):
+            for j in range(features):
+                sums[t, j] += scalars(gradients)[t, j]
+    release((shift, slopes, gradients, errors))
+    return probe
+
+
+@kernel
+def predict_few(X: Array, centre: Array, slopes: Array, level: Array, out: Array) -> bool:
     """Predict rows so few that describing them would cost more. Return if all is finite."""
     probe = 0.0
     for r in range(X.shape[0]):

@@ -5,19 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._double_double import DoubleDouble
 from .._errors import check_memory
-from .._inputs.arrays import Deferred
+from .._inputs.columns import Deferred
 from .._inputs.design import Layout
-from .._inputs.faults import chunks, kept_rows
-from .._inputs.source import Source, aligned_empty
-from .._kernels.numbers import padded
-from .._kernels.tiles import SHIFT
-from .._moments.double_double import DoubleDouble
+from .._inputs.rows import kept_rows, load
+from .._inputs.source import Source
+from .._moments.sums import Plane
 from .._types import Array, Matrix
+from .engine import engine_for
 from .extents import measure
-from .precise import precise_product
 from .reduce import sum_products
-from .sweep import coefficients, predict, sweep
+from .sweep import in_chunks, predict, sweep
 
 _COLUMNS = 4096  # swept at a time, so that a few rows of them stay in cache
 
@@ -33,18 +32,29 @@ def _gather(source: Source) -> _Features:
     if source.sparse is not None:
         return _Features(source.sparse.tocsc())
     first = source.inputs[0]
-    if source.terms is None and len(source.inputs) == 1 and isinstance(first, np.ndarray):
+    if source.layout.terms is None and len(source.inputs) == 1 and isinstance(first, np.ndarray):
         return _Features(first)
     n = source.features
-    parts = 2 if source.layout.products else 1
     cure = 'Pass one float array, or use gradient_descent(method="conjugate").'
-    check_memory(8 * parts * source.rows * n, "Gathering these features", cure)
-    gathered = np.empty((parts, source.rows, n))
-    for start, stop in chunks(source):
-        panel = aligned_empty(parts, padded(stop - start), source.width)
-        source.panel(start, stop, None, panel if parts == 2 else panel[0])
-        gathered[:, start:stop] = panel[:, : stop - start, :n]
-    return _Features(*gathered)
+    check_memory(16 * source.rows * n, "Gathering these features", cure)
+    matrix = np.empty((source.rows, n))
+    if not source.layout.products:
+        for place, rows in in_chunks(source):
+            matrix[place] = rows.values[:n].T
+        return _Features(matrix)
+    rounding = np.empty_like(matrix)
+    for start, stop in source.chunks(2**22):
+        rows = load(source, start, stop, precise=True)
+        assert rows.rounding is not None
+        matrix[start:stop] = rows.values[:n].T
+        rounding[start:stop] = rows.rounding[:n].T
+    return _Features(matrix, rounding)
+
+
+def _precise_product(matrix: Matrix, values: DoubleDouble) -> DoubleDouble:
+    targets = values.high.shape[1]
+    engine = engine_for(matrix.shape[0] * matrix.shape[1], 50 * targets, calls=6 * targets)
+    return engine.precise_product(matrix, values)
 
 
 class WideRows:
@@ -57,8 +67,7 @@ class WideRows:
         extents = measure(source)
         self.kept: slice | Array = slice(None)
         if source.screened:
-            counts = source.weight_values() != 0 if self.sparse else kept_rows(source)
-            self.kept = np.flatnonzero(counts)
+            self.kept = np.flatnonzero(kept_rows(source))
         self.matrix, self._rounding = _gather(source)
         self.targets = source.target_values()[self.kept]
         self.weights = source.weight_values()[self.kept]
@@ -66,7 +75,7 @@ class WideRows:
         self.weight = self.weights.sum()
         self.root_weights = np.sqrt(self.weights)[:, None]
 
-        scale = extents.scale[: source.ones]
+        scale = extents.scale[:-1]
         means = extents.mean / scale
         deviations = np.sqrt(extents.variance) / scale
         sizes = np.hypot(deviations, means)
@@ -112,20 +121,20 @@ class WideRows:
         part = self.matrix.T if in_place else Deferred(lambda some: self.columns(some).T, shape)
         weights = (roots**2)[:, None] if np.ptp(roots) else None
         flipped = Source(Layout(m), [part], [], weights, False, self.source.origin)
-        lower = sum_products(flipped, flipped.identity(), False, seek=False)[0][0, :m, :m]
+        lower = sum_products(flipped, flipped.identity(), False, False).products[0, :m, :m]
         products = np.tril(lower) + np.tril(lower, -1).T
         return products * roots[0] ** 2 if weights is None else products
 
     def precise_times(self, slopes: DoubleDouble) -> DoubleDouble:
         """``(X - centre) @ slopes``, with no weights."""
-        values = precise_product(self._kept_matrix.T, slopes)
+        values = _precise_product(self._kept_matrix.T, slopes)
         if self._rounding is not None:
             values = values + self._rounding[self.kept] @ slopes.high
         return values - (slopes * self.centre[:, None]).sum()
 
     def precise_transposed_times(self, values: DoubleDouble) -> DoubleDouble:
         """``(X - centre).T @ values``, with no weights."""
-        sums = precise_product(self._kept_matrix, values)
+        sums = _precise_product(self._kept_matrix, values)
         if self._rounding is not None:
             sums = sums + self._rounding[self.kept].T @ values.high
         return sums - values.sum() * self.centre[:, None]
@@ -141,7 +150,8 @@ class WideRows:
 
     def transposed_times(self, values: Array) -> Array:
         """A sweep's gradient at zero slopes, with ``values`` in place of the residuals."""
-        source, n = self.source, self.source.features
+        source = self.source
+        n = source.features
         targets = np.zeros((source.rows, values.shape[1]))
         if source.drop:
             targets[:] = np.nan
@@ -158,7 +168,7 @@ class WideRows:
 
 
 def _gradient(source: Source, centre: Array) -> Array:
-    n, affine = source.features, source.identity()
-    affine[SHIFT, :n] = centre
-    coef = coefficients(n, source.ones, source.width, np.zeros((source.targets, n)), 0.0)
-    return sweep(source, affine, coef)[:, :n].T
+    coordinates = source.identity()
+    coordinates.shift[: source.features] = centre
+    flat = Plane(np.zeros((source.targets, source.features)), np.zeros(source.targets))
+    return sweep(source, coordinates, flat).gradient.T

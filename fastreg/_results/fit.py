@@ -6,9 +6,9 @@ from typing import Any, Literal
 import numpy as np
 
 from .._errors import UnavailableError, listing
+from .._inputs.checks import check_choice
 from .._inputs.design import Design
 from .._inputs.faults import raise_on_non_finite
-from .._inputs.options import check_choice
 from .._inputs.prepare import prepare_like
 from .._inputs.source import Source
 from .._kernels.sweep import predict_few
@@ -187,7 +187,7 @@ class Fit(Frozen):
         if not np.isfinite(errors).all():
             checked = source.replace(source.inputs, source.outputs, None, self._design.drop)
             raise_on_non_finite(checked, droppable=False)
-        return errors[:, 0] if source.origin[2].ndim == 1 else errors
+        return errors[:, 0] if source.origin.y.ndim == 1 else errors
 
     def _interval(self, middle: Array, errors: Array, level: float) -> Array:
         reach = self._inference.quantile(level) * errors

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from .._inputs.checks import check_positive
 from .._inputs.faults import chunks
-from .._inputs.options import check_positive
 from .._inputs.source import Source
 from .._kernels.tiles import SHIFT
 from .._types import Array, Record

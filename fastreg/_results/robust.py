@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from .._errors import AccuracyWarning, check_memory, warn
+from .._inputs.checks import check_choice, check_count
 from .._inputs.faults import raise_on_non_finite
 from .._inputs.keys import read_keys
 from .._inputs.labels import factorise_array
-from .._inputs.options import check_choice, check_count
 from .._inputs.source import Source
 from .._types import Array
 from .inference import Inference
@@ -72,7 +72,7 @@ def _totals(scores: Array, codes: Array, sums: Array) -> Array:
 
 
 def _clustered(inference: Inference, source: Source, by: Any) -> Any:
-    keys = read_keys(by, source.origin[0], source.origin[2])
+    keys = read_keys(by, source.origin.X, source.origin.y)
     if len(keys.names) > 2:
         raise ValueError(f"by must have one column, or two for two ways; got {len(keys.names)}.")
     codes, shape = keys.codes(), (len(inference.sigma), len(keys.levels), len(inference.basis))

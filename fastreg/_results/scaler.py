@@ -4,10 +4,10 @@ from typing import Literal
 
 import numpy as np
 
+from .._inputs.checks import check_choice, check_numbers
 from .._inputs.containers import as_columns
 from .._inputs.design import Design, Layout
 from .._inputs.expansions import to_matrix
-from .._inputs.options import check_choice, check_numbers
 from .._inputs.prepare import prepare, prepare_like
 from .._inputs.source import Source
 from .._passes.extents import measure

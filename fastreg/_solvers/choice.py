@@ -8,8 +8,9 @@ from .._inputs.options import Options
 from .._inputs.source import Source
 from .._results.fit import Fit
 from .costs import EXPECTED_EPOCHS, direct_cost, direct_size, sweep_cost
-from .direct import conclude, solve_directly
-from .iterative import Schedule, iterate, warn_if_short
+from .descent.iterative import Schedule, iterate, warn_if_short
+from .direct.messages import tell_and_fit
+from .direct.solve import solve_directly
 
 _ALWAYS_DIRECT = 1000  # features or rows
 _RESOLVABLE = 3000  # features past which resolving a redundancy would take minutes
@@ -21,7 +22,7 @@ _WITH_RIDGE, _WITHOUT_RIDGE = 3, 8
 def _unsettled(fit: Fit, source: Source, options: Options) -> list[str]:
     """The features whose slopes end elsewhere from another start, which shows redundancy."""
     n, record = source.features, fit._record
-    if options.penalties(n, n).all():
+    if options.penalties(n).all():
         return []
     scale, start = record["scaler_scale"][:, None], record["theta"].copy()
     size = np.abs(start[-n:] * scale).max(axis=0) + np.sqrt(record["cost_history"][-1]) + 1e-300
@@ -58,4 +59,4 @@ def fit_automatically(design: Design, source: Source, options: Options) -> Fit:
                         CollinearityWarning,
                     )
                 return warn_if_short(fit, schedule)
-    return conclude(design, options, solve_directly(source, options))
+    return tell_and_fit(design, options, solve_directly(source, options))

@@ -1,8 +1,8 @@
 """The cost model that picks a solver or an engine, in nanoseconds of a two-core machine."""
 
 from .._inputs.source import Source
-from .._passes.reduce import is_sparse, moments_size
-from .direct import in_row_space
+from .._passes.reduce import moments_size
+from .direct.solve import in_row_space
 
 _CELL = 0.2  # to sweep a dense number
 _ENTRY = 1.0  # to sweep a sparse entry
@@ -22,9 +22,9 @@ def sweep_cost(source: Source) -> float:
 
 
 def moments_cost(source: Source) -> float:
-    if is_sparse(source):
+    if source.mostly_zeros:
         return sweep_cost(source) + _SPARSE_PRODUCT * source.sparse.nnz**2 / source.rows
-    return _CALL + source.rows * source.features * (_CELL + _PRODUCT * source.ones)
+    return _CALL + source.rows * source.features * (_CELL + _PRODUCT * source.columns)
 
 
 def direct_cost(source: Source) -> float:
@@ -36,13 +36,13 @@ def direct_cost(source: Source) -> float:
 
 
 def direct_size(source: Source) -> int:
-    return 48 * source.rows**2 if in_row_space(source) else moments_size(source.ones)
+    return 48 * source.rows**2 if in_row_space(source) else moments_size(source.columns)
 
 
 def cheaper_on_moments(source: Source, sweeps: int) -> bool:
     """Whether batch descent should step on the moments. They must stay small beside the data."""
     cells = source.rows * source.features if source.sparse is None else source.sparse.nnz
-    if source.ones**2 > max(2**16, cells // 64):
+    if source.columns**2 > max(2**16, cells // 64):
         return False
-    steps = sweeps * _CELL * source.ones**2 * source.targets
+    steps = sweeps * _CELL * source.columns**2 * source.targets
     return moments_cost(source) + steps < (sweeps + 1) * sweep_cost(source)

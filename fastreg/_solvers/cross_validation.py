@@ -1,25 +1,29 @@
 """Score ridge penalties on held-out folds, from each fold's moments."""
 
 from collections.abc import Sequence
+from functools import cache, partial
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .._errors import check_memory
-from .._inputs.faults import kept_rows
+from .._inputs.columns import Rows
 from .._inputs.options import Options
+from .._inputs.rows import kept_rows
 from .._inputs.source import Source
-from .._kernels.reduce import sum_squared_errors
-from .._kernels.solve import ESTIMATE
-from .._kernels.tiles import NOISE, SCALE, SHIFT
-from .._passes.moments import Moments, merge
-from .._passes.reduce import is_small, reduce
-from .._passes.sweep import coefficients, predict
+from .._inputs.target_chunks import split_targets
+from .._moments.moments import Moments
+from .._moments.solution import Solution
+from .._passes.merge import merge
+from .._passes.reduce import is_small
+from .._passes.sweep import predict
 from .._types import Array
-from .direct import Outcome, in_row_space, outcome_of, solve_directly
-from .ladder import DOUBTS, climb, solve_without_rows
-from .solution import UNCONFIRMED, solve_moments
+from .direct.ladder import climb
+from .direct.outcome import Outcome, outcome_of
+from .direct.solve import in_row_space, moments_of, solve_directly, solve_rows
+
+_HELD_OUT_PROMISE = 1e-8  # the relative error of a fold's sum of squared errors
 
 
 class Search(NamedTuple):
@@ -29,55 +33,87 @@ class Search(NamedTuple):
     outcome: Outcome  # of the best
 
 
-def _held_out_errors(
-    train: Moments, test: Moments, grid: Sequence[Options], unit: float
-) -> tuple[Array, bool]:
-    """Each penalty's mean squared error of ``y * unit``, and whether the sums were good enough."""
-    n, ones, errors, precise = train.features, train.ones, np.empty(len(grid)), True
-    for i, options in enumerate(grid):
-        solution = solve_moments(train, options, False)
-        if solution.verdict & UNCONFIRMED or not solution.report[ESTIMATE, 0] < 1e-8:
-            solution, precise = solve_moments(train, options, True), False
-        test = test.rescaled(solution.moments.affine[SCALE])
-        levels = solution.levels_at(test.affine[SHIFT])
-        coef = coefficients(n, ones, test.affine.shape[1], solution.slopes, levels)
-        coef *= unit / test.affine[SCALE, n:ones, None]
-        total = sum_squared_errors(test.products, coef, ones)
-        precise &= bool(np.einsum("kj,kj,j", coef, coef, test.affine[NOISE]) <= 1e-8 * total)
-        errors[i] = max(total, 0.0) / test.weight / len(coef)
-    return errors, precise
+class _Split(NamedTuple):
+    tests: list[Moments]
+    trains: list[Moments]
+    whole: Moments
 
 
-def _on_moments(
-    source: Source, folds: Sequence[Any], grid: Sequence[Options], extended: bool
-) -> Search:
-    parts = [moments for rows in folds if (moments := reduce(source.take(rows), extended))]
-    before: list[Any] = [None, *accumulate(parts, merge)]
-    after: list[Any] = [*reversed(list(accumulate(parts[::-1], merge))), None]
-    whole, errors, path = before[-1], np.zeros(len(grid)), []
-    unit = whole.affine[SCALE, source.features : source.ones].min()  # keeps the squares in range
-    for i, test in enumerate(parts):
-        train: Any = merge(before[i], after[i + 1])
-        fold_errors, precise = _held_out_errors(train, test, grid, unit)
-        if not (precise or extended):
-            return _on_moments(source, folds, grid, True)
-        errors += fold_errors / len(parts)
-    for options in grid:
-        solution = solve_without_rows(whole, options)
-        if solution.verdict & DOUBTS and not extended:
-            return _on_moments(source, folds, grid, True)
-        path.append(solution.theta)
+def _split(source: Source, folds: Sequence[Rows], extended: bool) -> _Split:
+    """No fold is ever subtracted from the whole, which could cancel."""
+    tests = [moments_of(source.take(rows), extended) for rows in folds]
+    up_to = list(accumulate(tests, merge))
+    onwards = list(accumulate(tests[:0:-1], merge))[::-1]  # from each fold but the first
+    between = map(merge, up_to[:-2], onwards[1:])
+    return _Split(tests, [onwards[0], *between, up_to[-2]], up_to[-1])
+
+
+def _held_out_error(solution: Solution, test: Moments, unit: float) -> tuple[float, bool]:
+    """The mean squared errors of ``y * unit``, summed over targets, and if the sums allow that."""
+    n = test.features
+    test = test.rescaled(solution.moments.coordinates.scale)
+    slopes, levels, _ = solution.plane_about(test.coordinates.shift)
+    # Each row's product with [features, targets, 1] is a target's residual.
+    mixes = np.column_stack([slopes, -np.eye(len(levels)), levels])
+    mixes *= unit / test.coordinates.scale[n:-1, None]
+    total = np.einsum("kj,kj", np.einsum("ki,ij->kj", mixes, test.matrix()), mixes)
+    sizes = np.einsum("kj,kj,j", mixes, mixes, test.products[0].diagonal())
+    if test.extended and not 1e-14 * sizes <= _HELD_OUT_PROMISE * total:
+        matrix = test.precise_matrix()
+        total = sum(float(((matrix * mix[:, None]).sum() * mix).sum().rounded()) for mix in mixes)
+    precise = test.extended or test.roundoff * sizes <= _HELD_OUT_PROMISE * total
+    return max(total, 0.0) / test.weight, bool(precise)
+
+
+class _Folds:
+    """The folds of some of the targets."""
+
+    def __init__(self, source: Source, folds: Sequence[Rows], extended: bool) -> None:
+        self.source = source
+        self.split = _split(source, folds, extended)
+        self.precise_split = cache(partial(_split, source, folds, True))
+        # The least of these scales keeps the squared errors in range.
+        self.unit = self.split.whole.coordinates.scale[source.features : -1].min()
+
+    def error(self, fold: int, options: Options, unit: float) -> float:
+        train = self.split.trains[fold]
+        solution = climb(train, options, lambda: self.precise_split().trains[fold])
+        error, precise = _held_out_error(solution, self.split.tests[fold], unit)
+        if precise:
+            return error
+        split = self.precise_split()
+        return _held_out_error(climb(split.trains[fold], options), split.tests[fold], unit)[0]
+
+    def theta(self, options: Options) -> Array:
+        return climb(self.split.whole, options, lambda: self.precise_split().whole).theta
+
+
+def _on_moments(source: Source, folds: Sequence[Rows], grid: Sequence[Options]) -> Search:
+    pieces = split_targets(source)
+    size = 48 * len(folds) * sum((piece.columns + 1) ** 2 for piece in pieces)
+    request = f"{len(folds):,} folds of {source.features:,} features and {source.targets:,} targets"
+    check_memory(size, request, "Use fewer folds, features or targets.")
+    extended = grid[0].precision == "extended" or is_small(source)
+    chunks = [_Folds(piece, folds, extended) for piece in pieces]
+    unit = min(chunk.unit for chunk in chunks)
+    errors = np.zeros(len(grid))
+    for chunk in chunks:
+        for fold in range(len(folds)):
+            errors += [chunk.error(fold, options, unit) for options in grid]
     best = int(errors.argmin())
     with np.errstate(over="ignore"):
-        errors = errors / unit / unit
-    return Search(errors, np.array(path), best, outcome_of(climb(source, grid[best], whole)))
+        errors = errors / (len(folds) * source.targets) / unit / unit
+    path = np.array([np.hstack([chunk.theta(options) for chunk in chunks]) for options in grid])
+    solutions = [solve_rows(chunk.source, grid[best], chunk.split.whole) for chunk in chunks]
+    return Search(errors, path, best, outcome_of(solutions))
 
 
-def _by_refitting(source: Source, folds: Sequence[Any], grid: Sequence[Options]) -> Search:
+def _by_refitting(source: Source, folds: Sequence[Rows], grid: Sequence[Options]) -> Search:
     """With more features than rows, the moments would be larger than the data."""
-    weights, y = np.where(kept_rows(source), source.weight_values(), 0.0), source.target_values()
-    outcomes, errors = [solve_directly(source, options) for options in grid], np.zeros(len(grid))
+    weights = np.where(kept_rows(source), source.weight_values(), 0.0)
+    y = source.target_values()
     features = source.replace(source.inputs, [], None)
+    errors = np.zeros(len(grid))
     for rows in folds:
         held = np.zeros(source.rows, bool)
         held[rows] = weights[rows] > 0
@@ -88,14 +124,14 @@ def _by_refitting(source: Source, folds: Sequence[Any], grid: Sequence[Options])
             fitted = predict(features, record["centre"], slopes, record["level"], None)
             squares = ((fitted[held] - y[held]) ** 2).mean(axis=1)
             errors[i] += np.average(squares, weights=weights[held]) / len(folds)
-    path, best = np.array([outcome.details.theta for outcome in outcomes]), int(errors.argmin())
+    outcomes = [solve_directly(source, options) for options in grid]
+    path = np.array([outcome.details.theta for outcome in outcomes])
+    best = int(errors.argmin())
     return Search(errors, path, best, outcomes[best])
 
 
-def cross_validate(source: Source, folds: Sequence[Any], grid: Sequence[Options]) -> Search:
+def cross_validate(source: Source, folds: Sequence[Rows], grid: Sequence[Options]) -> Search:
     """Each fold must have a row that counts."""
     if in_row_space(source):
         return _by_refitting(source, folds, grid)
-    request = f"{len(folds):,} folds of {source.features:,} features"
-    check_memory(48 * len(folds) * source.width**2, request, "Use fewer folds or features.")
-    return _on_moments(source, folds, grid, grid[0].precision == "extended" or is_small(source))
+    return _on_moments(source, folds, grid)

@@ -1,0 +1,1 @@
+"""Vectors, double-doubles and raw memory for Numba, written in LLVM instructions."""

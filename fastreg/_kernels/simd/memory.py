@@ -1,0 +1,222 @@
+"""Reads from raw addresses, so that one compiled loop serves every layout and dtype."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from . import arithmetic
+from .llvm import (
+    CHECK_BOUNDS,
+    DOUBLE,
+    INT32,
+    INT64,
+    Builder,
+    Context,
+    Definition,
+    Kind,
+    Signature,
+    Typing,
+    Value,
+    Values,
+    check_inside,
+)
+from .numbers import LANES, Number, first_lanes, pack
+
+DTYPES = tuple(map(np.dtype, ["f8", "f4", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1"]))
+_FLOATS = DTYPES[:2]
+_VECTOR = Number(LANES, 1)
+
+
+class Block(NamedTuple):
+    """Where a 2-D array's numbers lie. Steps are in bytes."""
+
+    address: int  # of row 0, which may be before the array if that starts at a later row
+    row_step: int
+    column_step: int
+    columns: int
+    itemsize: int
+    dtype: int  # its place in DTYPES
+    first_byte: int
+    end_byte: int
+
+
+def _signed_to_double(builder: Builder, x: Value) -> Value:
+    """Convert int64 lanes by their two halves. Before AVX-512, x86 would take a lane at a time."""
+    doubles = arithmetic.part_type(LANES)
+    # With these exponents, the halves are the last digits of 2**52 and of 2**84 + 2**63.
+    low = builder.or_(builder.and_(x, x.type([2**32 - 1] * LANES)), x.type([0x433 << 52] * LANES))
+    high = builder.lshr(x, x.type([32] * LANES))
+    high = builder.xor(high, x.type([(0x453 << 52) + 2**31] * LANES))
+    bias = doubles([2.0**84 + 2.0**63 + 2.0**52] * LANES)
+    unbiased = builder.fsub(builder.bitcast(high, doubles), bias)
+    return builder.fadd(unbiased, builder.bitcast(low, doubles))
+
+
+class _Reads:
+    """Emits reads from one block."""
+
+    def __init__(self, context: Context, builder: Builder, block: Value) -> None:
+        self.context = context
+        self.builder = builder
+        self.block = Block(*cgutils.unpack_tuple(builder, block))
+
+    def check(self, address: Value, count: Value) -> None:
+        if CHECK_BOUNDS:
+            size = self.builder.mul(count, self.block.itemsize)
+            limits = self.block.first_byte, self.block.end_byte
+            check_inside(self.context, self.builder, address, size, *limits)
+
+    def load(self, address: Value, dtype: np.dtype[np.generic], lanes: int) -> Value:
+        self.check(address, INT64(lanes))
+        kind = _item_type(dtype) if lanes == 1 else ir.VectorType(_item_type(dtype), lanes)
+        values = self.builder.load(self.builder.inttoptr(address, kind.as_pointer()), align=1)
+        if dtype == np.int64 and lanes == 4:
+            return _signed_to_double(self.builder, values)
+        converters = {"f": self.builder.fpext, "i": self.builder.sitofp, "u": self.builder.uitofp}
+        return converters[dtype.kind](values, arithmetic.part_type(lanes))
+
+    def by_dtype(
+        self,
+        read: Callable[[np.dtype[np.generic]], list[Value]],
+        dtypes: Sequence[np.dtype[np.generic]] = DTYPES,
+    ) -> list[Value]:
+        """Branch on the block's dtype. The branch never changes, so it costs next to nothing."""
+        builder = self.builder
+        done = builder.append_basic_block()
+        branches = [builder.append_basic_block() for _ in dtypes]
+        switch = builder.switch(self.block.dtype, branches[0])
+        # The weights have float64 tested first, and spare it a jump through a table.
+        for code in range(len(dtypes)):
+            switch.add_case(INT64(code), branches[code])
+        switch.set_weights([1, 1000, 100, 100][: len(dtypes) + 1] + [1] * (len(dtypes) - 3))
+        arrivals = []
+        for branch, dtype in zip(branches, dtypes, strict=True):
+            builder.position_at_end(branch)
+            arrivals.append((read(dtype), builder.block))
+            builder.branch(done)
+        builder.position_at_end(done)
+        results = [builder.phi(value.type) for value in arrivals[0][0]]
+        for values, origin in arrivals:
+            for result, value in zip(results, values, strict=True):
+                result.add_incoming(value, origin)
+        return results
+
+
+def _item_type(dtype: np.dtype[np.generic]) -> ir.Type:
+    if dtype.kind == "f":
+        return DOUBLE if dtype.itemsize == 8 else ir.FloatType()
+    return ir.IntType(8 * dtype.itemsize)
+
+
+@intrinsic
+def read_scalar(typing: Typing, block: Kind, address: Kind) -> Definition:
+    def lower(context: Context, builder: Builder, signature: Signature, args: Values) -> Value:
+        reads = _Reads(context, builder, args[0])
+        return reads.by_dtype(lambda dtype: [reads.load(args[1], dtype, 1)])[0]
+
+    return types.float64(block, types.int64), lower
+
+
+@intrinsic
+def read_vector(typing: Typing, block: Kind, address: Kind) -> Definition:
+    """Read ``LANES`` adjacent numbers."""
+
+    def lower(context: Context, builder: Builder, signature: Signature, args: Values) -> Value:
+        reads = _Reads(context, builder, args[0])
+        (values,) = reads.by_dtype(lambda dtype: [reads.load(args[1], dtype, LANES)])
+        return pack(builder, _VECTOR, (values,))
+
+    return _VECTOR(block, types.int64), lower
+
+
+@intrinsic
+def read_square(typing: Typing, block: Kind, address: Kind) -> Definition:
+    """Read ``LANES`` adjacent numbers from each of ``LANES`` rows, as a vector for each column."""
+    result = types.UniTuple(_VECTOR, LANES)
+
+    def lower(context: Context, builder: Builder, signature: Signature, args: Values) -> Value:
+        reads = _Reads(context, builder, args[0])
+        offsets = [builder.mul(INT64(r), reads.block.row_step) for r in range(LANES)]
+        starts = [builder.add(args[1], offset) for offset in offsets]
+        rows = reads.by_dtype(lambda dtype: [reads.load(start, dtype, LANES) for start in starts])
+        columns = [pack(builder, _VECTOR, (x,)) for x in arithmetic.transpose(builder, rows)]
+        return context.make_tuple(builder, result, columns)
+
+    return result(block, types.int64), lower
+
+
+@intrinsic
+def read_floats(typing: Typing, block: Kind, address: Kind, count: Kind) -> Definition:
+    """Read up to ``count`` adjacent floats. The other lanes are zero and touch no memory."""
+
+    def lower(context: Context, builder: Builder, signature: Signature, args: Values) -> Value:
+        reads = _Reads(context, builder, args[0])
+        _, address, count = args
+
+        def read_some(dtype: np.dtype[np.generic]) -> list[Value]:
+            reads.check(address, count)
+            vector = ir.VectorType(_item_type(dtype), LANES)
+            pointer = builder.inttoptr(address, vector.as_pointer())
+            operands = pointer, INT32(1), first_lanes(builder, count), vector(None)
+            kind = ir.FunctionType(vector, [operand.type for operand in operands])
+            name = f"llvm.masked.load.v{LANES}f{8 * dtype.itemsize}.p0"
+            function = cgutils.get_or_insert_function(builder.module, kind, name)
+            return [builder.fpext(builder.call(function, operands), arithmetic.part_type(LANES))]
+
+        def read_all(dtype: np.dtype[np.generic]) -> list[Value]:
+            return [reads.load(address, dtype, LANES)]
+
+        # Masked loads are slow on long runs of memory, so only a row's tail uses one.
+        values = cgutils.alloca_once(builder, arithmetic.part_type(LANES))
+        with builder.if_else(builder.icmp_signed(">=", count, INT64(LANES))) as (whole, tail):
+            with whole:
+                builder.store(reads.by_dtype(read_all, _FLOATS)[0], values)
+            with tail:
+                builder.store(reads.by_dtype(read_some, _FLOATS)[0], values)
+        return pack(builder, _VECTOR, (builder.load(values),))
+
+    return _VECTOR(block, types.int64, types.int64), lower
+
+
+def emit_prefetch(builder: Builder, address: Value) -> None:
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INT32, INT32, INT32])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    pointer = builder.inttoptr(address, cgutils.voidptr_t)
+    for_reading = INT32(0)
+    into_level_one = INT32(3)
+    as_data = INT32(1)
+    builder.call(function, [pointer, for_reading, into_level_one, as_data])
+
+
+@intrinsic
+def prefetch(typing: Typing, address: Kind) -> Definition:
+    """Start fetching a cache line. Any address is safe."""
+
+    def lower(context: Context, builder: Builder, signature: Signature, args: Values) -> Value:
+        emit_prefetch(builder, args[0])
+        return context.get_dummy_value()
+
+    return types.none(types.int64), lower
+
+
+@intrinsic
+def call_at(typing: Typing, address: Kind, arguments: Kind) -> Definition:
+    """Call a kernel that returns an integer by its address, so that it is not compiled in again."""
+
+    def lower(context: Context, builder: Builder, signature: Signature, args: Values) -> Value:
+        convention = context.call_conv
+        kinds = list(arguments)
+        pointer = convention.get_function_type(types.int64, kinds).as_pointer()
+        function = builder.inttoptr(args[0], pointer)
+        values = cgutils.unpack_tuple(builder, args[1])
+        status, result = convention.call_function(builder, function, types.int64, kinds, values)
+        with builder.if_then(status.is_error, likely=False):
+            convention.return_status_propagate(builder, status)
+        return result
+
+    return types.int64(types.int64, arguments), lower

@@ -1,0 +1,74 @@
+"""The kernels that solve one fit."""
+
+from .._moments.tolerances import EXTENDED_ROUNDOFF
+from .._types import Array
+from .compiler import kernel
+from .reader import length_of
+from .redundancy import resolve_redundancy
+from .report import as_report
+from .simd.grids import below, high_parts, release, scalars, zeros
+from .simd.numbers import zero_vector
+from .simd.products import BREADTH
+from .solve import build_system, eliminate, judge
+from .tiles import add_means, add_products, new_queue
+
+
+@kernel
+def solve_one(
+    products: Array, l2: Array, features: int, intercept: bool, standardize: bool,
+    shortest: bool | None, system: Array, rows: Array,
+) -> int:  # fmt: skip
+    """Fill the `Report` in ``rows``, and return the verdict.
+
+    With ``shortest=None`` it only flags redundancy, which takes double-doubles to resolve.
+    """
+    columns = len(l2)
+    work = scalars(system)
+    report = as_report(scalars(rows))
+    build_system(scalars(products), scalars(l2), columns, intercept, standardize, work, report)
+    eliminate(work, report, features, columns)
+    if shortest is not None:
+        resolve_redundancy(work, report, features, columns, shortest)
+    judge(work, report, features, columns)
+    return int(report.verdict[0])
+
+
+@kernel
+def fit_whole(X: Array, y: Array, l2: float, intercept: bool, work: Array) -> int:
+    """Reduce and solve a few rows in double-double, and return the verdict.
+
+    One call spares the Python that would describe the data. ``work`` is zeros of shape
+    (2, rows, features + 2), whose rows become the products, the system and the `Report`.
+    """
+    count, features = X.shape
+    columns = features + 1
+    products = scalars(work)
+    system = below(products, columns + 1)
+    report = as_report(high_parts(below(system, columns + 1)))
+    tile = zeros(zero_vector(True), columns + 1, length_of(count))
+    values = high_parts(scalars(tile))
+    for r in range(count):
+        for j in range(features):
+            values[j, r] = X[r, j]
+        values[features, r] = y[r]
+        values[columns, r] = 1.0
+    add_means(report.shift, tile, columns, count)
+    for j in range(columns):
+        for v in range(length_of(count)):
+            tile[j, v] -= high_parts(tile)[columns, v] * report.shift[j]
+    padded = zeros(products, columns + 1, columns + BREADTH)
+    queue = new_queue(0, 0)
+    add_products(padded, tile, columns, count, queue, 0)
+    penalties = zeros(0.0, 1, columns)
+    for i in range(columns + 1):
+        for j in range(i + 1):
+            products[i, j] = padded[i, j]
+        report.scale[i] = 1.0
+        report.noise[i] = high_parts(products)[i, i] * EXTENDED_ROUNDOFF
+    for j in range(features):
+        penalties[j] = l2
+    build_system(products, penalties, columns, intercept, False, system, report)
+    eliminate(system, report, features, columns)
+    judge(system, report, features, columns)
+    release((tile, padded, queue.memory, penalties))
+    return int(report.verdict[0])

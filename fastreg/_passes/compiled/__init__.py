@@ -1,0 +1,10 @@
+"""The passes of ``in_numpy.py``, by threaded kernels. Importing this imports Numba."""
+
+from ..._kernels.reduce import add_shifted as move_products
+from .extents import measure_about
+from .precise import precise_product
+from .reduce import sum_products
+from .rows import load
+from .sweep import predict, sweep
+
+__all__ = ["load", "measure_about", "move_products", "precise_product", "predict", "sum_products", "sweep"]  # fmt: skip

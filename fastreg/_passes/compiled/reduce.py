@@ -1,0 +1,94 @@
+"""Sum a source's cross-products: by the kernels, or by BLAS if the rows are very long."""
+
+import numpy as np
+
+from ..._inputs.source import Coordinates, Source
+from ..._kernels.copies import copy_weighed_columns
+from ..._kernels.reduce import FOLD_ROWS, add_triangles, reduce_rows
+from ..._kernels.simd.numbers import padded
+from ..._moments.sums import ProductSums
+from ..._moments.tolerances import BLAS_ROUNDOFF, EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF
+from ..._threads import run_blocks, split
+from ..in_numpy import first_mean
+from . import sparse
+from .slabs import Slabs
+
+WIDE = 512  # columns past which a tile and its products outgrow the cache
+_BLAS_ROWS = 4096
+_FIRST_ROWS = 128
+
+
+def row_cost(columns: int) -> float:
+    """About the nanoseconds that a row takes in float64."""
+    return (columns + 1) * (0.8 + columns / 40)
+
+
+def _fold(total: ProductSums, part: ProductSums) -> ProductSums:
+    add_triangles(total.products, part.products)
+    kept = total.kept + part.kept
+    return ProductSums(total.products, kept, total.log_weight + part.log_weight, total.roundoff)
+
+
+def _by_tiles(slabs: Slabs, extended: bool, seek_shift: bool) -> ProductSums:
+    source = slabs.source
+    size = source.columns + 1
+
+    def task(start: int, stop: int, seek: bool = False) -> ProductSums:
+        products = np.zeros((2, size, size))
+        kept = 0
+        log_weight = 0.0
+        for slab in slabs.between(start, stop):
+            count, logs = reduce_rows(
+                slab.reader, slab.start, slab.stop, products, extended or None, seek and not kept
+            )
+            kept += count
+            log_weight += logs
+        roundoff = EXTENDED_ROUNDOFF if extended else FLOAT_ROUNDOFF
+        return ProductSums(products, kept, log_weight, roundoff)
+
+    cost = row_cost(source.columns) * (10 if extended else 1)
+    edges = split(source.rows, cost, FOLD_ROWS if size < WIDE else 128)
+    if len(edges) == 2:
+        return task(0, source.rows, seek_shift)
+    # The threads must share a shift, so the first rows that count are visited beforehand.
+    start = 0
+    stop = _FIRST_ROWS
+    while seek_shift and start < source.rows:
+        seek_shift = not task(start, min(stop, source.rows), seek=True).kept
+        start = stop
+        stop *= 2
+    return run_blocks(task, edges, _fold)
+
+
+def _by_blas(slabs: Slabs) -> ProductSums:
+    source = slabs.source
+    size = source.columns + 1
+    products = np.zeros((2, size, size))
+    part = np.empty((size, size))
+    buffer = np.empty((size, padded(min(source.rows, _BLAS_ROWS)) + 8))
+    kept = 0
+    log_weight = 0.0
+    for start in range(0, source.rows, _BLAS_ROWS):
+        stop = min(start + _BLAS_ROWS, source.rows)
+        for slab in slabs.between(start, stop):
+            at = slab.start - start
+            count, logs = copy_weighed_columns(slab.reader, slab.start, slab.stop, buffer, at)
+            kept += count
+            log_weight += logs
+        columns = buffer[:, : stop - start]
+        with np.errstate(all="ignore"):
+            add_triangles(products, np.matmul(columns, columns.T, out=part))
+    return ProductSums(products, kept, log_weight, BLAS_ROUNDOFF)
+
+
+def sum_products(
+    source: Source, coordinates: Coordinates, extended: bool, seek_shift: bool
+) -> ProductSums:
+    if seek_shift and source.mostly_zeros and (coordinates.scale == 1).all():
+        return sparse.sum_products(source)
+    slabs = Slabs(source, coordinates, extended)
+    if source.columns <= WIDE or extended:
+        return _by_tiles(slabs, extended, seek_shift)
+    if seek_shift:
+        coordinates.shift[:-1] += first_mean(source, coordinates)
+    return _by_blas(slabs)

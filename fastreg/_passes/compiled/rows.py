@@ -1,0 +1,47 @@
+"""Load rows through the kernels, and hand them to Python or to other kernels."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._inputs.rows import Loaded
+from ..._inputs.source import Coordinates, Source
+from ..._kernels.copies import copy_rows
+from ..._kernels.simd.numbers import padded
+from ..._types import Array
+from .slabs import Slabs
+
+
+class Panel(NamedTuple):
+    """Rows of ``[features, targets, weight]``, padded both ways to whole vectors."""
+
+    rows: Array  # with a first axis over the high and low parts, if it is extended
+    finite: bool
+
+
+def aligned_empty(*shape: int) -> Array:
+    """A float64 array that starts on a cache line."""
+    size = math.prod(shape)
+    memory = np.empty(size + 8)
+    skip = -memory.ctypes.data // 8 % 8
+    return memory[skip : skip + size].reshape(shape)
+
+
+def load_panel(
+    source: Source, start: int, stop: int, coordinates: Coordinates, extended: bool = False
+) -> Panel:
+    parts = (2,) if extended else ()
+    rows = aligned_empty(*parts, padded(stop - start), padded(source.columns + 1))
+    finite = True
+    for slab in Slabs(source, coordinates, extended).between(start, stop):
+        at = slab.start - start
+        _, clean = copy_rows(slab.reader, slab.start, slab.stop, rows, at, extended or None)
+        finite = finite and clean
+    return Panel(rows, finite)
+
+
+def load(source: Source, start: int, stop: int, coordinates: Coordinates | None = None) -> Loaded:
+    panel = load_panel(source, start, stop, coordinates or source.identity())
+    columns = panel.rows[: stop - start].T
+    return Loaded(columns[: source.columns], columns[source.columns])

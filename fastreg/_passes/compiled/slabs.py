@@ -1,0 +1,148 @@
+"""Describe a source to the kernels, converting only what they cannot read where it lies."""
+
+from collections.abc import Iterable
+from functools import cache
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+from ..._inputs.columns import Deferred, Gathered, Part
+from ..._inputs.program import STEP, Program
+from ..._inputs.source import Coordinates, Source
+from ..._kernels.compiler import address_of
+from ..._kernels.copies import gather_rows
+from ..._kernels.loading import expand_columns, read_columns, screen_rows
+from ..._kernels.reader import Reader
+from ..._kernels.reduce import FOLD_ROWS
+from ..._kernels.simd.grids import Grid
+from ..._kernels.simd.memory import DTYPES
+from ..._kernels.simd.numbers import LANES, padded
+from ..._types import Array
+
+_SLAB_CELLS = 2**19  # converted at a time, on each thread
+_DTYPE_CODES = {dtype: code for code, dtype in enumerate(DTYPES)}
+_NO_STEPS = np.zeros(0, STEP)
+_NO_SLOTS = np.zeros(0, np.int64)
+
+
+class Slab(NamedTuple):
+    """Some rows as the kernels read them. It owns the arrays that the reader points into."""
+
+    reader: Reader
+    start: int
+    stop: int
+    arrays: list[Array]
+
+
+class _Stages(NamedTuple):
+    read: int
+    screen: int
+    expand: int
+
+
+@cache
+def _stages(screened: bool, expanded: bool, extended: bool) -> _Stages:
+    """Compile or load the stages of ``loading.py`` that a kind of source needs."""
+    numbers = np.zeros(0)
+    example = Reader(
+        _table([numbers[:, None]]), 0, 0, numbers, numbers, False, False, _NO_STEPS, _NO_SLOTS, 0,
+        numbers, numbers, 0, 0, 0, 0,
+    )  # fmt: skip
+    reader = numba.typeof(example)
+    count = numba.int64
+    raw = Grid(LANES, 1)
+    tile = Grid(LANES, 2 if extended else 1)
+    return _Stages(
+        address_of(read_columns, reader, count, count, raw),
+        address_of(screen_rows, count, numba.boolean, count, raw) if screened else 0,
+        address_of(expand_columns, reader, count, Grid(LANES, 2), tile) if expanded else 0,
+    )
+
+
+def _table(arrays: list[Array]) -> Array:
+    """The rows that `block_at` reads."""
+    rows = [
+        (a.ctypes.data, *a.strides, *a.shape, a.itemsize, _DTYPE_CODES[a.dtype]) for a in arrays
+    ]
+    return np.array(rows, np.int64)
+
+
+def _convert(part: Part, start: int, stop: int) -> Array:
+    if not isinstance(part, Gathered):
+        return part[start:stop]
+    rows = np.array(part.rows[start:stop], np.int64)
+    out = np.empty(len(rows) * part.shape[1] + LANES)
+    gather_rows(_table([part.array]), rows, out)
+    return out[:-LANES].reshape(-1, part.shape[1])
+
+
+def _tile_rows(columns: int) -> int:
+    """Long tiles waste less on each sum's end, but must stay in cache."""
+    if columns <= 512:
+        return 256 if columns < 8 else 128
+    return 64 if columns <= 2048 else 16
+
+
+def plain_reader(X: Array, y: Array, shift: Array, scale: Array) -> Reader:
+    """The reader of two arrays with no terms or weights, which the caller must keep alive."""
+    columns = len(shift) - 1
+    return Reader(
+        _table([X, y]), 0, columns, shift, scale, False, False, _NO_STEPS, _NO_SLOTS, columns,
+        shift, scale, _tile_rows(columns), *_stages(False, False, False),
+    )  # fmt: skip
+
+
+class Slabs:
+    """A source in given coordinates, for tiles of float64 or, if ``extended``, double-doubles."""
+
+    def __init__(self, source: Source, coordinates: Coordinates, extended: bool = False) -> None:
+        self.source = source
+        self.coordinates = coordinates
+        self.parts = source.inputs + source.outputs
+        if source.weights is not None:
+            self.parts.append(source.weights)
+        self.in_place = not any([isinstance(part, Deferred) for part in self.parts])
+        self.raw_columns = source.layout.width + source.targets
+        program = source.layout.program(source.targets)
+        if program is None and extended:  # only the last stage can shift exactly
+            program = Program(_NO_STEPS, np.arange(source.columns))
+        self.stages = _stages(source.screened, program is not None, extended)
+        self.program = program or Program(_NO_STEPS, _NO_SLOTS)
+        self.raw = coordinates
+        if program is not None:
+            self.raw = Coordinates(np.zeros(self.raw_columns + 1), np.ones(self.raw_columns + 1))
+        if self.in_place:
+            self._whole = self._reader(self.parts, 0)  # type: ignore[arg-type]
+
+    def _reader(self, arrays: list[Array], first_row: int) -> Reader:
+        source = self.source
+        return Reader(
+            _table(arrays),
+            first_row,
+            self.raw_columns,
+            *self.raw,
+            source.weights is not None,
+            source.drop,
+            *self.program,
+            source.columns,
+            *self.coordinates,
+            _tile_rows(source.columns),
+            *self.stages,
+        )
+
+    def one(self, start: int, stop: int) -> Slab:
+        """A range of rows, converted whole if need be."""
+        if self.in_place:
+            return Slab(self._whole, start, stop, [])
+        arrays = [_convert(part, start, stop) for part in self.parts]
+        return Slab(self._reader(arrays, start), start, stop, arrays)
+
+    def between(self, start: int, stop: int) -> Iterable[Slab]:
+        """The same, but converting a bounded piece at a time."""
+        if self.in_place:
+            return (self.one(start, stop),)
+        size = padded(1 + _SLAB_CELLS // self.raw_columns)
+        if size >= FOLD_ROWS // 2:  # cut where the reducer does, for the same bits as in place
+            size = max(1, size // FOLD_ROWS) * FOLD_ROWS
+        return (self.one(first, min(first + size, stop)) for first in range(start, stop, size))

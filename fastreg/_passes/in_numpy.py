@@ -1,0 +1,132 @@
+"""Every pass over a source, in plain NumPy. ``compiled/`` does the same things, faster."""
+
+import numpy as np
+
+from .._double_double import DoubleDouble
+from .._inputs.rows import Loaded, load
+from .._inputs.source import Coordinates, Source
+from .._moments.sums import ColumnSums, Plane, ProductSums, ResidualSums
+from .._moments.tolerances import EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF
+from .._types import Array, Matrix
+from .gram import gram, precise_gram
+
+__all__ = ["load", "measure_about", "move_products", "precise_product", "predict", "sum_products", "sweep"]  # fmt: skip
+
+
+def mean_of(rows: Loaded) -> Array:
+    """Each column's weighted mean, which is exact for a constant, or 0 if it is not finite."""
+    origin = rows.values[:, rows.weights.argmax()]
+    with np.errstate(all="ignore"):
+        shares = rows.weights / rows.weights.sum()
+        mean = origin + np.einsum("ji,i", rows.values - origin[:, None], shares)
+    return np.where(np.isfinite(mean), mean, 0.0)
+
+
+def first_mean(source: Source, coordinates: Coordinates) -> Array:
+    """The mean of the first few rows that count."""
+    for start, stop in source.chunks(min(128 * (source.columns + 1), 2**17)):
+        if source.sparse is not None:  # reading by rows could convert all of it
+            break
+        rows = load(source, start, stop, coordinates)
+        if rows.weights.any():
+            return mean_of(rows)
+    return np.zeros(source.columns)
+
+
+def _precise(rows: Loaded) -> DoubleDouble:
+    assert rows.rounding is not None
+    return DoubleDouble(rows.values, rows.rounding)
+
+
+def sum_products(
+    source: Source, coordinates: Coordinates, extended: bool, seek_shift: bool
+) -> ProductSums:
+    """The weighted sum of ``z z'``. With ``seek_shift``, the means become the shift."""
+    if seek_shift:
+        coordinates.shift[:-1] += mean_of(load(source, 0, source.rows, coordinates))
+    rows = load(source, 0, source.rows, coordinates, precise=extended)
+    weighted = source.screened
+    with np.errstate(all="ignore"):
+        z = np.vstack([rows.values, np.ones(source.rows)])
+        if extended:
+            precise = DoubleDouble.of(z)
+            precise[:-1] = _precise(rows)
+            roots = DoubleDouble.of(rows.weights).sqrt()
+            products = precise_gram(precise * roots if weighted else precise)
+        else:
+            products = gram(z * np.sqrt(rows.weights) if weighted else z)
+        kept = rows.weights[rows.weights != 0]
+        log_weight = np.log(kept).sum() if source.weights is not None else 0.0
+    roundoff = EXTENDED_ROUNDOFF if extended else FLOAT_ROUNDOFF
+    return ProductSums(np.array([products.high, products.low]), len(kept), log_weight, roundoff)
+
+
+def move_products(total: Array, shift: Array, part: Array, origin: Array) -> None:
+    """Add the products ``part``, which are about ``origin``, to ``total``, about ``shift``."""
+    products = DoubleDouble(*part)
+    sums = products[-1]
+    with np.errstate(all="ignore"):
+        gaps = DoubleDouble.of(origin) - shift
+        moved_sums = sums + gaps * sums[-1]
+        moved = products + gaps[:, None] * sums + moved_sums[:, None] * gaps
+        DoubleDouble(*total)[...] = moved + DoubleDouble(*total)
+
+
+def measure_about(source: Source, scale: Array, centre: Array) -> ColumnSums:
+    values, weights, _ = load(source, 0, source.rows, Coordinates(np.zeros_like(scale), scale))
+    kept = weights != 0
+    gaps = values - centre[:, None]
+    weighted_gaps = gaps * weights
+    return ColumnSums(
+        int(kept.sum()),
+        weights.sum(),
+        weighted_gaps.sum(axis=1),
+        (weighted_gaps * gaps).sum(axis=1),
+        values.min(axis=1, where=kept, initial=np.inf),
+        values.max(axis=1, where=kept, initial=-np.inf),
+    )
+
+
+def predict(source: Source, coordinates: Coordinates, plane: Plane) -> tuple[Array, bool]:
+    """The hypothesis, of shape (m, k), and whether all of it is finite."""
+    x = load(source, 0, source.rows, coordinates).values
+    with np.errstate(all="ignore"):
+        predictions = np.einsum("ji,kj->ik", x, plane.slopes, order="C") + plane.levels
+    return predictions, bool(np.isfinite(predictions).all())
+
+
+def sweep(source: Source, coordinates: Coordinates, plane: Plane, extended: bool) -> ResidualSums:
+    """The sums that make the cost and the gradient."""
+    rows = load(source, 0, source.rows, coordinates, precise=extended)
+    with np.errstate(all="ignore"):
+        if extended:
+            return _sweep_precisely(_precise(rows), rows.weights, plane)
+        x, y = np.split(rows.values, [source.features])
+        residuals = plane.levels[:, None] + plane.slopes @ x - plane.target_share * y
+        weighted = residuals * rows.weights
+        return ResidualSums(
+            weighted @ x.T, weighted.sum(axis=1), (weighted * residuals).sum(axis=1)
+        )
+
+
+def _sweep_precisely(values: DoubleDouble, weights: Array, plane: Plane) -> ResidualSums:
+    k, n = plane.slopes.shape
+    x = values[:n]
+    sums = ResidualSums(np.empty((k, n)), np.empty(k), np.empty(k))
+    for t in range(k):
+        fitted = (x * plane.slopes[t, :, None]).sum() + plane.levels[t]
+        residuals = fitted - values[n + t] * plane.target_share
+        weighted = residuals * weights
+        sums.gradient[t] = (x * weighted).T.sum().rounded()
+        sums.total[t] = weighted.sum().rounded()
+        sums.squares[t] = (weighted.high * residuals.high).sum()
+    return sums
+
+
+def precise_product(matrix: Matrix, values: DoubleDouble) -> DoubleDouble:
+    """``matrix.T @ values``, for ``values`` of shape (rows, k)."""
+    dense = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+    product = DoubleDouble.of(np.zeros((dense.shape[1], values.high.shape[1])))
+    for t in range(values.high.shape[1]):
+        product[:, t] = (values[:, t, None] * dense).sum()
+    return product

@@ -1,0 +1,1 @@
+"""Batch gradient descent and conjugate gradients."""

@@ -1,0 +1,1 @@
+"""The normal equation, to ten digits or with a warning."""

@@ -1,0 +1,105 @@
+"""Solve the normal equation from moments by the kernels, which can also resolve redundancy."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..._inputs.options import Options
+from ..._kernels.report import FIXED_ROWS, read_report
+from ..._kernels.single import solve_one
+from ..._moments.moments import Moments
+from ..._moments.solution import Factor, Solution
+from ..._moments.verdict import Verdict
+from ..._types import Array
+
+
+def read_solution(moments: Moments, options: Options, system: Array, rows: Array) -> Solution:
+    """Name what the kernels left in the high parts of their ``system``, and in their report."""
+    n = moments.features
+    k = moments.columns - n
+    report = read_report(rows)
+    return Solution(
+        moments=moments,
+        options=options,
+        factor=Factor(system[:n, :n], report.inverse[:n], report.lever[:n], report.floor[:n]),
+        slopes=report.theta[:, 1 : n + 1],
+        intercepts=report.theta[:, 0],
+        centre=report.centre[:n],
+        penalties=report.penalty[:n],
+        penalty_paid=report.penalty_paid[:k],
+        spread=report.spread[n:-1],
+        residual=report.residual[:k],
+        residual_error=report.residual_error[:k],
+        tied=report.tied[:n] > 0,
+        intercept_tied=bool(report.intercept_tied[0]),
+        error=report.estimate[0],
+        verdict=Verdict(int(report.verdict[0]) & ~int(Verdict.EXTREME)),  # `reduce` saw to that
+    )
+
+
+def _solve(moments: Moments, options: Options, l2: Array, extended: bool) -> Solution:
+    n = moments.features
+    columns = moments.columns
+    system = np.zeros((2, columns + 1, columns) if extended else (columns + 1, columns))
+    rows = np.zeros((FIXED_ROWS + columns - n, columns + 1))
+    rows[:3] = *moments.coordinates, moments.noise  # the report's given rows
+    shortest = options.collinear != "drop" if extended else None
+    solve_one(
+        moments.products, l2, n, options.intercept, options.standardize, shortest, system, rows
+    )
+    return read_solution(moments, options, system[0] if extended else system, rows)
+
+
+def _in_better_order(solution: Solution, l2: Array) -> Solution:
+    """Solve again with the features last that the others determine best."""
+    from scipy.linalg import qr
+
+    moments = solution.moments
+    factor = solution.factor
+    n = moments.features
+    dependencies = np.tril(factor.rows)[factor.redundant] * np.sqrt(factor.floors)
+    basis = qr(dependencies.T, mode="economic")[0].T
+    last = qr(basis, mode="r", pivoting=True)[1][: len(basis)]
+    order = np.concatenate([np.setdiff1d(np.arange(n), last), last])
+    # A penalty is no part of a dependency, but one near the rounding level can blur it.
+    order = order[np.argsort(l2[order] > 0, kind="stable")]
+    reordered = moments.select(order, np.arange(n, moments.columns))
+    again = _solve(reordered, solution.options, np.append(l2[order], l2[n:]), extended=True)
+    back = np.argsort(order)
+    return replace(
+        again,
+        moments=moments,
+        factor=again.factor._replace(order=order),
+        slopes=again.slopes[:, back],
+        centre=again.centre[back],
+        penalties=again.penalties[back],
+        tied=again.tied[back],
+    )
+
+
+def _confirm_constants(solution: Solution) -> None:
+    """Short of double-doubles throughout, only an exactly constant feature is surely redundant."""
+    moments = solution.moments
+    redundant = solution.factor.redundant
+    shifted = moments.coordinates.shift[: moments.features] != 0
+    constant = moments.squares[: moments.features] == 0
+    if not solution.options.intercept:
+        constant &= ~shifted
+    if solution.verdict & Verdict.INEXACT or (redundant & ~constant).any():
+        solution.verdict |= Verdict.UNCONFIRMED
+    else:
+        solution.tied = redundant
+        solution.intercept_tied = bool((redundant & shifted).any())
+
+
+def solve_by_elimination(moments: Moments, options: Options, extended: bool) -> Solution:
+    """Eliminate in float64, or in double-double, which also resolves redundant features."""
+    l2 = options.scaled_penalties(moments.coordinates.scale, moments.features)
+    solution = _solve(moments, options, l2, extended)
+    if not solution.verdict:
+        return solution
+    if solution.verdict & Verdict.AMBIGUOUS:
+        solution = _in_better_order(solution, l2)
+    if solution.verdict & Verdict.REDUNDANT and not (extended and moments.extended):
+        _confirm_constants(solution)
+    return solution

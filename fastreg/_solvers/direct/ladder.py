@@ -1,0 +1,67 @@
+"""The one place that decides to accept a direct solution or to climb to more precision.
+
+The rungs are float64 moments, one step of refinement with double-double residuals, and
+double-double moments.
+"""
+
+from collections.abc import Callable
+
+from ..._inputs.options import Options
+from ..._inputs.source import Source
+from ..._moments.moments import Moments
+from ..._moments.solution import Solution
+from ..._moments.verdict import Verdict
+from ..._route import in_numpy
+from .lapack import solve_by_lapack
+from .refinement import refine
+
+_REFINABLE = 1e-6  # a step squares the relative error
+_NARROW = 64  # columns whose double-double elimination costs next to nothing
+# With fewer, LAPACK gains little over the kernels, and its threads then spin on and slow a pass.
+_LAPACK_FEATURES = 400
+
+
+def solve_moments(moments: Moments, options: Options, extended: bool) -> Solution:
+    """Solve in float64, or with ``extended`` in double-double."""
+    n = moments.features
+    if options.ridge:
+        moments = moments.rescaled(options.scale_for_penalties(moments.coordinates.scale, n))
+    size = moments.columns
+    nanoseconds = 5e5 + n * (1e5 + 20 * size**2) if extended else 3e5 + n * n * (30 + n / 50)
+    if in_numpy(size**2, nanoseconds) or (n > _LAPACK_FEATURES and not extended):
+        solution = solve_by_lapack(moments, options, extended)
+        if not (extended and solution.verdict & Verdict.UNCONFIRMED):
+            return solution
+    from .elimination import solve_by_elimination  # which imports Numba
+
+    return solve_by_elimination(moments, options, extended)
+
+
+def climb(
+    moments: Moments,
+    options: Options,
+    reduce_precisely: Callable[[], Moments] | None = None,
+    rows: Source | None = None,
+) -> Solution:
+    """Solve on the lowest rung that keeps the promise, or else on the highest within reach.
+
+    An array can give both its moments again in double-double, and its ``rows``. Folds and Dask
+    can give only the first, and an accumulator neither.
+    """
+    extended = moments.extended and (options.precision == "extended" or moments.columns < _NARROW)
+    solution = solve_moments(moments, options, extended)
+    if not solution.verdict or not solution.verdict & Verdict.CURABLE:
+        return solution
+
+    if not extended:
+        refinable = solution.error < _REFINABLE and not solution.verdict & Verdict.UNCONFIRMED
+        if refinable and rows is not None and rows.sparse is None:
+            return refine(solution, rows, move_slopes=True)
+        if reduce_precisely is not None and not moments.extended:
+            moments = reduce_precisely()
+        solution = solve_moments(moments, options, extended=True)
+
+    has_residual = moments.count > moments.features + options.intercept
+    if solution.verdict & Verdict.CANCELLED and has_residual and rows is not None:
+        return refine(solution, rows, move_slopes=False)
+    return solution

@@ -1,0 +1,189 @@
+"""Solve the normal equation from moments, in NumPy and LAPACK.
+
+With ``G`` the features' centred products plus the penalties, and ``g`` their products with a
+target, the slopes solve ``G slopes = g``. ``_kernels/solve.py`` does the same for the kernels.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._double_double import DoubleDouble
+from ..._inputs.options import Options
+from ..._moments.moments import Moments
+from ..._moments.solution import Factor, Solution
+from ..._moments.tolerances import (
+    EXTENDED_ROUNDOFF,
+    FLOAT_ROUNDOFF,
+    PROMISE,
+    RANK_CUT,
+    RESIDUAL_PROMISE,
+    UNDERFLOW,
+)
+from ..._moments.verdict import Verdict
+from ..._types import Array
+
+
+class _Columns(NamedTuple):
+    """What is known of each feature and target before solving."""
+
+    spread: Array  # the sum of squares about the centre
+    penalty: Array
+    error: Array  # entry (i, j) of the system is wrong by about sqrt(error[i] * error[j])
+    floor: Array  # a sum of squares under this is zero
+
+
+class _Eliminated(NamedTuple):
+    rows: Array  # these three are as in `Factor`
+    inverses: Array
+    levers: Array
+    slopes: DoubleDouble
+    unexplained: DoubleDouble  # each target's residual sum of squares, plus the penalty paid
+
+
+def _describe(moments: Moments, options: Options, spread: Array, roundoff: float) -> _Columns:
+    noise = np.maximum(moments.noise[:-1], moments.squares * roundoff / 4)
+    about_mean = moments.variances * moments.weight
+    about_zero = about_mean + moments.means**2 * moments.weight
+    floor = about_zero * RANK_CUT**2 + noise
+    penalty = options.scaled_penalties(moments.coordinates.scale, moments.features)
+    if options.standardize:
+        # A constant has no deviation to penalise, but where its slope must be 0, 1 does it.
+        for_constant = options.intercept | (floor == 0)
+        penalty *= np.where(about_mean > floor, moments.variances, for_constant)
+    spread = np.where(spread > noise, spread, 0.0)
+    error = noise + (spread + penalty) * roundoff / 4
+    return _Columns(spread, penalty, error, floor + spread * roundoff + UNDERFLOW)
+
+
+def _invert_triangle(lower: Array) -> None:
+    """Invert in place, by halves, which takes a sixth of a general inverse's work."""
+    if len(lower) <= 32:
+        lower[:] = np.linalg.inv(lower.T).T  # an upper triangle needs no pivoting
+        return
+    half = len(lower) // 2
+    _invert_triangle(lower[:half, :half])
+    _invert_triangle(lower[half:, half:])
+    lower[half:, :half] = -lower[half:, half:] @ (lower[half:, :half] @ lower[:half, :half])
+
+
+def inverse_root(matrix: Array) -> Array | None:
+    """``W`` such that ``W.T @ W`` inverts a symmetric matrix, or None if it is not definite."""
+    try:
+        root = np.linalg.cholesky(matrix)
+    except np.linalg.LinAlgError:
+        return None
+    _invert_triangle(root)
+    return root
+
+
+def _by_cholesky(system: Array, centre: Array) -> _Eliminated:
+    n = len(centre)
+    rows = inverse_root(system[:n, :n])
+    if rows is None:
+        rows = np.eye(n) * np.nan
+    whitened = system[n:, :n] @ rows.T
+    slopes = whitened @ rows
+    unexplained = system.diagonal()[n:] - (whitened**2).sum(axis=1)
+    roots = rows.diagonal().copy()
+    rows /= roots[:, None]
+    return _Eliminated(
+        rows, roots**2, rows @ centre, DoubleDouble.of(slopes), DoubleDouble.of(unexplained)
+    )
+
+
+def _by_elimination(system: DoubleDouble, centre: DoubleDouble) -> _Eliminated:
+    """Regress each column on the features before it. Its row ends as minus those coefficients."""
+    n = len(centre.high)
+    inverses = np.empty(n)
+    for q in range(n):
+        factors = system[q + 1 :, q, None] / system[q, q]
+        inverses[q] = 1 / system.high[q, q]
+        system[q, q] = 1.0
+        system[q + 1 :, q] = 0.0
+        system[q + 1 :] = system[q + 1 :] - factors * system[q]
+    rows = DoubleDouble(np.tril(system.high[:n, :n]), np.tril(system.low[:n, :n]))
+    levers = (rows * centre).T.sum().rounded()
+    targets = np.arange(n, len(system.high))
+    return _Eliminated(rows.high, inverses, levers, -system[n:, :n], system[targets, targets])
+
+
+def _estimate_errors(found: _Eliminated, columns: _Columns) -> tuple[float, Array, bool]:
+    """The slopes' error, the residuals' errors, and whether no feature can be redundant.
+
+    To first order the slopes move by the inverse, times the products' error, times the slopes.
+    ``growth`` and ``noise`` measure the inverse against the columns' spreads and errors.
+    """
+    n = len(found.inverses)
+    squared_rows = found.rows**2
+    variances = found.inverses @ squared_rows
+    growth = columns.spread[:n] @ variances
+    noise = columns.error[:n] @ variances
+    squared_slopes = found.slopes.high**2
+    errors = columns.error[n:] + squared_slopes @ columns.error[:n]
+    sizes = np.maximum(squared_slopes @ columns.spread[:n], columns.spread[n:])
+    relative_error = np.where(errors > 0, errors / sizes, errors).sum()
+    independent = (found.inverses >= 0) & (found.inverses * (squared_rows @ columns.floor[:n]) < 1)
+    return float(np.sqrt(relative_error * growth * noise)), errors, bool(independent.all())
+
+
+def _solve(moments: Moments, options: Options, extended: bool) -> Solution:
+    n = moments.features
+    precise_centre = moments.precise_means() * float(options.intercept)
+    centre = precise_centre.rounded()[:n]
+    if extended:
+        precise = moments.precise_centred(options.intercept)
+        system = precise.high
+    else:
+        system = moments.centred(options.intercept)
+    roundoff = EXTENDED_ROUNDOFF if extended else FLOAT_ROUNDOFF
+    columns = _describe(moments, options, system.diagonal(), roundoff)
+
+    # An exactly constant feature has a row of zeros, and any pivot gives it the slope 0.
+    constant = (
+        (system.diagonal()[:n] == 0) & (moments.squares[:n] == 0) & (columns.penalty[:n] == 0)
+    )
+    diagonal = np.diag_indices(n)
+    if extended:
+        precise[diagonal] = precise[diagonal] + (columns.penalty[:n] + constant)
+        found = _by_elimination(precise, precise_centre[:n])
+    else:
+        system[diagonal] += columns.penalty[:n] + constant
+        found = _by_cholesky(system, centre)
+    found.inverses[constant] = 0.0
+
+    paid = (found.slopes * found.slopes * columns.penalty[:n]).T.sum() if options.ridge else 0.0
+    residual = (found.unexplained - paid).rounded().clip(0)
+    error, residual_error, independent = _estimate_errors(found, columns)
+    verdict = Verdict.ACCEPTED
+    if constant.any():
+        verdict |= Verdict.REDUNDANT
+    if not independent:
+        verdict |= Verdict.REDUNDANT | Verdict.UNCONFIRMED
+    if not error < PROMISE:
+        verdict |= Verdict.INEXACT
+    if (residual_error > RESIDUAL_PROMISE * residual).any():
+        verdict |= Verdict.CANCELLED
+    return Solution(
+        moments=moments,
+        options=options,
+        factor=Factor(found.rows, found.inverses, found.levers, columns.floor[:n]),
+        slopes=found.slopes.rounded(),
+        intercepts=(precise_centre[n:] - (found.slopes * precise_centre[:n]).T.sum()).rounded(),
+        centre=centre,
+        penalties=columns.penalty[:n],
+        penalty_paid=DoubleDouble.of(paid).rounded() + np.zeros_like(residual),
+        spread=columns.spread[n:],
+        residual=residual,
+        residual_error=residual_error,
+        tied=constant,
+        intercept_tied=bool((centre[constant] != 0).any()),
+        error=error,
+        verdict=verdict,
+    )
+
+
+def solve_by_lapack(moments: Moments, options: Options, extended: bool) -> Solution:
+    """With ``extended`` it eliminates in double-double. Only constants may be redundant."""
+    with np.errstate(all="ignore"):  # what is not finite spoils the verdict
+        return _solve(moments, options, extended)

@@ -1,0 +1,47 @@
+"""The one place that turns a direct fit's verdict into warnings and errors."""
+
+from ..._errors import AccuracyWarning, CollinearityError, CollinearityWarning, listing, warn
+from ..._inputs.design import Design
+from ..._inputs.options import Options
+from ..._moments.verdict import Verdict
+from ..._results.fit import Fit
+from .outcome import Outcome
+
+
+def _tell_redundancy(design: Design, options: Options, outcome: Outcome) -> None:
+    names = design.layout.names
+    tied = listing([names[j] for j in outcome.tied])
+    found = f"The features {tied} are redundant: they are linearly dependent"
+    if len(outcome.tied) == 1:
+        found = (
+            f"The feature {tied} is redundant: it is {'constant' if design.intercept else 'zero'}"
+        )
+    parameters = len(design.names)
+    if outcome.kept < parameters:
+        found += f", with only {outcome.kept:,} rows for {parameters:,} parameters"
+    if options.collinear == "raise":
+        raise CollinearityError(f'{found}. Remove some, add l2=, or pass collinear="min_norm".')
+    done = 'The slopes are the smallest that fit. Remove some, add l2=, or pass collinear="drop".'
+    if options.collinear == "drop":
+        done = f"Dropped, with slope 0: {listing([names[j] for j in outcome.dropped])}."
+    warn(f"{found}. {done}", CollinearityWarning)
+
+
+def _tell_inaccuracy(verdict: Verdict, cure: str) -> None:
+    if verdict & Verdict.INEXACT:
+        problem = "The features are so nearly redundant that the slopes may have under ten digits."
+        cure = cure or "Centre or remove the nearly redundant features, or add l2=."
+        warn(f"{problem} {cure}", AccuracyWarning)
+    elif cure and verdict & Verdict.UNCONFIRMED:
+        warn(f"Float64 sums cannot tell redundant from nearly redundant. {cure}", AccuracyWarning)
+    elif cure and verdict & Verdict.CANCELLED:
+        warn(f"The fit is so close that sigma and stderr have lost digits. {cure}", AccuracyWarning)
+
+
+def tell_and_fit(design: Design, options: Options, outcome: Outcome, cure: str = "") -> Fit:
+    """Give the messages and the `Fit`. ``cure`` says how to gain precision, if any is to be had."""
+    if outcome.verdict:
+        if outcome.verdict & Verdict.REDUNDANT:
+            _tell_redundancy(design, options, outcome)
+        _tell_inaccuracy(outcome.verdict, cure)
+    return Fit(design, "normal_equation", outcome.kept, outcome.details)

@@ -1,0 +1,61 @@
+"""What a direct solver found, before anything is said about it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._moments.moments import Moments
+from ..._moments.solution import Solution
+from ..._moments.verdict import Verdict
+from ..._results.record import Details
+from ..._types import Array, Record
+
+_NONE = np.zeros(0, int)
+_PER_TARGET = ("theta", "level", "cost", "r2", "residual", "spread")
+
+
+class Outcome(NamedTuple):
+    details: Details
+    kept: int  # rows
+    verdict: Verdict
+    tied: Array = _NONE  # the features in dependencies
+    dropped: Array = _NONE
+
+
+class SideBySide(NamedTuple):
+    """The solutions for several chunks of the targets."""
+
+    solutions: Sequence[Solution]
+
+    @property
+    def theta(self) -> Array:
+        return np.hstack([solution.theta for solution in self.solutions])
+
+    def record(self) -> Record:
+        records = [solution.record() for solution in self.solutions]
+        joined = {name: np.hstack([record[name] for record in records]) for name in _PER_TARGET}
+        return records[0] | joined
+
+
+def outcome_of(solutions: Sequence[Solution]) -> Outcome:
+    """From a solution for each chunk of the targets."""
+    first = solutions[0]
+    details: Details = first
+    verdict = first.verdict
+    for solution in solutions[1:]:
+        details = SideBySide(solutions)
+        verdict |= solution.verdict
+    if not verdict or not verdict & Verdict.REDUNDANT:
+        return Outcome(details, first.moments.count, verdict)
+    tied = np.flatnonzero(first.tied)
+    dropped = np.flatnonzero(first.factor.redundant)
+    return Outcome(details, first.moments.count, verdict, tied, dropped)
+
+
+def moments_behind(details: Details) -> tuple[Moments, ...]:
+    """The moments of each chunk of the targets, or none if the solver formed none."""
+    if isinstance(details, SideBySide):
+        return tuple(solution.moments for solution in details.solutions)
+    moments = getattr(details, "moments", None)
+    return () if moments is None else (moments,)

@@ -1,0 +1,146 @@
+"""The short way for small, plain arrays, once the kernels are in charge.
+
+The general way spends some 30 µs of Python on describing the data, which is more than these fits
+take. Anything unusual is left to it.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._inputs.design import Design, Layout
+from ..._inputs.floats import NATIVE_FLOATS
+from ..._inputs.options import Options
+from ..._inputs.source import Coordinates
+from ..._moments.moments import Moments
+from ..._moments.tolerances import EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF
+from ..._results.fit import Fit
+from ..._types import Array, Data, Index, Record
+
+_FLOAT64 = NATIVE_FLOATS[0]
+_EXTENDED = 10_000  # products under which extended precision is all but free
+_ONE_THREAD = 5e6  # products that are not worth waking a thread for
+
+Kernel = Callable[[Array, Array, float, bool, Array], int]
+
+
+class Packed(NamedTuple):
+    """The kernel's ``work``, which is unpacked only if more than ``theta`` is wanted."""
+
+    work: Array
+    shape: tuple[int, ...]  # of X
+    intercept: bool
+    l2: float
+    roundoff: float
+
+    @property
+    def _parts(self) -> tuple[Array, Array, Array]:
+        size = self.work.shape[2]
+        return self.work[:, :size], self.work[0, size : 2 * size], self.work[0, 2 * size :]
+
+    @property
+    def moments(self) -> Moments:
+        products, _, report = self._parts
+        shift, scale, noise = report[:3].copy()
+        rows, features = self.shape
+        coordinates = Coordinates(shift, scale)
+        return Moments(products.copy(), coordinates, noise, features, rows, 0.0, self.roundoff)
+
+    @property
+    def theta(self) -> Array:
+        return self.work[0, -1, 1 - self.intercept : -1, None]
+
+    def record(self) -> Record:
+        from .elimination import read_solution
+
+        _, system, report = self._parts
+        options = Options(self.intercept, self.l2)
+        return read_solution(self.moments, options, system, report).record()
+
+
+class _Plan(NamedTuple):
+    design: Design
+    work_shape: tuple[int, int, int]
+    theta_place: Index
+
+
+@lru_cache(maxsize=256)
+def _plan(features: int, intercept: bool) -> _Plan:
+    from ..._kernels.report import FIXED_ROWS
+
+    size = features + 2
+    place = np.s_[0, -1, 1 - intercept : -1]
+    return _Plan(Design(Layout(features), intercept), (2, 2 * size + FIXED_ROWS + 1, size), place)
+
+
+@cache
+def _extended_kernel() -> Kernel:
+    """One compilation for float64 of any layout. The caller must check the arguments' types."""
+    from numba import types
+
+    from ..._kernels.single import fit_whole
+
+    X = types.Array(types.float64, 2, "A", readonly=True)
+    y = types.Array(types.float64, 1, "A", readonly=True)
+    signature = X, y, types.float64, types.boolean, types.float64[:, :, ::1]
+    return fit_whole.compile(signature)  # type: ignore[attr-defined]
+
+
+@cache
+def _float64_kernel() -> Kernel:
+    """The ladder's first rung, with the same kernels and so the same bits."""
+    from ..._kernels.reduce import reduce_rows
+    from ..._kernels.single import solve_one
+    from ..._passes.compiled.slabs import plain_reader
+
+    def fit(X: Array, y: Array, l2: float, intercept: bool, work: Array) -> int:
+        rows, features = X.shape
+        size = features + 2
+        report = work[0, 2 * size :]
+        shift, scale, noise = report[:3]
+        scale.fill(1.0)
+        products = np.zeros((2, size, size))
+        reduce_rows(plain_reader(X, y[:, None], shift, scale), 0, rows, products, None, True)
+        np.multiply(products[0].diagonal(), FLOAT_ROUNDOFF, out=noise)
+        work[:, :size] = products
+        penalties = np.zeros(features + 1)
+        if l2:
+            penalties[:features] = l2
+        system = work[0, size : 2 * size]
+        return solve_one(products, penalties, features, intercept, False, None, system, report)
+
+    return fit
+
+
+def fit_small(X: Data, y: Data, intercept: bool, l2: Data) -> Fit | None:
+    if not (type(X) is type(y) is np.ndarray and X.ndim == 2 and type(intercept) is bool):
+        return None
+    m, n = shape = X.shape
+    if not (0 < n < m and y.shape == (m,) and type(l2) is float and 0 <= l2 < math.inf):
+        return None
+    doubles = X.dtype is y.dtype is _FLOAT64
+    if not (doubles or (X.dtype in NATIVE_FLOATS and y.dtype in NATIVE_FLOATS)):
+        return None
+    if m * (n + 2) ** 2 <= _EXTENDED:
+        kernel = _extended_kernel()
+        roundoff = EXTENDED_ROUNDOFF
+        if not doubles:
+            X = X.astype(np.float64)
+            y = y.astype(np.float64)
+    elif m * (n + 2) * (n + 33) < 3 * _ONE_THREAD:
+        kernel = _float64_kernel()
+        roundoff = FLOAT_ROUNDOFF
+    else:
+        return None
+    design, work_shape, theta_place = _plan(n, intercept)
+    work = np.zeros(work_shape)
+    if kernel(X, y, l2, intercept, work):
+        return None
+    fit = Fit(design, "normal_equation", m, Packed(work, shape, intercept, l2, roundoff))
+    theta = work[theta_place]
+    theta.setflags(write=False)
+    fit.__dict__["theta"] = theta
+    return fit

@@ -1,0 +1,38 @@
+"""A direct fit of any shape: reduce the rows to moments, and climb."""
+
+from ..._inputs.faults import no_rows
+from ..._inputs.options import Options
+from ..._inputs.source import Source
+from ..._inputs.target_chunks import split_targets
+from ..._moments.moments import Moments
+from ..._moments.solution import Solution
+from ..._passes.reduce import is_small, reduce
+from .ladder import climb
+from .outcome import Outcome, outcome_of
+from .row_space.solve import solve_in_row_space
+
+_NARROW = 128  # features whose moments cost little even with fewer rows than that
+
+
+def in_row_space(source: Source) -> bool:
+    return source.features > max(source.rows, _NARROW)
+
+
+def moments_of(source: Source, extended: bool) -> Moments:
+    moments = reduce(source, extended)
+    if moments is None:
+        raise no_rows(source)
+    return moments
+
+
+def solve_rows(source: Source, options: Options, moments: Moments | None = None) -> Solution:
+    """Climb with the rows at hand, from their moments if those are known."""
+    if moments is None:
+        moments = moments_of(source, options.precision == "extended" or is_small(source))
+    return climb(moments, options, lambda: moments_of(source, extended=True), source)
+
+
+def solve_directly(source: Source, options: Options) -> Outcome:
+    if in_row_space(source):
+        return solve_in_row_space(source, options, solve_directly)
+    return outcome_of([solve_rows(chunk, options) for chunk in split_targets(source)])

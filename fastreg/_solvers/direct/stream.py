@@ -1,0 +1,134 @@
+"""Reduce batches that cannot be revisited, merge them, and solve."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._errors import listing
+from ..._inputs import traps
+from ..._inputs.design import Design
+from ..._inputs.options import Options
+from ..._inputs.source import Source
+from ..._inputs.target_chunks import split_targets
+from ..._moments.moments import Moments
+from ..._moments.verdict import Verdict
+from ..._passes.merge import about, merge
+from ..._passes.reduce import reduce
+from .ladder import climb, solve_moments
+from .outcome import Outcome, outcome_of
+
+_CHEAP = 200_000  # products whose extended sums cost less than the Python around a batch
+_WIDE = 512  # columns past which even a short batch's extended sums are dear
+
+
+class Total(NamedTuple):
+    """What is kept of any number of rows. It is empty until there are some."""
+
+    design: Design | None = None
+    chunks: tuple[Moments, ...] = ()  # one for each chunk of the targets
+
+    @property
+    def rows(self) -> int:
+        return self.chunks[0].count if self.chunks else 0
+
+    @property
+    def extended(self) -> bool:
+        return all(moments.extended for moments in self.chunks)
+
+
+def _reduce_chunk(source: Source, options: Options) -> Moments | None:
+    """Float64 moments, unless extended ones are cheap or the residual would cancel."""
+    few_rows = 4 * source.columns
+    short = source.rows <= few_rows and source.columns <= _WIDE
+    cheap = source.rows * source.columns**2 <= _CHEAP
+    moments = reduce(source, short or cheap or options.precision == "extended")
+    if moments is None or moments.extended or moments.count <= few_rows:
+        return moments
+    verdict = solve_moments(moments, options._replace(l2=0.0), extended=False).verdict
+    if verdict & Verdict.CANCELLED and not verdict & Verdict.DOUBTS:
+        return reduce(source, extended=True)
+    return moments
+
+
+def reduce_batch(design: Design, source: Source, options: Options) -> Total:
+    chunks = []
+    for chunk in split_targets(source):
+        moments = _reduce_chunk(chunk, options) if source.rows else None
+        if moments is None:
+            return Total()
+        chunks.append(moments)
+    return Total(design, tuple(chunks))
+
+
+def _feature_order(ours: Design, theirs: Design) -> list[int]:
+    names = ours.layout.names
+    if ours.layout == theirs.layout:
+        return list(range(len(names)))
+    their_names = theirs.layout.names
+    if ours.layout.terms or theirs.layout.terms or sorted(names) != sorted(their_names):
+        raise ValueError(f"Cannot merge the features {listing(names)} with {listing(their_names)}.")
+    return [their_names.index(name) for name in names]
+
+
+def _target_order(ours: Design, theirs: Design, chunked: bool) -> list[int] | None:
+    if ours.targets == theirs.targets:
+        return None
+    if not ours.targets or not theirs.targets or sorted(ours.targets) != sorted(theirs.targets):
+        raise ValueError(f"Cannot merge the targets {ours.targets} with {theirs.targets}.")
+    if chunked:
+        raise ValueError("So many targets can be merged only if they come in the same order.")
+    return [theirs.targets.index(name) for name in ours.targets]
+
+
+def _in_order(design: Design, theirs: Design, chunks: tuple[Moments, ...]) -> tuple[Moments, ...]:
+    """The moments of another design, with features and targets matched by name to this one's."""
+    if theirs is design:
+        return chunks
+    features = _feature_order(design, theirs)
+    targets = _target_order(design, theirs, len(chunks) > 1)
+    if targets is None and features == sorted(features):
+        return chunks
+    n = len(features)
+    return tuple(
+        moments.select(np.array(features), n + np.array(targets or range(moments.columns - n)))
+        for moments in chunks
+    )
+
+
+def combine(*totals: Total) -> Total:
+    whole = Total()
+    for design, chunks in totals:
+        if design is None or not chunks:
+            continue
+        if whole.design is None:
+            whole = Total(design, chunks)
+        else:
+            chunks = _in_order(whole.design, design, chunks)
+            whole = Total(whole.design, tuple(map(merge, whole.chunks, chunks)))
+    return whole
+
+
+def check_constant(total: Total) -> None:
+    """Warn if, over all the rows, nothing stands in for the base level of a category."""
+    if total.design is None or not traps.may_lack_constant(total.design):
+        return
+    moments = total.chunks[0]
+    features = moments.select(np.arange(moments.features), np.zeros(0))
+    if not traps.spans_constant(about(np.zeros(moments.features), features).matrix()):
+        traps.warn_of_missing_constant(total.design)
+
+
+def solve_total(
+    total: Total, options: Options, reduce_precisely: Callable[[], Total] | None = None
+) -> Outcome:
+    if reduce_precisely is None:
+        return outcome_of([climb(moments, options) for moments in total.chunks])
+    precise_total = cache(reduce_precisely)
+
+    def precise_chunk(place: int) -> Moments:
+        return precise_total().chunks[place]
+
+    chunks = enumerate(total.chunks)
+    return outcome_of([climb(moments, options, partial(precise_chunk, i)) for i, moments in chunks])
