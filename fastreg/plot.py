@@ -1,13 +1,15 @@
 """Pictures of fits. They need the ``plot`` extra."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TypeAlias
 
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from ._errors import DivergenceError
 from ._results.fit import Fit
 from ._types import Data
 
@@ -15,12 +17,14 @@ __all__ = ["cost_history", "residuals", "ridge_path"]
 
 _MOST_LABELS = 10
 
+_Run: TypeAlias = Fit | DivergenceError
+
 
 def _axes(ax: Axes | None) -> Axes:
     return plt.subplots(layout="constrained")[1] if ax is None else ax
 
 
-def _legend(ax: Axes, artists: list[Any], labels: Sequence[str]) -> None:
+def _legend(ax: Axes, artists: Sequence[Artist], labels: Sequence[str]) -> None:
     """Labels stay text: a dollar sign starts no formula, and an underscore hides nothing."""
     legend = ax.legend(artists, ["?"] * len(artists), fontsize="small")
     for text, label in zip(legend.get_texts(), labels, strict=True):
@@ -31,7 +35,7 @@ def _by_target(label: str, targets: Sequence[str] | None) -> list[str]:
     return [f"{label}: {target}" for target in targets] if targets else [label]
 
 
-def cost_history(runs: Any, ax: Axes | None = None) -> Axes:
+def cost_history(runs: _Run | Sequence[_Run] | Mapping[Data, _Run], ax: Axes | None = None) -> Axes:
     """Plot the cost against the epoch.
 
     Parameters
@@ -52,7 +56,9 @@ def cost_history(runs: Any, ax: Axes | None = None) -> Axes:
         named = [(str(label), run) for label, run in runs.items()]
     else:
         named = [(_describe(run), run) for run in (runs if isinstance(runs, Sequence) else [runs])]
-    ax, lines, labels = _axes(ax), [], []
+    ax = _axes(ax)
+    lines = []
+    labels = []
     for label, run in named:
         drawn = ax.plot(run.cost_history)
         lines += drawn
@@ -65,7 +71,7 @@ def cost_history(runs: Any, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _describe(run: Any) -> str:
+def _describe(run: _Run) -> str:
     if not isinstance(run, Fit):
         return "diverged"
     return f"rate {run.learning_rate:.3g}" if run.learning_rate else "conjugate"
@@ -92,11 +98,13 @@ def residuals(fit: Fit, X: Data, y: Data, ax: Axes | None = None) -> Axes:
     >>> ax = fastreg.plot.residuals(fr.fit(x, y), x, y)
     """
     fitted, errors = np.atleast_2d(fit.predict(X).T, fit.residuals(X, y).T)
-    ax, crowded = _axes(ax), fitted.size > 2000
-    style: dict[str, Any] = {"s": 4 if crowded else 20, "alpha": 0.25 if crowded else 0.8}
+    ax = _axes(ax)
+    crowded = fitted.size > 2000
+    size = 4 if crowded else 20
+    alpha = 0.25 if crowded else 0.8
     points = [
-        ax.scatter(*pair, linewidths=0, rasterized=crowded, **style)
-        for pair in zip(fitted, errors, strict=True)
+        ax.scatter(x, height, s=size, alpha=alpha, linewidths=0, rasterized=crowded)
+        for x, height in zip(fitted, errors, strict=True)
     ]
     ax.axhline(0, color="black", linewidth=0.8)
     ax.set(xlabel="fitted value", ylabel="residual")
@@ -124,8 +132,10 @@ def ridge_path(fit: Fit, ax: Axes | None = None) -> Axes:
     >>> x = np.arange(20.0)
     >>> ax = fastreg.plot.ridge_path(fr.ridge_cv(x, x + 9 * np.cos(2 * x), [0.1, 30, 10_000]))
     """
-    order, n = np.argsort(fit.l2s), len(fit.coef)
-    l2s, slopes = fit.l2s[order], fit.path[order, -n:].reshape(len(order), -1)
+    order = np.argsort(fit.l2s)
+    n = len(fit.coef)
+    l2s = fit.l2s[order]
+    slopes = fit.path[order, -n:].reshape(len(order), -1)
     names = [label for name in fit.names[-n:] for label in _by_target(name, fit._design.targets)]
     largest = sorted(np.argsort(-np.abs(slopes).max(axis=0))[:_MOST_LABELS])
     ax = _axes(ax)

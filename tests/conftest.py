@@ -1,3 +1,4 @@
+import math
 import os
 from pathlib import Path
 
@@ -6,8 +7,31 @@ import matplotlib
 import pytest
 
 matplotlib.use("Agg")
-hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    # The route is meant to stay the same for all of a test's examples.
+    suppress_health_check=[
+        hypothesis.HealthCheck.function_scoped_fixture,
+        hypothesis.HealthCheck.too_slow,
+    ],
+)
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_generate_tests(metafunc):
+    """Run each test with the kernels in charge, and again with small work in NumPy."""
+    if not metafunc.definition.get_closest_marker("one_route"):
+        metafunc.parametrize("route", ["kernels", "numpy"], indirect=True)
+
+
+@pytest.fixture(autouse=True)
+def route(request, monkeypatch):
+    name = getattr(request, "param", "kernels")
+    monkeypatch.setattr("fastreg._route._budget", 0.0 if name == "kernels" else math.inf)
+    return name
 
 
 @pytest.fixture
@@ -20,4 +44,4 @@ def data():
 @pytest.fixture
 def early_lapack(monkeypatch):
     """Reach the factorisation for many features with fewer of them."""
-    monkeypatch.setattr("fastreg._solvers.solution._LAPACK_FEATURES", 30)
+    monkeypatch.setattr("fastreg._solvers.direct.ladder._LAPACK_FEATURES", 30)

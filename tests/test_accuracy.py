@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fastreg as fr
-from fastreg._passes import reduce
+from fastreg._passes.compiled import reduce
 
 from . import reference
 from .problems import conditioned, noting_warnings, problem

@@ -21,6 +21,8 @@ def _pandas_type(data: Data) -> NativeType | None:
 def as_columns(data: Data, argument: str) -> Columns:
     if type(data) is np.ndarray and data.dtype.names is None:
         return ArrayColumns(data, argument)
+    if isinstance(data, Columns):
+        return data
     if hasattr(type(data), "__dask_graph__") and data.__dask_graph__() is not None:
         raise TypeError(
             f"{argument} is a Dask collection, which would be computed whole. "

@@ -11,7 +11,7 @@ from .._errors import listing
 from .._types import Array, Data
 from .columns import Columns, Part, near_miss
 from .labels import Label, factorise, match
-from .program import Program, Term, write_program
+from .program import Program, Term, write_program  # pickles look for Term here
 
 
 @dataclass(frozen=True)

@@ -116,7 +116,7 @@ def _describe(source: Source, row: int, loaded: Array, droppable: bool) -> str:
 
 def raise_on_non_finite(source: Source, droppable: bool = True) -> None:
     """Raise for the first kept row that has NaN, infinity or a negative weight, if any has."""
-    for start, stop in _suspect_source.chunks():
+    for start, stop in _suspect_chunks(source):
         loaded = load(source, start, stop)
         finite = np.isfinite(loaded.values).all(axis=0) & np.isfinite(loaded.weights)
         if not finite.all():

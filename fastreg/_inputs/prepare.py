@@ -36,7 +36,7 @@ class Reading(NamedTuple):
 
 
 def _dense(data: Data, argument: str) -> Columns:
-    columns = data if isinstance(data, Columns) else as_columns(data, argument)
+    columns = as_columns(data, argument)
     if isinstance(columns, SparseColumns):
         raise TypeError(f"{argument} cannot be sparse. Pass {argument}.toarray().")
     return columns
@@ -44,7 +44,7 @@ def _dense(data: Data, argument: str) -> Columns:
 
 def _read(X: Data, y: Data, weights: Data) -> _Arguments:
     """``y`` is ``...`` where there is none, so that a user's None is an error."""
-    inputs = X if isinstance(X, Columns) else as_columns(X, "X")
+    inputs = as_columns(X, "X")
     outputs = None if y is ... else _dense(y, "y")
     scales = None if weights is None else _dense(weights, "weights")
     check_aligned(inputs, outputs, scales)
@@ -167,6 +167,7 @@ def prepare(
         X, y, weights, options, allow_empty=allow_empty, each_target=each_target
     )
     traps.warn_of_lost_row(lost_row)
+    traps.warn_if_X_holds_y(source)
     if traps.may_lack_constant(design):
         rows = _without_targets(source) if each_target else source
         if not traps.rows_span_constant(rows):

@@ -80,6 +80,11 @@ class Source:
         self.screened = self.drop or weights is not None  # whether some rows may not count
 
     @property
+    def has_flat_y(self) -> bool:
+        """Whether the user's y was 1-D."""
+        return self.origin.y is not None and self.origin.y.ndim == 1
+
+    @property
     def mostly_zeros(self) -> bool:
         """Whether visiting a sparse X's entries is faster than reading its rows in full."""
         return self.sparse is not None and self.sparse.nnz < self.rows * self.features / 12

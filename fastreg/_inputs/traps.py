@@ -4,6 +4,7 @@ import numpy as np
 
 from .._errors import FastregWarning, warn
 from .._types import Array
+from .arrays import ArrayColumns
 from .design import Design
 from .rows import kept_rows, load
 from .source import Source
@@ -95,3 +96,41 @@ def warn_of_missing_constant(design: Design) -> None:
         "OneHot(..., base=False) to give every level one, or keep the intercept.",
         FastregWarning,
     )
+
+
+def _same_values(source: Source, j: int, t: int) -> bool:
+    X, _, y = source.origin
+    assert y is not None
+    (feature,) = X.parts([j])
+    (target,) = y.parts([t])
+    rows = slice(0, source.rows)
+    return np.array_equal(feature[rows], target[rows], equal_nan=True)
+
+
+def _copy_of_target(source: Source) -> int | None:
+    """A column of X that is a target: under the same name or, in arrays, in the same memory."""
+    X, _, y = source.origin
+    if y is None or X.shape[1] < 2:
+        return None
+    if X.by_name and X.labels and y.labels:
+        for name in set(y.labels).intersection(X.labels):
+            j = X.labels.index(name)
+            if j not in source.layout.levels and _same_values(source, j, y.labels.index(name)):
+                return j
+    if not (isinstance(X, ArrayColumns) and isinstance(y, ArrayColumns)):
+        return None
+    row_step, column_step = X.array.strides
+    if not (np.may_share_memory(X.array, y.array) and column_step):
+        return None
+    j, rest = divmod(y.array.ctypes.data - X.array.ctypes.data, column_step)
+    return j if not rest and 0 <= j < X.shape[1] and row_step == y.array.strides[0] else None
+
+
+def warn_if_X_holds_y(source: Source) -> None:
+    j = _copy_of_target(source)
+    if j is not None:
+        warn(
+            f"{source.origin.X.where(j)} is the target itself, so the fit will only copy it. "
+            "Leave that column out of X.",
+            FastregWarning,
+        )

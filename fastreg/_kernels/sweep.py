@@ -1,7 +1,7 @@
 """One fused pass for the hypothesis, the cost and the gradient.
 
-Row ``t`` of ``sums`` gathers the weighted sums of target ``t``'s residual times each feature, then times 1,
-then times itself. With ``sums=None`` there are no targets, and the predictions go to ``out``.
+Row ``t`` of ``sums`` gathers the weighted sums of target ``t``'s residual times each feature, then
+times 1, then times itself. With ``sums=None`` there are no targets, and predictions go to ``out``.
 """
 
 from .._moments.sums import Plane

@@ -10,7 +10,15 @@ from .._moments.tolerances import EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF
 from .._types import Array, Matrix
 from .gram import gram, precise_gram
 
-__all__ = ["load", "measure_about", "move_products", "precise_product", "predict", "sum_products", "sweep"]  # fmt: skip
+__all__ = [
+    "load",
+    "measure_about",
+    "move_products",
+    "precise_product",
+    "predict",
+    "sum_products",
+    "sweep",
+]
 
 
 def mean_of(rows: Loaded) -> Array:

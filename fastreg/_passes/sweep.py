@@ -8,6 +8,7 @@ from .._inputs.faults import raise_on_non_finite
 from .._inputs.rows import Loaded
 from .._inputs.source import Coordinates, Source
 from .._moments.sums import Plane, ResidualSums
+from .._threads import run_blocks, split
 from .._types import Array
 from .engine import engine_of
 
@@ -61,3 +62,26 @@ def in_chunks(
     coordinates = _about(source, centre)
     for start, stop in source.chunks(cells):
         yield slice(start, stop), engine.load(source, start, stop, coordinates)
+
+
+def scaled_features(
+    source: Source, centre: Array | float = 0.0, scale: Array | float = 1.0
+) -> Array:
+    """A new array of ``(x - centre) / scale``."""
+    engine = engine_of(source, 4)
+    coordinates = _about(source, centre)
+    out = np.empty((source.rows, source.features))
+    size = max(8, 2**16 // source.columns)
+
+    def fill(start: int, stop: int) -> bool:
+        finite = True
+        for first in range(start, stop, size):
+            last = min(first + size, stop)
+            values = engine.load(source, first, last, coordinates).values
+            scaled = np.divide(values.T, scale, out=out[first:last])
+            finite = finite and bool(np.isfinite(scaled).all())
+        return finite
+
+    if not run_blocks(fill, split(source.rows, 3 * source.columns), min):
+        raise_on_non_finite(source, droppable=False)
+    return out

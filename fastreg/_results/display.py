@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from html import escape
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ class Section(NamedTuple):
     """The table for one target."""
 
     title: str
-    figures: dict[str, Any]
+    figures: dict[str, int | float]
     names: Sequence[str]
     columns: dict[str, Array]
 
@@ -80,7 +80,7 @@ class Summary(str):
         return self.html
 
 
-def _portable(values: Array) -> Any:
+def _portable(values: Array) -> Array | list[object]:
     """Values that every frame library takes. Polars and PyArrow refuse some units of time."""
     if values.dtype.kind in "Mm":
         unit = np.datetime_data(values.dtype)[0]

@@ -8,10 +8,9 @@ redundant for want of rows keeps none: it determines no new row, and has no inte
 import numpy as np
 
 from .._errors import CollinearityWarning, warn
-from .._inputs.faults import chunks
 from .._inputs.source import Source
-from .._kernels.solve import RANK_CUT
-from .._passes.sweep import predict
+from .._moments.tolerances import RANK_CUT
+from .._passes.sweep import in_chunks, predict
 from .._types import Array, Record
 
 _MARGIN = 100
@@ -26,11 +25,9 @@ def _undetermined(record: Record, source: Source) -> Array:
     if len(suspects) and source.sparse is not None:
         sizes = (abs(source.sparse) @ np.abs(blind))[suspects]
     elif len(suspects):
-        rows = source.take(suspects)
-        for start, stop in chunks(rows):
-            panel = rows.panel(start, stop)[0][:, : source.features]
+        for place, rows in in_chunks(source.take(suspects)):
             with np.errstate(over="ignore"):
-                sizes[start:stop] = np.abs(panel) @ np.abs(blind)
+                sizes[place] = np.abs(blind) @ np.abs(rows.values)
     return suspects[changes[suspects] >= _MARGIN * RANK_CUT * sizes]
 
 

@@ -1,7 +1,8 @@
 """The result of one regression."""
 
-from functools import cached_property
-from typing import Any, Literal
+from collections.abc import Callable
+from functools import cache, cached_property
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -11,9 +12,9 @@ from .._inputs.design import Design
 from .._inputs.faults import raise_on_non_finite
 from .._inputs.prepare import prepare_like
 from .._inputs.source import Source
-from .._kernels.sweep import predict_few
 from .._passes.sweep import predict
-from .._types import Array, Data, Record
+from .._route import kernels_in_charge
+from .._types import Array, Data, Json, Record
 from . import display, storage
 from .estimable import tell_undetermined
 from .frozen import Frozen, read_only
@@ -28,6 +29,21 @@ _CURES = {
     "converged": "that describes descent. Use fr.gradient_descent(X, y)",
     "l2s": "that describes a search for the penalty. Use fr.ridge_cv(X, y, l2s)",
 }
+
+
+class _Predictor(NamedTuple):
+    """Predictions are ``level + (x - centre) @ slopes.T``."""
+
+    centre: Array
+    slopes: Array
+    level: Array
+
+
+@cache
+def _few_rows_kernel() -> Callable[[Array, Array, Array, Array, Array], bool]:
+    from .._kernels.sweep import predict_few
+
+    return predict_few
 
 
 class Fit(Frozen):
@@ -73,10 +89,13 @@ class Fit(Frozen):
         self, design: Design, solver: str, count: int, details: Details, errors: str = "classical"
     ) -> None:
         state = self.__dict__
-        state["_design"], state["_details"], state["_errors"] = design, details, errors
-        state["solver"], state["n_samples"] = solver, count
+        state["_design"] = design
+        state["_details"] = details
+        state["_errors"] = errors
+        state["solver"] = solver
+        state["n_samples"] = count
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         details = Recorded(self._record)
         return Fit, (self._design, self.solver, self.n_samples, details, self._errors)
 
@@ -89,7 +108,7 @@ class Fit(Frozen):
             raise UnavailableError(f"This fit was made by {self.solver}, and {_CURES[marker]}.")
         return self._record
 
-    def _shown(self, values: Array) -> Any:
+    def _shown(self, values: Array) -> Data:
         return self._design.mirror(read_only(values))
 
     @cached_property
@@ -105,7 +124,7 @@ class Fit(Frozen):
         return self.theta[1:] if self._design.intercept else self.theta
 
     @property
-    def intercept(self) -> Any:
+    def intercept(self) -> Data:
         first = self.theta[:1].reshape(-1)
         return self._shown(first if self._design.intercept else np.zeros_like(first))
 
@@ -137,7 +156,8 @@ class Fit(Frozen):
     @cached_property
     def scaler(self) -> Scaler | None:
         """The scaling of the features, after any expansion, or None if descent used none."""
-        record, layout = self._part("converged"), self._design.layout
+        record = self._part("converged")
+        layout = self._design.layout
         if not record["scaled"]:
             return None
         scaler = Scaler(record["scaler_mean"], record["scaler_scale"])
@@ -151,9 +171,15 @@ class Fit(Frozen):
     path = property(lambda self: self._shown(self._part("l2s")["path"]))
 
     @cached_property
-    def _predictor(self) -> tuple[Array, Array, Array]:
-        slopes = self._record["theta"][int(self._design.intercept) :].T
-        return self._record["centre"].copy(), slopes.copy(), self._record["level"].copy()
+    def _predictor(self) -> _Predictor:
+        record = self._record
+        slopes = record["theta"][int(self._design.intercept) :].T
+        return _Predictor(record["centre"].copy(), slopes.copy(), record["level"].copy())
+
+    @cached_property
+    def _is_plain(self) -> bool:
+        """Whether predicting is one product with the columns as they come, and nothing to tell."""
+        return not (self._design.targets or self._design.layout.terms or "blind" in self._record)
 
     def _predict(self, source: Source) -> Array:
         return predict(source, *self._predictor, allow_nan=self._design.drop)
@@ -168,13 +194,14 @@ class Fit(Frozen):
         -------
         ndarray of shape (m,) or (m, k)
         """
-        design, (centre, slopes, level) = self._design, self._predictor
+        design = self._design
         few = type(X) is np.ndarray and X.size < _FEW and X.dtype == np.float64
-        few = few and "blind" not in self._record
-        if few and X.shape[1:] == centre.shape and not (design.targets or design.layout.terms):
-            out = np.empty(len(X))
-            if predict_few(X, centre, slopes, level, out):
-                return out
+        if few and self._is_plain and kernels_in_charge():
+            centre, slopes, level = self._predictor
+            if X.shape[1:] == centre.shape:
+                out = np.empty(len(X))
+                if _few_rows_kernel()(X, centre, slopes, level, out):
+                    return out
         source = prepare_like(design, X)
         predictions = self._predict(source)
         tell_undetermined(self._record, source, "Their predictions are one choice among many.")
@@ -187,7 +214,7 @@ class Fit(Frozen):
         if not np.isfinite(errors).all():
             checked = source.replace(source.inputs, source.outputs, None, self._design.drop)
             raise_on_non_finite(checked, droppable=False)
-        return errors[:, 0] if source.origin.y.ndim == 1 else errors
+        return errors[:, 0] if source.has_flat_y else errors
 
     def _interval(self, middle: Array, errors: Array, level: float) -> Array:
         reach = self._inference.quantile(level) * errors
@@ -203,8 +230,10 @@ class Fit(Frozen):
     ) -> Array:
         """The interval, of shape (m, 2), for a new observation of weight 1 or for the mean."""
         check_choice("kind", kind, ("observation", "mean"))
-        inference, source = self._inference, prepare_like(self._design, X)
-        middle, errors = self._predict(source), inference.prediction_errors(source)
+        inference = self._inference
+        source = prepare_like(self._design, X)
+        middle = self._predict(source)
+        errors = inference.prediction_errors(source)
         if inference.valid and (np.isnan(errors) & ~np.isnan(middle)).any():
             tell_negative_variance("some predictions, whose intervals are NaN")
         errors[tell_undetermined(self._record, source, "Their intervals are NaN.")] = np.nan
@@ -260,7 +289,8 @@ class Fit(Frozen):
         return columns
 
     def _sections(self, statistics: bool, most: int | None = None) -> list[display.Section]:
-        title, columns = f"Fit by {self.solver}", self._columns(statistics)
+        title = f"Fit by {self.solver}"
+        columns = self._columns(statistics)
         counts = {"n_samples": self.n_samples}
         figures = {"R²": self._record["r2"], "cost": self._record["cost"]}
         if statistics:
@@ -295,7 +325,7 @@ class Fit(Frozen):
     def _repr_html_(self) -> str:
         return display.to_html(self._sections("rank" in self._record, most=8), most=100)
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> Data:
         """A row for each name and target, with ``theta`` and any ``stderr``, ``t`` and ``p``.
 
         The frame is of the library that the data came in, and pandas for arrays.
@@ -321,8 +351,8 @@ class Fit(Frozen):
         storage.write(path, "fit", content)
 
 
-def decode_fit(content: Any) -> Fit:
+def decode_fit(content: Json) -> Fit:
     design = storage.decode_design(content["design"])
     details = Recorded(decode_record(content["arrays"], design))
-    solver, errors = str(content["solver"]), str(content["errors"])
-    return Fit(design, solver, int(content["n_samples"]), details, errors)
+    count = int(content["n_samples"])
+    return Fit(design, str(content["solver"]), count, details, str(content["errors"]))

@@ -2,22 +2,30 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from .._inputs.checks import check_positive
-from .._inputs.faults import chunks
+from .._inputs.rows import Loaded
 from .._inputs.source import Source
-from .._kernels.tiles import SHIFT
+from .._passes.sweep import in_chunks
 from .._types import Array, Record
+
+
+class Chunk(NamedTuple):
+    place: slice  # among the source's rows
+    rows: Loaded  # with the features about the fit's centre
+    whitened: Array  # (rows, parameters), in which the fitted rows' weighted products are I
 
 
 class Inference:
     """Every array here has a last axis over the targets, unless it says otherwise."""
 
     def __init__(self, record: Record, intercept: bool, count: int) -> None:
-        self.record, self.intercept, self.count = record, intercept, count
+        self.record = record
+        self.intercept = intercept
+        self.count = count
         self.rank = int(record["rank"])
         self.freedom = count - self.rank
         self.meat: Array | None = record.get("meat")
@@ -31,7 +39,8 @@ class Inference:
         if not self.intercept:
             return whitener
         basis = np.zeros((len(whitener) + 1, whitener.shape[1] + 1))
-        basis[0, 0], basis[1:, 0] = self.record["weight"] ** -0.5, -self.record["lever"]
+        basis[0, 0] = self.record["weight"] ** -0.5
+        basis[1:, 0] = -self.record["lever"]
         basis[1:, 1:] = whitener
         return basis
 
@@ -71,7 +80,7 @@ class Inference:
         tail = -np.abs(self.tvalues)
         return 2 * (stdtr(self.freedom, tail) if self.meat is None else ndtr(tail))
 
-    def quantile(self, level: Any) -> float:
+    def quantile(self, level: float) -> float:
         """How many standard errors an interval reaches on each side."""
         from scipy.special import ndtri, stdtrit
 
@@ -80,31 +89,29 @@ class Inference:
         tail = (1 - level) / 2
         return -float(stdtrit(self.freedom, tail) if self.meat is None else ndtri(tail))
 
-    def whitened(self, source: Source) -> Iterator[tuple[int, Array, Array]]:
-        """For each chunk of rows: its start, its panel about the centre, and its whitened rows."""
-        affine, n = source.identity(), source.features
-        affine[SHIFT, :n] = self.record["centre"]
-        for start, stop in chunks(source):
-            panel = source.panel(start, stop, affine)[0]
-            rows = panel[:, :n] @ self.record["whitener"].T
+    def chunks(self, source: Source) -> Iterator[Chunk]:
+        for place, rows in in_chunks(source, self.record["centre"]):
+            whitened = rows.values[: source.features].T @ self.record["whitener"].T
             if self.intercept:
-                rows = np.column_stack([np.full(len(rows), self.basis[0, 0]), rows])
-            yield start, panel, rows
+                whitened = np.column_stack([np.full(len(whitened), self.basis[0, 0]), whitened])
+            yield Chunk(place, rows, whitened)
 
     def prediction_errors(self, source: Source) -> Array:
         errors = np.empty((source.rows, len(self.sigma)))
-        for start, _, rows in self.whitened(source):
-            errors[start : start + len(rows)] = self._errors(rows)
+        for chunk in self.chunks(source):
+            errors[chunk.place] = self._errors(chunk.whitened)
         return errors
 
     def _f_statistic(self) -> Array:
         """The Wald test that all slopes are zero."""
-        record, slopes = self.record, self.rank - self.intercept
+        record = self.record
+        slopes = self.rank - self.intercept
         if not self.valid or not slopes:
             return np.full(len(self.sigma), np.nan)
         if self.meat is None:
             return ((record["spread"] / self.sigma) ** 2 - self.freedom).clip(0) / slopes
-        skip, whitener = int(self.intercept), record["whitener"]
+        skip = int(self.intercept)
+        whitener = record["whitener"]
         size = np.abs(whitener).max(axis=0, initial=1e-300)
         coef = record["theta"][skip:] / size[:, None] / self.sigma
         if len(whitener) < len(coef) or not np.isfinite(coef).all():
@@ -117,16 +124,17 @@ class Inference:
 
     def goodness(self) -> dict[str, Array]:
         """The figures that head a summary, with statsmodels' conventions."""
-        record, m = self.record, self.count
+        record = self.record
+        m = self.count
         with np.errstate(all="ignore"):
             log_variance = 2 * np.log(record["residual"]) - np.log(m)
             deviance = m * (log_variance + np.log(2 * np.pi) + 1) - record["log_weight"]
             if record["ridge"]:
                 deviance = deviance * np.nan
+            unexplained = (1 - record["r2"]) * (m - self.intercept) / (self.freedom or np.nan)
             return {
                 "R²": record["r2"],
-                "adjusted R²": 1
-                - (1 - record["r2"]) * (m - self.intercept) / (self.freedom or np.nan),
+                "adjusted R²": 1 - unexplained,
                 "sigma": self.sigma,
                 "F": self._f_statistic(),
                 "AIC": deviance + 2 * self.rank,

@@ -4,10 +4,10 @@ Axes: ``p`` parameters, ``n`` features, ``k`` targets, ``r`` independent feature
 and the intercept, ``e`` costs and ``l`` penalties.
 """
 
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from .._inputs.design import Design
-from .._types import Array, Record
+from .._types import Array, Json, Record
 from . import storage
 
 # Predictions are ``level + (x - centre) @ coef``, which keeps the digits of large offsets.
@@ -61,9 +61,10 @@ class Recorded(NamedTuple):
         return self.arrays
 
 
-def decode_record(encoded: Any, design: Design) -> Record:
+def decode_record(encoded: Json, design: Design) -> Record:
     shapes = dict(_EVERY)
     for group in _OPTIONAL:
         shapes.update(group if group.keys() & encoded.keys() else {})
-    n, k = design.layout.features, len(design.targets or "y")
+    n = design.layout.features
+    k = len(design.targets or "y")
     return storage.decode_arrays(encoded, shapes, n=n, p=n + design.intercept, k=k)

@@ -1,7 +1,7 @@
 """Sandwich covariances, with statsmodels' conventions, from a second look at the rows."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,32 +11,43 @@ from .._inputs.faults import raise_on_non_finite
 from .._inputs.keys import read_keys
 from .._inputs.labels import factorise_array
 from .._inputs.source import Source
-from .._types import Array
+from .._types import Array, Data
 from .inference import Inference
 
 KINDS = ("HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
 
 
-def _scores(inference: Inference, source: Source) -> Iterator[tuple[Array, Array, Array]]:
-    """For each chunk's kept rows: their numbers, scores (k, rows, u) over sigma, and leverages."""
-    record, n = inference.record, source.features
-    coef = record["theta"][-n:]
+class _Scores(NamedTuple):
+    """For some kept rows."""
+
+    rows: Array  # their numbers
+    scores: Array  # (k, rows, parameters): weight, times residual over sigma, times whitened row
+    leverages: Array
+
+
+def _scores(inference: Inference, source: Source) -> Iterator[_Scores]:
+    """At the end it checks that these were the fitted rows."""
+    record = inference.record
+    slopes = record["theta"][-source.features :]
     sigma = np.where(inference.sigma > 0, inference.sigma, 1.0)
-    count, weight, squares, sizes = 0, 0.0, 0.0, 0.0
-    for start, panel, rows in inference.whitened(source):
-        if not np.isfinite(panel).all():
+    count = 0
+    weight = 0.0
+    squares = 0.0
+    sizes = 0.0  # of what the residuals are the difference of, which bounds their rounding
+    for place, (values, weights, _), whitened in inference.chunks(source):
+        if not (np.isfinite(values).all() and np.isfinite(weights).all()):
             raise_on_non_finite(source, droppable=False)
-        kept = np.flatnonzero(panel[:, source.ones])
-        panel, rows, weights = panel[kept], rows[kept], panel[kept, source.ones]
-        y = panel[:, n : source.ones]
-        errors = (y - record["level"] - panel[:, :n] @ coef) / sigma
-        count, weight, squares = (
-            count + len(kept),
-            weight + weights.sum(),
-            squares + weights @ errors**2,
-        )
-        sizes += weights @ ((np.abs(y) + np.abs(panel[:, :n]) @ np.abs(coef)) / sigma) ** 2
-        yield start + kept, (errors.T * weights)[:, :, None] * rows, weights * (rows * rows).sum(1)
+        kept = np.flatnonzero(weights)
+        x, y = np.hsplit(values.T[kept], [source.features])
+        weights = weights[kept]
+        whitened = whitened[kept]
+        residuals = (y - record["level"] - x @ slopes) / sigma
+        count += len(kept)
+        weight += weights.sum()
+        squares += weights @ residuals**2
+        sizes += weights @ ((np.abs(y) + np.abs(x) @ np.abs(slopes)) / sigma) ** 2
+        scores = (residuals.T * weights)[:, :, None] * whitened
+        yield _Scores(place.start + kept, scores, weights * (whitened**2).sum(axis=1))
     expected = record["residual"] / sigma
     close = np.abs(np.sqrt(squares) - expected) <= 1e-5 * expected + 1e-9 * np.sqrt(sizes)
     if count != inference.count or abs(weight / record["weight"] - 1) > 1e-9 or not close.all():
@@ -50,8 +61,9 @@ def _cross(left: Array, right: Array) -> Array:
     return left.transpose(0, 2, 1) @ right
 
 
-def _heteroskedastic(inference: Inference, source: Source, kind: str) -> Any:
-    power, meat = {"HC2": 0.5, "HC3": 1.0}.get(kind, 0.0), np.zeros(())
+def _heteroskedastic(inference: Inference, source: Source, kind: str) -> Array:
+    power = {"HC2": 0.5, "HC3": 1.0}.get(kind, 0.0)
+    meat = np.zeros(())
     for _, scores, leverages in _scores(inference, source):
         # A row that a parameter has to itself leaves no residual to judge its variance by.
         room = np.where(leverages < 1 - 1e-10, 1 - leverages, np.inf)
@@ -61,7 +73,8 @@ def _heteroskedastic(inference: Inference, source: Source, kind: str) -> Any:
 
 
 def _one_way(inference: Inference, sums: Array) -> Array:
-    if (groups := sums.shape[1]) < 2:
+    groups = sums.shape[1]
+    if groups < 2:
         raise ValueError("by must have at least two clusters.")
     return _cross(sums, sums) * (groups / (groups - 1) * (inference.count - 1) / inference.freedom)
 
@@ -71,13 +84,15 @@ def _totals(scores: Array, codes: Array, sums: Array) -> Array:
     return sums
 
 
-def _clustered(inference: Inference, source: Source, by: Any) -> Any:
+def _clustered(inference: Inference, source: Source, by: Data) -> Array:
     keys = read_keys(by, source.origin.X, source.origin.y)
     if len(keys.names) > 2:
         raise ValueError(f"by must have one column, or two for two ways; got {len(keys.names)}.")
-    codes, shape = keys.codes(), (len(inference.sigma), len(keys.levels), len(inference.basis))
+    codes = keys.codes()
+    shape = (len(inference.sigma), len(keys.levels), len(inference.basis))
     check_memory(8 * int(np.prod(shape)), f"{shape[1]:,} clusters", "Use fewer clusters.")
-    sums, seen = np.zeros(shape), np.zeros(shape[1], bool)
+    sums = np.zeros(shape)
+    seen = np.zeros(len(keys.levels), bool)
     for rows, scores, _ in _scores(inference, source):
         if (codes[rows] < 0).any():
             raise ValueError(f"by has a missing key in row {rows[codes[rows].argmin()]}.")
@@ -94,7 +109,7 @@ def _clustered(inference: Inference, source: Source, by: Any) -> Any:
     return meat
 
 
-def _autocorrelated(inference: Inference, source: Source, lags: int) -> Any:
+def _autocorrelated(inference: Inference, source: Source, lags: int) -> Array:
     """Bartlett's weights are the squares of sums over a sliding window of ``lags + 1`` rows."""
     if lags >= inference.count:
         raise ValueError(f"lags must be under the {inference.count} rows; got {lags}.")
@@ -103,7 +118,8 @@ def _autocorrelated(inference: Inference, source: Source, lags: int) -> Any:
     def slide(scores: Array) -> Array:
         nonlocal recent
         joined = np.concatenate([recent, scores], axis=1)
-        totals, recent = joined.cumsum(axis=1), joined[:, -lags - 1 :]
+        totals = joined.cumsum(axis=1)
+        recent = joined[:, -lags - 1 :]
         windows = totals[:, lags + 1 :] - totals[:, : -lags - 1]
         return _cross(windows, windows)
 
@@ -119,7 +135,9 @@ def tell_negative_variance(affected: str) -> None:
     )
 
 
-def robust_meat(inference: Inference, source: Source, kind: Any, by: Any, lags: Any) -> Any:
+def robust_meat(
+    inference: Inference, source: Source, kind: str, by: Data, lags: int | None
+) -> Array:
     check_choice("kind", kind, KINDS)
     if (by is not None) != (kind == "cluster") or (lags is not None) != (kind == "HAC"):
         raise ValueError(

@@ -7,10 +7,10 @@ import numpy as np
 from .._inputs.checks import check_choice, check_numbers
 from .._inputs.containers import as_columns
 from .._inputs.design import Design, Layout
-from .._inputs.expansions import to_matrix
 from .._inputs.prepare import prepare, prepare_like
 from .._inputs.source import Source
 from .._passes.extents import measure
+from .._passes.sweep import scaled_features
 from .._types import Array, Data
 from .frozen import Frozen, read_only
 
@@ -40,7 +40,8 @@ class Scaler(Frozen):
     _design: Design
 
     def __init__(self, mean: Data, scale: Data) -> None:
-        mean, scale = check_numbers("mean", mean), check_numbers("scale", scale)
+        mean = check_numbers("mean", mean)
+        scale = check_numbers("scale", scale)
         if mean.ndim != 1 or mean.shape != scale.shape or not (scale > 0).all():
             raise ValueError("mean and scale must be 1-D and equally long, and scale positive.")
         design = Design(Layout(len(mean)), False)
@@ -59,7 +60,8 @@ class Scaler(Frozen):
         check_choice("method", method, ("std", "range"))
         design, source = prepare(X, ...)
         extents = measure(_dense(source), droppable=False)
-        power, deviation = extents.scale[: source.features], extents.deviation
+        power = extents.scale[: source.features]
+        deviation = extents.deviation
         spread = deviation if method == "std" else extents.high - extents.low
         with np.errstate(over="ignore"):  # which the constructor reports
             scaler = cls(extents.mean / power, np.where(deviation > 0, spread / power, 1.0))
@@ -69,13 +71,13 @@ class Scaler(Frozen):
     def transform(self, X: Data) -> Array:
         """Scale ``X``, of shape (m, n), into a new float64 array. Frames are matched by name."""
         columns = as_columns(X, "X")
-        scaled = to_matrix(_dense(prepare_like(self._design, columns)), self.mean, self.scale)
+        scaled = scaled_features(_dense(prepare_like(self._design, columns)), self.mean, self.scale)
         return scaled[:, 0] if columns.ndim == 1 else scaled
 
     def inverse_transform(self, X: Data) -> Array:
         """Return scaled values, of shape (m, n), to their original units."""
         columns = as_columns(X, "X")
-        values = to_matrix(_dense(prepare_like(self._design, columns)))
+        values = scaled_features(_dense(prepare_like(self._design, columns)))
         values *= self.scale
         values += self.mean
         return values[:, 0] if columns.ndim == 1 else values

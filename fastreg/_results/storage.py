@@ -7,19 +7,20 @@ import os
 import secrets
 import stat
 from pathlib import Path
-from typing import Any, TextIO, TypeAlias
+from typing import TextIO, TypeAlias
 
 import numpy as np
 
-from .._inputs.design import Design, Layout, Term
-from .._types import Record
+from .._inputs.design import Design, Layout
+from .._inputs.program import Term
+from .._types import Json, Record
 
 FORMAT = "fastreg"
 VERSION = 2
 FilePath: TypeAlias = str | os.PathLike[str]
 
 
-def _checksum(content: Any) -> str:
+def _checksum(content: Json) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
@@ -38,7 +39,7 @@ def _create(draft: Path, target: Path) -> TextIO:
     return open(draft, "x", encoding="ascii", opener=opener)
 
 
-def write(path: FilePath, kind: str, content: Any) -> None:
+def write(path: FilePath, kind: str, content: Json) -> None:
     header = {"format": FORMAT, "version": VERSION, "kind": kind, "checksum": _checksum(content)}
     text = json.dumps({**header, "content": content}, allow_nan=False, separators=(",", ":"))
     target = Path(path).resolve()
@@ -56,7 +57,7 @@ def write(path: FilePath, kind: str, content: Any) -> None:
         draft.unlink(missing_ok=True)
 
 
-def read(path: FilePath) -> tuple[Any, Any]:
+def read(path: FilePath) -> tuple[Json, Json]:
     """The kind of object in a file, and its content."""
     try:
         file = json.loads(Path(path).read_bytes())
@@ -77,7 +78,7 @@ def read(path: FilePath) -> tuple[Any, Any]:
     return file.get("kind"), file["content"]
 
 
-def encode_arrays(record: Record) -> dict[str, Any]:
+def encode_arrays(record: Record) -> dict[str, Json]:
     """JSON has no NaN or infinity, so those become text."""
     return {
         name: {
@@ -88,11 +89,12 @@ def encode_arrays(record: Record) -> dict[str, Any]:
     }
 
 
-def decode_arrays(encoded: Any, shapes: dict[str, str], **sizes: int) -> Record:
+def decode_arrays(encoded: Json, shapes: dict[str, str], **sizes: int) -> Record:
     """Read arrays whose axes, a letter each in ``shapes``, agree: the kernels trust them."""
     record = {}
     for name, axes in shapes.items():
-        shape, values = encoded[name]["shape"], encoded[name]["values"]
+        shape = encoded[name]["shape"]
+        values = encoded[name]["values"]
         record[name] = np.array(values, dtype=np.float64).reshape(shape)
         for axis, size in zip(axes, record[name].shape, strict=True):
             if sizes.setdefault(axis, size) != size:
@@ -100,7 +102,7 @@ def decode_arrays(encoded: Any, shapes: dict[str, str], **sizes: int) -> Record:
     return record
 
 
-def encode_design(design: Design) -> dict[str, Any]:
+def encode_design(design: Design) -> dict[str, Json]:
     layout = design.layout
     return {
         "width": layout.width,
@@ -116,11 +118,13 @@ def encode_design(design: Design) -> dict[str, Any]:
     }
 
 
-def decode_design(encoded: Any) -> Design:
+def decode_design(encoded: Json) -> Design:
     def names(key: str) -> tuple[str, ...] | None:
         return None if encoded[key] is None else tuple(map(str, encoded[key]))
 
-    width, terms, levels = int(encoded["width"]), encoded["terms"], dict(encoded["levels"])
+    width = int(encoded["width"])
+    terms = encoded["terms"]
+    levels = dict(encoded["levels"])
     if terms is not None:
         terms = tuple(Term(tuple(map(tuple, factors)), level) for factors, level in terms)
         for factors, level in terms:

@@ -7,4 +7,12 @@ from .reduce import sum_products
 from .rows import load
 from .sweep import predict, sweep
 
-__all__ = ["load", "measure_about", "move_products", "precise_product", "predict", "sum_products", "sweep"]  # fmt: skip
+__all__ = [
+    "load",
+    "measure_about",
+    "move_products",
+    "precise_product",
+    "predict",
+    "sum_products",
+    "sweep",
+]

@@ -102,7 +102,7 @@ class Slabs:
         self.parts = source.inputs + source.outputs
         if source.weights is not None:
             self.parts.append(source.weights)
-        self.in_place = not any([isinstance(part, Deferred) for part in self.parts])
+        self.in_place = not any(isinstance(part, Deferred) for part in self.parts)
         self.raw_columns = source.layout.width + source.targets
         program = source.layout.program(source.targets)
         if program is None and extended:  # only the last stage can shift exactly
