@@ -5,6 +5,7 @@ from ._api.fits import fit, gradient_descent, normal_equation
 from ._api.load import load
 from ._api.many import fit_each, fit_groups, fit_rolling, fit_stacked
 from ._api.model import cost, gradient, hypothesis
+from ._api.precompile import precompile
 from ._api.ridge_cv import ridge_cv
 from ._errors import (
     AccuracyWarning,
@@ -55,6 +56,7 @@ __all__ = [
     "hypothesis",
     "load",
     "normal_equation",
+    "precompile",
     "ridge_cv",
     "set_threads",
 ]

@@ -15,8 +15,8 @@ from typing import TypeVar
 
 Result = TypeVar("Result")
 
-_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-_DEFAULT = max(1, int(os.environ.get("NUMBA_NUM_THREADS") or _CORES))
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_DEFAULT = max(1, int(os.environ.get("NUMBA_NUM_THREADS") or CORES))
 _count = _DEFAULT
 ONE_BLOCK = 4e5  # nanoseconds of work that is not worth waking a thread for
 _local = threading.local()

@@ -1,5 +1,6 @@
 """Slow, obvious versions of the mathematics in NumPy and exact fractions. No fastreg here."""
 
+from decimal import Decimal, localcontext
 from fractions import Fraction
 
 import numpy as np
@@ -78,15 +79,20 @@ def solve_exactly(X, y, intercept=True, weights=None, l2=0.0):
     system = gram[:p].copy()
     for j in range(p):
         system[j, j] += Fraction(penalty[j])
-    for j in range(p):
-        system[j] = system[j] / system[j, j]
-        for i in set(range(p)) - {j}:
-            system[i] = system[i] - system[i, j] * system[j]
-    signed = np.append(system[:, p], -1)
-    return system[:, p].astype(float), float(signed.dot(gram.dot(signed)))
+    with localcontext() as context:
+        context.prec = 150
+        if p > 8:  # fractions would grow too long, and 150 digits are as good
+            to_decimal = np.vectorize(lambda x: Decimal(x.numerator) / x.denominator, [object])
+            gram, system = to_decimal(gram), to_decimal(system)
+        for j in range(p):
+            system[j] = system[j] / system[j, j]
+            for i in set(range(p)) - {j}:
+                system[i, j:] = system[i, j:] - system[i, j] * system[j, j:]
+        signed = np.append(system[:, p], -1)
+        return system[:, p].astype(float), float(signed.dot(gram.dot(signed)))
 
 
-def _eliminate(system):
+def solve_system(system):
     """Solve a consistent system of fractions whose last column is its right side."""
     system, pivots = system.copy(), []
     for j in range(system.shape[1] - 1):
@@ -112,7 +118,7 @@ def fractions(values):
 def _shortest(Z, w, y):
     """The smallest slopes among those that minimise the weighted squares."""
     gram = Z @ Z.T
-    return Z.T @ _eliminate(np.column_stack([(gram * w) @ gram, (gram * w) @ y]))
+    return Z.T @ solve_system(np.column_stack([(gram * w) @ gram, (gram * w) @ y]))
 
 
 def solve_wide_exactly(X, y, intercept=True, weights=None, l2=0.0):
@@ -126,7 +132,7 @@ def solve_wide_exactly(X, y, intercept=True, weights=None, l2=0.0):
         P, F = X[:, ~free], X[:, free]
         gram = (P / penalty[~free]) @ P.T + np.diag(1 / w)
         corner = np.full((F.shape[1], F.shape[1] + 1), Fraction(0))
-        dual = _eliminate(np.block([[gram, F, y[:, None]], [F.T, corner]]))[: len(y)]
+        dual = solve_system(np.block([[gram, F, y[:, None]], [F.T, corner]]))[: len(y)]
         slopes[~free] = P.T @ dual / penalty[~free]
     if free.any():
         slopes[free] = _shortest(X[:, free], w, y - X @ slopes)

@@ -1,6 +1,7 @@
 """The scikit-learn estimators."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import linear_model
 from sklearn.model_selection import GridSearchCV
@@ -10,6 +11,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastreg.sklearn import GradientDescentRegressor, LinearRegression
 
+from . import reference
 from .problems import close, problem, some_weights
 
 
@@ -50,3 +52,39 @@ def test_a_parallel_search_over_a_pipeline():
         scores(LinearRegression(), "linearregression__l2"),
         scores(linear_model.Ridge(), "ridge__alpha"),
     )
+
+
+@pytest.mark.parametrize("estimator", [LinearRegression, GradientDescentRegressor])
+@pytest.mark.parametrize("k", [None, 2])
+def test_predict_uses_coefficients_that_were_set(estimator, k):
+    X, y = problem(40, 3, k)
+    ours, theirs = estimator().fit(X, y), linear_model.LinearRegression().fit(X, y)
+    unfitted = estimator()
+    for model in (ours, theirs):
+        model.coef_[..., 0] = 7
+    close(ours.predict(X), theirs.predict(X), 1e-8)
+    for model in (ours, theirs, unfitted):
+        model.coef_, model.intercept_ = np.ones_like(theirs.coef_), 2.0
+    close(ours.predict(X), theirs.predict(X))
+    close(unfitted.predict(X), theirs.predict(X))
+
+
+def test_a_frames_names_reach_the_fit():
+    X, y = problem(40, 2)
+    frame = pd.DataFrame(X, columns=["size", "age"])
+    for model in (LinearRegression().fit(frame, y), LinearRegression().partial_fit(frame, y)):
+        assert model.partial_fit(frame, y).fit_.names == ("intercept", "size", "age")
+        close(model.fit_.predict(frame[["age", "size"]]), model.predict(frame))
+
+
+@pytest.mark.parametrize("k", [96, 97, 300])
+def test_partial_fit_goes_on_from_many_targets(k):
+    X, y = problem(90, 3, k)
+    model = LinearRegression().fit(X[:30], y[:30]).partial_fit(X[30:], y[30:])
+    close(model.coef_, reference.solve(X, y)[1:].T)
+
+
+def test_masked_values_are_not_fitted():
+    X, y = problem(40, 2)
+    with pytest.raises(ValueError, match="missing value"):
+        LinearRegression().fit(np.ma.masked_greater(X, 1), y)

@@ -148,7 +148,7 @@ def gradient_descent(
     method : {"batch", "conjugate"}
         Conjugate gradients take no numeric rate, and far fewer epochs on correlated features.
     progress : bool, default False
-        Whether to show a tqdm bar, which needs the ``progress`` extra.
+        Whether to show a tqdm bar.
     $intercept
     $weights
     $l2

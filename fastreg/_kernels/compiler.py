@@ -32,11 +32,12 @@ _FLAGS = {
 class _Notice(event.Listener):
     """Tells a person at a terminal or a notebook why a call is slow, once for a run of kernels."""
 
+    wanted = True
     last_end = -float("inf")
 
     def on_start(self, _: event.Event) -> None:
         watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-        if watched and time.monotonic() > self.last_end + 2:
+        if self.wanted and watched and time.monotonic() > self.last_end + 2:
             print(
                 "fastreg: compiling for some seconds, once on this machine. "
                 "`python -m fastreg precompile` does it all ahead.",
@@ -83,6 +84,16 @@ def kernel(function: Function) -> Function:
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call. ``njit`` would, for each constant argument."""
     return register_jitable(**_FLAGS)(function)
+
+
+def any_layout(axes: int) -> Kind:
+    """A float64 array that is only read, so that one compilation serves every layout."""
+    return types.Array(types.float64, axes, "A", readonly=True)
+
+
+def compile_for(function: Function, *arguments: Kind) -> Function:
+    """A kernel for just these arguments. It skips Numba's dispatch, so the caller checks them."""
+    return cast(Function, cast(Kernel, function).compile(arguments))
 
 
 @cache

@@ -1,8 +1,12 @@
 """The kernels that solve one fit."""
 
+from collections.abc import Callable
+
+from numba import boolean, float64
+
 from .._moments.tolerances import EXTENDED_ROUNDOFF
 from .._types import Array
-from .compiler import kernel
+from .compiler import any_layout, compile_for, kernel
 from .reader import length_of
 from .redundancy import resolve_redundancy
 from .report import as_report
@@ -34,7 +38,7 @@ def solve_one(
 
 
 @kernel
-def fit_whole(X: Array, y: Array, l2: float, intercept: bool, work: Array) -> int:
+def _fit_whole(X: Array, y: Array, l2: float, intercept: bool, work: Array) -> int:
     """Reduce and solve a few rows in double-double, and return the verdict.
 
     One call spares the Python that would describe the data. ``work`` is zeros of shape
@@ -72,3 +76,9 @@ def fit_whole(X: Array, y: Array, l2: float, intercept: bool, work: Array) -> in
     judge(system, report, features, columns)
     release((tile, padded, queue.memory, penalties))
     return int(report.verdict[0])
+
+
+def compile_fit_whole() -> Callable[[Array, Array, float, bool, Array], int]:
+    X = any_layout(2)
+    y = any_layout(1)
+    return compile_for(_fit_whole, X, y, float64, boolean, float64[:, :, ::1])

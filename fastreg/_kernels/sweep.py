@@ -4,9 +4,13 @@ Row ``t`` of ``sums`` gathers the weighted sums of target ``t``'s residual times
 times 1, then times itself. With ``sums=None`` there are no targets, and predictions go to ``out``.
 """
 
+from collections.abc import Callable
+
+from numba import float64
+
 from .._moments.sums import Plane
 from .._types import Array
-from .compiler import helper, kernel
+from .compiler import any_layout, compile_for, helper, kernel
 from .reader import Reader, block_at, length_of, load_tile, new_tile
 from .simd.grids import LINE, Grid, below, beside, release, scalars, zeros
 from .simd.memory import Block, prefetch, read_floats, read_scalar
@@ -180,7 +184,7 @@ def sweep_long_rows(
 
 
 @kernel
-def predict_few(X: Array, centre: Array, slopes: Array, level: Array, out: Array) -> bool:
+def _predict_few(X: Array, centre: Array, slopes: Array, level: Array, out: Array) -> bool:
     """Predict rows so few that describing them would cost more. Return if all is finite."""
     probe = 0.0
     for r in range(X.shape[0]):
@@ -190,3 +194,8 @@ def predict_few(X: Array, centre: Array, slopes: Array, level: Array, out: Array
         out[r] = total + level[0]
         probe += out[r] * 0.0
     return probe == 0
+
+
+def compile_predict_few() -> Callable[[Array, Array, Array, Array, Array], bool]:
+    vector = float64[::1]
+    return compile_for(_predict_few, any_layout(2), vector, float64[:, ::1], vector, vector)

@@ -41,9 +41,9 @@ class _Predictor(NamedTuple):
 
 @cache
 def _few_rows_kernel() -> Callable[[Array, Array, Array, Array, Array], bool]:
-    from .._kernels.sweep import predict_few
+    from .._kernels.sweep import compile_predict_few
 
-    return predict_few
+    return compile_predict_few()
 
 
 class Fit(Frozen):

@@ -78,15 +78,9 @@ def _plan(features: int, intercept: bool) -> _Plan:
 
 @cache
 def _extended_kernel() -> Kernel:
-    """One compilation for float64 of any layout. The caller must check the arguments' types."""
-    from numba import types
+    from ..._kernels.single import compile_fit_whole
 
-    from ..._kernels.single import fit_whole
-
-    X = types.Array(types.float64, 2, "A", readonly=True)
-    y = types.Array(types.float64, 1, "A", readonly=True)
-    signature = X, y, types.float64, types.boolean, types.float64[:, :, ::1]
-    return fit_whole.compile(signature)  # type: ignore[attr-defined]
+    return compile_fit_whole()
 
 
 @cache

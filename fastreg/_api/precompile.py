@@ -1,0 +1,135 @@
+"""Compile every kernel ahead of its first use, by making a small call of each kind."""
+
+import warnings
+from collections.abc import Callable
+from itertools import product
+
+import numpy as np
+
+from .._errors import FastregWarning
+from .._inputs.expansions import Polynomial
+from .._results.scaler import Scaler
+from .._route import put_kernels_in_charge
+from .._types import Array
+from .accumulator import Accumulator
+from .fits import fit, gradient_descent
+from .many import fit_each, fit_groups, fit_rolling
+from .model import cost
+
+
+def _problem(rows: int, features: int) -> tuple[Array, Array]:
+    values = np.random.default_rng(0).normal(size=(rows, features + 1))
+    return values[:, :-1].copy(), values[:, -1].copy()
+
+
+def _single_fits() -> None:
+    X, y = _problem(2000, 3)
+    fit(X, y).predict(X[:2])
+    fit(X, y, weights=y**2)
+    fit(X, y, expand=Polynomial(2))
+
+
+def _small_fits() -> None:
+    fit(*_problem(20, 3))
+
+
+def _hard_fits() -> None:
+    X, y = _problem(2000, 3)
+    fit(X[:, [0, 1, 1]], y)
+    fit(X, X.sum(axis=1))
+    Accumulator().update(X, y).update(X, y)
+
+
+def _wide_fits() -> None:
+    fit(*_problem(1000, 700))
+    fit(*_problem(20, 200), l2=1.0, precision="extended")
+
+
+def _sweeps() -> None:
+    for features in (2, 20):
+        X, y = _problem(5000, features)
+        model = gradient_descent(X, y)
+        model.predict(X)
+        cost(X, y, model.theta)
+    Scaler.fit(X).transform(X)
+
+
+def _sparse_fits() -> None:
+    from scipy.sparse import csr_array
+
+    dense, y = _problem(400, 30)
+    dense[np.abs(dense) < 2] = 0.0
+    for floats, integers in product((np.float64, np.float32), (np.int32, np.int64)):
+        X = csr_array(dense.astype(floats))
+        X.indices = X.indices.astype(integers)
+        X.indptr = X.indptr.astype(integers)
+        fit(X, y).predict(X)
+        fit(X[:10].reshape(2, 150).tocsr(), y[:2], l2=1.0, precision="extended")
+        for matrix, weights in product((X, X.tocsc()), (None, y**2)):
+            gradient_descent(matrix, y, weights=weights, method="conjugate")
+
+
+def _groups() -> None:
+    X, y = _problem(2000, 3)
+    keys = np.arange(len(y)) % 100
+    fit_groups(X, y, keys).predict(X, keys)
+
+
+def _windows() -> None:
+    X, y = _problem(2000, 3)
+    fit_rolling(X, y, None)
+
+
+def _hard_windows() -> None:
+    X, y = _problem(2000, 3)
+    fit_rolling(X, y, None, precision="extended")
+
+
+def _shared_features() -> None:
+    X, Y = _problem(50, 100)
+    fit_each(Y, X).predict(Y)
+
+
+# The slowest come first, so that several cores finish together.
+JOBS: tuple[Callable[[], None], ...] = (
+    _hard_windows,
+    _windows,
+    _groups,
+    _shared_features,
+    _hard_fits,
+    _sparse_fits,
+    _sweeps,
+    _single_fits,
+    _small_fits,
+    _wide_fits,
+)
+
+
+def run_job(job: Callable[[], None]) -> None:
+    put_kernels_in_charge()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FastregWarning)
+        job()
+
+
+def run_job_quietly(job: Callable[[], None]) -> None:
+    """Without the notice of a compilation, which would break up a progress bar."""
+    from .._kernels.compiler import NOTICE
+
+    NOTICE.wanted = False
+    run_job(job)
+
+
+def precompile() -> None:
+    """Compile or load every kernel, and put the kernels in charge of small work too.
+
+    After it, no call waits for the compiler. It takes a minute or so the first time on a machine,
+    and about a second from then on. ``python -m fastreg precompile`` fills the same cache on all
+    cores.
+
+    Examples
+    --------
+    >>> fr.precompile()
+    """
+    for job in JOBS:
+        run_job(job)
