@@ -15,6 +15,7 @@ from .problems import output_of, run_python, start_python
 
 PRELUDE = """
 import numpy as np, fastreg as fr
+fr._route.put_kernels_in_charge()
 rng = np.random.default_rng(0)
 X = rng.normal(size=(200_000, 6))
 y = X.sum(axis=1) + rng.normal(size=len(X))
@@ -23,10 +24,12 @@ def bits(_=None):
 """
 LINE = """
 import numpy as np, fastreg as fr
+fr._route.put_kernels_in_charge()
 rows = np.arange(1000)
 x = (rows // 2).astype("{}")
 print(fr.fit(x, 1 + 2 * x + (-1) ** rows).theta.round(9).tolist())
 """
+pytestmark = pytest.mark.one_route
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
 
@@ -93,7 +96,7 @@ import sys
 bits()
 optional = {"pandas", "narwhals", "sklearn", "scipy.stats", "matplotlib", "dask", "tqdm"}
 print(sorted(optional & set(sys.modules)))
-print(fr._kernels.windows.fit_ranges.signatures + fr._kernels.sweep.sweep_tiles.signatures)
+print(fr._kernels.sweep.sweep_tiles.signatures + fr._kernels.loading.expand_columns.signatures)
 """
     assert run_python(PRELUDE + code) == "[]\n[]"
 
@@ -118,7 +121,7 @@ def test_a_cache_that_is_raced_truncated_and_outdated(install):
         for file in cached:
             os.truncate(file, file.stat().st_size // 2)
         assert run_python(LINE.format("f8"), install) == "[1.0, 2.0]"
-    helper = install / "fastreg/_kernels/arithmetic.py"
+    helper = install / "fastreg/_kernels/simd/arithmetic.py"
     helper.write_text(
         helper.read_text().replace("builder.fdiv(x[0], y[0])", "builder.fmul(x[0], y[0])")
     )
@@ -139,7 +142,8 @@ def test_an_install_with_nowhere_to_write(install):
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="compiles for an older x86")
 def test_narrower_vectors_give_the_same_fit():
     code = """
-print(fr._kernels.numbers.LANES)
+from fastreg._kernels.simd.numbers import LANES
+print(LANES)
 A = np.column_stack([np.ones(len(X)), X])
 print(np.allclose(fr.fit(X, y).theta, np.linalg.lstsq(A, y, rcond=None)[0], rtol=1e-10))
 """

@@ -17,11 +17,14 @@ from .problems import run_python
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 LAYERS = [
-    "_kernels",
     "_types",
     "_errors",
     "_threads",
+    "_route",
+    "_double_double",
     "_inputs",
+    "_moments",
+    "_kernels",
     "_passes",
     "_results",
     "_solvers",
@@ -61,7 +64,10 @@ def test_the_docstrings_run(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("layer", [name for name in LAYERS if (ROOT / "fastreg" / name).is_dir()])
 def test_imports_flow_one_way(layer):
-    for path in (ROOT / "fastreg" / layer).glob("*.py"):
+    reached = set()
+    for path in (ROOT / "fastreg" / layer).rglob("*.py"):
+        depth = len(path.relative_to(ROOT / "fastreg").parts)
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.level == 2:
-                assert node.module.split(".")[0] in LAYERS[: LAYERS.index(layer)], path
+            if isinstance(node, ast.ImportFrom) and node.level == depth:
+                reached.add(node.module.split(".")[0])
+    assert reached and reached <= set(LAYERS[: LAYERS.index(layer)])
