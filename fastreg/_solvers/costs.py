@@ -1,6 +1,7 @@
 """The cost model that picks a solver or an engine, in nanoseconds of a two-core machine."""
 
 from .._inputs.source import Source
+from .._inputs.target_chunks import chunk_ranges
 from .._passes.reduce import moments_size
 from .direct.solve import in_row_space
 
@@ -14,35 +15,50 @@ EXPECTED_EPOCHS = 35  # of conjugate gradients, on well-conditioned data
 
 
 def sweep_cost(source: Source) -> float:
+    m = source.rows
+    n = source.features
     if source.sparse is None:
-        return _CALL + _CELL * source.rows * (source.features + 2) * source.targets
-    return (
-        _CALL + _ENTRY * (source.sparse.nnz + 4 * (source.rows + source.features)) * source.targets
-    )
+        for_a_target = _CELL * m * (n + 2)
+    else:
+        for_a_target = _ENTRY * (source.sparse.nnz + 4 * (m + n))
+    return _CALL + for_a_target * source.targets
+
+
+def _chunk_columns(source: Source) -> int:
+    """The columns of one set of moments, since many targets are taken a few at a time."""
+    return source.features + len(chunk_ranges(source.features, source.targets)[0])
 
 
 def moments_cost(source: Source) -> float:
+    m = source.rows
+    n = source.features
+    chunks = len(chunk_ranges(n, source.targets))
     if source.mostly_zeros:
-        return sweep_cost(source) + _SPARSE_PRODUCT * source.sparse.nnz**2 / source.rows
-    return _CALL + source.rows * source.features * (_CELL + _PRODUCT * source.columns)
+        pairs = source.sparse.nnz**2 / m
+        return sweep_cost(source) + chunks * _SPARSE_PRODUCT * pairs
+    return chunks * (_CALL + m * n * (_CELL + _PRODUCT * _chunk_columns(source)))
 
 
 def direct_cost(source: Source) -> float:
-    m, n = source.rows, source.features
+    m = source.rows
+    n = source.features
     if not in_row_space(source):
-        return moments_cost(source) + _PRODUCT * n**3 + 10 * n**2
+        factoring = _PRODUCT * n**3 + 10 * n**2
+        return moments_cost(source) + factoring
     gram = _PRODUCT * m * m * n if source.sparse is None else 5 * source.sparse.nnz**2 / n
-    return gram + _PRODUCT * m**3 + 30 * m**2 + 4 * sweep_cost(source)
+    factoring = _PRODUCT * m**3 + 30 * m**2
+    return gram + factoring + 4 * sweep_cost(source)
 
 
 def direct_size(source: Source) -> int:
-    return 48 * source.rows**2 if in_row_space(source) else moments_size(source.columns)
+    """In bytes."""
+    return 48 * source.rows**2 if in_row_space(source) else moments_size(_chunk_columns(source))
 
 
 def cheaper_on_moments(source: Source, sweeps: int) -> bool:
     """Whether batch descent should step on the moments. They must stay small beside the data."""
     cells = source.rows * source.features if source.sparse is None else source.sparse.nnz
-    if source.columns**2 > max(2**16, cells // 64):
+    if _chunk_columns(source) ** 2 > max(2**16, cells // 64):
         return False
-    steps = sweeps * _CELL * source.columns**2 * source.targets
-    return moments_cost(source) + steps < (sweeps + 1) * sweep_cost(source)
+    epoch = _CELL * (source.features + 1) ** 2 * source.targets
+    return moments_cost(source) + sweeps * epoch < (sweeps + 1) * sweep_cost(source)

@@ -1,0 +1,69 @@
+"""A finished descent, which holds no rows and gives its results in the user's units."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._inputs.source import Coordinates
+from ..._types import Array, Record
+from .objective import dot
+from .scaling import Scaling
+from .schedule import Ending
+
+
+class Descended(NamedTuple):
+    ending: Ending
+    coordinates: Coordinates
+    scaling: Scaling
+    scaled: bool  # whether any scaling was asked for
+    intercept: bool
+    weight: float
+    l2: Array  # for the level and the slopes
+    spread: Array  # of the targets
+
+    @property
+    def features(self) -> int:
+        return len(self.l2) - 1
+
+    def _parameters(self, offset: Array, unit: Array) -> Array:
+        """For the features ``(x + offset) / unit``, where x is shifted. Of shape (p, k)."""
+        n = self.features
+        shift, scale = self.coordinates
+        levels = self.ending.theta[:, 0]
+        slopes = self.ending.theta[:, 1:]
+        theta = np.empty((n + 1, len(levels)))
+        theta[0] = levels + shift[n:-1] - dot(slopes, offset)
+        theta[1:] = (slopes * unit).T
+        theta /= scale[n:-1]
+        return theta if self.intercept else theta[1:]
+
+    @property
+    def theta(self) -> Array:
+        shift, scale = self.coordinates
+        return self._parameters(shift[: self.features], scale[: self.features])
+
+    def record(self) -> Record:
+        n = self.features
+        ending = self.ending
+        shift, scale = self.coordinates
+        target_scale = scale[n:-1]
+        offset = self.scaling.offset[1:]
+        unit = self.scaling.unit[1:]
+        paid = dot(ending.theta * self.l2, ending.theta) / self.weight
+        unexplained = (2 * ending.costs[-1] - paid).clip(0)
+        with np.errstate(over="ignore"):
+            costs = ending.costs / target_scale / target_scale
+        return {
+            "theta": self.theta,
+            "centre": shift[:n] / scale[:n],
+            "level": (ending.theta[:, 0] + shift[n:-1]) / target_scale,
+            "cost": costs[-1],
+            "r2": 1 - unexplained / np.where(self.spread > 0, self.spread, np.nan),
+            "cost_history": costs,
+            "converged": ending.converged,
+            "learning_rate": ending.rate,
+            "scaled": self.scaled,
+            "scaler_mean": (shift[:n] - offset) / scale[:n],
+            "scaler_scale": unit / scale[:n],
+            "theta_scaled": self._parameters(offset, unit),
+        }
