@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import fastreg as fr
-from fastreg._solvers import iterative
+from fastreg._solvers.descent import iterative
 
 from . import reference
 from .problems import HOUSES, PRICES, close, conditioned, problem, some_weights

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 import fastreg as fr
-from fastreg._solvers import iterative
+from fastreg._solvers.descent import iterative
 
 from .common import _Benchmark, peak_bytes, problem, sparse_problem, true_slopes, with_ones
 
