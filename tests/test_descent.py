@@ -1,15 +1,19 @@
 """Batch descent on both engines, and conjugate gradients."""
 
 import pickle
+import re
+import tracemalloc
+from itertools import product
 
 import numpy as np
 import pytest
 
 import fastreg as fr
+from fastreg import _route
 from fastreg._solvers.descent import iterative
 
 from . import reference
-from .problems import HOUSES, PRICES, close, conditioned, problem, some_weights
+from .problems import HOUSES, PRICES, close, conditioned, problem, run_python, some_weights
 
 x = np.array([10, 20, 30, 40, 50])
 
@@ -147,3 +151,105 @@ def test_missing_parts_name_their_cure():
 def test_bad_options_are_named(options):
     with pytest.raises((ValueError, TypeError), match=next(iter(options))):
         fr.gradient_descent(x, x, **options)
+
+
+@pytest.mark.parametrize("method", ["batch", "conjugate"])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_many_targets_descend_as_each_does_alone(engine, method, intercept):
+    X, Y = problem(40, 3, 130)
+    Y[:, 100] *= 1e150
+    Y[7, 120] = np.nan
+    X[:, 1] *= 1e45
+    options = {"method": method, "intercept": intercept, "epochs": 3, "tol": 0, "l2": 2.0}
+    fit = fr.gradient_descent(X, Y, missing="drop", **options)
+    kept = np.arange(40) != 7
+    for t in (0, 47, 48, 100, 129):
+        alone = fr.gradient_descent(X[kept], Y[kept, t], **options)
+        close(fit.predict(X)[:, t], alone.predict(X))
+        close(fit.cost_history[:, t], alone.cost_history)
+
+
+def test_memory_is_linear_in_the_targets(engine):
+    X, Y = problem(20, 2, 4000)
+    fr.gradient_descent(X, Y[:, :100], epochs=5, tol=0)  # compiling takes memory too
+    tracemalloc.start()
+    fr.gradient_descent(X, Y, epochs=5, tol=0)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20 * Y.nbytes
+
+
+def test_a_long_descent_is_the_textbook_iterate(engine):
+    X, y = problem(30, 2)
+    fit = fr.gradient_descent(X, y, learning_rate=0.002, epochs=700, tol=0)
+    iterates = reference.descend(X, y, 0.002, 700, np.zeros(3))
+    close(fit.theta, iterates[-1], 1e-12)
+    close(fit.cost_history, [reference.cost(X, y, theta) for theta in iterates], 1e-12)
+
+
+def test_descent_stops_at_the_first_iterate_that_meets_tol(engine):
+    X, y = problem(30, 2)
+    options = {"learning_rate": 0.01, "tol": 1e-4}
+    epochs = fr.gradient_descent(X, y, **options).epochs
+    assert fr.gradient_descent(X, y, epochs=epochs, **options).converged
+    with pytest.warns(fr.ConvergenceWarning):
+        fr.gradient_descent(X, y, epochs=epochs - 1, **options)
+
+
+@pytest.mark.one_route
+def test_a_long_descent_moves_on_to_the_kernel(monkeypatch):
+    options = {"learning_rate": 1e-7, "epochs": 20_000, "tol": 0}
+    by_kernel = fr.gradient_descent(HOUSES, PRICES, **options)
+    monkeypatch.setattr(_route, "_budget", 5e6)
+    by_both = fr.gradient_descent(HOUSES, PRICES, **options)
+    assert _route.kernels_in_charge()
+    close(by_both.theta, by_kernel.theta, 1e-11)
+    close(by_both.cost_history, by_kernel.cost_history, 1e-11)
+
+
+@pytest.mark.one_route
+def test_small_descents_need_no_numba():
+    code = f"""
+import sys, fastreg as fr
+for options in ({{"epochs": 100_000}}, {{"method": "conjugate"}}):
+    assert fr.gradient_descent({HOUSES.tolist()}, {PRICES.tolist()}, **options).converged
+print("numba" in sys.modules)
+"""
+    assert run_python(code) == "False"
+
+
+@pytest.mark.one_route
+def test_the_kernel_has_one_signature():
+    from fastreg._kernels.descend import run_epochs
+
+    for n, k, intercept in product((1, 3), (None, 2, 100), (True, False)):
+        X, y = problem(500, n, k)
+        fr.gradient_descent(np.asfortranarray(X, np.float32), y, intercept=intercept, l2=1)
+        fr.gradient_descent(X, y, learning_rate=0.01, tol=0, weights=some_weights(500), epochs=200)
+    assert len(run_epochs.signatures) == 1
+
+
+def _stalling(kind, seed):
+    X, y = problem(200, 6, seed=seed)
+    if kind == "tol below rounding":
+        return X, y, {"tol": 1e-20}
+    if kind == "unscaled offsets":
+        return X * np.geomspace(1e-6, 1e6, 6) + 1e9, y, {"scaling": None}
+    return conditioned(np.random.default_rng(seed), 200, 6, 1e9), y, {"tol": 1e-13}
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("kind", ["tol below rounding", "unscaled offsets", "nearly redundant"])
+def test_the_cure_for_a_stalled_conjugate_descent_works(kind, seed):
+    X, y, options = _stalling(kind, seed)
+    with pytest.warns(fr.ConvergenceWarning, match="more epochs would not help") as caught:
+        fr.gradient_descent(X, y, method="conjugate", **options)
+    message = str(caught[0].message)
+    cure = {}
+    if tol := re.search(r"Try .*tol=(\d\.\de[+-]\d+)", message):
+        cure["tol"] = float(tol[1])
+    if 'scaling="std"' in message:
+        cure["scaling"] = "std"
+    cured = fr.gradient_descent(X, y, method="conjugate", **options | cure)
+    assert cured.converged
+    close(cured.cost, reference.solve_exactly(X, y)[1] / (2 * len(y)), 1e-6)
