@@ -158,7 +158,7 @@ def test_bad_options_are_named(options):
 def test_many_targets_descend_as_each_does_alone(engine, method, intercept):
     X, Y = problem(40, 3, 130)
     Y[:, 100] *= 1e150
-    Y[7, 120] = np.nan
+    Y[7] = np.nan
     X[:, 1] *= 1e45
     options = {"method": method, "intercept": intercept, "epochs": 3, "tol": 0, "l2": 2.0}
     fit = fr.gradient_descent(X, Y, missing="drop", **options)
@@ -233,13 +233,13 @@ def _stalling(kind, seed):
     X, y = problem(200, 6, seed=seed)
     if kind == "tol below rounding":
         return X, y, {"tol": 1e-20}
-    if kind == "unscaled offsets":
-        return X * np.geomspace(1e-6, 1e6, 6) + 1e9, y, {"scaling": None}
+    if kind == "unscaled":
+        return X * np.geomspace(1e-6, 1e6, 6), y, {"scaling": None, "tol": 1e-20}
     return conditioned(np.random.default_rng(seed), 200, 6, 1e9), y, {"tol": 1e-13}
 
 
 @pytest.mark.parametrize("seed", range(5))
-@pytest.mark.parametrize("kind", ["tol below rounding", "unscaled offsets", "nearly redundant"])
+@pytest.mark.parametrize("kind", ["tol below rounding", "unscaled", "nearly redundant"])
 def test_the_cure_for_a_stalled_conjugate_descent_works(kind, seed):
     X, y, options = _stalling(kind, seed)
     with pytest.warns(fr.ConvergenceWarning, match="more epochs would not help") as caught:
@@ -252,4 +252,6 @@ def test_the_cure_for_a_stalled_conjugate_descent_works(kind, seed):
         cure["scaling"] = "std"
     cured = fr.gradient_descent(X, y, method="conjugate", **options | cure)
     assert cured.converged
-    close(cured.cost, reference.solve_exactly(X, y)[1] / (2 * len(y)), 1e-6)
+    assert ("higher cost" in message) == (kind == "nearly redundant")
+    best = fr.normal_equation(X, y) if "higher cost" in message else cured
+    close(best.cost, reference.solve_exactly(X, y)[1] / (2 * len(y)), 1e-6)

@@ -8,7 +8,7 @@ from ..._moments.solution import generic
 from .objective import Objective, dot
 from .scaling import Scaling, for_parameters
 
-LANCZOS_STEPS = 24
+_LANCZOS_STEPS = 24
 
 
 class Curvatures(NamedTuple):
@@ -26,7 +26,7 @@ def curvatures(objective: Objective, scaling: Scaling) -> Curvatures:
     numbers = generic(objective.source.columns + 1) + 0.25
     vector = for_parameters(numbers[-1] * intercept, numbers[:n])
     length = np.sqrt(dot(vector, vector))
-    most = min(LANCZOS_STEPS, n + intercept)
+    most = min(_LANCZOS_STEPS, n + intercept)
     basis = np.empty((most, n + 1))
     tridiagonal = np.zeros((most + 1, most))  # only the lower triangle is filled
     largest = 0.0

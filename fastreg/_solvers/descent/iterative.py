@@ -20,6 +20,7 @@ from .summary import summarise_moments, summarise_rows
 
 _SOLVERS = {"batch": "gradient_descent", "conjugate": "conjugate_gradient"}
 _SWEEPS_FOR_A_RATE = 20
+_ORDINARY_STALL = 1e-13  # well-conditioned data gets its gradient under this
 
 
 def _steps_on_moments(source: Source, schedule: Schedule) -> bool:
@@ -71,10 +72,13 @@ def _cure(fit: Fit, schedule: Schedule) -> str:
         )
     reached = cast(Descended, fit._details).ending.reached
     scaling = "" if schedule.scaling else ', scaling="std"'
-    return (
-        "Rounding stalled it, so more epochs would not help. Try fr.gradient_descent with "
-        f"tol={2 * reached:.1e}{scaling} or fr.normal_equation."
+    cure = (
+        "Rounding stalled it, so more epochs would not help. Try fr.normal_equation, or "
+        f"fr.gradient_descent with tol={2 * reached:.1e}{scaling}."
     )
+    if reached > _ORDINARY_STALL:
+        cure += " With nearly redundant features, that tol can stop at a higher cost than this."
+    return cure
 
 
 def warn_if_short(fit: Fit, schedule: Schedule) -> Fit:
