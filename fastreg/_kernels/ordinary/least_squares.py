@@ -134,7 +134,7 @@ def _downhill(X: Array, y: Array, l2: float, mean: Array, theta: Array) -> Array
     high = np.zeros(n + 1)
     low = np.zeros(n + 1)
     for i in range(m):
-        residual, lost = two_sum(np.float64(y[i]), -mean[n])
+        residual, lost = two_sum(np.float64(y[i]), -np.float64(mean[n]))
         residual, lost = add_product(residual, lost, 1.0, 0.0, -theta[0])
         for j in range(n):
             x, x_low = two_sum(np.float64(X[i, j]), -mean[j])

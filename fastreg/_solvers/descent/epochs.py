@@ -86,10 +86,10 @@ class Epochs:
         walk = self.walk
         gradients, costs = evaluation
         standardised = gradients * plan.standardiser
-        converged = (dot(standardised, standardised) <= plan.enough).all(axis=1)
+        converged = np.logical_and.reduce(dot(standardised, standardised) <= plan.enough, axis=1)
         allowed = costs * (1 + COST_ROUNDING) + plan.slack
         ceilings = np.minimum.accumulate(np.concatenate([walk.ceiling[None], allowed]))
-        diverged = ~(costs <= ceilings[:-1]).all(axis=1)
+        diverged = ~np.logical_and.reduce(costs <= ceilings[:-1], axis=1)
         ends = diverged | (converged & plan.stop_early)
         ends[-1] = True
         last = ends.argmax()

@@ -18,6 +18,8 @@ from .scaling import Scaling
 from .schedule import Ending, Schedule
 from .summary import summarise_moments, summarise_rows
 
+__all__ = ["Schedule", "iterate", "warn_if_short"]
+
 _SOLVERS = {"batch": "gradient_descent", "conjugate": "conjugate_gradient"}
 _SWEEPS_FOR_A_RATE = 20
 _ORDINARY_STALL = 1e-13  # well-conditioned data gets its gradient under this
