@@ -101,7 +101,7 @@ def _ordinary_problems():
 def test_ordinary_data_is_ok(X, y):
     theta, ok = kernels.normal_equation(X, y, 0.0)
     assert ok and error_of(theta, X, y) <= 1e-10
-    close(theta[0], reference.solve_exactly(X, y)[0][0], 1e-8)
+    close(reference.hypothesis(X, theta).mean(), y.mean(), 1e-9)  # the intercept's job
 
 
 def test_many_features_are_ok():

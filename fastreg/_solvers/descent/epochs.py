@@ -45,8 +45,14 @@ class Epochs:
             return self._on_moments(count)
         return self._by_kernel(quadratic, min(most, 1 + _PRODUCTS_AT_A_TIME // (k * (p * p + 256))))
 
+    @cached_property
+    def _has_offset(self) -> bool:
+        return bool(self.plan.offset.any())
+
     def _step(self, gradient: Array) -> Array:
         """``-rate * gradient`` in the scaled coordinates, as a change of ``theta``."""
+        if not self._has_offset:  # the usual case, in a fifth of the calls
+            return gradient * -self.plan.rates
         offset = self.plan.offset
         step = (gradient + gradient[:, :1] * offset) * -self.plan.rates
         step[:, 0] += dot(step, offset)
