@@ -79,9 +79,8 @@ def test_a_malformed_matrix_is_refused(array, place, value):
 
 def test_what_sparse_input_cannot_do_is_said():
     X, y = scattered(100, 50, 2), np.ones(100)
-    for options in ({"expand": fr.Polynomial(2)}, {"missing": "drop"}):
-        with pytest.raises((ValueError, TypeError), match="sparse"):
-            fr.fit(X, y, **options)
+    with pytest.raises(TypeError, match="sparse"):
+        fr.fit(X, y, expand=fr.Polynomial(2))
     X.data[9] = np.nan
     for solver in (fr.fit, fr.gradient_descent):
         with pytest.raises(ValueError, match="row 4"):

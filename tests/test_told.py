@@ -46,7 +46,7 @@ def test_rows_that_the_data_does_not_determine(kind, collinear, tmp_path):
     for model in (fit, fr.load(tmp_path / "fit.json")):
         close(model.predict_interval(X), fr.fit(X[:, :3], y).predict_interval(X[:, :3]))
         model.predict(rows[:1])
-        for given in (rows, sparse.csr_array(rows)):
+        for given in (rows, sparse.csr_array(rows)) if kind != "wide" else ():
             with pytest.warns(fr.CollinearityWarning, match="1 of these rows, from row 1"):
                 model.predict(given)
         with pytest.warns(fr.CollinearityWarning, match="intervals are NaN"):

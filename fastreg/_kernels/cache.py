@@ -14,10 +14,9 @@ from .simd.llvm import CHECK_BOUNDS, Context, Signature
 _PACKAGE = Path(__file__).parent.parent
 # Numba notices an edit to a kernel's own file, but not to the helpers and constants that it uses.
 _SOURCES = [
-    *sorted(_PACKAGE.glob("_kernels/**/*.py")),
-    *_PACKAGE.glob("_moments/tolerances.py"),
-    *_PACKAGE.glob("_moments/verdict.py"),
-    *_PACKAGE.glob("_inputs/program.py"),
+    path
+    for pattern in ("_kernels/**/*.py", "_moments/*.py", "_inputs/program.py")
+    for path in sorted(_PACKAGE.glob(pattern))
 ]
 
 

@@ -204,7 +204,8 @@ class Fit(Frozen):
                     return out
         source = prepare_like(design, X)
         predictions = self._predict(source)
-        tell_undetermined(self._record, source, "Their predictions are one choice among many.")
+        if self.n_samples >= len(self._record["theta"]):  # with fewer, guessing is the whole point
+            tell_undetermined(self._record, source, "Their predictions are one choice among many.")
         return design.mirror(predictions)
 
     def residuals(self, X: Data, y: Data) -> Array:
