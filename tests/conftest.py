@@ -24,7 +24,7 @@ hypothesis.settings.load_profile("seeded")
 def pytest_generate_tests(metafunc):
     """Run each test with the kernels in charge, and again with small work in NumPy."""
     if not metafunc.definition.get_closest_marker("one_route"):
-        metafunc.parametrize("route", ["kernels", "numpy"], indirect=True)
+        metafunc.parametrize("route", ["kernels", "in_numpy"], indirect=True)
 
 
 @pytest.fixture(autouse=True)

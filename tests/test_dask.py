@@ -109,6 +109,8 @@ def lookup():
     return dd.from_pandas(pd.DataFrame({"k": range(40), "u": np.arange(40.0)}), 3)
 
 
+pytestmark = pytest.mark.one_route  # partitions always go through the kernels
+
 STEPS = {
     "as read": lambda g: g,
     "merged": lambda g: g.merge(lookup(), on="k", broadcast=False),

@@ -27,6 +27,18 @@ jobs:
       - run: pip install -e ".[test]"
       - run: pytest -q -n auto
 
+  bounds:
+    runs-on: ubuntu-latest
+    env:
+      FASTREG_CHECK_BOUNDS: "1"
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: pip install -e ".[test]"
+      - run: pytest -q -n auto -k "not in_numpy" tests/test_{direct,model,features,groups,rolling,each,row_space}.py
+
   lint:
     runs-on: ubuntu-latest
     steps:
