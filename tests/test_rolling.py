@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from statsmodels.regression.rolling import RollingOLS
 
 import fastreg as fr
-from fastreg._solvers.direct import solve_directly
+from fastreg._solvers.direct.solve import solve_directly
 
 from . import reference
 from .problems import close, noting_warnings, problem, some_weights

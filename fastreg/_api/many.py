@@ -1,13 +1,15 @@
-"""Fit many regressions in one call."""
+"""Fit many regressions in one call.
+
+The solvers need the kernels, so each is imported only when it is called.
+"""
 
 from functools import partial
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from .._inputs.durations import DurationLike
 from .._inputs.expansions import Expand
-from .._inputs.keys import Keys, read_keys, split_off_keys
+from .._inputs.keys import Grouping, Keys, read_keys, split_off_keys
 from .._inputs.options import check_options
 from .._inputs.prepare import prepare
 from .._inputs.stacks import flatten, name_row
@@ -15,9 +17,6 @@ from .._inputs.targets import Targets
 from .._inputs.times import read_times
 from .._inputs.windows import check_min_rows, read_windows
 from .._results.table import FitTable
-from .._solvers.many.each import fit_each_target
-from .._solvers.many.groups import fit_grouped
-from .._solvers.many.windows import fit_windows
 from .._types import Collinear, Data, Missing, Precision
 from .docs import documented
 
@@ -66,12 +65,15 @@ def fit_groups(
            [ 2., -1.]])
     """
     options = check_options(locals())
+    from .._passes.compiled.many.arrangement import group_rows
+    from .._solvers.many.groups import fit_grouped
+
     whole, X = split_off_keys(X, by)
     design, source = prepare(X, y, weights, options)
-    keys = read_keys(by, whole, source.origin[2])
-    order, bounds = keys.grouped(design.drop)
-    columns, counts = fit_grouped(source, options, order, bounds, check_min_rows(min_rows, 1))
-    return FitTable(design, "groups", columns, counts, keys._replace(row_codes=None))
+    keys = read_keys(by, whole, source.origin.y)
+    grouping = group_rows(keys, design.drop)
+    estimates, counts = fit_grouped(source, options, grouping, check_min_rows(min_rows, 1))
+    return FitTable(design, "groups", estimates, counts, keys._replace(row_codes=None))
 
 
 @documented
@@ -114,6 +116,8 @@ def fit_stacked(
            [ 2., -1.]])
     """
     options = check_options(locals())
+    from .._solvers.many.groups import fit_grouped
+
     X, shape = flatten(X, "X")
     layers, length = shape
     y = flatten(y, "y", shape)[0]
@@ -121,9 +125,9 @@ def fit_stacked(
         weights = flatten(weights, "weights", shape)[0]
     design, source = prepare(X, y, weights, options)
     source.name_row = partial(name_row, length)
-    bounds = np.arange(layers + 1) * length
-    columns, counts = fit_grouped(source, options, None, bounds, check_min_rows(min_rows, 1))
-    return FitTable(design, "stacks", columns, counts)
+    grouping = Grouping.of_equal(layers, length)
+    estimates, counts = fit_grouped(source, options, grouping, check_min_rows(min_rows, 1))
+    return FitTable(design, "stacks", estimates, counts)
 
 
 @documented
@@ -169,13 +173,15 @@ def fit_each(
            [ 2., -1.]]), [4, 3])
     """
     options = check_options(locals())
+    from .._solvers.many.each import fit_each_target
+
     design, source = prepare(X, ..., weights, options)
-    targets = Targets(Y, source.origin[0], weights)
-    columns, counts = fit_each_target(source, targets, options, check_min_rows(min_rows, 1))
+    targets = Targets(Y, source.origin.X, weights)
+    estimates, counts = fit_each_target(source, targets, options, check_min_rows(min_rows, 1))
     names = targets.names()
     keys = None if names is None else Keys(names, ("target",))
     design = design._replace(backend=design.backend or targets.columns.backend)
-    return FitTable(design, "targets", columns, counts, keys)
+    return FitTable(design, "targets", estimates, counts, keys)
 
 
 @documented
@@ -236,14 +242,16 @@ def fit_rolling(
     array([nan,  1.,  2.,  4.])
     """
     options = check_options(locals())
+    from .._passes.compiled.many.arrangement import group_rows
+    from .._solvers.many.rolling import fit_windows
+
     whole, X = split_off_keys(X, by, times)
     design, source = prepare(X, y, weights, options)
-    targets = source.origin[2]
+    targets = source.origin.y
     clock = None if times is None else read_times(times, whole, targets)
     windows = read_windows(window, gap, min_rows, half_life, clock, source.rows, len(design.names))
-    order = None
-    bounds = np.array([0, source.rows])
+    grouping = Grouping.of_equal(1, source.rows)
     if by is not None:
-        order, bounds = read_keys(by, whole, targets).grouped(design.drop)
-    columns, counts = fit_windows(source, options, order, bounds, windows)
-    return FitTable(design, "windows", columns, counts, index=whole.index)
+        grouping = group_rows(read_keys(by, whole, targets), design.drop)
+    estimates, counts = fit_windows(source, options, grouping, windows)
+    return FitTable(design, "windows", estimates, counts, index=whole.index)

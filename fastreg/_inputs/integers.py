@@ -44,9 +44,11 @@ def _as_large_integers(columns: Columns, j: int) -> Array | None:
 
 def large_integers(source: Source) -> Iterator[tuple[str, Array]]:
     """The name of each column of X or y with integers above 2**53, and its values in the rows."""
-    X, _, y = source.origin
+    origin = source.origin
     rows = slice(None) if source.positions is None else source.positions
-    for columns, categories in ((X, source.layout.levels), (y, {})):
+    for columns, categories in ((origin.X, source.layout.levels), (origin.y, {})):
+        if columns is None:
+            continue
         for j in _candidates(columns):
             values = None if j in categories else _as_large_integers(columns, j)
             if values is not None:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from .._errors import listing
-from .._kernels.bounds import sort_by_code
 from .._types import Array, Data
 from .columns import Columns, NativeType, near_miss
 from .containers import as_columns, check_aligned
@@ -18,6 +17,21 @@ class KeyColumn(NamedTuple):
 
     values: Array
     native: NativeType | None
+
+
+class Grouping(NamedTuple):
+    """Rows sorted by group."""
+
+    order: Array | None  # None if they already are
+    bounds: Array  # of the groups, among the sorted rows
+
+    @staticmethod
+    def of_equal(groups: int, rows: int) -> "Grouping":
+        """Groups of so many rows each, one after another."""
+        return Grouping(None, np.arange(groups + 1) * rows)
+
+    def sort(self, values: Array) -> Array:
+        return values if self.order is None else values[self.order]
 
 
 class Keys(NamedTuple):
@@ -50,10 +64,8 @@ class Keys(NamedTuple):
             for (name, values), native in zip(self.named_columns(), natives, strict=True)
         ]
 
-    def grouped(self, drop: bool) -> tuple[Array | None, Array]:
-        """The rows in key order, or None if they are already so, and each group's bounds."""
-        if self.bounds is not None:
-            return None, self.bounds
+    def count_bounds(self, drop: bool) -> Array:
+        """Where each group would start if the rows were in key order, and where the last ends."""
         codes = self.codes()
         some_missing = codes.min(initial=0) < 0
         if some_missing and not drop:
@@ -64,10 +76,7 @@ class Keys(NamedTuple):
             raise ValueError("by has no keys: all are missing.")
         present = codes[codes >= 0] if some_missing else codes
         sizes = np.bincount(present, minlength=len(self.levels))
-        bounds = np.concatenate([[0], sizes.cumsum()])
-        order = np.empty(bounds[-1], np.int64)
-        sort_by_code(codes, bounds[:-1].copy(), order)
-        return order, bounds
+        return np.concatenate([[0], sizes.cumsum()])
 
     def _counterparts(self, other: "Keys") -> list[Array]:
         """The other's columns in the order of these: by name if they have the same names."""
@@ -143,7 +152,7 @@ def _pieces(X: Columns, by: Data) -> list[Data]:
     return pieces
 
 
-def split_off_keys(X: Data, *keys: Data) -> tuple[Data, Data]:
+def split_off_keys(X: Data, *keys: Data) -> tuple[Columns, Columns]:
     """All of X, and X without the columns that the keys name, both as `Columns`."""
     whole = as_columns(X, "X")
     names = {piece for by in keys for piece in _pieces(whole, by) if isinstance(piece, str)}

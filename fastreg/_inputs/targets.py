@@ -53,16 +53,17 @@ class Targets:
             columns = [self._parts[j][0 : self.rows][:, 0] for j in chosen]
             return np.array(columns, dtype=np.float64).T
         span = range(int(chosen[0]), int(chosen[-1]) + 1)
+        adjacent = len(span) == len(chosen)
         whole = self._parts[0]
         if isinstance(whole, np.ndarray) and whole.shape[1] == self.count:
-            return (
-                whole[:, span.start : span.stop] if len(span) == len(chosen) else whole[:, chosen]
-            )
-        parts = self.columns.parts(span if len(span) == len(chosen) else chosen.tolist())
-        return np.hstack([part[0 : self.rows] for part in parts])
+            values = whole[:, span.start : span.stop] if adjacent else whole[:, chosen]
+        else:
+            parts = self.columns.parts(span if adjacent else chosen.tolist())
+            values = np.hstack([part[0 : self.rows] for part in parts])
+        return values if values.dtype in NATIVE_FLOATS else values.astype(np.float64)
 
     def blocks(self, chosen: Array) -> Iterator[tuple[Array, Array]]:
-        """Some of the ``chosen`` targets, which are sorted, and their values, not to be changed."""
+        """Some of the ``chosen`` targets, which are sorted, as floats that must not be changed."""
         size = max(8, _BLOCK_CELLS // self.rows // 8 * 8)
         for first in range(0, len(chosen), size):
             some = chosen[first : first + size]

@@ -153,5 +153,4 @@ def read_times(times: Data, X: Columns, y: Columns | None) -> Times:
     if unit not in _UNITS.values():
         unit = "ns" if unit in ("ps", "fs", "as") else "s"
     ticks = values.astype(f"{kind}8[{unit}]", copy=False).view(np.int64)
-    ticks = np.require(ticks, requirements=["C", "W"])  # so that one compiled loop serves all
     return Times(ticks, NANOSECONDS[unit], kind == "M", zone)

@@ -8,7 +8,8 @@ from .._types import Array
 
 _DAY = 86_400
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
-_FIRST_DAY, _LAST_DAY = -719_000, 2_932_000  # within the years that Python has
+_FIRST_DAY = -719_000  # this and the next are within the years that Python has
+_LAST_DAY = 2_932_000
 
 
 def _offset_at(zone: tzinfo, second: int) -> int:

@@ -9,13 +9,13 @@ from .._errors import FastregWarning, warn
 from .._inputs.design import Design
 from .._inputs.keys import KeyColumn, Keys, read_keys, split_off_keys
 from .._inputs.prepare import prepare_like
+from .._inputs.source import Source
 from .._inputs.stacks import flatten
+from .._moments.estimates import Estimates
 from .._types import Array, Data
-from . import columns as arrays
 from . import display
-from .columns import STATUSES, Status
 from .frozen import Frozen, read_only
-from .predictions import by_every_fit, by_own_fit
+from .status import STATUSES, Status
 
 Kind: TypeAlias = Literal["groups", "stacks", "windows", "targets"]
 
@@ -83,7 +83,7 @@ class FitTable(Frozen):
     n_samples: Array
     _design: Design
     _kind: Kind
-    _columns: arrays.Columns
+    _estimates: Estimates
     _keys: Keys | None
     _index: RowLabels | None
 
@@ -91,20 +91,22 @@ class FitTable(Frozen):
         self,
         design: Design,
         kind: Kind,
-        columns: arrays.Columns | Columns,
+        estimates: Estimates | Columns,
         counts: Array,
         keys: Keys | None = None,
         index: RowLabels | None = None,
     ) -> None:
-        if isinstance(columns, Columns):
-            columns = arrays.Columns(*columns, remainder=np.zeros_like(columns.r2))
-        vars(self).update(_design=design, _kind=kind, _columns=columns, _keys=keys, _index=index)
+        if isinstance(estimates, Columns):
+            estimates = Estimates(*estimates, remainder=np.zeros_like(estimates.r2))
+        vars(self).update(
+            _design=design, _kind=kind, _estimates=estimates, _keys=keys, _index=index
+        )
         for name in ("theta", "stderr", "r2", "sigma"):
-            vars(self)[name] = design.mirror(read_only(getattr(columns, name)))
+            vars(self)[name] = design.mirror(read_only(getattr(estimates, name)))
         vars(self)["n_samples"] = read_only(counts)
 
     def __reduce__(self) -> tuple[type["FitTable"], tuple[object, ...]]:
-        fits = (self._design, self._kind, self._columns, self.n_samples)
+        fits = (self._design, self._kind, self._estimates, self.n_samples)
         return FitTable, (*fits, self._keys, self._index)
 
     def __len__(self) -> int:
@@ -120,7 +122,7 @@ class FitTable(Frozen):
 
     @cached_property
     def status(self) -> Array:
-        codes = self._columns.status
+        codes = self._estimates.status
         longest_needed = max(codes.max(), Status.TOO_FEW_ROWS)  # NumPy pads all to the longest
         return read_only(np.array(STATUSES[: longest_needed + 1])[codes])
 
@@ -128,20 +130,30 @@ class FitTable(Frozen):
         if length != len(self):
             raise ValueError(f"X has length {length} but there are {len(self)} fits.")
 
+    def _by_own_fit(self, source: Source, fits: Array) -> Array:
+        from .._passes.compiled.many.predictions import by_own_fit  # which imports Numba
+
+        return by_own_fit(self._estimates, source, fits, self._design.drop)
+
+    def _by_every_fit(self, source: Source) -> Array:
+        from .._passes.compiled.many.predictions import by_every_fit
+
+        return by_every_fit(self._estimates, source, self._design.drop)
+
     def _predict_groups(self, keys: Keys, X: Data, by: Data) -> Array:
         if by is None:
             raise ValueError("predict needs by=, the key of each row.")
         whole, features = split_off_keys(X, by)
         source = prepare_like(self._design, features)
         fits = keys.find(read_keys(by, whole), self._design.drop)
-        return by_own_fit(self._columns, source, fits, self._design.drop)
+        return self._by_own_fit(source, fits)
 
     def _predict_stack(self, X: Data) -> Array:
         rows, (layers, length) = flatten(X, "X")
         source = prepare_like(self._design, rows)
         self._check_length(layers)
         fits = np.repeat(np.arange(layers), length)
-        out = by_own_fit(self._columns, source, fits, self._design.drop)
+        out = self._by_own_fit(source, fits)
         return out.reshape(layers, length, out.shape[1])
 
     def _predict_windows(self, X: Data, by: Data) -> Array:
@@ -149,7 +161,7 @@ class FitTable(Frozen):
         source = prepare_like(self._design, features)
         self._check_length(source.rows)
         _warn_if_reordered(self._index, whole.index)
-        return by_own_fit(self._columns, source, np.arange(source.rows), self._design.drop)
+        return self._by_own_fit(source, np.arange(source.rows))
 
     def predict(self, X: Data, by: Data = None) -> Array:
         """Apply to each row its own fit. Where that fit is NaN, so is the prediction.
@@ -176,18 +188,18 @@ class FitTable(Frozen):
             raise ValueError(f"predict takes no by= for {self._kind}, which have no groups.")
         if self._kind == "stacks":
             return design.mirror(self._predict_stack(X))
-        return by_every_fit(self._columns, prepare_like(design, X), design.drop)
+        return self._by_every_fit(prepare_like(design, X))
 
     def _numbers(self) -> list[tuple[str, Array]]:
-        columns = self._columns
+        estimates = self._estimates
         numbers = []
         for t, target in enumerate(self._design.targets or ("",)):
             start = f"{target}:" if target else ""
-            for label, values in (("", columns.theta), ("stderr_", columns.stderr)):
+            for label, values in (("", estimates.theta), ("stderr_", estimates.stderr)):
                 for j, name in enumerate(self.names):
                     numbers.append((start + label + name, values[:, j, t]))
-            numbers.append((start + "r2", columns.r2[:, t]))
-            numbers.append((start + "sigma", columns.sigma[:, t]))
+            numbers.append((start + "r2", estimates.r2[:, t]))
+            numbers.append((start + "sigma", estimates.sigma[:, t]))
         return numbers
 
     def to_frame(self, prefix: str = "") -> Data:
@@ -213,7 +225,7 @@ class FitTable(Frozen):
         columns: list[tuple[str, Array | KeyColumn]] = []
         if self._keys is not None:
             columns += self._keys.frame_columns()
-        unfitted = np.isnan(self._columns.theta[:, 0, 0])
+        unfitted = np.isnan(self._estimates.theta[:, 0, 0])
         for name, values in self._numbers():
             columns.append((prefix + name, np.ma.MaskedArray(values.copy(), unfitted)))
         columns.append((prefix + "n_samples", self.n_samples.copy()))
@@ -222,7 +234,7 @@ class FitTable(Frozen):
         return frame if self._index is None else frame.set_axis(self._index)
 
     def __repr__(self) -> str:
-        counts = np.bincount(self._columns.status, minlength=len(STATUSES))
+        counts = np.bincount(self._estimates.status, minlength=len(STATUSES))
         found = zip(counts, STATUSES, strict=True)
         tally = ", ".join(f"{count:,} {status}" for count, status in found if count)
         return f"<FitTable of {len(self):,} {self._kind} by {len(self.names)} parameters: {tally}>"

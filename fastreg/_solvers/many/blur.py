@@ -3,11 +3,12 @@
 import numpy as np
 
 from ..._inputs.integers import large_integers
+from ..._inputs.ranges import Ranges
 from ..._inputs.source import Source
-from ..._kernels.solve import INEXACT, PROMISE
-from ..._results.columns import Columns
+from ..._moments.estimates import Estimates
+from ..._moments.tolerances import PROMISE
+from ..._moments.verdict import Verdict
 from ..._types import Array
-from .ranges import Ranges
 
 
 def _blurred(values: Array, ranges: Ranges) -> Array:
@@ -25,12 +26,12 @@ def _blurred(values: Array, ranges: Ranges) -> Array:
     return ranges.holding(rounded) & varies & ~jumps & ~drifts
 
 
-def mark_blurred(source: Source, ranges: Ranges, out: Columns) -> str:
+def mark_blurred(source: Source, ranges: Ranges, out: Estimates) -> str:
     """Give those ranges the verdict INEXACT, and return what to tell the user."""
     advice = ""
     for where, values in large_integers(source):
         blurred = ranges.slots[_blurred(values, ranges)]
-        out.status[blurred] |= INEXACT
+        out.status[blurred] |= int(Verdict.INEXACT)
         if len(blurred) and not advice:
             advice = (
                 f"{where} has integers above 2**53, which float64 rounds. "

@@ -8,11 +8,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..._inputs.faults import chunks, raise_on_non_finite
+from ..._inputs.faults import raise_on_non_finite
+from ..._inputs.ranges import Ranges
 from ..._inputs.source import Source
-from ..._results.columns import Columns
+from ..._moments.estimates import Estimates
+from ..._passes.compiled import load
 from ..._types import Array
-from .ranges import Ranges
 
 _STEP = 200
 _ZERO = -128  # the magnitude of zero, under every other
@@ -20,21 +21,27 @@ _ZERO = -128  # the magnitude of zero, under every other
 
 def is_extreme(sizes: Array) -> Array:
     """Mark the absolute values that have a magnitude other than 0, or are infinite."""
-    return (sizes >= 2.0 ** (_STEP // 2 - 1)) | ((sizes < 2.0 ** (-_STEP // 2 - 1)) & (sizes > 0))
+    huge = sizes >= 2.0 ** (_STEP // 2 - 1)
+    tiny = (sizes > 0) & (sizes < 2.0 ** (-_STEP // 2 - 1))
+    return huge | tiny
 
 
 def _row_sizes(source: Source) -> Iterator[Array]:
     """The absolute values of the features, the targets and the weights, some rows at a time."""
-    for start, stop in chunks(source):
-        panel, _, finite = source.panel(start, stop)
-        if not finite:
+    for start, stop in source.chunks():
+        loaded = load(source, start, stop)
+        sizes = np.abs(np.column_stack([loaded.values.T, loaded.weights]))
+        if not np.isfinite(sizes).all():
             raise_on_non_finite(source.take(slice(start, stop)))
-        yield np.abs(panel[:, : source.ones + 1])
+        yield sizes
 
 
 def has_extreme_values(source: Source) -> bool:
     """Whether any value may need rescaling. It raises for any that is not finite."""
-    return sum(int(is_extreme(sizes).any()) for sizes in _row_sizes(source)) > 0
+    found = False
+    for sizes in _row_sizes(source):
+        found |= bool(is_extreme(sizes).any())
+    return found
 
 
 def _magnitudes(sizes: Array) -> Array:
@@ -48,7 +55,7 @@ def sort_by_scale(source: Source, ranges: Ranges) -> Iterator[tuple[Array, Range
     if not has_extreme_values(rows):
         return
     by_row = np.concatenate([_magnitudes(sizes) for sizes in _row_sizes(rows)])
-    by_range = np.zeros((ranges.size, source.ones + 1), np.int8)
+    by_range = np.zeros((ranges.size, source.columns + 1), np.int8)
     for j in np.flatnonzero(((by_row != 0) & (by_row != _ZERO)).any(axis=0)):
         for magnitude in np.setdiff1d(by_row[:, j], [_ZERO]):  # rising, so that the largest stays
             by_range[within.holding(by_row[:, j] == magnitude), j] = magnitude
@@ -61,7 +68,7 @@ def sort_by_scale(source: Source, ranges: Ranges) -> Iterator[tuple[Array, Range
             yield np.ldexp(1.0, -_STEP * magnitudes), ranges.pick(members)
 
 
-def unscale(out: Columns, slots: Array, scale: Array, features: int, intercept: bool) -> None:
+def unscale(out: Estimates, slots: Array, scale: Array, features: int, intercept: bool) -> None:
     """Put fits of rescaled columns back in the user's units."""
     powers = np.frexp(scale)[1] - 1
     of_parameters = np.append(0, powers[:features]) if intercept else powers[:features]

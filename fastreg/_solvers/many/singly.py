@@ -3,38 +3,32 @@
 import numpy as np
 
 from ..._inputs.options import Options
+from ..._inputs.ranges import Ranges
 from ..._inputs.source import Source
-from ..._kernels.apply import apply_own_fits
-from ..._kernels.solve import INEXACT, REDUNDANT
-from ..._results.columns import Columns
+from ..._moments.estimates import Estimates
+from ..._moments.verdict import Verdict
+from ..._passes.compiled.many.predictions import at_one_row
 from ..._results.inference import Inference
-from ..direct import solve_directly
-from .ranges import Ranges
+from ..direct.solve import solve_directly
 
 _FORGOTTEN = 1100  # half-lives after which a weight is zero in float64
 
 
-def fit_one(source: Source, options: Options, count: int) -> Columns:
+def fit_one(source: Source, options: Options, count: int) -> Estimates:
     """The single fit of ``count`` rows, as a table of one."""
     outcome = solve_directly(source, options)
     record = outcome.details.record()
     inference = Inference(record, options.intercept, count)
-    theta = np.array([record["theta"]])
-
-    remainder = np.zeros((1, source.targets))
+    remainder = np.zeros(source.targets)
     if options.intercept:
-        at_centre = np.empty_like(remainder)
-        centre = np.array([record["centre"]])
-        only_fit = np.zeros(1, np.int64)
-        apply_own_fits(centre, source.features, only_fit, theta, remainder, at_centre)
-        remainder = record["level"] - at_centre
-    return Columns(
-        theta=theta,
+        remainder = record["level"] - at_one_row(record["theta"], record["centre"])
+    return Estimates(
+        theta=record["theta"][None],
         stderr=inference.stderr[None],
         r2=record["r2"][None],
         sigma=inference.sigma[None],
-        status=np.array([outcome.verdict & (INEXACT | REDUNDANT)]),
-        remainder=remainder,
+        status=np.array([int(outcome.verdict & (Verdict.INEXACT | Verdict.REDUNDANT))]),
+        remainder=remainder[None],
     )
 
 
@@ -48,7 +42,7 @@ def _faded_rows(source: Source, ranges: Ranges, i: int) -> Source:
     return rows.replace(rows.inputs, rows.outputs, weights[:, None])
 
 
-def fit_singly(source: Source, options: Options, ranges: Ranges, out: Columns) -> None:
+def fit_singly(source: Source, options: Options, ranges: Ranges, out: Estimates) -> None:
     for i, slot in enumerate(ranges.slots):
         start = int(ranges.starts[i])
         stop = int(ranges.stops[i])

@@ -1,24 +1,28 @@
-"""A table while it is being filled, and how its verdicts become statuses and one warning.
+"""A table while it is being filled, and the one place that turns its verdicts into a warning.
 
-Until `settle`, ``status`` holds the kernels' verdicts, or one of the two marks below.
+Until `settle`, ``status`` holds each fit's `Verdict`, or one of the two marks below.
 """
 
 import numpy as np
 
 from ..._errors import FitStatusWarning, check_memory, warn
 from ..._inputs.options import Options
-from ..._kernels.solve import INEXACT, REDUNDANT
-from ..._results.columns import STATUSES, Columns, Status
+from ..._moments.estimates import Estimates
+from ..._moments.verdict import Verdict
+from ..._results.status import STATUSES, Status
 from ..._types import Array
 
 UNFITTED = -1
 SINGLY = 64  # the batched kernels cannot settle it
 
+# What float64 leaves to double-doubles. They are no cure for extreme values.
+HARD = Verdict.INEXACT | Verdict.CANCELLED | Verdict.REDUNDANT | Verdict.AMBIGUOUS
 
-def new_columns(count: int, parameters: int, targets: int) -> Columns:
+
+def new_estimates(count: int, parameters: int, targets: int) -> Estimates:
     size = 8 * count * (2 * parameters + 3) * targets
     check_memory(size, f"A table of {count:,} fits", "Fit the data in parts.")
-    return Columns(
+    return Estimates(
         theta=np.empty((count, parameters, targets)),
         stderr=np.empty((count, parameters, targets)),
         r2=np.empty((count, targets)),
@@ -28,18 +32,21 @@ def new_columns(count: int, parameters: int, targets: int) -> Columns:
     )
 
 
-def _blank(out: Columns, slots: Array) -> None:
+def has_any(verdicts: Array, flags: int) -> Array:
+    """Mark the fits that were made, and have any of the flags."""
+    return (verdicts != UNFITTED) & (verdicts & int(flags) != 0)
+
+
+def _blank(out: Estimates, slots: Array) -> None:
     for values in (out.theta, out.stderr, out.r2, out.sigma, out.remainder):
         values[slots] = np.nan
 
 
-def settle(out: Columns, options: Options) -> None:
-    """Turn verdicts into statuses, and make NaN the results that are not to be used."""
+def _to_statuses(out: Estimates, options: Options) -> None:
     unfitted = np.flatnonzero(out.status == UNFITTED)
-    out.status[unfitted] = 0
-    if out.status.any():
-        redundant = out.status & REDUNDANT > 0
-        inexact = out.status & INEXACT > 0
+    if out.status.max() > 0:
+        redundant = has_any(out.status, Verdict.REDUNDANT)
+        inexact = has_any(out.status, Verdict.INEXACT)
         out.status[:] = Status.OK
         out.status[inexact] = Status.INEXACT
         out.status[redundant] = Status.REDUNDANT
@@ -51,10 +58,7 @@ def settle(out: Columns, options: Options) -> None:
     out.status[unfitted] = Status.TOO_FEW_ROWS
 
 
-def warn_of_statuses(status: Array, kind: str, expected: int = 0, advice: str = "") -> None:
-    """Warn once for the whole table, unless its only fault is the ``expected`` short fits."""
-    if not status.any():
-        return
+def _warn_of(status: Array, kind: str, expected: int, advice: str) -> None:
     counts = np.bincount(status[status > 0], minlength=len(STATUSES))
     if counts[Status.TOO_FEW_ROWS] < len(status):
         counts[Status.TOO_FEW_ROWS] -= expected
@@ -62,3 +66,15 @@ def warn_of_statuses(status: Array, kind: str, expected: int = 0, advice: str = 
     if found:
         summary = f"Of {len(status):,} {kind}, some are not ok: {', '.join(found)}. See .status."
         warn(f"{summary} {advice}".rstrip(), FitStatusWarning)
+
+
+def settle(
+    out: Estimates, options: Options, kind: str = "fits", expected: int = 0, advice: str = ""
+) -> None:
+    """Turn verdicts into statuses, and make NaN the results that are not to be used.
+
+    It warns once for the whole table, unless the only fault is the ``expected`` short fits.
+    """
+    if out.status.any():
+        _to_statuses(out, options)
+        _warn_of(out.status, kind, expected, advice)

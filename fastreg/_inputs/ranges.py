@@ -4,12 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._inputs.faults import kept_rows
-from ..._inputs.source import Source
-from ..._types import Array
+from .._types import Array
+from .rows import kept_rows
+from .source import Source
 
 _NO_TICKS = np.zeros(0, np.int64)
 _NO_FACTORS = np.zeros(0)
+
+
+def _all_between(starts: Array, stops: Array) -> Array:
+    """Each ``range(start, stop)``, end to end."""
+    lengths = stops - starts
+    ends = lengths.cumsum()
+    return np.arange(ends[-1]) + np.repeat(stops - ends, lengths)
 
 
 class Ranges(NamedTuple):
@@ -28,7 +35,13 @@ class Ranges(NamedTuple):
 
     @property
     def overlap(self) -> bool:
+        if self.size > 1 and self.starts[1] < self.stops[0]:  # as most windows do
+            return True
         return bool((self.starts[1:] < self.stops[:-1]).any())
+
+    @property
+    def longest(self) -> int:
+        return int((self.stops - self.starts).max())
 
     def pick(self, chosen: Array | slice) -> "Ranges":
         return self._replace(
@@ -43,13 +56,21 @@ class Ranges(NamedTuple):
         before = np.concatenate([[0], marked.cumsum()])
         return before[self.stops] > before[self.starts]
 
+    def left_out(self, rows: int) -> Array:
+        """Those of so many rows that no range holds."""
+        if not self.size:
+            return np.arange(rows)
+        breaks = np.flatnonzero(self.starts[1:] > self.stops[:-1])
+        starts = np.concatenate([[0], self.stops[breaks], self.stops[-1:]])
+        stops = np.concatenate([self.starts[:1], self.starts[breaks + 1], [rows]])
+        return _all_between(starts, stops)
+
     def compact(self, source: Source) -> tuple[Source, "Ranges"]:
         """Only the rows that some range holds, and the same ranges within those."""
-        unseen = np.maximum(self.starts, np.append(0, self.stops[:-1]))
-        added = self.stops - unseen
-        stops = added.cumsum()
+        first_unseen = np.maximum(self.starts, np.append(0, self.stops[:-1]))
+        rows = _all_between(first_unseen, self.stops)
+        stops = (self.stops - first_unseen).cumsum()
         skipped = self.stops - stops
-        rows = np.arange(stops[-1]) + np.repeat(skipped, added)
         ticks = self.ticks[rows] if self.rate else self.ticks
         ranges = self._replace(starts=self.starts - skipped, stops=stops, ticks=ticks)
         return source.take(rows), ranges

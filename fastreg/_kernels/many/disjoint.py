@@ -1,0 +1,81 @@
+"""Fit ranges of rows that do not overlap, in float64, straight from the data."""
+
+from ..._types import Array
+from ..compiler import helper, kernel
+from ..reader import Reader, length_of, load_tile, new_tile
+from ..simd.grids import Grid, below, beside, release, reshaped, scalars, vectors, zeros
+from ..simd.memory import call_at
+from ..simd.numbers import LANES, if_greater, lanes_under
+from ..tiles import add_products, fill_queue, new_queue, weigh
+from .lanes import FITS, Job, flip, height_for, new_batch, new_stage
+
+
+@helper
+def _rows_to_load(stops: Array, g: int, start: int, most: int) -> int:
+    """As many whole ranges as a tile holds, so that no sum depends on where its range lies."""
+    while g + 1 < len(stops) and stops[g + 1] - start <= most:
+        g += 1
+    rows = length_of(stops[g] - start) * LANES  # whole vectors load faster
+    if rows > most:
+        rows = most
+    left = stops[len(stops) - 1] - start
+    return rows if rows < left else left
+
+
+@helper
+def _cut_out(tile: Grid, columns: int, start: int, rows: int, shift: Grid, piece: Grid) -> None:
+    """Shift some of a tile's rows into ``piece``, with zeros in the spare lanes."""
+    values = vectors(beside(scalars(tile), start))
+    last = length_of(rows) - 1
+    inside = lanes_under(rows - last * LANES)
+    for j in range(columns + 1):
+        origin = shift[j]
+        for v in range(last):
+            piece[j, v] = values[j, v] - origin
+        piece[j, last] = if_greater(inside, 0.0, values[j, last] - origin, 0.0)
+
+
+@kernel
+def fit_disjoint(reader: Reader, starts: Array, stops: Array, job: Job) -> None:
+    """Fit non-empty ranges of rows that all count. Each is shifted by its own first row."""
+    columns = reader.columns
+    size = reader.tile_rows
+    height = height_for(columns)
+    tile, scratch = new_tile(reader, None)
+    piece = zeros(tile, columns + 1, length_of(size) + 2)
+    queue = new_queue(size, reader.raw_columns)
+    stage = new_stage(tile, columns)
+    batch = new_batch(tile, job.model.features, columns)
+    tile_start = 0
+    tile_stop = 0
+    for g in range(len(starts)):
+        lane = g % FITS
+        total = reshaped(below(scalars(stage), lane), height)
+        shift = below(total, columns + 1)
+        for i in range(columns + 1):
+            for v in range(i // LANES + 1):
+                vectors(total)[i, v] = 0.0
+        start = starts[g]
+        while start < stops[g]:
+            rows = size if start + size < stops[g] else stops[g] - start
+            ahead = 0
+            if start + rows > tile_stop:
+                loaded = _rows_to_load(stops, g, start, size)
+                load_tile(reader, start, loaded, tile, scratch)
+                tile_start = start
+                tile_stop = start + loaded
+                ahead = fill_queue(queue, reader, tile_stop + size, loaded)
+            if start == starts[g]:
+                for j in range(columns):
+                    shift[j] = scalars(tile)[j, start - tile_start]
+            _cut_out(tile, columns, start - tile_start, rows, shift, piece)
+            if reader.weighted:
+                weigh(piece, columns, rows)
+            add_products(total, piece, columns, rows, queue, ahead)
+            start += rows
+        scalars(batch.counts)[lane] = float(stops[g] - starts[g])
+        if lane == FITS - 1 or g == len(starts) - 1:
+            flip(stage, batch, columns)
+            call_at(job.solver, (batch, job, g - lane, lane + 1, None))
+    release((tile, scratch, piece, queue.memory, stage))
+    release(batch)

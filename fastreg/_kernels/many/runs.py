@@ -1,0 +1,175 @@
+"""Fit ranges of a panel's rows that may overlap.
+
+Neighbouring ranges that overlap form a *run*. The rows that they all hold, its *core*, are summed
+once, and give the shift. Running sums then extend the core backwards and forwards, so a window
+costs two rows' work whatever its length.
+"""
+
+from typing import NamedTuple
+
+from ..._types import Array
+from ..compiler import helper, kernel
+from ..reader import length_of
+from ..simd.grids import Grid, below, high_parts, release, reshaped, scalars, zeros
+from ..simd.memory import call_at
+from ..simd.numbers import LANES, rounded, zero_vector
+from .lanes import FITS, Job, flip, height_for, new_batch, new_stage
+from .series import BUFFER_ROWS, Series, add_rows, copy_weighed, fading, find_mean
+from .tree import LEAF_ROWS, LONG_RANGE, Tree
+
+_MOVES = 4  # of the shift, each of which brings it some thirty digits nearer to the mean
+_SHIFT_ROWS = 4  # at the end of a core, whose mean is the first shift
+
+
+class Spans(NamedTuple):
+    """Non-empty ranges, whose starts and stops do not decrease."""
+
+    starts: Array
+    stops: Array
+    factors: Array  # how far each has faded since its last row, if weights fade
+
+
+@helper
+def _outweighs(series: Series, start: int, stop: int, row: int) -> bool:
+    """Whether one of some rows is so much heavier than ``row`` that it sets the mean alone."""
+    cells = high_parts(scalars(series.rows))
+    found = False
+    for r in range(start, stop):
+        found |= cells[r, series.columns] > cells[row, series.columns] * 1e8
+    return found
+
+
+@helper
+def _last_of_run(
+    series: Series, spans: Spans, first: int, reach: int, extended: bool | None
+) -> int:
+    """The last range that can share a core and a shift with range ``first``."""
+    starts = spans.starts
+    stops = spans.stops
+    now = stops[first] - 1
+    latest_start = starts[first] + reach if starts[first] + reach < now else now
+    for last in range(first, len(starts) - 1):
+        if starts[last + 1] > latest_start or stops[last + 1] > now + 1 + reach:
+            return last
+        if fading(series, now, stops[last + 1] - 1) <= 1e-9:
+            return last
+        if extended is not None and series.weighted:
+            leaving = _outweighs(series, starts[last], starts[last + 1], now)
+            if leaving or _outweighs(series, stops[last], stops[last + 1], now):
+                return last
+    return len(starts) - 1
+
+
+@helper
+def _move_to_mean(products: Grid, columns: int, shift: Grid) -> bool:
+    """Make the mean the shift, if it is so far away that centring would cancel eight digits."""
+    cells = scalars(products)
+    origin = scalars(shift)
+    weight = cells[columns, columns]
+    far = False
+    for j in range(columns):
+        offset = cells[columns, j] / weight
+        can_move = rounded(offset + origin[j]) != origin[j]
+        far |= can_move and rounded(offset * cells[columns, j]) > rounded(cells[j, j]) * (1 - 1e-8)
+    for j in range(columns if far else 0):
+        origin[j] = cells[columns, j] / weight + origin[j]
+    return far
+
+
+@helper
+def _sum_core(
+    core: Grid, shift: Grid, series: Series, tree: Tree, start: int, stop: int, buffer: Grid,
+    extended: bool | None,
+) -> None:  # fmt: skip
+    """Find a shift for some rows, and their products about it as of the last of them."""
+    columns = series.columns
+    now = stop - 1
+    find_mean(
+        series, stop - _SHIFT_ROWS if stop - start > _SHIFT_ROWS else start, stop, shift, buffer
+    )
+    for attempt in range(_MOVES + 1):
+        for i in range(height_for(columns) * length_of(columns + 1)):
+            core[i] = 0.0
+        loose = start  # the first row after those that the tree gives
+        if stop - start >= LONG_RANGE:
+            low = (start + LEAF_ROWS - 1) // LEAF_ROWS
+            high = stop // LEAF_ROWS
+            add_rows(core, shift, series, start, low * LEAF_ROWS, now, buffer)
+            call_at(tree.add_leaves, (core, shift, series, tree, low, high, now))
+            loose = high * LEAF_ROWS
+        add_rows(core, shift, series, loose, stop, now, buffer)
+        # Uneven weights can put the mean far from the last rows. Float64 flags that, for a retry.
+        if extended is None:
+            return
+        if attempt == _MOVES or not series.weighted or not _move_to_mean(core, columns, shift):
+            return
+
+
+@helper
+def _extend(sums: Grid, rows: Grid, columns: int, count: int, first: int, step: int) -> None:
+    """Make row ``s`` of ``sums`` its row 0 plus the products of ``s`` rows, from ``first`` on."""
+    width = length_of(columns + 1)
+    for v in range(width):
+        for i in range(v * LANES, columns + 1):
+            cell = i * width + v
+            total = sums[0, cell]
+            for s in range(count):
+                r = first + s * step
+                total += scalars(rows)[r, i] * rows[r, v]
+                sums[s + 1, cell] = total
+
+
+@kernel
+def fit_runs(series: Series, tree: Tree, spans: Spans, job: Job, extended: bool | None) -> None:
+    """Fit each span: in float64 if ``extended`` is None, and otherwise in double-double."""
+    starts = spans.starts
+    stops = spans.stops
+    columns = series.columns
+    width = length_of(columns + 1)
+    size = (height_for(columns) + 1) * width
+    reach = 4096 // size  # of a run beyond its core, which keeps the running sums in cache
+    if not 4 <= reach <= BUFFER_ROWS // 2:
+        reach = 4 if reach < 4 else BUFFER_ROWS // 2
+    buffer = zeros(zero_vector(extended), BUFFER_ROWS, width)
+    before = zeros(buffer, reach + 1, size)  # row s: the s rows before the core
+    after = zeros(buffer, reach + 1, size)  # row s: the core and the s rows after it
+    shift = zeros(high_parts(buffer), 1, width)
+    stage = new_stage(buffer, columns)
+    batch = new_batch(buffer, job.model.features, columns)
+    first = 0
+    while first < len(starts):
+        last = _last_of_run(series, spans, first, reach, extended)
+        core_start = starts[last]
+        core_stop = stops[first]
+        now = core_stop - 1
+        core = reshaped(after, width)
+        _sum_core(core, shift, series, tree, core_start, core_stop, buffer, extended)
+        earlier = core_start - starts[first]
+        if earlier:
+            copy_weighed(series, starts[first], core_start, now, shift, buffer)
+            _extend(before, buffer, columns, earlier, earlier - 1, -1)
+        later = stops[last] - core_stop
+        if later:
+            copy_weighed(series, core_stop, stops[last], now, shift, buffer)
+            _extend(after, buffer, columns, later, 0, 1)
+        for w in range(first, last + 1):
+            lane = w % FITS
+            factor = 1.0
+            if series.rate:
+                factor = fading(series, now, stops[w] - 1) * spans.factors[w]
+            head = below(before, core_start - starts[w])
+            rest = below(after, stops[w] - core_stop)
+            staged = below(stage, lane)
+            for v in range(width):
+                cell = v * LANES * width + v
+                while cell < (columns + 1) * width:
+                    staged[cell] = (head[cell] + rest[cell]) * factor
+                    cell += width
+                staged[cell] = shift[v]
+            scalars(batch.counts)[lane] = float(stops[w] - starts[w])
+            if lane == FITS - 1 or w == len(starts) - 1:
+                flip(stage, batch, columns)
+                call_at(job.solver, (batch, job, w - lane, lane + 1, extended))
+        first = last + 1
+    release((buffer, before, after, shift, stage))
+    release(batch)

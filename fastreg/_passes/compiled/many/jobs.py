@@ -1,0 +1,69 @@
+"""Describe a model, and the table that it fills, to the kernels."""
+
+from functools import cache
+
+import numba
+import numpy as np
+
+from ...._inputs.options import Options
+from ...._inputs.source import Source
+from ...._kernels.compiler import address_of
+from ...._kernels.many.lanes import FITS, Batch, Job, Model, Outputs
+from ...._kernels.many.solve_batch import solve_batch
+from ...._kernels.simd.grids import Grid
+from ...._moments.estimates import Estimates
+from ...._moments.tolerances import EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF
+from ...._types import Array
+
+_NO_SLOTS = np.zeros(0, np.int64)
+
+
+@cache
+def _solver(extended: bool) -> int:
+    """Compile or load `solve_batch`, and return its address."""
+    row = np.zeros(0)
+    rows = np.zeros((0, 0))
+    model = Model(0, 0, False, False, False, False, 0.0, row, row, row)
+    out = Outputs(rows, rows, rows, rows, rows, np.zeros(0, np.int8))
+    job = numba.typeof(Job(model, out, _NO_SLOTS, 0))
+    plain = Grid(FITS, 1)
+    precise = Grid(FITS, 2 if extended else 1)
+    grids = Batch(cells=precise, counts=plain, system=precise, report=plain, spare=plain)
+    batch = numba.types.BaseTuple.from_types(tuple(grids), Batch)
+    count = numba.int64
+    return address_of(solve_batch, batch, job, count, count, numba.typeof(extended or None))
+
+
+def new_job(source: Source, options: Options, scale: Array, out: Estimates, extended: bool) -> Job:
+    """A job with no slots yet. ``scale`` is for each feature and target, and then the weights."""
+    columns = len(scale) - 1
+    roundoff = EXTENDED_ROUNDOFF if extended else FLOAT_ROUNDOFF
+    term_roundoff = np.zeros(columns)
+    term_roundoff[source.layout.products] = roundoff / 16
+    model = Model(
+        features=source.features,
+        columns=columns,
+        intercept=options.intercept,
+        standardize=options.standardize,
+        ridge=options.ridge,
+        shortest=extended and options.collinear != "drop",
+        roundoff=roundoff,
+        l2=options.scaled_penalties(scale, source.features),
+        scale=scale,
+        term_roundoff=term_roundoff,
+    )
+    count = len(out.status)
+    outputs = Outputs(
+        theta=out.theta.reshape(count, -1),
+        stderr=out.stderr.reshape(count, -1),
+        r2=out.r2,
+        sigma=out.sigma,
+        remainder=out.remainder,
+        verdicts=out.status,
+    )
+    return Job(model, outputs, _NO_SLOTS, _solver(extended))
+
+
+def as_indices(values: Array) -> Array:
+    """Integers in the one form that the kernels are compiled for."""
+    return np.require(values, np.int64, ["C", "W"])
