@@ -40,8 +40,8 @@ def by_targets(X, y, copies, **options):
     return table, table.predict(X)[-1, -1]
 
 
-# Each route fits copies of one problem. A few hard fits are redone singly, and many together.
-routes = pytest.mark.parametrize("route", [by_groups, by_stack, by_windows, by_targets])
+# Each kind fits copies of one problem. A few hard fits are redone singly, and many together.
+routes = pytest.mark.parametrize("kind", [by_groups, by_stack, by_windows, by_targets])
 few_and_many = pytest.mark.parametrize("copies", [1, 60])
 
 
@@ -49,12 +49,12 @@ few_and_many = pytest.mark.parametrize("copies", [1, 60])
 @few_and_many
 @pytest.mark.parametrize("noise", [0, 1])
 @pytest.mark.parametrize("unit", [1, 2.0**300])
-def test_an_offset_costs_a_prediction_no_digits(route, copies, noise, unit):
+def test_an_offset_costs_a_prediction_no_digits(kind, copies, noise, unit):
     steps = np.arange(50.0) ** (1 + noise / 7)
     x = 1.7e12 + steps
     y = 0.37 * (x - 1.7e12) + noise * np.sin(steps)
     theta = reference.solve_exactly(x - 1.7e12, y)[0]
-    prediction = route(x * unit, y, copies)[1]
+    prediction = kind(x * unit, y, copies)[1]
     close(prediction, theta[0] + theta[1] * (x[-1] - 1.7e12), 1e-13)
 
 
@@ -72,23 +72,23 @@ def test_an_offset_costs_a_single_fit_no_digits(rows, noise):
 @routes
 @pytest.mark.parametrize("direction", [1, -1])
 @pytest.mark.parametrize("orders", [16, 24])
-def test_weights_over_many_orders(route, direction, orders):
+def test_weights_over_many_orders(kind, direction, orders):
     x = np.logspace(orders, 0, 700)[::direction]
     y = 2 * x + 5 + 0.1 * x * np.random.default_rng(0).normal(size=700)
-    table = route(x, y, 60, weights=x**-2)[0]
+    table = kind(x, y, 60, weights=x**-2)[0]
     close(table.theta[-1], reference.solve_exactly(x, y, weights=x**-2)[0], 1e-10)
 
 
 @routes
 @few_and_many
 @pytest.mark.parametrize("options", [{}, {"l2": 3.0, "standardize": True}, {"intercept": False}])
-def test_extreme_units(route, copies, options):
+def test_extreme_units(kind, copies, options):
     rng = np.random.default_rng(0)
     X, y, weights = rng.normal(size=(20, 2)), rng.normal(size=20), rng.uniform(1, 2, 20)
-    plain, expected = route(X, y, copies, weights=weights, **options)
+    plain, expected = kind(X, y, copies, weights=weights, **options)
     units = np.array([1e150, 1e-80])
     heavy = options | {"l2": options.get("l2", 0.0) * 1e100, "weights": weights * 1e100}
-    table, prediction = route(X * units, y * 1e90, copies, **heavy)
+    table, prediction = kind(X * units, y * 1e90, copies, **heavy)
     to_plain = np.append(1, units)[-len(table.names) :] / 1e90
     close(table.theta[-1] * to_plain, plain.theta[-1])
     close(table.stderr[-1] * to_plain, plain.stderr[-1])
@@ -125,12 +125,12 @@ def test_some_penalties_of_zero_give_the_smallest_slopes(seed):
 
 @routes
 @few_and_many
-def test_a_fit_can_be_both_redundant_and_inexact(route, copies):
+def test_a_fit_can_be_both_redundant_and_inexact(kind, copies):
     a, b, y = np.random.default_rng(0).normal(size=(3, 30))
     X = np.column_stack([a, a, a + 1e-13 * b])
     assert noting_warnings(fr.fit, X, y)[1] == [fr.CollinearityWarning, fr.AccuracyWarning]
     with pytest.warns(fr.FitStatusWarning, match="redundant and inexact"):
-        assert route(X, y, copies)[0].status[-1] == "redundant and inexact"
+        assert kind(X, y, copies)[0].status[-1] == "redundant and inexact"
 
 
 def test_a_huge_weight_is_told_as_in_a_single_fit():
