@@ -49,6 +49,7 @@ def _find_ties(system: Grid, report: Report, q: int, features: int, null: Grid) 
     redundant = if_greater(report.inverse[q], 0.0, 0.0, 1.0)
     misfit = _misfit(system, report, q)
     worst = 0.0
+    penalised_ties = 0.0
     for i in range(q + 1):
         entry = system[q, i] * redundant
         square = rounded(entry * entry)
@@ -60,8 +61,13 @@ def _find_ties(system: Grid, report: Report, q: int, features: int, null: Grid) 
         hidden = if_greater(report.penalty[q], 0.0, 0.0, tied * report.penalty[i])
         doubt = if_greater(hidden, 0.0, 1.0, doubt)
         worst = if_greater(doubt, worst, doubt, worst)
+        penalised_ties += if_greater(report.penalty[i], 0.0, tied, 0.0)
         null[i] = entry * tied * (report.scale[i] / report.scale[q])
         null[features + i] = entry / report.scale[q]
+    # Any penalty, however small, keeps at 0 a slope that unpenalised ones can replace.
+    alone = if_greater(penalised_ties, 1.0, 0.0, report.penalty[q])
+    for i in range(2 * features):
+        null[i] = if_greater(alone, 0.0, 0.0, null[i])
     moves_intercept = report.lever[q] * report.lever[q] * redundant
     limit = weighted_squares(system, q, report.floor) * report.intercept_variance[0]
     report.intercept_tied[0] = if_greater(moves_intercept, limit, 1.0, report.intercept_tied[0])

@@ -3,11 +3,22 @@
 from ..._types import Array
 from ..compiler import helper, kernel
 from ..reader import Reader, length_of, load_tile, new_tile
-from ..simd.grids import Grid, below, beside, release, reshaped, scalars, vectors, zeros
+from ..simd.grids import (
+    Grid,
+    below,
+    beside,
+    integers,
+    release,
+    reshaped,
+    scalars,
+    transpose,
+    vectors,
+    zeros,
+)
 from ..simd.memory import call_at
 from ..simd.numbers import LANES, if_greater, lanes_under
-from ..tiles import add_products, fill_queue, new_queue, weigh
-from .lanes import FITS, Job, flip, height_for, new_batch, new_stage
+from ..tiles import Queue, add_products, fill_queue, new_queue, weigh
+from .lanes import Batch, Job, height_for, new_batch
 
 
 @helper
@@ -35,6 +46,17 @@ def _cut_out(tile: Grid, columns: int, start: int, rows: int, shift: Grid, piece
         piece[j, last] = if_greater(inside, 0.0, values[j, last] - origin, 0.0)
 
 
+@helper
+def _flip(stage: Grid, batch: Batch, batch_size: int, columns: int) -> None:
+    """Move each staged fit, whose cells are in the order of a batch's, to its lane."""
+    height = height_for(columns)
+    for i in range(columns + 2):
+        used = i + 1 if i <= columns else columns
+        for cell in range(i * height, i * height + used, LANES):
+            for fit in range(0, batch_size, LANES):
+                transpose(stage, fit, cell, batch.cells, cell, fit)
+
+
 @kernel
 def fit_disjoint(reader: Reader, starts: Array, stops: Array, job: Job) -> None:
     """Fit non-empty ranges of rows that all count. Each is shifted by its own first row."""
@@ -44,12 +66,13 @@ def fit_disjoint(reader: Reader, starts: Array, stops: Array, job: Job) -> None:
     tile, scratch = new_tile(reader, None)
     piece = zeros(tile, columns + 1, length_of(size) + 2)
     queue = new_queue(size, reader.raw_columns)
-    stage = new_stage(tile, columns)
-    batch = new_batch(tile, job.model.features, columns)
+    stage = zeros(tile, job.batch_size, (columns + 2) * length_of(columns + 1))
+    batch = new_batch(tile, job)
     tile_start = 0
     tile_stop = 0
+    pace = 0.0  # addresses to prefetch for each row that is summed
     for g in range(len(starts)):
-        lane = g % FITS
+        lane = g & (job.batch_size - 1)
         total = reshaped(below(scalars(stage), lane), height)
         shift = below(total, columns + 1)
         for i in range(columns + 1):
@@ -58,24 +81,26 @@ def fit_disjoint(reader: Reader, starts: Array, stops: Array, job: Job) -> None:
         start = starts[g]
         while start < stops[g]:
             rows = size if start + size < stops[g] else stops[g] - start
-            ahead = 0
             if start + rows > tile_stop:
                 loaded = _rows_to_load(stops, g, start, size)
                 load_tile(reader, start, loaded, tile, scratch)
                 tile_start = start
                 tile_stop = start + loaded
-                ahead = fill_queue(queue, reader, tile_stop + size, loaded)
+                pace = fill_queue(queue, reader, tile_stop + size, loaded) / loaded
             if start == starts[g]:
                 for j in range(columns):
                     shift[j] = scalars(tile)[j, start - tile_start]
             _cut_out(tile, columns, start - tile_start, rows, shift, piece)
             if reader.weighted:
                 weigh(piece, columns, rows)
-            add_products(total, piece, columns, rows, queue, ahead)
+            fetched = int((start - tile_start) * pace)
+            rest = Queue(queue.memory, integers(beside(queue.memory, fetched)), queue.capacity)
+            ahead = int((start + rows - tile_start) * pace) - fetched
+            add_products(total, piece, columns, rows, rest, ahead)
             start += rows
         scalars(batch.counts)[lane] = float(stops[g] - starts[g])
-        if lane == FITS - 1 or g == len(starts) - 1:
-            flip(stage, batch, columns)
+        if lane == job.batch_size - 1 or g == len(starts) - 1:
+            _flip(stage, batch, job.batch_size, columns)
             call_at(job.solver, (batch, job, g - lane, lane + 1, None))
     release((tile, scratch, piece, queue.memory, stage))
     release(batch)

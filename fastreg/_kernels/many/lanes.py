@@ -1,22 +1,16 @@
-"""A batch: the cross-products of ``FITS`` small fits, one in each lane, waiting to be solved.
+"""A batch: the cross-products of several small fits, one in each lane, waiting to be solved.
 
-A kernel that sums one fit at a time first *stages* each in a row of its own, and flips them.
+A kernel that sums one fit at a time first *stages* each in a row of its own, and then transposes.
 """
 
 from typing import NamedTuple
-
-from numba.extending import intrinsic
 
 from ..._types import Array
 from ..compiler import helper
 from ..reader import length_of
 from ..report import FIXED_ROWS
-from ..simd.grids import Grid, high_parts, reshaped, transpose, zeros
-from ..simd.llvm import Definition, Kind, Typing
+from ..simd.grids import Grid, high_parts, zeros
 from ..simd.numbers import LANES
-
-# Each step of a small solve waits for the one before, so a second register is all but free.
-FITS = 2 * LANES
 
 
 class Model(NamedTuple):
@@ -50,22 +44,21 @@ class Job(NamedTuple):
     model: Model
     out: Outputs
     slots: Array  # where each fit's results go
-    solver: int  # the address of `solve_batch`
+    batch_size: int  # a power of two, and whole vectors
+    solver: int  # the address of `solve_batch` for that size
 
 
 class Batch(NamedTuple):
-    cells: Grid  # see `products_of`
+    """The solver views each grid a whole batch at a time, and other kernels by plain vectors."""
+
+    # Row ``i * height_for(columns) + j`` has the products of columns i and j <= i of
+    # ``[features, targets, 1]``. After those comes the shift, as if it were one more column.
+    cells: Grid
     counts: Grid  # of each fit's rows
     # The solver's scratch.
     system: Grid
     report: Grid
     spare: Grid
-
-
-@intrinsic
-def by_batch(typing: Typing, grid: Kind) -> Definition:
-    """View a grid ``FITS`` numbers at a time."""
-    return Grid(FITS, grid.parts)(grid), lambda context, builder, signature, args: args[0]
 
 
 @helper
@@ -75,37 +68,16 @@ def height_for(columns: int) -> int:
 
 
 @helper
-def new_batch(tile: Grid, features: int, columns: int) -> Batch:
+def new_batch(tile: Grid, job: Job) -> Batch:
     """A batch with the precision of ``tile``."""
-    precise = by_batch(tile)
-    plain = high_parts(precise)
+    columns = job.model.columns
+    targets = columns - job.model.features
+    cell = job.batch_size // LANES  # vectors
+    plain = high_parts(tile)
     return Batch(
-        zeros(precise, (columns + 2) * height_for(columns), 1),
-        zeros(plain, 1, 1),
-        zeros(precise, columns + 1, columns),
-        zeros(plain, FIXED_ROWS + columns - features, columns + 1),
-        zeros(plain, 1, 1),
+        zeros(tile, (columns + 2) * height_for(columns), cell),
+        zeros(plain, 1, cell),
+        zeros(tile, columns + 1, columns * cell),
+        zeros(plain, FIXED_ROWS + targets, (columns + 1) * cell),
+        zeros(plain, 1, cell),
     )
-
-
-@helper
-def products_of(batch: Batch, columns: int) -> Grid:
-    """The lower triangle of the products of ``[features, targets, 1]``, and under it the shift."""
-    return reshaped(batch.cells, height_for(columns))
-
-
-@helper
-def new_stage(tile: Grid, columns: int) -> Grid:
-    """A row for each fit of a batch, to hold what `products_of` does, row after row."""
-    return zeros(tile, FITS, (columns + 2) * length_of(columns + 1))
-
-
-@helper
-def flip(stage: Grid, batch: Batch, columns: int) -> None:
-    """Move each staged fit to its lane."""
-    height = height_for(columns)
-    for i in range(columns + 2):
-        used = i + 1 if i <= columns else columns
-        for cell in range(i * height, i * height + used, LANES):
-            for fit in range(0, FITS, LANES):
-                transpose(stage, fit, cell, batch.cells, cell, fit)

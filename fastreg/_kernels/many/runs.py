@@ -3,6 +3,9 @@
 Neighbouring ranges that overlap form a *run*. The rows that they all hold, its *core*, are summed
 once, and give the shift. Running sums then extend the core backwards and forwards, so a window
 costs two rows' work whatever its length.
+
+Those sums are *packed* to stay in cache: the lower triangle lies in one row, as the first vector
+of each of its rows, then the second of those that have one, and so on.
 """
 
 from typing import NamedTuple
@@ -10,10 +13,10 @@ from typing import NamedTuple
 from ..._types import Array
 from ..compiler import helper, kernel
 from ..reader import length_of
-from ..simd.grids import Grid, below, high_parts, release, reshaped, scalars, zeros
+from ..simd.grids import Grid, below, high_parts, release, scalars, transpose, zeros
 from ..simd.memory import call_at
 from ..simd.numbers import LANES, rounded, zero_vector
-from .lanes import FITS, Job, flip, height_for, new_batch, new_stage
+from .lanes import Batch, Job, height_for, new_batch
 from .series import BUFFER_ROWS, Series, add_rows, copy_weighed, fading, find_mean
 from .tree import LEAF_ROWS, LONG_RANGE, Tree
 
@@ -106,17 +109,39 @@ def _sum_core(
 
 
 @helper
+def _pack(packed: Grid, square: Grid, columns: int) -> None:
+    cell = 0
+    for v in range(length_of(columns + 1)):
+        for i in range(v * LANES, columns + 1):
+            packed[cell] = square[i, v]
+            cell += 1
+
+
+@helper
 def _extend(sums: Grid, rows: Grid, columns: int, count: int, first: int, step: int) -> None:
     """Make row ``s`` of ``sums`` its row 0 plus the products of ``s`` rows, from ``first`` on."""
-    width = length_of(columns + 1)
-    for v in range(width):
-        for i in range(v * LANES, columns + 1):
-            cell = i * width + v
-            total = sums[0, cell]
-            for s in range(count):
-                r = first + s * step
-                total += scalars(rows)[r, i] * rows[r, v]
-                sums[s + 1, cell] = total
+    for s in range(count):
+        row = below(rows, first + s * step)
+        cell = 0
+        for v in range(length_of(columns + 1)):
+            right = row[v]
+            for i in range(v * LANES, columns + 1):
+                sums[s + 1, cell] = sums[s, cell] + scalars(row)[i] * right
+                cell += 1
+
+
+@helper
+def _unpack(stage: Grid, batch: Batch, batch_size: int, columns: int) -> None:
+    """Move each staged fit, which is its packed products and then its shift, to its lane."""
+    height = height_for(columns)
+    for fit in range(0, batch_size, LANES):
+        cell = 0
+        for j in range(0, height, LANES):
+            for i in range(j, columns + 1):
+                transpose(stage, fit, cell, batch.cells, i * height + j, fit)
+                cell += LANES
+        for j in range(0, columns, LANES):
+            transpose(stage, fit, cell + j, batch.cells, (columns + 1) * height + j, fit)
 
 
 @kernel
@@ -126,7 +151,7 @@ def fit_runs(series: Series, tree: Tree, spans: Spans, job: Job, extended: bool 
     stops = spans.stops
     columns = series.columns
     width = length_of(columns + 1)
-    size = (height_for(columns) + 1) * width
+    size = width * (columns + 1) - LANES * width * (width - 1) // 2  # vectors, when packed
     reach = 4096 // size  # of a run beyond its core, which keeps the running sums in cache
     if not 4 <= reach <= BUFFER_ROWS // 2:
         reach = 4 if reach < 4 else BUFFER_ROWS // 2
@@ -134,16 +159,17 @@ def fit_runs(series: Series, tree: Tree, spans: Spans, job: Job, extended: bool 
     before = zeros(buffer, reach + 1, size)  # row s: the s rows before the core
     after = zeros(buffer, reach + 1, size)  # row s: the core and the s rows after it
     shift = zeros(high_parts(buffer), 1, width)
-    stage = new_stage(buffer, columns)
-    batch = new_batch(buffer, job.model.features, columns)
+    core = zeros(buffer, height_for(columns), width)
+    stage = zeros(buffer, job.batch_size, size + width)
+    batch = new_batch(buffer, job)
     first = 0
     while first < len(starts):
         last = _last_of_run(series, spans, first, reach, extended)
         core_start = starts[last]
         core_stop = stops[first]
         now = core_stop - 1
-        core = reshaped(after, width)
         _sum_core(core, shift, series, tree, core_start, core_stop, buffer, extended)
+        _pack(after, core, columns)
         earlier = core_start - starts[first]
         if earlier:
             copy_weighed(series, starts[first], core_start, now, shift, buffer)
@@ -153,23 +179,21 @@ def fit_runs(series: Series, tree: Tree, spans: Spans, job: Job, extended: bool 
             copy_weighed(series, core_stop, stops[last], now, shift, buffer)
             _extend(after, buffer, columns, later, 0, 1)
         for w in range(first, last + 1):
-            lane = w % FITS
+            lane = w & (job.batch_size - 1)
             factor = 1.0
             if series.rate:
                 factor = fading(series, now, stops[w] - 1) * spans.factors[w]
             head = below(before, core_start - starts[w])
             rest = below(after, stops[w] - core_stop)
             staged = below(stage, lane)
+            for cell in range(size):
+                staged[cell] = (head[cell] + rest[cell]) * factor
             for v in range(width):
-                cell = v * LANES * width + v
-                while cell < (columns + 1) * width:
-                    staged[cell] = (head[cell] + rest[cell]) * factor
-                    cell += width
-                staged[cell] = shift[v]
+                staged[size + v] = shift[v]
             scalars(batch.counts)[lane] = float(stops[w] - starts[w])
-            if lane == FITS - 1 or w == len(starts) - 1:
-                flip(stage, batch, columns)
+            if lane == job.batch_size - 1 or w == len(starts) - 1:
+                _unpack(stage, batch, job.batch_size, columns)
                 call_at(job.solver, (batch, job, w - lane, lane + 1, extended))
         first = last + 1
-    release((buffer, before, after, shift, stage))
+    release((buffer, before, after, shift, core, stage))
     release(batch)

@@ -15,7 +15,7 @@ from ..simd.grids import Grid, below, beside, release, scalars, vectors, zeros
 from ..simd.memory import call_at
 from ..simd.numbers import LANES, is_extended, zero_vector
 from .blocks import BLOCK_HEIGHT, BLOCK_WIDTH, EXTENDED_BLOCK_WIDTH, add_block
-from .lanes import FITS, Batch, Job, height_for, new_batch, products_of
+from .lanes import Batch, Job, height_for, new_batch
 from .target_tiles import TILE_ROWS, load_targets, shift_targets
 
 
@@ -104,19 +104,20 @@ def _fill_lanes(
     height = height_for(features)
     y = features
     one = features + 1
-    step = FITS // LANES  # from a cell's vector to the same lanes of the next cell
-    products = beside(vectors(products_of(batch, features + 1)), lane // LANES)
+    below_one = features + 2  # where the shift goes
+    cells = beside(batch.cells, lane // LANES)
+    step = height_for(features + 1)
     for i in range(features):
         for j in range(i + 1):
-            products[i, j * step] = totals.xx[i * height + j, v]
-        products[y, i * step] = totals.xy[i, v]
-        products[one, i * step] = totals.xx[features * height + i, v]
-        products[one + 1, i * step] = shift[i]
-    products[y, y * step] = totals.yy[v]
-    products[one, y * step] = totals.xy[features, v]
-    products[one, one * step] = totals.xx[features * height + features, v]
-    products[one + 1, y * step] = shifts[v]
-    vectors(batch.counts)[lane // LANES] = totals.counts[v]
+            cells[i * step + j, 0] = totals.xx[i * height + j, v]
+        cells[y * step + i, 0] = totals.xy[i, v]
+        cells[one * step + i, 0] = totals.xx[features * height + i, v]
+        cells[below_one * step + i, 0] = shift[i]
+    cells[y * step + y, 0] = totals.yy[v]
+    cells[one * step + y, 0] = totals.xy[features, v]
+    cells[one * step + one, 0] = totals.xx[features * height + features, v]
+    cells[below_one * step + y, 0] = shifts[v]
+    batch.counts[lane // LANES] = totals.counts[v]
 
 
 @kernel
@@ -140,7 +141,7 @@ def fit_targets(
     cells = (features + 2) * height_for(features) + 2
     sums = _name_sums(zeros(tile, cells, most), features)
     totals = _name_sums(zeros(zero_vector(True), cells, most), features)
-    batch = new_batch(tile, features, features + 1)
+    batch = new_batch(tile, job)
     for first in range(0, block.columns, most * LANES):
         targets = most * LANES if first + most * LANES < block.columns else block.columns - first
         length = length_of(targets)
@@ -157,11 +158,11 @@ def fit_targets(
                 _fold(totals, sums, features, length, start < FOLD_ROWS)
         for v in range(length):
             target = first + v * LANES
-            lane = target % FITS
+            lane = target % job.batch_size
             _fill_lanes(batch, lane, totals, v, features, scalars(X.shift), origins)
-            if lane + LANES == FITS or target + LANES >= block.columns:
+            if lane + LANES == job.batch_size or target + LANES >= block.columns:
                 done = target - lane
-                filled = FITS if done + FITS < block.columns else block.columns - done
+                filled = lane + LANES if target + LANES < block.columns else block.columns - done
                 for place in range(filled):
                     counts[job.slots[done + place]] = int(scalars(batch.counts)[place])
                 call_at(job.solver, (batch, job, done, filled, extended))

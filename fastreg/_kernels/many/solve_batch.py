@@ -4,10 +4,10 @@ from ..._types import Array
 from ..compiler import helper, kernel
 from ..redundancy import resolve_redundancy
 from ..report import Report, as_report
-from ..simd.grids import Grid, below, beside, scalars
+from ..simd.grids import Grid, below, beside, reshaped, scalars
 from ..simd.numbers import Number, as_precise_as, if_greater, rounded, sqrt, zero_vector
 from ..solve import build_system, eliminate, judge
-from .lanes import Batch, Job, products_of
+from .lanes import Batch, Job, height_for
 
 _NAN = float("nan")
 
@@ -40,12 +40,12 @@ def _scatter(values: Grid, column: Grid, slots: Array, first: int, filled: int) 
 def solve_batch(batch: Batch, job: Job, first: int, filled: int, extended: bool | None) -> int:
     """Solve the job's fits from ``first`` on, which fill so many lanes. Return 0.
 
-    Other kernels call it by its address, so it is compiled once for each precision.
+    Other kernels call it by its address, so it is compiled once for each kind of batch.
     """
     model = job.model
     features = model.features
     columns = model.columns
-    products = products_of(batch, columns)
+    products = reshaped(batch.cells, height_for(columns))
     system = batch.system
     report = as_report(batch.report)
     for j in range(columns):
@@ -73,7 +73,7 @@ def _write(batch: Batch, job: Job, first: int, filled: int) -> None:
     slots = job.slots
     features = model.features
     targets = model.columns - features
-    products = products_of(batch, model.columns)
+    products = reshaped(batch.cells, height_for(model.columns))
     report = as_report(batch.report)
     spare = batch.spare
     for lane in range(filled):

@@ -8,26 +8,32 @@ import numpy as np
 from ...._inputs.options import Options
 from ...._inputs.source import Source
 from ...._kernels.compiler import address_of
-from ...._kernels.many.lanes import FITS, Batch, Job, Model, Outputs
+from ...._kernels.many.lanes import Batch, Job, Model, Outputs
 from ...._kernels.many.solve_batch import solve_batch
 from ...._kernels.simd.grids import Grid
+from ...._kernels.simd.numbers import LANES
 from ...._moments.estimates import Estimates
 from ...._moments.tolerances import EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF
 from ...._types import Array
+
+# Each step of a small solve waits for the one before, so further registers of fits are all but
+# free. With more columns, or with double-doubles, they would only crowd the cache.
+LARGE_BATCH = 16
+_FEW_COLUMNS = 20
 
 _NO_SLOTS = np.zeros(0, np.int64)
 
 
 @cache
-def _solver(extended: bool) -> int:
+def _solver(batch_size: int, extended: bool) -> int:
     """Compile or load `solve_batch`, and return its address."""
     row = np.zeros(0)
     rows = np.zeros((0, 0))
     model = Model(0, 0, False, False, False, False, 0.0, row, row, row)
     out = Outputs(rows, rows, rows, rows, rows, np.zeros(0, np.int8))
-    job = numba.typeof(Job(model, out, _NO_SLOTS, 0))
-    plain = Grid(FITS, 1)
-    precise = Grid(FITS, 2 if extended else 1)
+    job = numba.typeof(Job(model, out, _NO_SLOTS, 0, 0))
+    plain = Grid(batch_size, 1)
+    precise = Grid(batch_size, 2 if extended else 1)
     grids = Batch(cells=precise, counts=plain, system=precise, report=plain, spare=plain)
     batch = numba.types.BaseTuple.from_types(tuple(grids), Batch)
     count = numba.int64
@@ -61,7 +67,8 @@ def new_job(source: Source, options: Options, scale: Array, out: Estimates, exte
         remainder=out.remainder,
         verdicts=out.status,
     )
-    return Job(model, outputs, _NO_SLOTS, _solver(extended))
+    batch_size = LANES if extended or columns > _FEW_COLUMNS else LARGE_BATCH
+    return Job(model, outputs, _NO_SLOTS, batch_size, _solver(batch_size, extended))
 
 
 def as_indices(values: Array) -> Array:

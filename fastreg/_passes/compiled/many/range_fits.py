@@ -12,7 +12,7 @@ from ...._inputs.ranges import Ranges
 from ...._inputs.source import Coordinates, Source
 from ...._kernels.compiler import address_of
 from ...._kernels.many.disjoint import fit_disjoint
-from ...._kernels.many.lanes import FITS, Job
+from ...._kernels.many.lanes import Job
 from ...._kernels.many.runs import Spans, fit_runs
 from ...._kernels.many.series import Series
 from ...._kernels.many.tree import LEAF_ROWS, LONG_RANGE, Tree, add_leaves, build_tree
@@ -23,9 +23,9 @@ from ...._threads import run_blocks, split
 from ...._types import Array
 from ..rows import load_panel
 from ..slabs import Slabs
-from .jobs import as_indices, new_job
+from .jobs import LARGE_BATCH, as_indices, new_job
 
-_PANEL_CELLS = 2**16  # a panel that stays in the second-level cache
+_PANEL_CELLS = 2**17  # a panel that stays in cache, and is worth the Python around it
 
 
 @cache
@@ -83,7 +83,7 @@ class _LoadedRows:
 def _edges(source: Source, ranges: Ranges, extended: bool) -> list[int]:
     new_rows = (ranges.stops[-1] - ranges.starts[0]) / ranges.size
     nanoseconds = new_rows * padded(source.columns + 1) + source.columns**3 / 10 + 30
-    return split(ranges.size, nanoseconds * (10 if extended else 1), FITS)
+    return split(ranges.size, nanoseconds * (10 if extended else 1), LARGE_BATCH)
 
 
 def fit_in_place(

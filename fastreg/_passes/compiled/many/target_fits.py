@@ -6,7 +6,6 @@ from ...._inputs.options import Options
 from ...._inputs.source import Source
 from ...._inputs.targets import Targets
 from ...._kernels.many.blocks import BLOCK_WIDTH
-from ...._kernels.many.lanes import FITS
 from ...._kernels.many.shared_features import Features, fit_targets
 from ...._kernels.simd.numbers import padded
 from ...._moments.estimates import Estimates
@@ -63,5 +62,5 @@ def fit_side_by_side(
             )
 
     nanoseconds = X.rows * padded(X.features + 1) / 8 + X.features**3 / 10 + 30
-    edges = split(len(chosen), nanoseconds * (10 if extended else 1), BLOCK_WIDTH * FITS)
+    edges = split(len(chosen), nanoseconds * (10 if extended else 1), BLOCK_WIDTH * job.batch_size)
     run_blocks(task, edges)
