@@ -14,6 +14,8 @@ import fastreg as fr
 from . import reference
 from .problems import close, noting_warnings, problem
 
+pytestmark = pytest.mark.one_route
+
 DAYS = np.datetime64("2024-01-01") + np.array([0, 0, 1, 1, 2, 2])
 PANEL = np.arange(1.0, 7), np.array([2, 4, 6, 8, 50, 60])
 

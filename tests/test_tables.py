@@ -41,11 +41,11 @@ def by_targets(X, y, copies, **options):
 
 
 # Each kind fits copies of one problem. A few hard fits are redone singly, and many together.
-routes = pytest.mark.parametrize("kind", [by_groups, by_stack, by_windows, by_targets])
+kinds = pytest.mark.parametrize("kind", [by_groups, by_stack, by_windows, by_targets])
 few_and_many = pytest.mark.parametrize("copies", [1, 60])
 
 
-@routes
+@kinds
 @few_and_many
 @pytest.mark.parametrize("noise", [0, 1])
 @pytest.mark.parametrize("unit", [1, 2.0**300])
@@ -69,7 +69,7 @@ def test_an_offset_costs_a_single_fit_no_digits(rows, noise):
     close(fr.fit_groups(x, y, 0 * x).predict(x, 0 * x), expected, 1e-13)
 
 
-@routes
+@kinds
 @pytest.mark.parametrize("direction", [1, -1])
 @pytest.mark.parametrize("orders", [16, 24])
 def test_weights_over_many_orders(kind, direction, orders):
@@ -79,7 +79,7 @@ def test_weights_over_many_orders(kind, direction, orders):
     close(table.theta[-1], reference.solve_exactly(x, y, weights=x**-2)[0], 1e-10)
 
 
-@routes
+@kinds
 @few_and_many
 @pytest.mark.parametrize("options", [{}, {"l2": 3.0, "standardize": True}, {"intercept": False}])
 def test_extreme_units(kind, copies, options):
@@ -123,7 +123,66 @@ def test_some_penalties_of_zero_give_the_smallest_slopes(seed):
     close(noting_warnings(fr.fit, X[i], y[i], l2=l2)[0].coef, expected, 1e-6)
 
 
-@routes
+@pytest.mark.one_route
+@pytest.mark.parametrize("seed", range(4))
+def test_the_smallest_slopes_under_one_heavy_weight_are_right_or_inexact(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(60, 4, 7)) + 10 ** rng.uniform(0, 3, 7)
+    y = rng.normal(size=(60, 4))
+    weights = np.ones((60, 4))
+    weights[:, 0] = np.logspace(10, 18, 60)
+    table, _ = noting_warnings(fr.fit_stacked, X, y, weights=weights, intercept=False)
+    assert set(table.status[:10]) == {"redundant"}
+    for i in np.flatnonzero(table.status == "redundant"):
+        problem = X[i], y[i], False, weights[i]
+        exact = reference.solve_wide_exactly(*problem)
+        assert reference.promised_error(table.theta[i], exact, *problem) < 1e-10
+
+
+@pytest.mark.one_route
+@pytest.mark.parametrize("features", [1, 2, 3, 4, 7, 8, 19, 20, 33])
+@kinds
+def test_every_width_on_both_sizes_of_batch(kind, features):
+    rng = np.random.default_rng(features)
+    X = rng.normal(size=(301, features)) + 5
+    y = rng.normal(size=301)
+    expected = np.linalg.lstsq(np.column_stack([np.ones(301), X]), y, rcond=None)[0]
+    table, _ = kind(X, y, 37)
+    close(table.theta[-37:], np.tile(expected, (37, 1)))
+
+
+@pytest.mark.one_route
+def test_a_group_does_not_depend_on_its_neighbours():
+    rng = np.random.default_rng(0)
+    by = np.repeat(np.arange(60), rng.choice([7, 30, 101, 255, 257, 600], 60))
+    X = rng.normal(size=(len(by), 2))
+    y = rng.normal(size=len(by))
+    some = by % 3 > 0
+    expected = fr.fit_groups(X, y, by).theta[np.unique(by[some])]
+    assert (fr.fit_groups(X[some], y[some], by[some]).theta == expected).all()
+
+
+@pytest.mark.one_route
+@pytest.mark.parametrize("row", [0, 20, 39])
+def test_a_bad_value_that_no_fitted_window_holds_is_an_error(row):
+    x = np.arange(40.0) ** 2
+    x[row] = np.inf
+    times = np.arange(40) + 100 * np.searchsorted([1, 20, 21, 39], np.arange(40), "right")
+    with pytest.raises(ValueError, match=f"infinite value in row {row}\\."):
+        fr.fit_rolling(x, np.arange(40.0), 5, times=times)
+
+
+@pytest.mark.one_route
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.uint32, np.int64])
+def test_targets_that_are_not_floats(dtype):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(70, 2))
+    Y = rng.integers(0, 2, (70, 21)).astype(dtype)
+    expected = np.linalg.lstsq(np.column_stack([np.ones(70), X]), Y.astype(float), rcond=None)[0]
+    close(fr.fit_each(X, Y).theta, expected.T)
+
+
+@kinds
 @few_and_many
 def test_a_fit_can_be_both_redundant_and_inexact(kind, copies):
     a, b, y = np.random.default_rng(0).normal(size=(3, 30))

@@ -25,6 +25,7 @@ _INEXACT = float(Verdict.INEXACT)
 _CANCELLED = float(Verdict.CANCELLED)
 _REDUNDANT = float(Verdict.REDUNDANT)
 _EXTREME = float(Verdict.EXTREME)
+_AMBIGUOUS_MARGIN = 100.0  # against exact arithmetic, errors reach some 30 times the estimate
 
 
 @helper
@@ -170,7 +171,9 @@ def judge(system: Grid, report: Report, features: int, columns: int) -> None:
         allowed = report.residual[t] * RESIDUAL_PROMISE
         cancelled += if_greater(report.residual_error[t], allowed, 1.0, 0.0)
     report.rank[0] = rank
-    report.estimate[0] = sqrt(relative_error * growth * noise)
+    # The only verdict so far is AMBIGUOUS. The step to the smallest slopes then errs too.
+    margin = if_greater(report.verdict[0], 0.0, _AMBIGUOUS_MARGIN, 1.0)
+    report.estimate[0] = sqrt(relative_error * growth * noise) * margin
     report.verdict[0] += (
         if_greater(PROMISE, report.estimate[0], 0.0, _INEXACT)
         + if_greater(cancelled, 0.0, _CANCELLED, 0.0)
