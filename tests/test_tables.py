@@ -127,12 +127,12 @@ def test_some_penalties_of_zero_give_the_smallest_slopes(seed):
 @pytest.mark.parametrize("seed", range(4))
 def test_the_smallest_slopes_under_one_heavy_weight_are_right_or_inexact(seed):
     rng = np.random.default_rng(seed)
-    X = rng.normal(size=(60, 4, 7)) + 10 ** rng.uniform(0, 3, 7)
-    y = rng.normal(size=(60, 4))
-    weights = np.ones((60, 4))
-    weights[:, 0] = np.logspace(10, 18, 60)
+    X = rng.normal(size=(100, 4, 7)) + 10 ** rng.uniform(0, 3, (100, 1, 7))
+    y = rng.normal(size=(100, 4))
+    weights = np.ones((100, 4))
+    weights[:, -1] = np.logspace(14, 18, 100)  # about where the promise gives out
     table, _ = noting_warnings(fr.fit_stacked, X, y, weights=weights, intercept=False)
-    assert set(table.status[:10]) == {"redundant"}
+    assert set(table.status) == {"redundant", "redundant and inexact"}
     for i in np.flatnonzero(table.status == "redundant"):
         problem = X[i], y[i], False, weights[i]
         exact = reference.solve_wide_exactly(*problem)
