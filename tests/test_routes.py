@@ -153,11 +153,11 @@ def test_the_bounds_check_catches_a_kernel_that_strays():
 import numpy as np
 from fastreg._kernels.copies import gather_rows
 from fastreg._kernels.reduce import add_triangles
-from fastreg._passes.compiled.slabs import _table
+from fastreg._passes.compiled.slabs import table_of
 array = np.ones((5, 1))
 for call in (
     lambda: add_triangles(np.zeros((2, 4, 4)), np.zeros((2, 3, 3))),
-    lambda: gather_rows(_table([array]), np.array([5]), np.zeros(16)),
+    lambda: gather_rows(table_of([array]), np.array([5]), np.zeros(16)),
 ):
     try:
         call()

@@ -75,6 +75,11 @@ def _groups() -> None:
     fit_groups(X, y, keys).predict(X, keys)
 
 
+def _wide_groups() -> None:
+    X, y = _problem(2000, 30)
+    fit_groups(X, y, np.arange(len(y)) % 20)
+
+
 def _windows() -> None:
     X, y = _problem(2000, 3)
     fit_rolling(X, y, None)
@@ -86,8 +91,9 @@ def _hard_windows() -> None:
 
 
 def _shared_features() -> None:
-    X, Y = _problem(50, 100)
-    fit_each(Y, X).predict(Y)
+    Y, x = _problem(50, 100)
+    fit_each(x, Y).predict(x)
+    fit_each(x, Y, precision="extended")
 
 
 # The slowest come first, so that several cores finish together.
@@ -95,6 +101,7 @@ JOBS: tuple[Callable[[], None], ...] = (
     _hard_windows,
     _windows,
     _groups,
+    _wide_groups,
     _shared_features,
     _hard_fits,
     _sparse_fits,

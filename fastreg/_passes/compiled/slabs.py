@@ -46,7 +46,7 @@ def _stages(screened: bool, expanded: bool, extended: bool) -> _Stages:
     """Compile or load the stages of ``loading.py`` that a kind of source needs."""
     numbers = np.zeros(0)
     example = Reader(
-        _table([numbers[:, None]]), 0, 0, numbers, numbers, False, False, _NO_STEPS, _NO_SLOTS, 0,
+        table_of([numbers[:, None]]), 0, 0, numbers, numbers, False, False, _NO_STEPS, _NO_SLOTS, 0,
         numbers, numbers, 0, 0, 0, 0,
     )  # fmt: skip
     reader = numba.typeof(example)
@@ -60,7 +60,7 @@ def _stages(screened: bool, expanded: bool, extended: bool) -> _Stages:
     )
 
 
-def _table(arrays: list[Array]) -> Array:
+def table_of(arrays: list[Array]) -> Array:
     """The rows that `block_at` reads."""
     rows = [
         (a.ctypes.data, *a.strides, *a.shape, a.itemsize, _DTYPE_CODES[a.dtype]) for a in arrays
@@ -73,7 +73,7 @@ def _convert(part: Part, start: int, stop: int) -> Array:
         return part[start:stop]
     rows = np.array(part.rows[start:stop], np.int64)
     out = np.empty(len(rows) * part.shape[1] + LANES)
-    gather_rows(_table([part.array]), rows, out)
+    gather_rows(table_of([part.array]), rows, out)
     return out[:-LANES].reshape(-1, part.shape[1])
 
 
@@ -88,7 +88,7 @@ def plain_reader(X: Array, y: Array, shift: Array, scale: Array) -> Reader:
     """The reader of two arrays with no terms or weights, which the caller must keep alive."""
     columns = len(shift) - 1
     return Reader(
-        _table([X, y]), 0, columns, shift, scale, False, False, _NO_STEPS, _NO_SLOTS, columns,
+        table_of([X, y]), 0, columns, shift, scale, False, False, _NO_STEPS, _NO_SLOTS, columns,
         shift, scale, _tile_rows(columns), *_stages(False, False, False),
     )  # fmt: skip
 
@@ -118,7 +118,7 @@ class Slabs:
     def _reader(self, arrays: list[Array], first_row: int) -> Reader:
         source = self.source
         return Reader(
-            _table(arrays),
+            table_of(arrays),
             first_row,
             self.raw_columns,
             *self.raw,

@@ -12,7 +12,7 @@ from ...._moments.estimates import Estimates
 from ...._threads import run_blocks, split
 from ...._types import Array
 from ..rows import load_panel
-from ..slabs import _table
+from ..slabs import table_of
 from .jobs import new_job
 
 _SAMPLE_ROWS = 512
@@ -56,7 +56,7 @@ def fit_side_by_side(
             shifts = np.full(padded(len(slots)), np.nan)  # for the kernel to choose
             if extended:
                 shifts[: len(slots)] = _nearest_zero(block[kept])
-            table = _table([block])
+            table = table_of([block])
             fit_targets(
                 features, table, shifts, job._replace(slots=slots), counts, extended or None
             )
