@@ -1,5 +1,7 @@
 """Every entry point, container and option against exact arithmetic, with no warning allowed."""
 
+import warnings
+
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -82,8 +84,10 @@ def each(hold, X, y, weights, **options):
 
 
 def window(hold, X, y, weights, **options):
-    kept = np.isfinite(X.sum(axis=1)) & (True if weights is None else weights > 0)
-    table = fr.fit_rolling(hold(X), y, None, min_rows=int(kept.sum()), weights=weights, **options)
+    with warnings.catch_warnings():  # of the windows before the last
+        warnings.simplefilter("ignore", fr.FitStatusWarning)
+        table = fr.fit_rolling(hold(X), y, None, min_rows=len(y) - 2, weights=weights, **options)
+    assert table.status[-1] == "ok"
     return table.theta[-1, -X.shape[1] :]
 
 

@@ -10,8 +10,6 @@ import pytest
 import scipy.sparse
 
 import fastreg as fr
-from fastreg._inputs.faults import no_rows
-from fastreg._inputs.prepare import prepare
 
 from . import reference
 from .problems import close, problem
@@ -142,9 +140,10 @@ def test_the_cure_for_a_gap_beside_a_sparse_matrix_works():
 
 def test_an_empty_column_is_named():
     X = pd.DataFrame({"a": [1, 2, 3], "b": [None] * 3})
-    assert "X column 'b'" in str(no_rows(prepare(X, X.a, missing="drop")[1]))
-    assert "of y is missing" in str(no_rows(prepare(X.a, [None] * 3, missing="drop")[1]))
-    assert "zero weight" in str(no_rows(prepare(X.a, X.a, [0, 0, 0])[1]))
+    with pytest.raises(ValueError, match="of y is missing"):
+        fr.fit(X.a, [None] * 3, missing="drop")
+    with pytest.raises(ValueError, match="zero weight"):
+        fr.fit(X.a, X.a, weights=[0, 0, 0])
     with pytest.raises(ValueError, match="every value of X column 'b'"):
         fr.Accumulator(missing="drop").update(X, [1, 2, 3]).solve()
     with pytest.raises(ValueError, match="every value of X column 'b'"):

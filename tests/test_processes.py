@@ -15,7 +15,6 @@ from .problems import output_of, run_python, start_python
 
 PRELUDE = """
 import numpy as np, fastreg as fr
-fr._route.put_kernels_in_charge()
 rng = np.random.default_rng(0)
 X = rng.normal(size=(200_000, 6))
 y = X.sum(axis=1) + rng.normal(size=len(X))
@@ -57,6 +56,7 @@ atexit.register(lambda: print(set(found) == {first, bits()}))
 
 def test_the_same_bits_on_any_thread_count():
     code = """
+fr.precompile()
 def everything(threads):
     fr.set_threads(threads)
     results = (

@@ -176,7 +176,7 @@ def test_pickles_hold_no_cached_state():
     del stale["microsecond_levels"]
     restored = Layout.__new__(Layout)
     restored.__setstate__(stale)
-    np.testing.assert_array_equal(restored.program(0), layout.program(0))
+    np.testing.assert_array_equal(restored.program(0).steps, layout.program(0).steps)
 
 
 def test_pickles_work_with_another_vector_width(tmp_path):

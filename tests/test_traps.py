@@ -6,7 +6,6 @@ import pytest
 import scipy.sparse
 
 import fastreg as fr
-from fastreg._inputs.prepare import prepare
 
 from .problems import close, noting_warnings
 
@@ -18,7 +17,7 @@ def in_two_batches(X, y, weights=None, **options):
     return total.solve()
 
 
-ROUTES = {
+ENTRIES = {
     "fit": fr.fit,
     "descent": lambda X, y, **options: fr.gradient_descent(X, y, tol=0, epochs=5, **options),
     "ridge_cv": lambda X, y, **options: fr.ridge_cv(X, y, [1.0], folds=2, **options),
@@ -28,9 +27,9 @@ ROUTES = {
 }
 
 
-@pytest.mark.parametrize("route", ROUTES)
-def test_a_row_lost_to_another_target(route):
-    call = ROUTES[route]
+@pytest.mark.parametrize("entry", ENTRIES)
+def test_a_row_lost_to_another_target(entry):
+    call = ENTRIES[entry]
     x = np.arange(20.0)
     Y = np.column_stack([np.sin(x), np.cos(x)])
     Y[[15, 17], 1] = np.nan
@@ -50,25 +49,19 @@ def test_a_lost_row_beside_a_sparse_matrix():
         fr.fit(scipy.sparse.csr_array([[1.0], [2], [3], [4]]), Y, missing="drop")
 
 
-def test_targets_that_keep_their_own_rows_keep_their_levels_in_silence():
-    Y = [[1, 1], [2, np.nan], [np.nan, np.nan]]
-    design, _ = prepare(list("abc"), Y, expand=fr.OneHot(0), missing="drop", each_target=True)
-    assert design.layout.levels == {0: ["a", "b"]}
-
-
-@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("entry", ENTRIES)
 @pytest.mark.parametrize("m", [24, 1200])
-def test_a_base_level_without_an_intercept(route, m):
+def test_a_base_level_without_an_intercept(entry, m):
     row = np.arange(m)
     y = np.cos(row)
     frame = pd.DataFrame({"kind": row % 2, "x": 2000 + 10 * np.sin(row)})
     kind = fr.OneHot("kind", levels=[0, 1])
 
     def told(X, *more):
-        return noting_warnings(ROUTES[route], X, y, intercept=False, expand=[kind, *more])[1]
+        return noting_warnings(ENTRIES[entry], X, y, intercept=False, expand=[kind, *more])[1]
 
     with pytest.warns(fr.FastregWarning, match=r"level 0 of 'kind'.*base=False") as caught:
-        ROUTES[route](frame, y, intercept=False, expand=kind)
+        ENTRIES[entry](frame, y, intercept=False, expand=kind)
     assert len(caught) == 1
     assert told(frame.assign(nearly=row != 5)) == [fr.FastregWarning]
     assert not told(frame.assign(constant=0.1))

@@ -89,7 +89,7 @@ def _describe(source: Source, row: int, loaded: Array, droppable: bool) -> str:
     position = row if source.positions is None else source.positions[row]
     number = source.name_row(position)
     if source.weights is not None:
-        weight = source.weights[row : row + 1][0, 0]
+        weight = float(source.weights[row : row + 1][0, 0])
         if not 0 <= weight < np.inf:
             return f"weights has {weight} in row {number}, but must be finite and not negative."
     raw = np.concatenate([part[row : row + 1][0] for part in source.inputs + source.outputs])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._types import Array, Data
+from .._types import Data
 from . import traps
 from .columns import Columns, Part
 from .containers import as_columns, check_aligned
@@ -71,11 +71,11 @@ def _source(layout: Layout, data: _Arguments, places: Sequence[int] | None, drop
     return source
 
 
-def _drop_by_weight(source: Source, each_target: bool) -> Source:
+def _drop_by_weight(source: Source) -> Source:
     """Give a sparse X's incomplete rows no weight, since its passes do not look for NaN."""
     weights = source.weight_values()
     incomplete = np.isnan(weights)
-    if source.targets and not each_target:
+    if source.targets:
         incomplete |= np.isnan(source.target_values()).any(axis=1)
     matrix, incomplete = clear_missing_rows(source.sparse, incomplete)
     if incomplete.any():
@@ -88,25 +88,13 @@ def _drop_by_weight(source: Source, each_target: bool) -> Source:
     return source.replace(source.inputs, source.outputs, source.weights)
 
 
-def _reading(design: Design, source: Source, each_target: bool = False) -> Reading:
+def _reading(design: Design, source: Source) -> Reading:
     if not source.drop:
         return Reading(design, source, None)
-    lost_row = None if each_target else traps.find_lost_row(source)
+    lost_row = traps.find_lost_row(source)
     if source.sparse is not None:
-        source = _drop_by_weight(source, each_target)
+        source = _drop_by_weight(source)
     return Reading(design, source, lost_row)
-
-
-def _without_targets(source: Source) -> Source:
-    return source.replace(source.inputs, [], source.weights)
-
-
-def _rows_of_any_target(source: Source) -> Array:
-    kept = kept_rows(_without_targets(source))
-    if source.drop:
-        for start, stop in source.chunks():
-            kept[start:stop] &= ~np.isnan(source.target_values(start, stop)).all(axis=1)
-    return kept
 
 
 def target_names(y: Columns) -> tuple[str, ...] | None:
@@ -116,13 +104,7 @@ def target_names(y: Columns) -> tuple[str, ...] | None:
 
 
 def read_first(
-    X: Data,
-    y: Data,
-    weights: Data,
-    options: Options,
-    *,
-    allow_empty: bool = False,
-    each_target: bool = False,
+    X: Data, y: Data, weights: Data, options: Options, *, allow_empty: bool = False
 ) -> Reading:
     """Read the data for a new model, and leave the warnings to a caller that sees all its rows."""
     drop = options.missing == "drop"
@@ -138,7 +120,7 @@ def read_first(
         raise no_rows(source)
     if source.screened and any(map(learns_levels, expansions)):
         # A level that only dropped rows have is no level.
-        kept = _rows_of_any_target(source) if each_target else kept_rows(source)
+        kept = kept_rows(source)
         fewer = lay_out(data.X, expansions, kept) if kept.any() else layout
         if fewer != layout:
             layout = fewer
@@ -150,7 +132,7 @@ def read_first(
     else:
         backend = data.X.backend or data.y.backend
         design = Design(layout, intercept, drop, target_names(data.y), backend, data.y.by_name)
-    return _reading(design, source, each_target)
+    return _reading(design, source)
 
 
 def prepare(
@@ -160,18 +142,13 @@ def prepare(
     options: Options = DEFAULTS,
     *,
     allow_empty: bool = False,
-    each_target: bool = False,
 ) -> tuple[Design, Source]:
-    """Read all the data for a new model. With ``each_target``, each will keep its own rows."""
-    design, source, lost_row = read_first(
-        X, y, weights, options, allow_empty=allow_empty, each_target=each_target
-    )
+    """Read all the data for a new model."""
+    design, source, lost_row = read_first(X, y, weights, options, allow_empty=allow_empty)
     traps.warn_of_lost_row(lost_row)
     traps.warn_if_X_holds_y(source)
-    if traps.may_lack_constant(design):
-        rows = _without_targets(source) if each_target else source
-        if not traps.rows_span_constant(rows):
-            traps.warn_of_missing_constant(design)
+    if traps.may_lack_constant(design) and not traps.rows_span_constant(source):
+        traps.warn_of_missing_constant(design)
     return design, source
 
 

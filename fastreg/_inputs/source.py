@@ -108,7 +108,7 @@ class Source:
         if isinstance(positions, range) and not isinstance(rows, slice):
             other.positions = rows + positions.start if positions.start else rows
         else:
-            other.positions = positions[rows]  # type: ignore[index]
+            other.positions = positions[rows]  # type: ignore[index,assignment]
         other.sparse = None if self.sparse is None else self.sparse[rows]
         return other
 

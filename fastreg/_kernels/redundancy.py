@@ -40,7 +40,7 @@ def _project_out(target: Grid, basis: Grid, length: int, features: int) -> None:
 
 
 @helper
-def _find_ties(system: Grid, report: Report, q: int, features: int, null: Grid) -> Number:
+def _find_ties(system: Grid, report: Report, q: int, features: int, null: Grid) -> Number | float:
     """Mark the features that explain ``q``, and return the worst squared doubt about their shares.
 
     ``null`` gets the dependency twice. The first, in the user's units and without its

@@ -16,6 +16,7 @@ from .._moments.tolerances import (
     UNDERFLOW,
 )
 from .._moments.verdict import Verdict
+from .._types import Array
 from .compiler import helper
 from .report import Report
 from .simd.grids import Grid
@@ -72,7 +73,7 @@ def build_system(
 
 
 @helper
-def weighted_squares(system: Grid, q: int, weights: Grid) -> Number:
+def weighted_squares(system: Grid, q: int, weights: Grid | Array) -> Number:
     """The sum of ``weights`` times the squared coefficients in row ``q``, its own 1 included."""
     total = weights[q]
     for i in range(q):

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from numba.core.types import CPointer
+from numba import types
 
 from .compiler import helper
 from .reader import Reader, block_at, length_of
@@ -16,7 +16,7 @@ class Queue(NamedTuple):
     """Addresses to prefetch, each the start of two cache lines."""
 
     memory: Grid
-    addresses: CPointer
+    addresses: types.CPointer
     capacity: int
 
 

@@ -28,7 +28,8 @@ def solve_moments(moments: Moments, options: Options, extended: bool) -> Solutio
         moments = moments.rescaled(options.scale_for_penalties(moments.coordinates.scale, n))
     size = moments.columns
     nanoseconds = 5e5 + n * (1e5 + 20 * size**2) if extended else 3e5 + n * n * (30 + n / 50)
-    if in_numpy(size**2, nanoseconds) or (n > _LAPACK_FEATURES and not extended):
+    # Large data goes through the kernels all the way, so that its bits never change.
+    if in_numpy(moments.count * size, nanoseconds) or (n > _LAPACK_FEATURES and not extended):
         solution = solve_by_lapack(moments, options, extended)
         if not (extended and solution.verdict & Verdict.UNCONFIRMED):
             return solution
