@@ -66,7 +66,7 @@ class Layout:
         if self.terms is None:
             return None
         if targets not in self._programs:
-            self._programs[targets] = write_program(self.terms, self.width, targets)
+            self._programs[targets] = write_program(self.terms, self.width, targets, self.levels)
         return self._programs[targets]
 
     @cached_property

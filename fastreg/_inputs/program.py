@@ -3,7 +3,7 @@
 Columns lie in numbered *slots*: X's, then y's, then the weights, then each step's result.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +30,9 @@ class Program(NamedTuple):
     slots: Array  # where each feature ends, and then each target
 
 
-def write_program(terms: Sequence[Term], width: int, targets: int) -> Program:
+def write_program(
+    terms: Sequence[Term], width: int, targets: int, categories: Iterable[int]
+) -> Program:
     steps: list[tuple[int, int, int, float]] = []
     products: dict[tuple[int, ...], int] = {(j,): j for j in range(width)}
 
@@ -54,7 +56,7 @@ def write_program(terms: Sequence[Term], width: int, targets: int) -> Program:
         else:
             slots.append(step(POWER, column, number=exponent))
     # A category of one level has no term, so its faults reach the first through a factor of 1.
-    unused = set(range(width)) - {j for term in terms for j, _ in term.factors}
+    unused = set(categories) - {j for term in terms for j, _ in term.factors}
     for column in unused if slots else ():
         slots[0] = step(PRODUCT, slots[0], step(EQUALS, column))
     slots += range(width, width + targets)

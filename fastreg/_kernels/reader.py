@@ -27,11 +27,14 @@ class Reader(NamedTuple):
     columns: int  # features and targets
     shift: Array
     scale: Array
+    mixing: Array  # these two are the `Basis`
+    biases: Array
     tile_rows: int
-    # The addresses of the kernels in `loading.py`, or 0 for those that this data does not need.
+    # The addresses of the kernels that load a tile, or 0 for those that this data does not need.
     read: int
     screen: int
     expand: int
+    mix: int
 
 
 @helper
@@ -75,4 +78,6 @@ def load_tile(reader: Reader, start: int, rows: int, tile: Grid, scratch: Grid) 
         kept = call_at(reader.screen, (reader.raw_columns, reader.drop, rows, raw))
     if reader.expand:
         call_at(reader.expand, (reader, rows, scratch, tile))
+    if reader.mix:
+        call_at(reader.mix, (reader, rows, scratch, high_parts(tile)))
     return kept

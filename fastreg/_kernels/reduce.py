@@ -4,15 +4,17 @@
 rows ``z = [features, targets, 1]``.
 """
 
+from .._moments.tolerances import LARGEST
 from .._types import Array
 from .compiler import kernel
 from .reader import Reader, load_tile, new_tile
-from .simd.grids import release, scalars, zeros
-from .simd.numbers import as_precise_as
+from .simd.grids import beside, release, scalars, zeros
+from .simd.numbers import LANES, as_precise_as
 from .simd.products import BREADTH
 from .tiles import add_means, add_products, fill_queue, new_queue, sum_log_weights, weigh
 
 FOLD_ROWS = 2048
+SAMPLE_RUN = 16  # adjacent rows in a sample, which share their cache lines
 
 
 @kernel
@@ -57,6 +59,37 @@ def reduce_rows(
                     partial[i, j] = 0.0
     release((tile, scratch, partial, queue.memory))
     return kept, log_weight
+
+
+@kernel
+def reduce_sample(reader: Reader, starts: Array, products: Array) -> int:
+    """Move the reader's shift to the means of some runs of rows, and sum their products about it.
+
+    Return the count kept, or 0 if any value is not finite.
+    """
+    columns = reader.columns
+    rows = len(starts) * SAMPLE_RUN
+    _, scratch = spare = new_tile(reader, None)
+    tile = zeros(spare[0], columns + 1, rows // LANES + 2)
+    kept = 0
+    for run in range(len(starts)):
+        place = beside(tile, run * SAMPLE_RUN // LANES)
+        kept += load_tile(reader, starts[run], SAMPLE_RUN, place, scratch)
+    add_means(scalars(reader.shift), tile, columns, rows)
+    for j in range(columns):
+        for v in range(rows // LANES):
+            tile[j, v] -= reader.shift[j]
+    weigh(tile, columns, rows)
+    sums = zeros(0.0, columns + 1, columns + BREADTH)
+    queue = new_queue(0, 0)
+    add_products(sums, tile, columns, rows, queue, 0)
+    for i in range(columns + 1):
+        kept = kept if sums[i, i] < LARGEST else 0
+        for j in range(i + 1):
+            products[0, i, j] = sums[i, j]
+    release(spare)
+    release((tile, sums, queue.memory))
+    return kept
 
 
 @kernel

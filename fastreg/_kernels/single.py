@@ -20,17 +20,21 @@ from .tiles import add_means, add_products, new_queue
 @kernel
 def solve_one(
     products: Array, l2: Array, features: int, intercept: bool, standardize: bool,
-    shortest: bool | None, system: Array, rows: Array,
+    shortest: bool | None, system: Array, rows: Array, first: int, stop: int,
 ) -> int:  # fmt: skip
     """Fill the `Report` in ``rows``, and return the verdict.
 
-    With ``shortest=None`` it only flags redundancy, which takes double-doubles to resolve.
+    With ``shortest=None`` it only flags redundancy, which takes double-doubles to resolve. A
+    large system is solved in several calls, each for the features from ``first`` up to ``stop``.
     """
     columns = len(l2)
     work = scalars(system)
     report = as_report(scalars(rows))
-    build_system(scalars(products), scalars(l2), columns, intercept, standardize, work, report)
-    eliminate(work, report, features, columns)
+    if first == 0:
+        build_system(scalars(products), scalars(l2), columns, intercept, standardize, work, report)
+    eliminate(work, report, first, stop, columns)
+    if stop < features:
+        return 0
     if shortest is not None:
         resolve_redundancy(work, report, features, columns, shortest)
     judge(work, report, features, columns)
@@ -72,7 +76,7 @@ def _fit_whole(X: Array, y: Array, l2: float, intercept: bool, work: Array) -> i
     for j in range(features):
         penalties[j] = l2
     build_system(products, penalties, columns, intercept, False, system, report)
-    eliminate(system, report, features, columns)
+    eliminate(system, report, 0, features, columns)
     judge(system, report, features, columns)
     release((tile, padded, queue.memory, penalties))
     return int(report.verdict[0])

@@ -20,7 +20,7 @@ from .._types import Array
 from .compiler import helper
 from .report import Report
 from .simd.grids import Grid
-from .simd.numbers import Number, as_precise_as, if_greater, is_extended, rounded, sqrt
+from .simd.numbers import Number, as_precise_as, if_greater, is_extended, rounded, sqrt, sum_lanes
 
 _INEXACT = float(Verdict.INEXACT)
 _CANCELLED = float(Verdict.CANCELLED)
@@ -82,13 +82,13 @@ def weighted_squares(system: Grid, q: int, weights: Grid | Array) -> Number:
 
 
 @helper
-def eliminate(system: Grid, report: Report, features: int, columns: int) -> None:
-    """Regress each column on the features before it that are not redundant.
+def eliminate(system: Grid, report: Report, first: int, stop: int, columns: int) -> None:
+    """Regress each column on the features before it that are not redundant, up to ``stop``.
 
     Row ``j`` ends as minus those coefficients. A target's diagonal is then its residual, and the
     features' rows, with a unit diagonal, are the inverse of the system's triangular factor.
     """
-    for q in range(features):
+    for q in range(first, stop):
         # This threshold grows with the coefficients that explain the feature, so it tests a
         # singular value. A bare pivot's test would depend on the order of the columns.
         threshold = weighted_squares(system, q, report.floor)
@@ -96,11 +96,12 @@ def eliminate(system: Grid, report: Report, features: int, columns: int) -> None
         report.pivot[q] = system[q, q]
         report.inverse[q] = inverse
         system[q, q] = 1.0
+        used = sum_lanes(if_greater(inverse, 0.0, 1.0, 0.0)) > 0
         for j in range(q + 1, columns):
             system[q, j] = system[j, q]
             system[j, q] = 0.0
             factor = system[q, j] * inverse
-            for i in range(j + 1):
+            for i in range(j + 1 if used else 0):
                 system[j, i] -= factor * system[q, i]
 
 

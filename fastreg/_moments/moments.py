@@ -7,6 +7,7 @@ import numpy as np
 from .._double_double import DoubleDouble
 from .._inputs.source import Coordinates
 from .._types import Array, Record
+from .basis import Mixed
 
 RECORD_SHAPES = {"products": "2t", "affine": "3c", "count": "", "log_weight": "", "roundoff": ""}
 
@@ -30,6 +31,7 @@ class Moments:
     count: int
     log_weight: float  # the sum of the weights' logarithms
     roundoff: float  # the relative error of the sums
+    mixed: Mixed | None = None  # a closer account of their errors, if they were summed in a basis
 
     @property
     def columns(self) -> int:
@@ -102,6 +104,7 @@ class Moments:
             coordinates=Coordinates(shift[chosen], scale[chosen]),
             noise=self.noise[chosen],
             features=len(features),
+            mixed=None,
         )
 
     def rescaled(self, scale: Array) -> "Moments":
@@ -116,6 +119,7 @@ class Moments:
             products=np.ldexp(self.products, powers[:, None] + powers + weight_power),
             coordinates=Coordinates(np.ldexp(self.coordinates.shift, powers), scale),
             noise=np.ldexp(self.noise, 2 * powers + weight_power),
+            mixed=None,
         )
 
     def to_record(self) -> Record:

@@ -71,11 +71,14 @@ class Solution:
     intercept_tied: bool
     error: float  # an estimate, as the promise measures it
     verdict: Verdict
+    extended: bool  # whether it was eliminated in double-double
     refined: bool = False
 
     @property
     def rung(self) -> str:
-        return "extended" if self.moments.extended else "refined" if self.refined else "float64"
+        if self.moments.extended:
+            return "extended"
+        return "refined" if self.refined else "mixed" if self.moments.mixed else "float64"
 
     @property
     def theta(self) -> Array:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from .._types import Array
+from .basis import Mixed
 
 
 class ProductSums(NamedTuple):
@@ -12,6 +13,7 @@ class ProductSums(NamedTuple):
     kept: int
     log_weight: float
     roundoff: float
+    mixed: Mixed | None = None
 
 
 class ColumnSums(NamedTuple):

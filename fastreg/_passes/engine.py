@@ -5,6 +5,7 @@ from typing import Protocol
 from .._double_double import DoubleDouble
 from .._inputs.rows import Loaded
 from .._inputs.source import Coordinates, Source
+from .._moments.moments import Moments
 from .._moments.sums import ColumnSums, Plane, ProductSums, ResidualSums
 from .._route import in_numpy as is_small_work
 from .._types import Array, Matrix
@@ -21,8 +22,15 @@ class Engine(Protocol):
     ) -> Loaded: ...
 
     def sum_products(
-        self, source: Source, coordinates: Coordinates, extended: bool, seek_shift: bool
+        self,
+        source: Source,
+        coordinates: Coordinates,
+        extended: bool,
+        seek_shift: bool,
+        mix: bool = False,
     ) -> ProductSums: ...
+
+    def sum_mixed(self, source: Source, moments: Moments) -> ProductSums | None: ...
 
     def move_products(self, total: Array, shift: Array, part: Array, origin: Array) -> None: ...
 

@@ -5,6 +5,7 @@ import numpy as np
 from .._double_double import DoubleDouble
 from .._inputs.rows import Loaded, load
 from .._inputs.source import Coordinates, Source
+from .._moments.moments import Moments
 from .._moments.sums import ColumnSums, Plane, ProductSums, ResidualSums
 from .._moments.tolerances import EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF
 from .._types import Array, Matrix
@@ -16,6 +17,7 @@ __all__ = [
     "move_products",
     "precise_product",
     "predict",
+    "sum_mixed",
     "sum_products",
     "sweep",
 ]
@@ -47,7 +49,7 @@ def _precise(rows: Loaded) -> DoubleDouble:
 
 
 def sum_products(
-    source: Source, coordinates: Coordinates, extended: bool, seek_shift: bool
+    source: Source, coordinates: Coordinates, extended: bool, seek_shift: bool, mix: bool = False
 ) -> ProductSums:
     """The weighted sum of ``z z'``. With ``seek_shift``, the means become the shift."""
     if seek_shift:
@@ -67,6 +69,10 @@ def sum_products(
         log_weight = np.log(kept).sum() if source.weights is not None else 0.0
     roundoff = EXTENDED_ROUNDOFF if extended else FLOAT_ROUNDOFF
     return ProductSums(np.array([products.high, products.low]), len(kept), log_weight, roundoff)
+
+
+def sum_mixed(source: Source, moments: Moments) -> None:
+    """Only the kernels sum in another basis: it saves time, and small work has little to save."""
 
 
 def move_products(total: Array, shift: Array, part: Array, origin: Array) -> None:

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from .._errors import check_memory
 from .._inputs.source import Coordinates, Source
 from .._moments.moments import Moments
@@ -25,23 +27,40 @@ def is_small(source: Source) -> bool:
 
 
 def sum_products(
-    source: Source, coordinates: Coordinates, extended: bool, seek_shift: bool
+    source: Source, coordinates: Coordinates, extended: bool, seek_shift: bool, mix: bool = False
 ) -> ProductSums:
     """With ``seek_shift``, it first moves the shift in ``coordinates`` to about the means."""
     if extended:
         engine = engine_of(source, 60 + source.columns / 3, calls=8)
     else:
         engine = engine_of(source, 8 + source.columns / 25, calls=2)
-    return engine.sum_products(source, coordinates, extended, seek_shift)
+    return engine.sum_products(source, coordinates, extended, seek_shift, mix)
+
+
+def _as_moments(source: Source, coordinates: Coordinates, sums: ProductSums) -> Moments:
+    return Moments(
+        sums.products,
+        coordinates,
+        sums.products[0].diagonal() * sums.roundoff,
+        source.features,
+        sums.kept,
+        sums.log_weight - sums.kept * math.log(coordinates.scale[-1]),
+        sums.roundoff,
+        sums.mixed,
+    )
 
 
 def _one_pass(
-    source: Source, coordinates: Coordinates, extended: bool, seek_shift: bool
+    source: Source, coordinates: Coordinates, extended: bool, seek_shift: bool, mix: bool = False
 ) -> Moments:
-    products, kept, log_weight, roundoff = sum_products(source, coordinates, extended, seek_shift)
-    log_weight -= kept * math.log(coordinates.scale[-1])
-    noise = products[0].diagonal() * roundoff
-    return Moments(products, coordinates, noise, source.features, kept, log_weight, roundoff)
+    sums = sum_products(source, coordinates, extended, seek_shift, mix)
+    return _as_moments(source, coordinates, sums)
+
+
+def reduce_mixed(source: Source, moments: Moments) -> Moments | None:
+    """The same moments again, summed in the `Basis` that they suggest, if that would help."""
+    sums = engine_of(source, 0, calls=0).sum_mixed(source, moments)
+    return None if sums is None else _as_moments(source, moments.coordinates, sums)
 
 
 def _in_range(moments: Moments) -> bool:
@@ -64,15 +83,21 @@ def _shift_is_far(moments: Moments) -> bool:
     return any(total * total > 0.999 * square * weight for total, square in columns)
 
 
-def reduce(source: Source, extended: bool = False) -> Moments | None:
-    """The moments of the rows that count, or None if there are none."""
+def reduce(source: Source, extended: bool = False, mix: bool = False) -> Moments | None:
+    """The moments of the rows that count, or None if there are none.
+
+    With ``mix``, hard columns may be summed in a better `Basis`. A merge would lose that gain.
+    """
     if source.columns > 1000:
+        targets = f" and {source.targets:,} targets at a time" if source.targets > 1 else ""
         check_memory(
             moments_size(source.columns),
-            f"The normal equation for {source.features:,} features",
+            f"The normal equation for {source.features:,} features{targets}",
             'Use fr.fit, or gradient_descent(method="conjugate"), which need no n-by-n matrix.',
         )
-    moments = _one_pass(source, source.identity(), extended, seek_shift=True)
+    moments = _one_pass(
+        source, source.identity(), extended, seek_shift=True, mix=mix and not extended
+    )
     if not moments.count:
         return None
     if not _in_range(moments):
@@ -82,9 +107,11 @@ def reduce(source: Source, extended: bool = False) -> Moments | None:
     if source.sparse is not None and not moments.coordinates.shift.any():
         return about(moments.means, moments)  # a shift would have filled the zeros in
     for _ in range(_MOST_SHIFTS):
-        shift = moments.coordinates.shift[:-1]
-        if not _shift_is_far(moments) or (moments.means == shift).all():
+        if not _shift_is_far(moments):
             break
-        shift[:] = moments.means
-        moments = _one_pass(source, moments.coordinates, extended, seek_shift=False)
+        shift, scale = moments.coordinates
+        moved = Coordinates(np.append(moments.means, 0.0), scale)
+        moments = _one_pass(source, moved, extended, seek_shift=False)
+        if np.array_equal(moved.shift, shift):
+            break
     return moments

@@ -57,7 +57,7 @@ def solve_batch(batch: Batch, job: Job, first: int, filled: int, extended: bool 
         report.noise[j] = squares * model.roundoff + unshifted * scalars(model.term_roundoff)[j]
     l2 = scalars(model.l2)
     build_system(products, l2, columns, model.intercept, model.standardize, system, report)
-    eliminate(system, report, features, columns)
+    eliminate(system, report, 0, features, columns)
     if extended is not None:
         resolve_redundancy(system, report, features, columns, model.shortest)
     judge(system, report, features, columns)

@@ -193,6 +193,16 @@ def sqrt(typing: Typing, x: Kind) -> Definition:
 
 
 @intrinsic
+def fused(typing: Typing, x: Kind, y: Kind, z: Kind) -> Definition:
+    """``x * y + z`` in float64, with one rounding."""
+
+    def emit(builder: Builder, *operands: Parts) -> Parts:
+        return (arithmetic.call(builder, "fma", *(parts[0] for parts in operands)),)
+
+    return widest(x, y, z)(x, y, z), _lowering(emit)
+
+
+@intrinsic
 def sum_lanes(typing: Typing, x: Kind) -> Definition:
     if lanes_of(x) == 1:
         return x(x), _lowering(lambda builder, parts: parts)

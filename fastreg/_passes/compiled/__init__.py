@@ -3,7 +3,7 @@
 from ..._kernels.reduce import add_shifted as move_products
 from .extents import measure_about
 from .precise import precise_product
-from .reduce import sum_products
+from .reduce import sum_mixed, sum_products
 from .rows import load
 from .sweep import predict, sweep
 
@@ -13,6 +13,7 @@ __all__ = [
     "move_products",
     "precise_product",
     "predict",
+    "sum_mixed",
     "sum_products",
     "sweep",
 ]

@@ -1,16 +1,21 @@
 """Sum a source's cross-products: by the kernels, or by BLAS if the rows are very long."""
 
+from functools import partial
+
 import numpy as np
 
 from ..._inputs.source import Coordinates, Source
 from ..._kernels.copies import copy_weighed_columns
 from ..._kernels.reduce import FOLD_ROWS, add_triangles, reduce_rows
 from ..._kernels.simd.numbers import padded
+from ..._moments.moments import Moments
 from ..._moments.sums import ProductSums
 from ..._moments.tolerances import BLAS_ROUNDOFF, EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF
 from ..._threads import run_blocks, split
+from ..._types import Array
 from ..in_numpy import first_mean
-from . import sparse
+from . import levels, sparse
+from .basis import basis_for, leave_basis, may_mix, sample_products
 from .slabs import Slabs
 
 WIDE = 512  # columns past which a tile and its products outgrow the cache
@@ -81,14 +86,45 @@ def _by_blas(slabs: Slabs) -> ProductSums:
     return ProductSums(products, kept, log_weight, BLAS_ROUNDOFF)
 
 
-def sum_products(
-    source: Source, coordinates: Coordinates, extended: bool, seek_shift: bool
+def sum_in_basis(source: Source, coordinates: Coordinates, products: Array) -> ProductSums | None:
+    """Sum in the basis that some known ``products`` suggest, if they suggest one."""
+    basis = basis_for(products, coordinates.shift, source.features)
+    if basis is None:
+        return None
+    sums = _by_tiles(Slabs(source, coordinates, basis=basis), extended=False, seek_shift=False)
+    return leave_basis(sums, coordinates, basis)
+
+
+def _sum_numbers(
+    source: Source, coordinates: Coordinates, extended: bool, seek_shift: bool, mix: bool = False
 ) -> ProductSums:
-    if seek_shift and source.mostly_zeros and (coordinates.scale == 1).all():
-        return sparse.sum_products(source)
     slabs = Slabs(source, coordinates, extended)
+    if mix and may_mix(source):
+        sample = sample_products(slabs)
+        if sample is not None:
+            sums = sum_in_basis(source, coordinates, sample)
+            return sums or _by_tiles(slabs, extended=False, seek_shift=False)
     if source.columns <= WIDE or extended:
         return _by_tiles(slabs, extended, seek_shift)
     if seek_shift:
         coordinates.shift[:-1] += first_mean(source, coordinates)
     return _by_blas(slabs)
+
+
+def sum_products(
+    source: Source, coordinates: Coordinates, extended: bool, seek_shift: bool, mix: bool = False
+) -> ProductSums:
+    if seek_shift and source.mostly_zeros and (coordinates.scale == 1).all():
+        return sparse.sum_products(source)
+    if source.layout.levels and levels.has_many_levels(source):
+        sum_numbers = partial(_sum_numbers, extended=extended, seek_shift=seek_shift)
+        return levels.sum_products(source, coordinates, extended, sum_numbers)
+    return _sum_numbers(source, coordinates, extended, seek_shift, mix)
+
+
+def sum_mixed(source: Source, moments: Moments) -> ProductSums | None:
+    """Sum again, in the basis that the moments of all the rows suggest."""
+    coordinates = moments.coordinates
+    if not may_mix(source) or levels.has_many_levels(source) or (coordinates.scale != 1).any():
+        return None
+    return sum_in_basis(source, coordinates, moments.products)

@@ -13,16 +13,19 @@ from ..._inputs.source import Coordinates, Source
 from ..._kernels.compiler import address_of
 from ..._kernels.copies import gather_rows
 from ..._kernels.loading import expand_columns, read_columns, screen_rows
+from ..._kernels.mixing import mix_columns
 from ..._kernels.reader import Reader
 from ..._kernels.reduce import FOLD_ROWS
 from ..._kernels.simd.grids import Grid
 from ..._kernels.simd.memory import DTYPES
 from ..._kernels.simd.numbers import LANES, padded
+from ..._moments.basis import Basis
 from ..._types import Array
 
 _SLAB_CELLS = 2**19  # converted at a time, on each thread
 _DTYPE_CODES = {dtype: code for code, dtype in enumerate(DTYPES)}
 _NO_STEPS = np.zeros(0, STEP)
+_NO_BASIS = Basis(np.zeros((0, 0)), np.zeros(0))
 _NO_SLOTS = np.zeros(0, np.int64)
 
 
@@ -39,15 +42,16 @@ class _Stages(NamedTuple):
     read: int
     screen: int
     expand: int
+    mix: int
 
 
 @cache
-def _stages(screened: bool, expanded: bool, extended: bool) -> _Stages:
-    """Compile or load the stages of ``loading.py`` that a kind of source needs."""
+def _stages(screened: bool, expanded: bool, extended: bool, mixed: bool = False) -> _Stages:
+    """Compile or load the stages of loading that a kind of source needs."""
     numbers = np.zeros(0)
     example = Reader(
         table_of([numbers[:, None]]), 0, 0, numbers, numbers, False, False, _NO_STEPS, _NO_SLOTS, 0,
-        numbers, numbers, 0, 0, 0, 0,
+        numbers, numbers, *_NO_BASIS, 0, 0, 0, 0, 0,
     )  # fmt: skip
     reader = numba.typeof(example)
     count = numba.int64
@@ -57,6 +61,7 @@ def _stages(screened: bool, expanded: bool, extended: bool) -> _Stages:
         address_of(read_columns, reader, count, count, raw),
         address_of(screen_rows, count, numba.boolean, count, raw) if screened else 0,
         address_of(expand_columns, reader, count, Grid(LANES, 2), tile) if expanded else 0,
+        address_of(mix_columns, reader, count, Grid(LANES, 2), raw) if mixed else 0,
     )
 
 
@@ -89,14 +94,20 @@ def plain_reader(X: Array, y: Array, shift: Array, scale: Array) -> Reader:
     columns = len(shift) - 1
     return Reader(
         table_of([X, y]), 0, columns, shift, scale, False, False, _NO_STEPS, _NO_SLOTS, columns,
-        shift, scale, _tile_rows(columns), *_stages(False, False, False),
+        shift, scale, *_NO_BASIS, _tile_rows(columns), *_stages(False, False, False),
     )  # fmt: skip
 
 
 class Slabs:
     """A source in given coordinates, for tiles of float64 or, if ``extended``, double-doubles."""
 
-    def __init__(self, source: Source, coordinates: Coordinates, extended: bool = False) -> None:
+    def __init__(
+        self,
+        source: Source,
+        coordinates: Coordinates,
+        extended: bool = False,
+        basis: Basis | None = None,
+    ) -> None:
         self.source = source
         self.coordinates = coordinates
         self.parts = source.inputs + source.outputs
@@ -107,11 +118,15 @@ class Slabs:
         program = source.layout.program(source.targets)
         if program is None and extended:  # only the last stage can shift exactly
             program = Program(_NO_STEPS, np.arange(source.columns))
-        self.stages = _stages(source.screened, program is not None, extended)
+        self.stages = _stages(source.screened, program is not None, extended, basis is not None)
+        self.basis = basis or _NO_BASIS
         self.program = program or Program(_NO_STEPS, _NO_SLOTS)
         self.raw = coordinates
         if program is not None:
             self.raw = Coordinates(np.zeros(self.raw_columns + 1), np.ones(self.raw_columns + 1))
+        elif basis is not None:  # its columns are shifted as they are mixed, which is exact
+            self.raw = coordinates._replace(shift=coordinates.shift.copy())
+            self.raw.shift[:-1][basis.biases > 0] = 0.0
         if self.in_place:
             self._whole = self._reader(self.parts, 0)  # type: ignore[arg-type]
 
@@ -127,6 +142,7 @@ class Slabs:
             *self.program,
             source.columns,
             *self.coordinates,
+            *self.basis,
             _tile_rows(source.columns),
             *self.stages,
         )

@@ -5,15 +5,24 @@ from dataclasses import replace
 import numpy as np
 
 from ..._inputs.options import Options
+from ..._kernels.mixing import judge_mixed
 from ..._kernels.report import FIXED_ROWS, read_report
 from ..._kernels.single import solve_one
 from ..._moments.moments import Moments
 from ..._moments.solution import Factor, Solution
+from ..._moments.tolerances import EXTENDED_ROUNDOFF
 from ..._moments.verdict import Verdict
 from ..._types import Array
+from .shortest import shorten
+
+_LARGE = 200  # features
+_AT_A_TIME = 10**8  # steps of the elimination: a fraction of a second, so that Ctrl-C is answered
+_MANY_DEPENDENCIES = 10**7  # steps that the kernels would need for the smallest slopes
 
 
-def read_solution(moments: Moments, options: Options, system: Array, rows: Array) -> Solution:
+def read_solution(
+    moments: Moments, options: Options, system: Array, rows: Array, extended: bool
+) -> Solution:
     """Name what the kernels left in the high parts of their ``system``, and in their report."""
     n = moments.features
     k = moments.columns - n
@@ -34,6 +43,7 @@ def read_solution(moments: Moments, options: Options, system: Array, rows: Array
         intercept_tied=bool(report.intercept_tied[0]),
         error=report.estimate[0],
         verdict=Verdict(int(report.verdict[0]) & ~int(Verdict.EXTREME)),  # `reduce` saw to that
+        extended=extended,
     )
 
 
@@ -43,11 +53,24 @@ def _solve(moments: Moments, options: Options, l2: Array, extended: bool) -> Sol
     system = np.zeros((2, columns + 1, columns) if extended else (columns + 1, columns))
     rows = np.zeros((FIXED_ROWS + columns - n, columns + 1))
     rows[:3] = *moments.coordinates, moments.noise  # the report's given rows
+    if moments.mixed is not None:  # `judge_mixed` accounts for the rest
+        rows[2] *= EXTENDED_ROUNDOFF / moments.roundoff
     shortest = options.collinear != "drop" if extended else None
-    solve_one(
-        moments.products, l2, n, options.intercept, options.standardize, shortest, system, rows
-    )
-    return read_solution(moments, options, system[0] if extended else system, rows)
+    problem = moments.products, l2, n, options.intercept, options.standardize
+    done = 0
+    while n > _LARGE and done < n - 1:
+        stop = min(done + max(1, _AT_A_TIME // columns**2), n - 1)
+        solve_one(*problem, shortest, system, rows, done, stop)
+        done = stop
+    dependencies = done - np.count_nonzero(read_report(rows).inverse) if done else 0
+    by_lapack = bool(shortest) and dependencies**2 * n > _MANY_DEPENDENCIES
+    solve_one(*problem, False if by_lapack else shortest, system, rows, done, n)
+    high = system[0] if extended else system
+    doubts = 0 if moments.mixed is None else judge_mixed(high, rows, n, *moments.mixed)
+    solution = read_solution(moments, options, high, rows, extended)
+    if doubts:
+        solution.verdict |= doubts
+    return shorten(solution) if by_lapack and solution.verdict & Verdict.REDUNDANT else solution
 
 
 def _in_better_order(solution: Solution, l2: Array) -> Solution:
@@ -95,8 +118,12 @@ def _confirm_constants(solution: Solution) -> None:
 def solve_by_elimination(moments: Moments, options: Options, extended: bool) -> Solution:
     """Eliminate in float64, or in double-double, which also resolves redundant features."""
     l2 = options.scaled_penalties(moments.coordinates.scale, moments.features)
-    solution = _solve(moments, options, l2, extended)
+    solution = _solve(moments, options, l2, extended or moments.mixed is not None)
     if not solution.verdict:
+        return solution
+    if moments.mixed is not None:  # its account of the errors holds only in this order
+        if solution.verdict & Verdict.AMBIGUOUS:
+            solution.verdict |= Verdict.UNCONFIRMED
         return solution
     if solution.verdict & Verdict.AMBIGUOUS:
         solution = _in_better_order(solution, l2)

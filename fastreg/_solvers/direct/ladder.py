@@ -1,16 +1,20 @@
 """The one place that decides to accept a direct solution or to climb to more precision.
 
-The rungs are float64 moments, one step of refinement with double-double residuals, and
-double-double moments.
+The rungs are float64 moments, which may have been summed in a sample's better basis; one step of
+refinement with double-double residuals; float64 moments in the basis that all the rows suggest;
+and double-double moments.
 """
 
 from collections.abc import Callable
+
+import numpy as np
 
 from ..._inputs.options import Options
 from ..._inputs.source import Source
 from ..._moments.moments import Moments
 from ..._moments.solution import Solution
 from ..._moments.verdict import Verdict
+from ..._passes.reduce import reduce_mixed
 from ..._route import in_numpy
 from .lapack import solve_by_lapack
 from .refinement import refine
@@ -28,14 +32,28 @@ def solve_moments(moments: Moments, options: Options, extended: bool) -> Solutio
         moments = moments.rescaled(options.scale_for_penalties(moments.coordinates.scale, n))
     size = moments.columns
     nanoseconds = 5e5 + n * (1e5 + 20 * size**2) if extended else 3e5 + n * n * (30 + n / 50)
+    for_lapack = n > _LAPACK_FEATURES and not extended
     # Large data goes through the kernels all the way, so that its bits never change.
-    if in_numpy(moments.count * size, nanoseconds) or (n > _LAPACK_FEATURES and not extended):
+    if moments.mixed is None and (for_lapack or in_numpy(moments.count * size, nanoseconds)):
         solution = solve_by_lapack(moments, options, extended)
         if not (extended and solution.verdict & Verdict.UNCONFIRMED):
             return solution
     from .elimination import solve_by_elimination  # which imports Numba
 
     return solve_by_elimination(moments, options, extended)
+
+
+def _wants_precision(solution: Solution) -> bool:
+    if solution.moments.mixed is not None:  # a residual that even these lose needs the rows
+        return bool(solution.verdict & Verdict.DOUBTS)
+    return bool(solution.verdict & Verdict.CURABLE) and not solution.extended
+
+
+def _is_refinable(solution: Solution) -> bool:
+    """A step would not keep the slopes smallest among features that are tied to one another."""
+    only_constants = np.array_equal(solution.tied, solution.factor.redundant)
+    confirmed = not solution.verdict & Verdict.UNCONFIRMED
+    return solution.error < _REFINABLE and confirmed and only_constants
 
 
 def climb(
@@ -54,10 +72,14 @@ def climb(
     if not solution.verdict or not solution.verdict & Verdict.CURABLE:
         return solution
 
-    if not extended:
-        refinable = solution.error < _REFINABLE and not solution.verdict & Verdict.UNCONFIRMED
-        if refinable and rows is not None and rows.sparse is None:
+    if rows is not None and rows.sparse is None and _wants_precision(solution):
+        if _is_refinable(solution):
             return refine(solution, rows, move_slopes=True)
+        mixed = reduce_mixed(rows, moments)
+        if mixed is not None:
+            solution = solve_moments(mixed, options, extended=False)
+
+    if _wants_precision(solution):
         if reduce_precisely is not None and not moments.extended:
             moments = reduce_precisely()
         solution = solve_moments(moments, options, extended=True)

@@ -180,6 +180,7 @@ def _solve(moments: Moments, options: Options, extended: bool) -> Solution:
         intercept_tied=bool((centre[constant] != 0).any()),
         error=error,
         verdict=verdict,
+        extended=extended,
     )
 
 

@@ -58,7 +58,7 @@ class Packed(NamedTuple):
 
         _, system, report = self._parts
         options = Options(self.intercept, self.l2)
-        return read_solution(self.moments, options, system, report).record()
+        return read_solution(self.moments, options, system, report, self.moments.extended).record()
 
 
 class _Plan(NamedTuple):
@@ -104,7 +104,9 @@ def _float64_kernel() -> Kernel:
         if l2:
             penalties[:features] = l2
         system = work[0, size : 2 * size]
-        return solve_one(products, penalties, features, intercept, False, None, system, report)
+        return solve_one(
+            products, penalties, features, intercept, False, None, system, report, 0, features
+        )
 
     return fit
 

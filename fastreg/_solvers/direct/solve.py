@@ -18,8 +18,8 @@ def in_row_space(source: Source) -> bool:
     return source.features > max(source.rows, _NARROW)
 
 
-def moments_of(source: Source, extended: bool) -> Moments:
-    moments = reduce(source, extended)
+def moments_of(source: Source, extended: bool, mix: bool = False) -> Moments:
+    moments = reduce(source, extended, mix)
     if moments is None:
         raise no_rows(source)
     return moments
@@ -28,7 +28,8 @@ def moments_of(source: Source, extended: bool) -> Moments:
 def solve_rows(source: Source, options: Options, moments: Moments | None = None) -> Solution:
     """Climb with the rows at hand, from their moments if those are known."""
     if moments is None:
-        moments = moments_of(source, options.precision == "extended" or is_small(source))
+        extended = options.precision == "extended" or is_small(source)
+        moments = moments_of(source, extended, mix=True)
     return climb(moments, options, lambda: moments_of(source, extended=True), source)
 
 
