@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fastreg as fr
-from fastreg._passes.compiled import reduce
+from fastreg._passes.compiled import basis, reduce
 
 from . import reference
 from .problems import conditioned, noting_warnings, problem
@@ -76,8 +76,14 @@ def test_conditions_up_to_a_billion_never_warn(seed, m, digits, scales):
     )
 
 
-@pytest.mark.parametrize(("digits", "rung"), [(1, "float64"), (3.5, "refined"), (8, "extended")])
-def test_the_promise_holds_on_each_rung_at_millions_of_rows(digits, rung):
+@pytest.mark.one_route
+@pytest.mark.parametrize(
+    ("digits", "rung"),
+    [(1, "float64"), (3.5, "mixed"), (8, "mixed"), (3.5, "refined"), (8, "extended")],
+)
+def test_the_promise_holds_on_each_rung_at_millions_of_rows(digits, rung, monkeypatch):
+    if rung != "mixed":
+        monkeypatch.setattr(basis, "_MOST_COLUMNS", 0)
     X, y, _ = hard_problem(0, 1009, 4, digits, ())
     fit = fr.fit(np.tile(X, (2000, 1)), np.tile(y, 2000))
     assert fit._details.rung == rung

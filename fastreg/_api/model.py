@@ -53,16 +53,18 @@ def _evaluate(X: Data, y: Data, theta: Data, weights: Data, options: Options) ->
     slopes = columns[-n:]
     levels = columns[0] if options.intercept else np.zeros(source.targets)
     sums = sweep(source, source.identity(), Plane(slopes.T, levels))
-    if not (np.isfinite(sums.squares).all() and np.isfinite(sums.gradient).all()):
+    if not np.isfinite(sums.squares).all():
         raise_on_non_finite(source, droppable=False)
-    with np.errstate(over="ignore"):
-        weight = source.rows if weights is None else source.weight_values().sum()
+    weight = float(source.rows)
+    if weights is not None:
+        with np.errstate(over="ignore"):
+            weight = source.weight_values().sum()
     if not 0 < weight < np.inf:
         raise heavy_weights() if weight else no_rows(source)
     pull = options.penalties(n)[:, None] * slopes  # of the penalty, towards zero
     gradient = sums.gradient.T + pull
     if options.intercept:
-        gradient = np.vstack([sums.total, gradient])
+        gradient = np.concatenate([sums.total[None], gradient])
     return _Evaluation(
         (sums.squares + (pull * slopes).sum(axis=0)) / (2 * weight), gradient / weight
     )

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from .._errors import FastregWarning
-from .._inputs.expansions import Polynomial
+from .._inputs.expansions import OneHot, Polynomial
 from .._results.scaler import Scaler
 from .._route import put_kernels_in_charge
 from .._types import Array
@@ -37,6 +37,11 @@ def _hard_fits() -> None:
     X, y = _problem(2000, 3)
     fit(X[:, [0, 1, 1]], y)
     fit(X, X.sum(axis=1))
+    X, y = _problem(5000, 3)
+    fit(X[:, :1] + 1e-5 * X, y)
+    X[:, 0] = np.arange(len(y)) % 50
+    for precision in ("auto", "extended"):
+        fit(X, y, expand=OneHot(0), precision=precision)
     Accumulator().update(X, y).update(X, y)
 
 
@@ -46,8 +51,9 @@ def _wide_fits() -> None:
 
 
 def _sweeps() -> None:
-    for features in (2, 20):
-        X, y = _problem(5000, features)
+    values, y = _problem(5000, 2)
+    for dtype in (np.float64, np.float32, np.int64):
+        X = (9 * values).astype(dtype)
         model = gradient_descent(X, y)
         model.predict(X)
         cost(X, y, model.theta)

@@ -1,13 +1,34 @@
 """The three stages that fill a tile. Each is compiled once, and only if some data needs it."""
 
 from .._inputs.program import EQUALS, PRODUCT
-from .compiler import kernel
+from .compiler import helper, kernel
 from .reader import Reader, block_at, length_of
-from .simd.grids import Grid, below, high_parts, low_parts, scalars
-from .simd.memory import read_scalar, read_square, read_vector
-from .simd.numbers import LANES, if_equal, if_greater, is_extended, lanes_under, sqrt, sum_lanes
+from .simd.grids import Grid, below, beside, high_parts, low_parts, scalars, vectors
+from .simd.memory import copy_column, copy_squares, read_scalar
+from .simd.numbers import (
+    LANES,
+    Number,
+    if_equal,
+    if_greater,
+    is_extended,
+    lanes_under,
+    sqrt,
+    sum_lanes,
+    zero_vector,
+)
 
 _INFINITY = float("inf")
+
+
+@helper
+def _some_lanes(values: Grid, first: int, count: int) -> Number:
+    """Up to ``count`` of the values as a vector, with no read past them."""
+    if count >= LANES:
+        return vectors(beside(values, first))[0]
+    lanes = zero_vector(None)
+    for c in range(count - 1, -1, -1):
+        lanes = if_equal(lanes_under(c + 1), 1.0, values[first + c], lanes)
+    return lanes
 
 
 @kernel
@@ -25,24 +46,22 @@ def read_columns(reader: Reader, start: int, rows: int, raw: Grid) -> int:
         if block.row_step == block.itemsize:
             for c in range(block.columns):
                 j = first + c
-                column_scale = scale[j]
-                column_shift = shift[j]
                 address = corner + c * block.column_step
-                for v in range(whole):
-                    values = read_vector(block, address + v * vector_step)
-                    raw[j, v] = values * column_scale - column_shift
+                copy_column(block, address, whole, scale[j], shift[j], below(raw, j))
             done = whole
         elif block.column_step == block.itemsize and block.row_step > 0:
             # The last square of a row reaches past its end, which must not be the array's.
             reach = vector_step - block.row_step + length_of(block.columns) * LANES * block.itemsize
-            while done < whole and corner + done * vector_step + reach <= block.end_byte:
-                for c in range(0, block.columns, LANES):
-                    square = read_square(block, corner + done * vector_step + c * block.itemsize)
-                    for a in range(LANES):
-                        if c + a < block.columns:
-                            j = first + c + a
-                            raw[j, done] = square[a] * scale[j] - shift[j]
-                done += 1
+            done = whole
+            while done and corner + (done - 1) * vector_step + reach > block.end_byte:
+                done -= 1
+            for c in range(0, block.columns, LANES):
+                j = first + c
+                count = block.columns - c
+                scales = _some_lanes(scale, j, count)
+                shifts = _some_lanes(shift, j, count)
+                address = corner + c * block.itemsize
+                copy_squares(block, address, done, count, scales, shifts, below(raw, j))
         for c in range(block.columns if done * LANES < rows else 0):
             j = first + c
             raw[j, length_of(rows) - 1] = 0.0

@@ -6,7 +6,17 @@ from .._types import Array
 from .compiler import helper, kernel
 from .reader import Reader, length_of
 from .report import as_report
-from .simd.grids import Grid, below, high_parts, integers, low_parts, release, scalars, zeros
+from .simd.grids import (
+    Grid,
+    below,
+    beside,
+    high_parts,
+    integers,
+    low_parts,
+    release,
+    scalars,
+    zeros,
+)
 from .simd.numbers import Number, as_precise_as, fused, if_equal, rounded
 
 _INEXACT = int(Verdict.INEXACT)
@@ -167,19 +177,25 @@ def mix_columns(reader: Reader, rows: int, slots: Grid, tile: Grid) -> int:
             continue
         start = rounded(origin)
         remainder = rounded(origin - start)
-        for v in range(0, length, 2):  # two at a time, so that neither waits for its last term
-            first = second = start
-            first_lost = second_lost = remainder
+        for v in range(0, length, 4):  # four at a time, so that none waits for its last term
+            a = b = c = d = start
+            a_lost = b_lost = c_lost = d_lost = remainder
             for term in range(count):
                 factor = factors[term]
-                place = places[term]
-                first, first_lost = _add_term(first, first_lost, factor, values[place, v])
-                second, second_lost = _add_term(second, second_lost, factor, values[place, v + 1])
-                if reader.expand:
-                    first_lost += low[place, v] * factor
-                    second_lost += low[place, v + 1] * factor
-            tile[j, v] = if_equal(weights[v], 0.0, 0.0, (first - bias) + first_lost)
-            tile[j, v + 1] = if_equal(weights[v + 1], 0.0, 0.0, (second - bias) + second_lost)
+                x = beside(below(values, places[term]), v)
+                a, a_lost = _add_term(a, a_lost, factor, x[0])
+                b, b_lost = _add_term(b, b_lost, factor, x[1])
+                c, c_lost = _add_term(c, c_lost, factor, x[2])
+                d, d_lost = _add_term(d, d_lost, factor, x[3])
+            tile[j, v] = (a - bias) + a_lost
+            tile[j, v + 1] = (b - bias) + b_lost
+            tile[j, v + 2] = (c - bias) + c_lost
+            tile[j, v + 3] = (d - bias) + d_lost
+        for term in range(count if reader.expand else 0):
+            for v in range(length):
+                tile[j, v] += low[places[term], v] * factors[term]
+        for v in range(0 if reader.screen else length - 1, length):
+            tile[j, v] = if_equal(weights[v], 0.0, 0.0, tile[j, v])
     release((factors,))
     return rows
 

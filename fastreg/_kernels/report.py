@@ -43,7 +43,4 @@ class Report(NamedTuple):
 
 FIXED_ROWS = len(Report._fields) - 1
 as_report = naming(Report._fields)
-
-
-def read_report(rows: Array) -> Report:
-    return Report._make([*rows[:FIXED_ROWS], rows[FIXED_ROWS:]])
+ROW = Report._make(range(len(Report._fields)))  # where each is, for Python

@@ -11,13 +11,22 @@ from numba import float64
 from .._moments.sums import Plane
 from .._types import Array
 from .compiler import any_layout, compile_for, helper, kernel
-from .reader import Reader, block_at, length_of, load_tile, new_tile
-from .simd.grids import LINE, Grid, below, beside, release, scalars, zeros
-from .simd.memory import Block, prefetch, read_floats, read_scalar
-from .simd.numbers import LANES, if_equal, rounded, sum_lanes, zero_vector
-from .tiles import fill_queue, new_queue
+from .reader import Reader, length_of, load_tile, new_tile
+from .simd.grids import LINE, Grid, below, beside, release, scalars, vectors, zeros
+from .simd.memory import prefetch
+from .simd.numbers import LANES, as_precise_as, if_equal, rounded, sum_lanes, zero_vector
+from .tiles import Queue, fill_queue, new_queue
 
-_CHUNK = 128  # rows whose sums are gathered apart, so that long sums round less
+
+@helper
+def _fetch(queue: Queue, fetched: int, ahead: int) -> int:
+    """Prefetch as much memory as four vectors hold, and return the new place in the queue."""
+    for _ in range(LANES // 4):
+        if fetched < ahead:
+            prefetch(queue.addresses[fetched])
+            prefetch(queue.addresses[fetched] + LINE)
+            fetched += 1
+    return fetched
 
 
 @kernel
@@ -30,7 +39,7 @@ def sweep_tiles(
     tile, scratch = new_tile(reader, extended)
     queue = new_queue(reader.tile_rows, reader.raw_columns)
     weights = below(tile, reader.columns)
-    errors = zeros(tile, 1, length_of(reader.tile_rows))
+    errors = zeros(tile, 1, length_of(reader.tile_rows) + 4)
     probe = zero_vector(None)
     for first in range(start, stop, reader.tile_rows):
         rows = min(reader.tile_rows, stop - first)
@@ -39,21 +48,36 @@ def sweep_tiles(
         ahead = fill_queue(queue, reader, first + rows, rows)
         fetched = 0
         for t in range(targets):
-            for v in range(length):
-                errors[v] = plane.levels[t]
+            for v in range(0, length, 4):  # four at a time, so that none waits for its last term
+                a = b = c = d = as_precise_as(tile, zero_vector(None) + plane.levels[t])
                 if sums is not None:
-                    errors[v] -= tile[features + t, v] * plane.target_share
-            for j in range(features):
-                slope = plane.slopes[t, j]
-                for v in range(length):
-                    if fetched < 2 * ahead:
-                        prefetch(queue.addresses[fetched // 2] + fetched % 2 * LINE)
-                        fetched += 1
-                    errors[v] += tile[j, v] * slope
+                    y = beside(below(tile, features + t), v)
+                    a -= y[0] * plane.target_share
+                    b -= y[1] * plane.target_share
+                    c -= y[2] * plane.target_share
+                    d -= y[3] * plane.target_share
+                    fetched = _fetch(queue, fetched, ahead)
+                for j in range(features):
+                    fetched = _fetch(queue, fetched, ahead)
+                    x = beside(below(tile, j), v)
+                    slope = plane.slopes[t, j]
+                    a += x[0] * slope
+                    b += x[1] * slope
+                    c += x[2] * slope
+                    d += x[3] * slope
+                errors[v] = a
+                errors[v + 1] = b
+                errors[v + 2] = c
+                errors[v + 3] = d
             if out is not None:
+                spoiled = 0.0
                 for v in range(length):
-                    probe += rounded(errors[v]) * 0.0
-                for r in range(rows):
+                    spoiled += rounded(errors[v]) * 0.0
+                probe += spoiled
+                written = rows // LANES if targets == 1 else 0
+                for v in range(written):
+                    vectors(below(scalars(out), first))[v] = errors[v]
+                for r in range(written * LANES, rows):
                     scalars(out)[first + r, t] = scalars(errors)[r]
             if sums is not None:
                 _add_sums(below(scalars(sums), t), tile, errors, weights, features, length)
@@ -75,112 +99,15 @@ def _add_sums(
     sums[features] += sum_lanes(total)
     sums[features + 1] += sum_lanes(squares)
     for j in range(features):
-        # Two sums, so that each addition need not wait for the last.
-        even = 0.0
-        odd = 0.0
-        for v in range(0, length - 1, 2):
-            even += tile[j, v] * errors[v]
-            odd += tile[j, v + 1] * errors[v + 1]
-        if length % 2:
-            even += tile[j, length - 1] * errors[length - 1]
-        sums[j] += sum_lanes(even + odd)
-
-
-@helper
-def _sweep_four_rows(
-    X: Block, row: int, rows: int, shift: Grid, slopes: Grid, errors: Grid, gradient: Grid | None
-) -> None:
-    """Add up to four rows' products with ``slopes`` to ``errors``, and those to ``gradient``."""
-    ahead = max(4 * X.row_step, 4096)
-    a0 = X.address + row * X.row_step
-    a1 = a0 + min(1, rows - 1) * X.row_step
-    a2 = a0 + min(2, rows - 1) * X.row_step
-    a3 = a0 + min(3, rows - 1) * X.row_step
-    h0 = h1 = h2 = h3 = 0.0
-    for v in range(length_of(X.columns)):
-        at = v * LANES * X.itemsize
-        left = X.columns - v * LANES
-        prefetch(a0 + at + ahead)
-        prefetch(a1 + at + ahead)
-        if gradient is None:
-            prefetch(a2 + at + ahead)
-            prefetch(a3 + at + ahead)
-        h0 += (read_floats(X, a0 + at, left) - shift[v]) * slopes[v]
-        h1 += (read_floats(X, a1 + at, left) - shift[v]) * slopes[v]
-        h2 += (read_floats(X, a2 + at, left) - shift[v]) * slopes[v]
-        h3 += (read_floats(X, a3 + at, left) - shift[v]) * slopes[v]
-    e0 = errors[0] = errors[0] + sum_lanes(h0)
-    e1 = errors[1] = errors[1] + sum_lanes(h1) if rows > 1 else 0.0
-    e2 = errors[2] = errors[2] + sum_lanes(h2) if rows > 2 else 0.0
-    e3 = errors[3] = errors[3] + sum_lanes(h3) if rows > 3 else 0.0
-    if gradient is not None:
-        for v in range(length_of(X.columns)):
-            at = v * LANES * X.itemsize
-            left = X.columns - v * LANES
-            prefetch(a2 + at + ahead)
-            prefetch(a3 + at + ahead)
-            total = (read_floats(X, a0 + at, left) - shift[v]) * e0
-            total += (read_floats(X, a1 + at, left) - shift[v]) * e1
-            total += (read_floats(X, a2 + at, left) - shift[v]) * e2
-            total += (read_floats(X, a3 + at, left) - shift[v]) * e3
-            gradient[v] += total
-
-
-@kernel
-def sweep_long_rows(
-    reader: Reader, start: int, stop: int, plane: Plane, sums: Array | None, out: Array | None
-) -> float:
-    """The same where the rows lie, if X is one float array with contiguous rows and y is one.
-
-    Long rows would make a tile outgrow the cache. It takes no weights, terms or scales.
-    """
-    targets, features = plane.slopes.shape
-    X = block_at(reader.table, 0, reader.first_row)
-    y = block_at(reader.table, len(reader.table) - 1, reader.first_row)
-    # Copies that are padded with zeros, so that the lanes past the features add nothing.
-    shift = zeros(zero_vector(None), 1, length_of(features))
-    slopes = zeros(shift, targets, length_of(features))
-    gradients = zeros(shift, targets, length_of(features))
-    errors = zeros(0.0, 1, _CHUNK)
-    for j in range(features):
-        scalars(shift)[j] = reader.shift[j]
-        for t in range(targets):
-            scalars(slopes)[t, j] = plane.slopes[t, j]
-    probe = 0.0
-    for first in range(start, stop, _CHUNK):
-        rows = min(_CHUNK, stop - first)
-        for t in range(targets):
-            for r in range(rows):
-                errors[r] = plane.levels[t]
-                if sums is not None:
-                    target = read_scalar(
-                        y, y.address + (first + r) * y.row_step + t * y.column_step
-                    )
-                    errors[r] -= (target - reader.shift[features + t]) * plane.target_share
-            own = below(slopes, t)
-            for r in range(0, rows, 4):
-                four = beside(errors, r)
-                if out is not None:
-                    _sweep_four_rows(X, first + r, rows - r, shift, own, four, None)
-                if sums is not None:
-                    _sweep_four_rows(X, first + r, rows - r, shift, own, four, below(gradients, t))
-            total = 0.0
-            squares = 0.0
-            for r in range(rows):
-                total += errors[r]
-                squares += errors[r] * errors[r]
-                if out is not None:
-                    scalars(out)[first + r, t] = errors[r]
-            probe += total * 0.0
-            if sums is not None:
-                sums[t, features] += total
-                sums[t, features + 1] += squares
-    if sums is not None:
-        for t in range(targets):
-            for j in range(features):
-                sums[t, j] += scalars(gradients)[t, j]
-    release((shift, slopes, gradients, errors))
-    return probe
+        a = b = c = d = 0.0
+        for v in range(0, length - 3, 4):
+            a += tile[j, v] * errors[v]
+            b += tile[j, v + 1] * errors[v + 1]
+            c += tile[j, v + 2] * errors[v + 2]
+            d += tile[j, v + 3] * errors[v + 3]
+        for v in range(length // 4 * 4, length):
+            a += tile[j, v] * errors[v]
+        sums[j] += sum_lanes((a + b) + (c + d))
 
 
 @kernel

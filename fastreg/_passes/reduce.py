@@ -80,7 +80,10 @@ def _shift_is_far(moments: Moments) -> bool:
     """Whether centring would cancel digits, because the first rows were unlike the rest."""
     *sums, weight = moments.products[0, -1].tolist()
     columns = zip(sums, moments.products[0].diagonal().tolist(), strict=False)
-    return any(total * total > 0.999 * square * weight for total, square in columns)
+    for total, square in columns:  # noqa: SIM110, as this is quicker on a hot path
+        if total * total > 0.999 * square * weight:
+            return True
+    return False
 
 
 def reduce(source: Source, extended: bool = False, mix: bool = False) -> Moments | None:

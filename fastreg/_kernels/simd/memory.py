@@ -10,6 +10,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from . import arithmetic
+from .grids import Cells
 from .llvm import (
     CHECK_BOUNDS,
     DOUBLE,
@@ -25,10 +26,9 @@ from .llvm import (
     Values,
     check_inside,
 )
-from .numbers import LANES, Number, first_lanes, pack
+from .numbers import LANES, Number, first_lanes, pack, unpack
 
 DTYPES = tuple(map(np.dtype, ["f8", "f4", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1"]))
-_FLOATS = DTYPES[:2]
 _VECTOR = Number(LANES, 1)
 
 
@@ -80,20 +80,31 @@ class _Reads:
         converters = {"f": self.builder.fpext, "i": self.builder.sitofp, "u": self.builder.uitofp}
         return converters[dtype.kind](values, arithmetic.part_type(lanes))
 
+    def load_some(self, address: Value, dtype: np.dtype[np.generic], count: Value) -> Value:
+        builder = self.builder
+        if CHECK_BOUNDS:
+            with builder.if_then(builder.icmp_signed(">", count, INT64(0))):
+                self.check(address, count)
+        vector = ir.VectorType(_item_type(dtype), LANES)
+        pointer = builder.inttoptr(address, vector.as_pointer())
+        operands = pointer, INT32(1), first_lanes(builder, count), vector(None)
+        kind = ir.FunctionType(vector, [operand.type for operand in operands])
+        name = f"llvm.masked.load.v{LANES}f{8 * dtype.itemsize}.p0"
+        function = cgutils.get_or_insert_function(builder.module, kind, name)
+        return builder.fpext(builder.call(function, operands), arithmetic.part_type(LANES))
+
     def by_dtype(
         self,
         read: Callable[[np.dtype[np.generic]], list[Value]],
         dtypes: Sequence[np.dtype[np.generic]] = DTYPES,
     ) -> list[Value]:
-        """Branch on the block's dtype. The branch never changes, so it costs next to nothing."""
+        """Branch on the block's dtype. The branch never changes, so it is well predicted."""
         builder = self.builder
         done = builder.append_basic_block()
         branches = [builder.append_basic_block() for _ in dtypes]
         switch = builder.switch(self.block.dtype, branches[0])
-        # The weights have float64 tested first, and spare it a jump through a table.
-        for code in range(len(dtypes)):
+        for code in range(1, len(dtypes)):
             switch.add_case(INT64(code), branches[code])
-        switch.set_weights([1, 1000, 100, 100][: len(dtypes) + 1] + [1] * (len(dtypes) - 3))
         arrivals = []
         for branch, dtype in zip(branches, dtypes, strict=True):
             builder.position_at_end(branch)
@@ -134,53 +145,114 @@ def read_vector(typing: Typing, block: Kind, address: Kind) -> Definition:
     return _VECTOR(block, types.int64), lower
 
 
-@intrinsic
-def read_square(typing: Typing, block: Kind, address: Kind) -> Definition:
-    """Read ``LANES`` adjacent numbers from each of ``LANES`` rows, as a vector for each column."""
-    result = types.UniTuple(_VECTOR, LANES)
-
-    def lower(context: Context, builder: Builder, signature: Signature, args: Values) -> Value:
-        reads = _Reads(context, builder, args[0])
-        offsets = [builder.mul(INT64(r), reads.block.row_step) for r in range(LANES)]
-        starts = [builder.add(args[1], offset) for offset in offsets]
-        rows = reads.by_dtype(lambda dtype: [reads.load(start, dtype, LANES) for start in starts])
-        columns = [pack(builder, _VECTOR, (x,)) for x in arithmetic.transpose(builder, rows)]
-        return context.make_tuple(builder, result, columns)
-
-    return result(block, types.int64), lower
+def _shifted(builder: Builder, values: Value, scale: Value, shift: Value) -> Value:
+    return arithmetic.subtract(
+        builder, arithmetic.multiply(builder, (values,), (scale,)), (shift,)
+    )[0]
 
 
 @intrinsic
-def read_floats(typing: Typing, block: Kind, address: Kind, count: Kind) -> Definition:
-    """Read up to ``count`` adjacent floats. The other lanes are zero and touch no memory."""
+def copy_column(
+    typing: Typing, block: Kind, address: Kind, length: Kind, scale: Kind, shift: Kind, out: Kind
+) -> Definition:
+    """Write ``x * scale - shift`` to ``out``, for ``length`` vectors of adjacent numbers."""
 
     def lower(context: Context, builder: Builder, signature: Signature, args: Values) -> Value:
         reads = _Reads(context, builder, args[0])
-        _, address, count = args
+        _, address, length, scale, shift, _ = args
+        cells = Cells(context, builder, out, args[5])
+        scale = arithmetic.broadcast(builder, scale, LANES)
+        shift = arithmetic.broadcast(builder, shift, LANES)
 
-        def read_some(dtype: np.dtype[np.generic]) -> list[Value]:
-            reads.check(address, count)
-            vector = ir.VectorType(_item_type(dtype), LANES)
-            pointer = builder.inttoptr(address, vector.as_pointer())
-            operands = pointer, INT32(1), first_lanes(builder, count), vector(None)
-            kind = ir.FunctionType(vector, [operand.type for operand in operands])
-            name = f"llvm.masked.load.v{LANES}f{8 * dtype.itemsize}.p0"
-            function = cgutils.get_or_insert_function(builder.module, kind, name)
-            return [builder.fpext(builder.call(function, operands), arithmetic.part_type(LANES))]
+        def copy(dtype: np.dtype[np.generic]) -> list[Value]:
+            with cgutils.for_range(builder, length) as loop:
+                row = builder.mul(loop.index, INT64(LANES))
+                at = builder.add(address, builder.mul(row, INT64(dtype.itemsize)))
+                values = _shifted(builder, reads.load(at, dtype, LANES), scale, shift)
+                cells.store(INT64(0), row, LANES, (values,))
+            return []
 
-        def read_all(dtype: np.dtype[np.generic]) -> list[Value]:
-            return [reads.load(address, dtype, LANES)]
+        reads.by_dtype(copy)
+        return context.get_dummy_value()
 
-        # Masked loads are slow on long runs of memory, so only a row's tail uses one.
+    return types.none(block, types.int64, types.int64, types.float64, types.float64, out), lower
+
+
+@intrinsic
+def copy_squares(
+    typing: Typing, block: Kind, address: Kind, length: Kind, columns: Kind, scale: Kind,
+    shift: Kind, out: Kind,
+) -> Definition:  # fmt: skip
+    """The same for up to ``LANES`` columns that are adjacent in each row, with a lane of ``scale``
+    and ``shift`` for each. It reads ``LANES`` numbers of each row, however few the columns.
+    """
+
+    def lower(context: Context, builder: Builder, signature: Signature, args: Values) -> Value:
+        reads = _Reads(context, builder, args[0])
+        _, address, length, columns, scale, shift, _ = args
+        cells = Cells(context, builder, out, args[6])
+        (scale,) = unpack(builder, _VECTOR, scale)
+        (shift,) = unpack(builder, _VECTOR, shift)
+        step = reads.block.row_step
+
+        def copy(dtypes: Sequence[np.dtype[np.generic]]) -> None:
+            with cgutils.for_range(builder, length) as loop:
+                top = builder.mul(loop.index, INT64(LANES))
+                corner = builder.add(address, builder.mul(top, step))
+                starts = [builder.add(corner, builder.mul(INT64(r), step)) for r in range(LANES)]
+                rows = reads.by_dtype(
+                    lambda dtype: [reads.load(a, dtype, LANES) for a in starts], dtypes
+                )
+                rows = [_shifted(builder, row, scale, shift) for row in rows]
+                for c, column in enumerate(arithmetic.transpose(builder, rows)):
+                    with builder.if_then(builder.icmp_signed("<", INT64(c), columns)):
+                        cells.store(INT64(c), top, LANES, (column,))
+
+        # Float64 has a loop to itself. The others share one, which saves compiling.
+        with builder.if_else(builder.icmp_signed("==", reads.block.dtype, INT64(0))) as branches:
+            for branch, dtypes in zip(branches, (DTYPES[:1], DTYPES), strict=True):
+                with branch:
+                    copy(dtypes)
+        return context.get_dummy_value()
+
+    count = types.int64
+    return types.none(block, count, count, count, _VECTOR, _VECTOR, out), lower
+
+
+@intrinsic
+def read_floats(
+    typing: Typing, block: Kind, address: Kind, count: Kind, single: Kind
+) -> Definition:
+    """Read up to ``count`` adjacent float32s or, if ``single`` is None, float64s.
+
+    The other lanes are zero and touch no memory.
+    """
+    dtype = np.dtype(np.float64 if single == types.none else np.float32)
+
+    def lower(context: Context, builder: Builder, signature: Signature, args: Values) -> Value:
+        reads = _Reads(context, builder, args[0])
+        _, address, count, _ = args
         values = cgutils.alloca_once(builder, arithmetic.part_type(LANES))
+        # Masked loads are slow on long runs of memory, so only a tail uses one.
         with builder.if_else(builder.icmp_signed(">=", count, INT64(LANES))) as (whole, tail):
             with whole:
-                builder.store(reads.by_dtype(read_all, _FLOATS)[0], values)
+                builder.store(reads.load(address, dtype, LANES), values)
             with tail:
-                builder.store(reads.by_dtype(read_some, _FLOATS)[0], values)
+                builder.store(reads.load_some(address, dtype, count), values)
         return pack(builder, _VECTOR, (builder.load(values),))
 
-    return _VECTOR(block, types.int64, types.int64), lower
+    return _VECTOR(block, types.int64, types.int64, single), lower
+
+
+@intrinsic
+def read_float(typing: Typing, block: Kind, address: Kind, single: Kind) -> Definition:
+    """The same for one number."""
+    dtype = np.dtype(np.float64 if single == types.none else np.float32)
+
+    def lower(context: Context, builder: Builder, signature: Signature, args: Values) -> Value:
+        return _Reads(context, builder, args[0]).load(args[1], dtype, 1)
+
+    return types.float64(block, types.int64, single), lower
 
 
 def emit_prefetch(builder: Builder, address: Value) -> None:

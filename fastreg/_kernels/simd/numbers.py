@@ -261,3 +261,11 @@ def has_nan(typing: Typing, x: Kind) -> Definition:
         return builder.icmp_unsigned("!=", flags, flags.type(0))
 
     return types.boolean(x), lower
+
+
+@intrinsic
+def none_if_none(typing: Typing, model: Kind, value: Kind) -> Definition:
+    """``value``, or None if ``model`` is. Numba can then drop the code for None as it compiles."""
+    if model == types.none:
+        return types.none(model, value), lambda context, *_: context.get_dummy_value()
+    return value(model, value), lambda context, builder, signature, args: args[1]

@@ -1,7 +1,7 @@
 """Describe a source to the kernels, converting only what they cannot read where it lies."""
 
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numba
@@ -24,9 +24,11 @@ from ..._types import Array
 
 _SLAB_CELLS = 2**19  # converted at a time, on each thread
 _DTYPE_CODES = {dtype: code for code, dtype in enumerate(DTYPES)}
+_CONVERTED = {Deferred, Gathered}
 _NO_STEPS = np.zeros(0, STEP)
 _NO_BASIS = Basis(np.zeros((0, 0)), np.zeros(0))
 _NO_SLOTS = np.zeros(0, np.int64)
+_NO_PROGRAM = Program(_NO_STEPS, _NO_SLOTS)
 
 
 class Slab(NamedTuple):
@@ -82,11 +84,16 @@ def _convert(part: Part, start: int, stop: int) -> Array:
     return out[:-LANES].reshape(-1, part.shape[1])
 
 
+@lru_cache(maxsize=64)
+def _unchanged(columns: int) -> Coordinates:
+    return Coordinates(np.zeros(columns + 1), np.ones(columns + 1))
+
+
 def _tile_rows(columns: int) -> int:
     """Long tiles waste less on each sum's end, but must stay in cache."""
     if columns <= 512:
-        return 256 if columns < 8 else 128
-    return 64 if columns <= 2048 else 16
+        return 256
+    return 64 if columns <= 2048 else 32
 
 
 def plain_reader(X: Array, y: Array, shift: Array, scale: Array) -> Reader:
@@ -113,17 +120,17 @@ class Slabs:
         self.parts = source.inputs + source.outputs
         if source.weights is not None:
             self.parts.append(source.weights)
-        self.in_place = not any(isinstance(part, Deferred) for part in self.parts)
+        self.in_place = _CONVERTED.isdisjoint(map(type, self.parts))
         self.raw_columns = source.layout.width + source.targets
         program = source.layout.program(source.targets)
         if program is None and extended:  # only the last stage can shift exactly
             program = Program(_NO_STEPS, np.arange(source.columns))
         self.stages = _stages(source.screened, program is not None, extended, basis is not None)
         self.basis = basis or _NO_BASIS
-        self.program = program or Program(_NO_STEPS, _NO_SLOTS)
+        self.program = program or _NO_PROGRAM
         self.raw = coordinates
         if program is not None:
-            self.raw = Coordinates(np.zeros(self.raw_columns + 1), np.ones(self.raw_columns + 1))
+            self.raw = _unchanged(self.raw_columns)
         elif basis is not None:  # its columns are shifted as they are mixed, which is exact
             self.raw = coordinates._replace(shift=coordinates.shift.copy())
             self.raw.shift[:-1][basis.biases > 0] = 0.0

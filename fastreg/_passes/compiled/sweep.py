@@ -4,27 +4,30 @@ import numpy as np
 
 from ..._double_double import DoubleDouble
 from ..._inputs.source import Coordinates, Source
-from ..._kernels.sweep import sweep_long_rows, sweep_tiles
+from ..._kernels.sweep import sweep_tiles
+from ..._kernels.sweep_in_place import sweep_in_place
 from ..._moments.sums import Plane, ResidualSums
 from ..._threads import run_blocks, split
 from ..._types import Array
 from . import sparse
 from .slabs import Slab, Slabs
 
-_LONG_ROW = 8  # features from which rows are best swept where they lie
 
-
-def _has_long_rows(source: Source, coordinates: Coordinates) -> bool:
-    X = source.inputs[0]
-    return (
-        source.layout.terms is None
-        and not source.screened
-        and len(source.outputs) <= len(source.inputs) == 1
-        and source.features >= _LONG_ROW
-        and isinstance(X, np.ndarray)
-        and X.dtype.kind == "f"
-        and X.strides[1] == X.itemsize
-        and bool((coordinates.scale == 1).all())
+def _can_sweep_in_place(source: Source, coordinates: Coordinates) -> bool:
+    if source.layout.terms is not None or source.screened or len(source.outputs) > 1:
+        return False
+    first = source.inputs[0]
+    if not isinstance(first, np.ndarray) or first.dtype.kind != "f":
+        return False
+    if np.count_nonzero(coordinates.scale != 1):
+        return False
+    if len(source.inputs) == 1 and source.features > 1 and first.strides[1] == first.itemsize:
+        return True
+    return all(
+        isinstance(part, np.ndarray)
+        and part.dtype == first.dtype
+        and part.strides[0] == part.itemsize
+        for part in source.inputs
     )
 
 
@@ -37,14 +40,15 @@ class _Sweeper:
         slopes = np.array(plane.slopes, np.float64, order="C")
         self.plane = Plane(slopes, np.array(plane.levels, np.float64), float(plane.target_share))
         self.extended = extended
-        self.in_place = not extended and _has_long_rows(source, coordinates)
+        self.in_place = not extended and _can_sweep_in_place(source, coordinates)
+        self.single = getattr(source.inputs[0], "itemsize", 8) == 4
         cost = (source.features + 2) * len(slopes) * (6 if extended else 1)
         self.edges = split(source.rows, cost, 32)
 
     def visit(self, slab: Slab, sums: Array | None, out: Array | None) -> float:
         arguments = slab.reader, slab.start, slab.stop, self.plane, sums, out
         if self.in_place:
-            return sweep_long_rows(*arguments)
+            return sweep_in_place(*arguments, self.single or None)
         return sweep_tiles(*arguments, self.extended or None)
 
 

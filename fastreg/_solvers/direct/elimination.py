@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._inputs.options import Options
 from ..._kernels.mixing import judge_mixed
-from ..._kernels.report import FIXED_ROWS, read_report
+from ..._kernels.report import FIXED_ROWS, ROW
 from ..._kernels.single import solve_one
 from ..._moments.moments import Moments
 from ..._moments.solution import Factor, Solution
@@ -15,6 +15,8 @@ from ..._moments.verdict import Verdict
 from ..._types import Array
 from .shortest import shorten
 
+# Each sum of the kernels' flags, without one that `reduce` has already seen to.
+_VERDICTS = [Verdict(flags) & ~Verdict.EXTREME for flags in range(2 * Verdict.EXTREME)]
 _LARGE = 200  # features
 _AT_A_TIME = 10**8  # steps of the elimination: a fraction of a second, so that Ctrl-C is answered
 _MANY_DEPENDENCIES = 10**7  # steps that the kernels would need for the smallest slopes
@@ -26,23 +28,24 @@ def read_solution(
     """Name what the kernels left in the high parts of their ``system``, and in their report."""
     n = moments.features
     k = moments.columns - n
-    report = read_report(rows)
+    factor = Factor(system[:n, :n], rows[ROW.inverse, :n], rows[ROW.lever, :n], rows[ROW.floor, :n])
+    theta = rows[FIXED_ROWS:]
     return Solution(
         moments=moments,
         options=options,
-        factor=Factor(system[:n, :n], report.inverse[:n], report.lever[:n], report.floor[:n]),
-        slopes=report.theta[:, 1 : n + 1],
-        intercepts=report.theta[:, 0],
-        centre=report.centre[:n],
-        penalties=report.penalty[:n],
-        penalty_paid=report.penalty_paid[:k],
-        spread=report.spread[n:-1],
-        residual=report.residual[:k],
-        residual_error=report.residual_error[:k],
-        tied=report.tied[:n] > 0,
-        intercept_tied=bool(report.intercept_tied[0]),
-        error=report.estimate[0],
-        verdict=Verdict(int(report.verdict[0]) & ~int(Verdict.EXTREME)),  # `reduce` saw to that
+        factor=factor,
+        slopes=theta[:, 1 : n + 1],
+        intercepts=theta[:, 0],
+        centre=rows[ROW.centre, :n],
+        penalties=rows[ROW.penalty, :n],
+        penalty_paid=rows[ROW.penalty_paid, :k],
+        spread=rows[ROW.spread, n:-1],
+        residual=rows[ROW.residual, :k],
+        residual_error=rows[ROW.residual_error, :k],
+        tied=rows[ROW.tied, :n] > 0,
+        intercept_tied=bool(rows[ROW.intercept_tied, 0]),
+        error=rows[ROW.estimate, 0],
+        verdict=_VERDICTS[int(rows[ROW.verdict, 0])],
         extended=extended,
     )
 
@@ -52,9 +55,11 @@ def _solve(moments: Moments, options: Options, l2: Array, extended: bool) -> Sol
     columns = moments.columns
     system = np.zeros((2, columns + 1, columns) if extended else (columns + 1, columns))
     rows = np.zeros((FIXED_ROWS + columns - n, columns + 1))
-    rows[:3] = *moments.coordinates, moments.noise  # the report's given rows
+    rows[ROW.shift] = moments.coordinates.shift
+    rows[ROW.scale] = moments.coordinates.scale
+    rows[ROW.noise] = moments.noise
     if moments.mixed is not None:  # `judge_mixed` accounts for the rest
-        rows[2] *= EXTENDED_ROUNDOFF / moments.roundoff
+        rows[ROW.noise] *= EXTENDED_ROUNDOFF / moments.roundoff
     shortest = options.collinear != "drop" if extended else None
     problem = moments.products, l2, n, options.intercept, options.standardize
     done = 0
@@ -62,7 +67,7 @@ def _solve(moments: Moments, options: Options, l2: Array, extended: bool) -> Sol
         stop = min(done + max(1, _AT_A_TIME // columns**2), n - 1)
         solve_one(*problem, shortest, system, rows, done, stop)
         done = stop
-    dependencies = done - np.count_nonzero(read_report(rows).inverse) if done else 0
+    dependencies = done - np.count_nonzero(rows[ROW.inverse]) if done else 0
     by_lapack = bool(shortest) and dependencies**2 * n > _MANY_DEPENDENCIES
     solve_one(*problem, False if by_lapack else shortest, system, rows, done, n)
     high = system[0] if extended else system

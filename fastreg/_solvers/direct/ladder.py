@@ -6,6 +6,7 @@ and double-double moments.
 """
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
@@ -25,6 +26,13 @@ _NARROW = 64  # columns whose double-double elimination costs next to nothing
 _LAPACK_FEATURES = 400
 
 
+@cache
+def _kernels_solver() -> Callable[[Moments, Options, bool], Solution]:
+    from .elimination import solve_by_elimination  # which imports Numba
+
+    return solve_by_elimination
+
+
 def solve_moments(moments: Moments, options: Options, extended: bool) -> Solution:
     """Solve in float64, or with ``extended`` in double-double."""
     n = moments.features
@@ -38,9 +46,7 @@ def solve_moments(moments: Moments, options: Options, extended: bool) -> Solutio
         solution = solve_by_lapack(moments, options, extended)
         if not (extended and solution.verdict & Verdict.UNCONFIRMED):
             return solution
-    from .elimination import solve_by_elimination  # which imports Numba
-
-    return solve_by_elimination(moments, options, extended)
+    return _kernels_solver()(moments, options, extended)
 
 
 def _wants_precision(solution: Solution) -> bool:
