@@ -11,7 +11,7 @@ from ..._kernels.simd.numbers import padded
 from ..._moments.moments import Moments
 from ..._moments.sums import ProductSums
 from ..._moments.tolerances import BLAS_ROUNDOFF, EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF
-from ..._threads import run_blocks, split
+from ..._threads import ONE_BLOCK, run_blocks, split
 from ..._types import Array
 from ..in_numpy import first_mean
 from . import levels, sparse
@@ -103,7 +103,11 @@ def _sum_numbers(
         sample = sample_products(slabs)
         if sample is not None:
             sums = sum_in_basis(source, coordinates, sample)
-            return sums or _by_tiles(slabs, extended=False, seek_shift=False)
+            if sums is not None:
+                return sums
+            if source.rows * row_cost(source.columns) >= ONE_BLOCK:
+                return _by_tiles(slabs, extended=False, seek_shift=False)
+            coordinates.shift[:] = 0.0  # for the same bits as the short way, which takes no sample
     if source.columns <= WIDE or extended:
         return _by_tiles(slabs, extended, seek_shift)
     if seek_shift:
