@@ -10,6 +10,8 @@ from .._types import Array, Data
 
 Rows: TypeAlias = slice | Array
 
+SHORT = 16_384  # rows under which converting a column once costs less than doing so in pieces
+
 
 @dataclass(frozen=True, slots=True)
 class Deferred:
@@ -83,6 +85,11 @@ class Columns(ABC):
 
     def native_type(self, j: int) -> NativeType | None:
         return None
+
+
+def check_unique(labels: Sequence[Hashable], argument: str) -> None:
+    if len(set(map(str, labels))) < len(labels):
+        raise ValueError(f"{argument} needs column names that are unique as text.")
 
 
 def near_miss(name: Hashable, labels: Sequence[Hashable] | None) -> str:

@@ -7,6 +7,9 @@ import numpy as np
 from .._types import Data
 from .arrays import ArrayColumns, RecordColumns, as_array
 from .columns import Columns, NativeType
+from .native_arrow import ArrowColumns
+from .native_pandas import PandasColumns, column_names
+from .native_polars import PolarsColumns
 from .sparse import SparseColumns
 
 
@@ -18,11 +21,35 @@ def _pandas_type(data: Data) -> NativeType | None:
     return None
 
 
+def _as_native(data: Data, argument: str) -> Columns | None:
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(data, pandas.DataFrame):
+        return PandasColumns(data, argument, column_names(data))
+    if pandas and isinstance(data, pandas.Series):
+        return PandasColumns(data, argument, None)
+    polars = sys.modules.get("polars")
+    if polars and isinstance(data, polars.DataFrame):
+        return PolarsColumns(data, argument, data.columns)
+    if polars and isinstance(data, polars.Series):
+        return PolarsColumns(data, argument, None)
+    pyarrow = sys.modules.get("pyarrow")
+    if pyarrow and isinstance(data, (pyarrow.Table, pyarrow.RecordBatch)):
+        return ArrowColumns(pyarrow.table(data), argument, data.schema.names)
+    if pyarrow and isinstance(data, pyarrow.ChunkedArray):
+        return ArrowColumns(data, argument, None)
+    if pyarrow and isinstance(data, pyarrow.Array):
+        return ArrowColumns(pyarrow.chunked_array([data]), argument, None)
+    return None
+
+
 def as_columns(data: Data, argument: str) -> Columns:
     if type(data) is np.ndarray and data.dtype.names is None:
         return ArrayColumns(data, argument)
     if isinstance(data, Columns):
         return data
+    native = _as_native(data, argument)
+    if native is not None:
+        return native
     if hasattr(type(data), "__dask_graph__") and data.__dask_graph__() is not None:
         raise TypeError(
             f"{argument} is a Dask collection, which would be computed whole. "
@@ -57,7 +84,7 @@ def check_aligned(*inputs: Columns | None) -> None:
             )
         if columns.index is not None:
             indexed = indexed or columns
-            if not columns.index.equals(indexed.index):
+            if columns.index is not indexed.index and not columns.index.equals(indexed.index):
                 raise ValueError(
                     f"{indexed.argument} and {columns.argument} have different pandas indexes. "
                     "Align them with .loc or .reindex, or pass .to_numpy() to pair by position."

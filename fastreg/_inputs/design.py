@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from .._errors import listing
 from .._types import Array, Data
 from .columns import Columns, Part, near_miss
-from .labels import Label, factorise, match
+from .labels import Categories, Label, match
 from .program import Program, Term, write_program  # pickles look for Term here
 
 
@@ -90,7 +91,15 @@ class Layout:
             raise ValueError(f"X has {X.shape[1]} columns but the model has {self.width}.{hint}")
         return None
 
-    def parts(self, X: Columns, places: Sequence[int] | None) -> list[Part]:
+    def _codes(self, column: int, levels: Array, codes: Array) -> Array:
+        known = match(levels, self.levels[column], microseconds_only=self.microsecond_levels)
+        numbers = np.where(known < 0, np.inf, known)
+        numbers = np.append(numbers, np.nan).astype(np.float32)  # for the missing code, -1
+        return numbers.take(codes)[:, None]
+
+    def parts(
+        self, X: Columns, places: Sequence[int] | None, found: Categories | None = None
+    ) -> list[Part]:
         """The columns to load, with categories as codes.
 
         An unseen level is infinite, so it is an error exactly when its row counts.
@@ -98,15 +107,15 @@ class Layout:
         if not self.levels:
             return X.parts(places)
         parts: list[Part] = []
-        for column, j in enumerate(places or range(self.width)):
-            if column not in self.levels:
-                parts += X.parts([j])
+        places = places or range(self.width)
+        for are_categories, run in groupby(range(self.width), self.levels.__contains__):
+            columns = list(run)
+            if not are_categories:
+                parts += X.parts(places[columns[0] : columns[-1] + 1])
                 continue
-            found, codes = factorise(X, j, sort=False)
-            known = match(found, self.levels[column], microseconds_only=self.microsecond_levels)
-            numbers = np.where(known < 0, np.inf, known)
-            numbers = np.append(numbers, np.nan).astype(np.float32)  # for the missing code, -1
-            parts.append(numbers[codes, None])
+            for column in columns:
+                levels, codes = (found or Categories(X)).factorised(places[column])
+                parts.append(self._codes(column, levels, codes))
         return parts
 
 

@@ -17,7 +17,7 @@ from .columns import Columns, near_miss
 from .containers import as_columns
 from .design import Layout
 from .faults import raise_on_non_finite
-from .labels import Label, distinct_labels, factorise, plain_labels
+from .labels import Categories, Label, distinct_labels, plain_labels
 from .program import Term
 from .rows import load
 from .source import Origin, Source
@@ -53,8 +53,10 @@ class _Expansion:
             The terms in the order of a fit's ``names``, with no column of ones.
         """
         columns = as_columns(X, "X")
-        layout = lay_out(columns, [self])  # type: ignore[list-item]
-        source = Source(layout, layout.parts(columns, None), [], None, False, Origin(columns))
+        found = Categories(columns)
+        layout = lay_out(columns, [self], None, found)  # type: ignore[list-item]
+        parts = layout.parts(columns, None, found)
+        source = Source(layout, parts, [], None, False, Origin(columns))
         terms = np.empty((source.rows, source.features))
         for start, stop in source.chunks():
             terms[start:stop] = load(source, start, stop).values.T
@@ -190,7 +192,8 @@ class OneHot(_Expansion):
 
     def _indicators(self, column: int, levels: int) -> list[Term]:
         first = 1 if self.base else 0
-        return [Term(((column, 1),), level) for level in range(first, levels)]
+        factors = ((column, 1),)
+        return [Term(factors, level) for level in range(first, levels)]
 
 
 def _check_levels(levels: Data) -> tuple[Label, ...]:
@@ -232,14 +235,12 @@ def place_of(X: Columns, column: Column) -> int:
 
 def found_levels(X: Columns, j: int, kept: Array | None) -> Array:
     """The sorted values of a column, in the kept rows."""
-    levels, codes = factorise(X, j)
-    if kept is None:
-        return levels
-    return levels[np.unique(codes[kept & (codes >= 0)])]
+    return Categories(X).levels(j, kept)
 
 
-def _levels(X: Columns, j: int, category: OneHot, kept: Array | None) -> list[Label]:
-    levels = found_levels(X, j, kept) if category.levels is None else category.levels
+def _levels(found: Categories, j: int, category: OneHot, kept: Array | None) -> list[Label]:
+    X = found.X
+    levels = found.levels(j, kept) if category.levels is None else category.levels
     if len(levels) > MOST_LEVELS:
         raise SizeError(
             f"{X.where(j)} has {len(levels):,} levels, and OneHot's limit is {MOST_LEVELS:,}. They "
@@ -277,7 +278,12 @@ def _numeric_blocks(
     return blocks + [_Block(j, 1, [Term(((j, 1),))]) for j in untouched]
 
 
-def lay_out(X: Columns, expansions: Sequence[Expansion], kept: Array | None = None) -> Layout:
+def lay_out(
+    X: Columns,
+    expansions: Sequence[Expansion],
+    kept: Array | None = None,
+    found: Categories | None = None,
+) -> Layout:
     """Resolve expansions against the columns of ``X``. Each stands where its first column did."""
     width = X.shape[1]
     names = tuple(map(str, X.labels)) if X.labels else None
@@ -289,7 +295,7 @@ def lay_out(X: Columns, expansions: Sequence[Expansion], kept: Array | None = No
     levels = {}
     blocks = []
     for j, category in categories.items():
-        levels[j] = _levels(X, j, category, kept)
+        levels[j] = _levels(found or Categories(X), j, category, kept)
         indicators = category._indicators(j, len(levels[j]))
         blocks.append(_Block(j, len(indicators), indicators))
     blocks += _numeric_blocks(X, expansions, [j for j in range(width) if j not in levels])

@@ -92,8 +92,13 @@ def check_integer_digits(block: Array, where: Where) -> None:
         for j in range(block.shape[1]):
             _check_column_digits(np.ma.compressed(block[:, j]), where(j))
         return
-    for j in np.flatnonzero(np.abs(block[0].astype(float)) > EXACT_INTEGERS).tolist():
-        _check_column_digits(block[:, j], where(j))
+    _check_block_digits(block, where)
+
+
+def _check_block_digits(block: Array, where: Where) -> None:
+    for j, first in enumerate(block[0].tolist()):
+        if abs(first) > EXACT_INTEGERS:
+            _check_column_digits(block[:, j], where(j))
 
 
 def _check_object_digits(column: Array, where: str) -> None:
@@ -121,13 +126,17 @@ def as_part(block: Array, where: Where) -> Part:
     masked = isinstance(block, np.ma.MaskedArray)
     if block.dtype in NATIVE_FLOATS and not masked:
         return block
+    if block.dtype.kind in "iu" and block.dtype.isnative and not masked:
+        if block.itemsize == 8 and len(block):
+            _check_block_digits(block, where)
+        return block
+    if block.dtype == bool and not masked:
+        return block.view(np.uint8)
     if block.dtype.kind in "SUT":
         raise holds_text(where(0), block[:, 0].tolist())
     if block.dtype.kind not in "biufO":
         raise not_numeric(where(0), str(block.dtype))
     check_integer_digits(block, where)
-    if block.dtype.kind in "biu" and block.dtype.isnative and not masked:
-        return block.view(np.uint8) if block.dtype == bool else block
 
     def read(rows: Rows) -> Array:
         chosen = block[rows]

@@ -1,6 +1,6 @@
-"""Read pandas, Polars and PyArrow frames and series through Narwhals."""
+"""Read keys, categories and unusual columns of frames and series through Narwhals."""
 
-import sys
+import threading
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -8,20 +8,12 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._types import Array, Data
-from .columns import Columns, Deferred, NativeType, Part, Rows
-from .floats import (
-    EXACT_INTEGERS,
-    NATIVE_FLOATS,
-    as_part,
-    check_integer_digits,
-    holds_text,
-    not_numeric,
-)
+from .columns import SHORT, Columns, Deferred, NativeType, Part, Rows, check_unique
+from .floats import EXACT_INTEGERS, as_part, check_integer_digits, holds_text, not_numeric
 from .labels import distinct_objects
 
 Series: TypeAlias = "nw.Series[Data]"
 
-_SMALL = 16_384  # rows under which a copy costs less than handling a column in pieces
 _BEYOND_NUMPY = (nw.Int128, nw.UInt128)
 _ENCODED = (nw.String, nw.Categorical, nw.Enum, *_BEYOND_NUMPY)
 
@@ -90,6 +82,29 @@ def _starts_with_large_integers(series: Series) -> bool:
     return bool(first) and abs(first[0]) > EXACT_INTEGERS
 
 
+def _check_digits(series: Series, where: str) -> None:
+    if _starts_with_large_integers(series):
+        check_integer_digits(_to_numpy(series.drop_nulls())[:, None], lambda _: where)
+
+
+def _deferred(series: Series) -> Deferred:
+    """A call costs as much as thousands of rows, so each thread converts ahead of its reads."""
+    ahead = threading.local()
+
+    def read(chosen: Rows) -> Array:
+        if not isinstance(chosen, slice):
+            return _to_floats(series[chosen])[:, None]
+        start, stop, _ = chosen.indices(len(series))
+        if stop - start > SHORT // 2:
+            return _to_floats(series[start:stop])[:, None]
+        if not hasattr(ahead, "start") or not ahead.start <= start <= stop <= ahead.start + SHORT:
+            ahead.values = _to_floats(series[start : start + SHORT])[:, None]
+            ahead.start = start
+        return ahead.values[start - ahead.start : stop - ahead.start]
+
+    return Deferred(read, (len(series), 1))
+
+
 def _read_numbers(series: Series, where: str) -> Part:
     rows = len(series)
     dtype = series.dtype
@@ -103,15 +118,8 @@ def _read_numbers(series: Series, where: str) -> Part:
         raise not_numeric(where, str(dtype))
     if _in_place(series):
         return as_part(series.to_numpy()[:, None], lambda _: where)
-    if _starts_with_large_integers(series):
-        check_integer_digits(_to_numpy(series.drop_nulls())[:, None], lambda _: where)
-    if rows <= _SMALL:
-        return _to_floats(series)[:, None]
-
-    def read(chosen: Rows) -> Array:
-        return _to_floats(series[chosen])[:, None]
-
-    return Deferred(read, (rows, 1))
+    _check_digits(series, where)
+    return _to_floats(series)[:, None] if rows <= SHORT else _deferred(series)
 
 
 class FrameColumns(Columns):
@@ -124,8 +132,7 @@ class FrameColumns(Columns):
         self.ndim = 2 if self.by_name else 1
         if self.by_name:
             self.labels = tuple(data.columns)
-            if len(set(map(str, self.labels))) < len(self.labels):
-                raise ValueError(f"{argument} needs column names that are unique as text.")
+            check_unique(self.labels, argument)
         elif data.name not in (None, ""):
             self.labels = (data.name,)
         self.shape = (len(data), 1 if self.labels is None else len(self.labels))
@@ -138,22 +145,12 @@ class FrameColumns(Columns):
     def _series(self, j: int) -> Series:
         return _without_arrow_encoding(self._as_given(j))
 
-    def _copy_floats(self, chosen: list[int]) -> Array | None:
-        """The chosen columns as one array, if all are floats."""
-        dtypes = self.data.schema.dtypes()
-        if not all(dtypes[j].is_float() for j in chosen):
-            return None
-        frame = self.data if chosen == list(range(len(dtypes))) else self.data[:, chosen]
-        values = frame.to_numpy()
-        return values if values.dtype in NATIVE_FLOATS else None
-
     def parts(self, columns: Sequence[int] | None = None) -> list[Part]:
-        chosen = list(range(self.shape[1]) if columns is None else columns)
-        if self.by_name and len(chosen) > 1 and self.shape[0] * len(chosen) <= 16 * _SMALL:
-            values = self._copy_floats(chosen)  # one copy beats handling each column
-            if values is not None:
-                return [values]
+        chosen = range(self.shape[1]) if columns is None else columns
         return [_read_numbers(self._series(j), self.where(j)) for j in chosen]
+
+    def check_digits(self, j: int) -> None:
+        _check_digits(self._series(j), self.where(j))
 
     def select(self, columns: Sequence[int]) -> Columns:
         return FrameColumns(self.data[:, list(columns)], self.argument)
@@ -202,18 +199,8 @@ class FrameColumns(Columns):
         return NativeType(str(self.backend), dtype)
 
 
-def _chunked(data: Data) -> Data:
-    """Narwhals wraps only PyArrow's chunked containers."""
-    pyarrow = sys.modules.get("pyarrow")
-    if pyarrow and isinstance(data, pyarrow.RecordBatch):
-        return pyarrow.Table.from_batches([data])
-    if pyarrow and isinstance(data, pyarrow.Array):
-        return pyarrow.chunked_array([data])
-    return data
-
-
 def as_frame_columns(data: Data, argument: str) -> FrameColumns | None:
-    wrapped = nw.from_native(_chunked(data), allow_series=True, pass_through=True)
+    wrapped = nw.from_native(data, allow_series=True, pass_through=True)
     if isinstance(wrapped, nw.LazyFrame):
         raise TypeError(f"{argument} is a lazy frame. Collect it, or feed an Accumulator batches.")
     if isinstance(wrapped, (nw.DataFrame, nw.Series)):

@@ -65,6 +65,23 @@ def _factorise_by_counting(values: Array, low: int, high: int) -> tuple[Array, A
     return levels, (np.cumsum(present) - 1)[codes]
 
 
+def _factorise_whole_floats(values: Array) -> tuple[Array, Array] | None:
+    """Count floats that hold integers of a small range or NaN. Others give None."""
+    low = float(np.fmin.reduce(values))
+    high = float(np.fmax.reduce(values))
+    if not (high - low < 4 * len(values) and max(-low, high) < 2**52):
+        return None
+    absent = np.isnan(values)
+    gaps = absent.any()
+    filled = np.where(absent, values.dtype.type(low), values) if gaps else values
+    if (np.rint(filled) != filled).any():
+        return None
+    levels, codes = _factorise_by_counting(filled, int(low), int(high))
+    if gaps:
+        codes[absent] = -1
+    return levels, codes
+
+
 def factorise_array(values: Array, where: str) -> tuple[Array, Array]:
     """The sorted levels, and each value's place among them, or -1 for a missing one."""
     if values.dtype == object:
@@ -74,6 +91,13 @@ def factorise_array(values: Array, where: str) -> tuple[Array, Array]:
         high = int(values.max())
         if high - low < 4 * len(values) and high < 2**63:  # counting beats sorting
             return _factorise_by_counting(values, low, high)
+    if values.dtype.kind == "b":
+        levels, codes = _factorise_by_counting(values.astype(np.uint8), 0, 1)
+        return levels.astype(bool), codes
+    if values.dtype.kind == "f" and len(values):
+        counted = _factorise_whole_floats(values)
+        if counted is not None:
+            return counted
     levels, codes = np.unique(values, return_inverse=True)
     count = np.count_nonzero(levels == levels)  # NaN and NaT sort last
     codes[codes >= count] = -1
@@ -91,6 +115,8 @@ def factorise(columns: Columns, j: int, *, sort: bool = True) -> tuple[Array, Ar
     if columns.is_text(j):
         distinct, codes = columns.encode(j)
         levels, places = split(distinct)
+        if not sort and np.array_equal(places, np.arange(len(places))):
+            return levels, codes.astype(np.int64, copy=False)
         return levels, np.append(places, -1)[codes]
     values, absent = columns.values(j)
     levels, codes = split(values)
@@ -99,6 +125,29 @@ def factorise(columns: Columns, j: int, *, sort: bool = True) -> tuple[Array, Ar
     every = np.full(len(absent), -1)
     every[~absent] = codes
     return levels, every
+
+
+class Categories:
+    """The columns of ``X`` as categories, each of which is factorised only once."""
+
+    def __init__(self, X: Columns) -> None:
+        self.X = X
+        self._found: dict[int, tuple[Array, Array]] = {}
+
+    def factorised(self, j: int) -> tuple[Array, Array]:
+        """A column's levels in any order, and each row's place among them, or -1."""
+        if j not in self._found:
+            self._found[j] = factorise(self.X, j, sort=False)
+        return self._found[j]
+
+    def levels(self, j: int, kept: Array | None) -> Array:
+        """The sorted values of a column, in the kept rows."""
+        levels, codes = self.factorised(j)
+        if kept is not None:
+            present = np.zeros(len(levels) + 1, bool)  # the last is for the missing code, -1
+            present[codes[kept]] = True
+            levels = levels[present[:-1]]
+        return factorise_array(levels, self.X.where(j))[0]
 
 
 def unite_levels(parts: Iterable[Array], where: str) -> Array:
@@ -145,9 +194,14 @@ def _label(value: Data, microseconds_only: bool = False) -> Label:
     return value if isinstance(value, (str, int)) else str(value)
 
 
-def plain_labels(levels: Iterable[object]) -> list[Label]:
+def plain_labels(levels: Iterable[object], microseconds_only: bool = False) -> list[Label]:
     """Levels as values that JSON holds exactly. Dates and other objects become text."""
-    return [_label(level) for level in levels]
+    if isinstance(levels, np.ndarray) and levels.dtype.kind in "biufUO":
+        levels = levels.tolist()
+    return [
+        level if type(level) in (str, int) else _label(level, microseconds_only)  # type: ignore[misc]
+        for level in levels
+    ]
 
 
 def distinct_labels(levels: Iterable[object], where: str) -> list[Label]:
@@ -189,7 +243,7 @@ def _by_decimal_value(known: Sequence[Label]) -> dict[Decimal, int]:
 def match(levels: Array, known: Sequence[Label], *, microseconds_only: bool = False) -> Array:
     """Each level's place among the known labels, or -1."""
     places = {label: place for place, label in enumerate(known)}
-    labels = [_label(level, microseconds_only) for level in levels]
+    labels = plain_labels(levels, microseconds_only)
     found = np.array([places.get(label, -1) for label in labels], np.int64)
     decimals = None
     for i in np.flatnonzero(found < 0).tolist():

@@ -13,6 +13,7 @@ from .containers import as_columns, check_aligned
 from .design import Design, Layout, default_targets
 from .expansions import lay_out, learns_levels
 from .faults import no_rows
+from .labels import Categories
 from .options import DEFAULTS, Options
 from .rows import kept_rows
 from .source import Origin, Source
@@ -60,12 +61,19 @@ def _read(X: Data, y: Data, weights: Data) -> _Arguments:
     return _Arguments(inputs, outputs, scales.parts()[0])
 
 
-def _source(layout: Layout, data: _Arguments, places: Sequence[int] | None, drop: bool) -> Source:
+def _source(
+    layout: Layout,
+    data: _Arguments,
+    places: Sequence[int] | None,
+    drop: bool,
+    found: Categories | None = None,
+) -> Source:
     X, y, weights = data
     if isinstance(X, SparseColumns) and layout.terms is not None:
         raise ValueError("A sparse X does not support expand=. Pass X.toarray().")
     outputs = [] if y is None else y.parts()
-    source = Source(layout, layout.parts(X, places), outputs, weights, drop, Origin(X, places, y))
+    inputs = layout.parts(X, places, found)
+    source = Source(layout, inputs, outputs, weights, drop, Origin(X, places, y))
     if isinstance(X, SparseColumns):
         source.sparse = X.matrix
     return source
@@ -114,17 +122,19 @@ def read_first(
         raise ValueError("X is empty: it has no rows.")
     expansions = options.expand
     plain = not expansions and data.X.labels is None
-    layout = _plain_layout(data.X.shape[1]) if plain else lay_out(data.X, expansions)
-    source = _source(layout, data, None, drop)
+    found = Categories(data.X) if expansions else None
+    layout = _plain_layout(data.X.shape[1]) if plain else lay_out(data.X, expansions, None, found)
+    source = _source(layout, data, None, drop, found)
     if layout.levels and not all(layout.levels.values()) and not allow_empty:
         raise no_rows(source)
     if source.screened and any(map(learns_levels, expansions)):
         # A level that only dropped rows have is no level.
         kept = kept_rows(source)
-        fewer = lay_out(data.X, expansions, kept) if kept.any() else layout
-        if fewer != layout:
+        some_dropped = kept.any() and not kept.all()
+        fewer = lay_out(data.X, expansions, kept, found) if some_dropped else layout
+        if fewer.levels != layout.levels:
             layout = fewer
-            source = _source(layout, data, None, drop)
+            source = _source(layout, data, None, drop, found)
     if not layout.features and not allow_empty:
         raise ValueError("expand leaves no features: X is only categories with a single level.")
     if data.y is None:

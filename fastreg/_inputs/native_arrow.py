@@ -1,0 +1,94 @@
+"""Read Arrow's numbers, in place if they are one chunk with no nulls."""
+
+from collections.abc import Sequence
+from functools import cache
+from itertools import groupby, pairwise
+
+import numpy as np
+
+from .._types import Array, Data
+from .columns import Deferred, Rows
+from .native import NativeColumns, Run
+
+_PLAIN = {"double", "float"} | {
+    f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
+}
+# Gathering rows visits every chunk of every column. Beyond so many, they are joined first.
+_MOST_PIECES = 400
+
+
+def _as_floats(columns: Sequence[Data]) -> Array:
+    out = np.empty((len(columns), len(columns[0])))
+    for j, column in enumerate(columns):
+        if column.null_count and column.type == "bool":  # which NumPy would get as objects
+            column = column.cast("uint8")
+        out[j] = column.to_numpy()
+    return out.T
+
+
+def _deferred(columns: Sequence[Data]) -> Deferred:
+    import pyarrow as pa
+
+    table = pa.table(list(columns), names=list(map(str, range(len(columns)))))
+
+    @cache
+    def batches() -> tuple[list[Data], Array]:
+        """The table in pieces that have one chunk a column, and the row where each starts."""
+        pieces = table.to_batches()
+        if len(pieces) > 2 and len(pieces) * len(columns) > _MOST_PIECES:
+            pieces = table.combine_chunks().to_batches()
+        return pieces, np.cumsum([0, *map(len, pieces)])
+
+    def gather(rows: Array) -> Array:
+        """A table's own ``take`` joins all its chunks at every call."""
+        pieces, starts = batches()
+        if len(pieces) == 1:
+            return _as_floats(pa.table(pieces[0].take(rows)).columns)
+        order = np.argsort(rows)
+        rising = rows[order]
+        edges = pairwise(np.searchsorted(rising, starts).tolist())
+        taken = [
+            piece.take(rising[first:last] - start)
+            for piece, start, (first, last) in zip(pieces, starts, edges, strict=False)
+            if first < last
+        ]
+        out = np.empty((len(rows), len(columns)))
+        out[order] = _as_floats(pa.Table.from_batches(taken, table.schema).columns)
+        return out
+
+    def read(rows: Rows) -> Array:
+        if not isinstance(rows, slice):
+            return gather(rows)
+        start, stop, _ = rows.indices(len(table))
+        return _as_floats([column.slice(start, stop - start) for column in columns])
+
+    return Deferred(read, (len(table), len(columns)))
+
+
+def _storage(column: Data) -> str:
+    kind = str(column.type)
+    if kind in _PLAIN and column.num_chunks == 1 and not column.null_count:
+        return "whole"
+    return "pieces" if kind in _PLAIN or kind == "bool" else "other"
+
+
+def arrow_runs(chosen: Sequence[int], arrays: Sequence[Data]) -> list[Run]:
+    """``arrays`` has the chunked array of each chosen column."""
+    runs: list[Run] = []
+    for storage, pairs in groupby(zip(chosen, arrays, strict=True), lambda pair: _storage(pair[1])):
+        columns, alike = zip(*pairs, strict=True)
+        if storage == "whole":
+            views = (array.chunk(0).to_numpy()[:, None] for array in alike)
+            runs += [([j], view) for j, view in zip(columns, views, strict=True)]
+        else:
+            runs.append((columns, _deferred(alike) if storage == "pieces" else None))
+    return runs
+
+
+class ArrowColumns(NativeColumns):
+    backend = "pyarrow"
+
+    def _runs(self, chosen: Sequence[int]) -> list[Run]:
+        if not self.by_name:
+            return arrow_runs(chosen, [self.native])
+        return arrow_runs(chosen, [self.native.column(j) for j in chosen])
