@@ -72,3 +72,21 @@ def test_bad_options_are_named(options):
 def test_the_choice_does_not_depend_on_the_units_of_y(unit):
     X, y = problem(100, 2)
     assert fr.ridge_cv(X, y * unit, L2S).l2 == fr.ridge_cv(X, y, L2S).l2
+
+
+@pytest.mark.parametrize("shape", [(600, 12), (40, 150)])
+@pytest.mark.parametrize("decades", [0, 3, 12])
+@pytest.mark.parametrize("options", [{}, {"intercept": False}, {"standardize": True}])
+def test_a_long_grid_agrees_with_extended_fits_whatever_the_scales(shape, decades, options):
+    rng = np.random.default_rng(decades)
+    X = rng.standard_normal(shape) + 2 * rng.standard_normal((shape[0], 1))
+    y = X @ rng.standard_normal((shape[1], 2)) + rng.standard_normal((shape[0], 2))
+    X *= 10 ** rng.uniform(-decades / 2, decades / 2, shape[1])
+    X[:, 3] = 7.0
+    l2s = [0, *np.logspace(-6, 6, 7)]
+    fit, _ = noting_warnings(fr.ridge_cv, X, y, l2s, folds=3, **options)
+    exact, _ = noting_warnings(fr.ridge_cv, X, y, l2s, folds=3, precision="extended", **options)
+    np.testing.assert_allclose(fit.cv_errors, exact.cv_errors, rtol=1e-8)
+    sizes = np.sqrt((X**2).mean(axis=0))[:, None]
+    gaps = (fit.path - exact.path)[:, -shape[1] :] * sizes
+    assert np.abs(gaps).max() < 1e-10 * y.std()
