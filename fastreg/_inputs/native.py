@@ -23,6 +23,11 @@ _MOST_JOINED = 2**22  # cells
 Run: TypeAlias = tuple[Sequence[int], Part | None]
 
 
+def is_scattered(chunks: int, columns: int) -> bool:
+    """Whether gathering rows would visit so many chunks that they are best joined first."""
+    return chunks > 2 and chunks * columns > 300
+
+
 class NativeColumns(Columns):
     """A frame or a series as named columns."""
 

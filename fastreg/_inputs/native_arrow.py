@@ -3,18 +3,17 @@
 from collections.abc import Sequence
 from functools import cache
 from itertools import groupby, pairwise
+from threading import Lock
 
 import numpy as np
 
 from .._types import Array, Data
 from .columns import Deferred, Rows
-from .native import NativeColumns, Run
+from .native import NativeColumns, Run, is_scattered
 
 _PLAIN = {"double", "float"} | {
     f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
 }
-# Gathering rows visits every chunk of every column. Beyond so many, they are joined first.
-_MOST_PIECES = 400
 
 
 def _as_floats(columns: Sequence[Data]) -> Array:
@@ -30,18 +29,20 @@ def _deferred(columns: Sequence[Data]) -> Deferred:
     import pyarrow as pa
 
     table = pa.table(list(columns), names=list(map(str, range(len(columns)))))
+    lock = Lock()
 
     @cache
     def batches() -> tuple[list[Data], Array]:
         """The table in pieces that have one chunk a column, and the row where each starts."""
         pieces = table.to_batches()
-        if len(pieces) > 2 and len(pieces) * len(columns) > _MOST_PIECES:
+        if is_scattered(len(pieces), len(columns)):
             pieces = table.combine_chunks().to_batches()
         return pieces, np.cumsum([0, *map(len, pieces)])
 
     def gather(rows: Array) -> Array:
         """A table's own ``take`` joins all its chunks at every call."""
-        pieces, starts = batches()
+        with lock:  # or each thread would make a copy
+            pieces, starts = batches()
         if len(pieces) == 1:
             return _as_floats(pa.table(pieces[0].take(rows)).columns)
         order = np.argsort(rows)

@@ -4,15 +4,14 @@ import sys
 from collections.abc import Sequence
 from functools import cache
 from itertools import groupby
+from threading import Lock
 
 import numpy as np
 
 from .._types import Array, Data
 from .columns import Deferred, Rows
 from .labels import factorise_array
-from .native import NativeColumns, Run
-
-_FEW_CHUNKS = 8
+from .native import NativeColumns, Run, is_scattered
 
 
 @cache
@@ -29,22 +28,24 @@ def _deferred(columns: Sequence[Data]) -> Deferred:
     polars = sys.modules["polars"]
     frame = polars.DataFrame([series.alias(str(j)) for j, series in enumerate(columns)])
     plain = type(columns[0].dtype) in _plain_types()
-    scattered = max(series.n_chunks() for series in columns) > _FEW_CHUNKS
+    lock = Lock()
 
-    def as_floats(some: Data) -> Array:
-        numbers = some if plain else some.cast(polars.Float64)
-        return np.asarray(numbers.to_numpy(), np.float64)
+    @cache
+    def to_gather() -> Data:
+        chunks = max(series.n_chunks() for series in columns)
+        return frame.rechunk() if is_scattered(chunks, len(columns)) else frame
 
     def read(rows: Rows) -> Array:
         if isinstance(rows, slice):
             start, stop, _ = rows.indices(len(frame))
-            return as_floats(frame.slice(start, stop - start))
-        if not scattered:
-            return as_floats(frame[rows])
-        order = np.argsort(rows)  # Polars searches for each row's chunk, which is quicker in order
-        out = np.empty((len(rows), len(columns)))
-        out[order] = as_floats(frame[rows[order]])
-        return out
+            some = frame.slice(start, stop - start)
+        else:
+            with lock:  # or each thread would make a copy
+                whole = to_gather()
+            some = whole[rows]
+        if not plain:
+            some = some.cast(polars.Float64)
+        return np.asarray(some.to_numpy(), np.float64)
 
     return Deferred(read, frame.shape)
 
