@@ -1,12 +1,25 @@
 """Data and measures that the benchmarks share."""
 
+import re
 import tracemalloc
 
 import numpy as np
 
+from fastreg._route import put_kernels_in_charge
+
+_SIZE = r"\d+(?:,\d{3})*"
+
 
 def shape_of(text):
-    return tuple(int(size) for size in text.split(" × "))
+    """The first shape in a text such as "1,000,000 × 10, sorted rows"."""
+    shape = re.search(f"{_SIZE}( × {_SIZE})+", text).group()
+    return tuple(int(size.replace(",", "")) for size in shape.split(" × "))
+
+
+def number_in(text, pattern):
+    """The number that stands at the braces of a pattern such as "window {}"."""
+    number = re.search(pattern.format(r"(\d[\d,e-]*)"), text).group(1)
+    return float(number.replace(",", ""))
 
 
 def problem(m, n, correlation=0.0):
@@ -59,7 +72,10 @@ def peak_bytes(call):
 
 
 class _Benchmark:
-    """A subclass's ``prepare(*params)`` returns the call and a function that gives its answer."""
+    """fastreg alone, with the kernels in charge.
+
+    A subclass's ``prepare(*params)`` returns the call and a function that gives its answer.
+    """
 
     rounds, repeat, warmup_time, sample_time = 1, (3, 40, 2.0), 0.3, 0.05
     call = None
@@ -67,6 +83,7 @@ class _Benchmark:
     def setup(self, *params):
         if self.call:  # asv calls this before every sample, in one process for each case
             return
+        put_kernels_in_charge()  # precompile() would load every kernel in each of many processes
         try:
             self.call, self.expected = self.prepare(*params)
         except ImportError as error:

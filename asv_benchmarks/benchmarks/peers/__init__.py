@@ -1,1 +1,1 @@
-"""fastreg beside other libraries, each with its best settings and its own data layout."""
+"""fastreg beside other libraries, taking turns on the same data."""

@@ -1,136 +1,160 @@
 """Sweeps, descent, and ridge with many features."""
 
-import importlib.util
 from functools import partial
 
 import numpy as np
 
 import fastreg as fr
 
-from ..common import _Benchmark, problem, relative_error, shape_of, sparse_problem, with_ones
+from ..common import number_in, problem, relative_error, shape_of, sparse_problem, with_ones
+from ..comparison import _Comparison
+from ..records import FLOOR
 from .floors import reader
 
 
-class Sweep(_Benchmark):
-    param_names = ["work", "library"]
-    params = [
-        ["2000000 × 10", "1000000 × 20", "200000 × 100", "20000 × 1000"],
-        ["fastreg", "fastreg, Fortran", "NumPy", "one read"],
-    ]
+class Sweep(_Comparison):
+    title = "One sweep"
+    works = ["2,000,000 × 10", "20,000 × 1,000"]
+    libraries = ["fastreg", "NumPy", FLOOR]
 
-    def prepare(self, work, library):
-        X, y = problem(*shape_of(work))
-        A, theta = with_ones(X), np.ones(X.shape[1] + 1)
+    def load(self, work):
+        self.X, self.y = problem(*shape_of(work))
+        self.A = with_ones(self.X)
+        self.theta = np.ones(self.A.shape[1])
+        errors = np.einsum("ij,j", self.A, self.theta, dtype=np.longdouble) - self.y
+        self.expected = np.einsum("ij,i", self.A, errors) / len(self.y)
 
-        def numpy():
-            errors = A @ theta - y
-            return errors @ errors, A.T @ errors / len(y)
+    def prepare(self, library):
+        if library == FLOOR:
+            return reader(self.X, self.y)
+        if library == "NumPy":
+            return lambda: self.A.T @ (self.A @ self.theta - self.y) / len(self.y)
+        return partial(fr.gradient, self.X, self.y, self.theta)
 
-        if library == "one read":
-            return reader(X, y), lambda: X.sum() + y.sum()
-        X = np.asfortranarray(X) if "Fortran" in library else X
-        call = (lambda: numpy()[1]) if library == "NumPy" else partial(fr.gradient, X, y, theta)
-        return call, lambda: np.einsum("ij,i", A, A @ theta - y, dtype=np.longdouble) / len(y)
-
-
-class Descent(_Benchmark):
-    param_names = ["work", "library"]
-    params = [
-        ["200000 × 20, 200 epochs", "97 × 1, 1500 epochs"],
-        ["fastreg", "NumPy", "NumPy on XᵀX"],
-    ]
-
-    def prepare(self, work, library):
-        shape, epochs = shape_of(work.split(", ")[0]), int(work.split()[-2])
-        (X, y), rate = problem(*shape), 0.01
-        A, m = with_ones(X), len(y)
-
-        def textbook():
-            theta, costs = np.zeros(A.shape[1]), []
-            for _ in range(epochs):
-                errors = A @ theta - y
-                costs.append(errors @ errors / (2 * m))
-                theta = theta - rate / m * (A.T @ errors)
-            return theta
-
-        def on_products():
-            theta, gram, moment = np.zeros(A.shape[1]), A.T @ A * (rate / m), A.T @ y * (rate / m)
-            for _ in range(epochs):
-                theta -= gram @ theta - moment
-            return theta
-
-        def ours():
-            return fr.gradient_descent(X, y, learning_rate=rate, epochs=epochs, tol=0).theta
-
-        return {"fastreg": ours, "NumPy": textbook}.get(library, on_products), textbook
+    def error(self, library, answer):
+        return None if library == FLOOR else super().error(library, answer)
 
 
-def _ridge(library, X, y, tol):
+class Descent(_Comparison):
+    """The error is the distance from the textbook's iterate."""
+
+    title = "Descent"
+    works = ["100,000 × 20, 200 epochs", "97 × 1, 1,500 epochs"]
+    libraries = ["fastreg", "NumPy", "NumPy on XᵀX"]
+    rate = 0.01
+
+    def load(self, work):
+        self.X, self.y = problem(*shape_of(work))
+        self.A = with_ones(self.X)
+        self.epochs = int(number_in(work, "{} epochs"))
+        self.expected = self._textbook()
+
+    def prepare(self, library):
+        calls = {"fastreg": self._ours, "NumPy": self._textbook, "NumPy on XᵀX": self._on_products}
+        return calls[library]
+
+    def _ours(self):
+        options = {"learning_rate": self.rate, "epochs": self.epochs, "tol": 0}
+        return fr.gradient_descent(self.X, self.y, **options).theta
+
+    def _textbook(self):
+        m = len(self.y)
+        theta = np.zeros(self.A.shape[1])
+        costs = []  # fastreg records them too
+        for _ in range(self.epochs):
+            errors = self.A @ theta - self.y
+            costs.append(errors @ errors / (2 * m))
+            theta = theta - self.rate / m * (self.A.T @ errors)
+        return theta
+
+    def _on_products(self):
+        step = self.rate / len(self.y)
+        gram = self.A.T @ self.A * step
+        moment = self.A.T @ self.y * step
+        theta = np.zeros(len(gram))
+        for _ in range(self.epochs):
+            theta -= gram @ theta - moment
+        return theta
+
+
+def _ridge(library, X, y, tol=0.0):
     if library == "fastreg":
         return fr.fit(X, y, l2=1).coef
-    if library == "fastreg, conjugate":
-        return fr.gradient_descent(X, y, l2=1, method="conjugate", tol=tol).coef
     from sklearn.linear_model import Ridge
 
-    return Ridge(solver=library.split()[1], tol=tol).fit(X, y).coef_
+    return Ridge(solver=library.removeprefix("Ridge "), tol=tol).fit(X, y).coef_
 
 
-class ManyFeatures(_Benchmark):
-    """Ridge with l2 = 1. Each iterative solver gets the loosest tolerance that reaches 1e-8."""
+def _ridge_by_conjugate_gradients(X, y):
+    """For sparse X, whose Gram matrix is too large to form."""
+    from scipy.sparse.linalg import LinearOperator, cg
 
-    param_names = ["work", "library"]
-    params = [
-        ["20000 × 4000", "20000 × 4000, correlated", "500000 × 50000, sparse", "500 × 100000"],
-        ["fastreg", "fastreg, conjugate", "Ridge cholesky", "Ridge sparse_cg", "Ridge lsqr"],
+    def product(slopes):
+        predictions = X @ slopes
+        return X.T @ (predictions - predictions.mean()) + slopes
+
+    operator = LinearOperator((X.shape[1], X.shape[1]), product, dtype=float)
+    return cg(operator, X.T @ (y - y.mean()), rtol=1e-15)[0]
+
+
+def _ridge_by_factoring(X, y):
+    Z = X - X.mean(axis=0)
+    m, n = Z.shape
+    if n > m:
+        return Z.T @ np.linalg.solve(Z @ Z.T + np.eye(m), y - y.mean())
+    return np.linalg.solve(Z.T @ Z + np.eye(n), Z.T @ (y - y.mean()))
+
+
+class ManyFeatures(_Comparison):
+    """Ridge with l2 = 1. Each iterative peer gets the loosest tolerance that reaches 1e-8."""
+
+    title = "Ridge"
+    works = [
+        "10,000 × 2,000",
+        "10,000 × 2,000, correlated with neighbours",
+        "200,000 × 20,000, sparse",
+        "500 × 40,000",
     ]
-    repeat = (3, 9, 5.0)
+    libraries = ["fastreg", "Ridge cholesky", "Ridge sparse_cg", "Ridge lsqr"]
 
-    def data(self, work):
-        shape = shape_of(work.split(", ")[0])
-        return (
-            sparse_problem(*shape, 20)
-            if "sparse" in work
-            else problem(*shape, 0.8 * ("corr" in work))
-        )
+    def load(self, work):
+        if "sparse" in work:
+            self.X, self.y = sparse_problem(*shape_of(work), per_row=20)
+            self.expected = _ridge_by_conjugate_gradients(self.X, self.y)
+        else:
+            correlation = 0.8 if "correlated" in work else 0.0
+            self.X, self.y = problem(*shape_of(work), correlation)
+            self.expected = _ridge_by_factoring(self.X, self.y)
 
-    def setup_cache(self):
-        cache = {}
-        for work in self.params[0] if importlib.util.find_spec("sklearn") else ():
-            X, y = self.data(work)
-            answer = _ridge("Ridge lsqr" if "sparse" in work else "Ridge cholesky", X, y, 1e-15)
-            for library in self.params[1]:
-                if library in ("fastreg", "Ridge cholesky"):
-                    if library == "fastreg" or "sparse" not in work:
-                        cache[work, library] = answer, 0.0
-                    continue
-                for tol in np.geomspace(1e-8, 1e-13, 11):
-                    if relative_error(_ridge(library, X, y, tol), answer) < 1e-8:
-                        cache[work, library] = answer, tol
-                        break
-        return cache
-
-    setup_cache.timeout = 1800
-
-    def prepare(self, cache, work, library):
-        if (work, library) not in cache:
-            raise NotImplementedError
-        answer, tol = cache[work, library]
-        return partial(_ridge, library, *self.data(work), tol), lambda: answer
+    def prepare(self, library):
+        call = partial(_ridge, library, self.X, self.y)
+        if library == "fastreg":
+            return call
+        if library == "Ridge cholesky":
+            return None if "sparse" in self.work else call
+        if "correlated" in self.work:
+            return None  # iterating takes several times as long as Cholesky's method
+        for tol in np.geomspace(1e-8, 1e-13, 6):
+            if relative_error(call(tol), self.expected) < 1e-8:
+                return partial(call, tol)
+        return None
 
 
-class Crossover(_Benchmark):
-    """Our own solvers at 20,000 rows, with l2 = 1."""
+class Crossover(_Comparison):
+    """Our own solvers, with l2 = 1, for the chart in docs/solvers.md."""
 
-    param_names = ["features", "solver"]
-    params = [[10, 30, 100, 300, 1000, 2000, 4000], ["normal equation", "batch", "conjugate"]]
-    repeat = (3, 9, 2.0)
+    section = "crossover"
+    works = [f"20,000 × {features:,}" for features in (10, 100, 300, 1000, 2000)]
+    libraries = ["fastreg, normal equation", "fastreg, batch", "fastreg, conjugate"]
 
-    def prepare(self, features, solver):
-        X, y = problem(20_000, features)
+    def load(self, work):
+        self.X, self.y = problem(*shape_of(work))
 
-        def direct():
-            return fr.normal_equation(X, y, l2=1).coef
+    def prepare(self, library):
+        method = library.removeprefix("fastreg, ")
+        if method == "normal equation":
+            return partial(fr.normal_equation, self.X, self.y, l2=1)
+        return partial(fr.gradient_descent, self.X, self.y, l2=1, method=method)
 
-        if solver == "normal equation":
-            return direct, direct
-        return lambda: fr.gradient_descent(X, y, l2=1, method=solver).coef, direct
+    def error(self, library, answer):
+        return None

@@ -1,160 +1,180 @@
-"""One direct fit."""
+"""One direct fit of independent normal columns."""
 
-from functools import partial
+import math
 
 import numpy as np
 
 import fastreg as fr
+from fastreg import _route
 
-from ..common import _Benchmark, problem, shape_of, true_slopes, with_ones
-from .floors import reader
-
-
-def polars_frame(X, y, **more):
-    import polars as pl
-
-    names = [f"x{j}" for j in range(X.shape[1])]
-    columns = dict(zip(names, np.ascontiguousarray(X.T), strict=True))
-    return pl.DataFrame({**columns, "y": y, **more}), names
+from ..common import problem, relative_error, shape_of, true_slopes, with_ones
+from ..comparison import _Comparison
+from ..records import FLOOR
+from ..reference import refined_slopes
+from .fits import INTELEX, _DirectFit, polars_frame
 
 
-def direct_call(library, X, y):
-    """A call that returns the slopes."""
-    if library == "NumPy":
-        A = with_ones(X)
-        return lambda: np.linalg.solve(A.T @ A, A.T @ y)[1:]
-    if library == "scikit-learn":
-        from sklearn.linear_model import LinearRegression
-    elif library == "scikit-learn-intelex":
-        from sklearnex.linear_model import LinearRegression
-    elif library == "polars-ds":
+class Direct(_DirectFit):
+    title = "Direct fit"
+    section = "direct"
+    works = [
+        "100 × 5",
+        "10,000 × 10",
+        "3,000,000 × 1",
+        "10,000,000 × 4",
+        "1,000,000 × 10",
+        "500,000 × 50",
+        "100,000 × 200",
+        "20,000 × 2,000",
+    ]
+    libraries = ["fastreg", "NumPy", INTELEX, "scikit-learn", FLOOR]
+    headlines = ["1,000,000 × 10"]
+
+    def data(self, work):
+        return problem(*shape_of(work))
+
+    def prepare(self, library):
+        if library == "scikit-learn" and self.X.size > 10_000_000:
+            return None  # it takes seconds, and is never the fastest peer
+        return super().prepare(library)
+
+
+class NumPyRoute(_DirectFit):
+    title = "Direct fit by the NumPy route"
+    section = "direct"
+    works = ["100 × 5", "10,000 × 10", "100,000 × 10"]
+    libraries = ["fastreg", "NumPy", INTELEX, "scikit-learn"]
+
+    def choose_route(self):
+        _route._budget = math.inf  # or the kernels would take over during the repeated calls
+
+    def data(self, work):
+        return problem(*shape_of(work))
+
+
+class Layouts(_DirectFit):
+    title = "Direct fit"
+    section = "direct"
+    works = ["1,000,000 × 10, Fortran order", "1,000,000 × 10, float32"]
+
+    def data(self, work):
+        X, y = problem(*shape_of(work))
+        if "float32" in work:
+            return X.astype(np.float32), y.astype(np.float32)
+        return np.asfortranarray(X), y
+
+
+class Weights(_DirectFit):
+    """The peers fit without weights, and each side is held to the answer of its own problem."""
+
+    title = "With weights, against unweighted peers"
+    section = "direct"
+    works = ["1,000,000 × 10"]
+
+    def data(self, work):
+        X, y = problem(*shape_of(work))
+        self.weights = np.random.default_rng(1).uniform(0.5, 2, len(y))
+        return X, y
+
+    def prepare(self, library):
+        if library == "fastreg":
+            return lambda: fr.fit(self.X, self.y, weights=self.weights).coef
+        return super().prepare(library)
+
+    def error(self, library, answer):
+        if library == "fastreg":
+            return relative_error(answer, refined_slopes(self.X, self.y, self.weights))
+        return super().error(library, answer)
+
+
+class PolarsFrame(_DirectFit):
+    title = "Polars frame"
+    section = "direct"
+    works = ["1,000,000 × 13"]
+    libraries = ["fastreg", "NumPy", INTELEX, "polars-ds"]
+
+    def data(self, work):
+        self.frame, names = polars_frame(*problem(*shape_of(work)))
+        return self.frame.select(names), self.frame["y"]
+
+    def prepare(self, library):
+        if library != "polars-ds":
+            return super().prepare(library)
         import polars_ds
 
-        frame, names = polars_frame(X, y)
-        query = polars_ds.lin_reg(*names, target="y", add_bias=True, solver="cholesky")
-        return lambda: frame.select(query).item().to_numpy()[:-1]
-    else:
-        if library == "fastreg, Polars":
-            frame, names = polars_frame(X, y)
-            X, y = frame.select(names), frame["y"]
-        X = np.asfortranarray(X) if library == "fastreg, Fortran" else X
-        return lambda: fr.fit(X, y).coef
-    return lambda: LinearRegression().fit(X, y).coef_
+        query = polars_ds.lin_reg(*self.X.columns, target="y", add_bias=True, solver="cholesky")
+        return lambda: self.frame.select(query).item().to_numpy()[:-1]
 
 
-class Direct(_Benchmark):
-    param_names = ["work", "library"]
-    params = [
-        [
-            "100 × 5",
-            "10000 × 10",
-            "10000000 × 4",
-            "1000000 × 10",
-            "1000000 × 50",
-            "200000 × 200",
-            "20000 × 2000",
-        ],
-        [
-            "fastreg",
-            "fastreg, Fortran",
-            "fastreg, float32",
-            "fastreg, Polars",
-            "NumPy",
-            "scikit-learn",
-            "scikit-learn-intelex",
-            "polars-ds",
-            "one read",
-        ],
-    ]
+class StandardErrors(_Comparison):
+    title = "With standard errors"
+    works = ["1,000,000 × 10"]
+    libraries = ["fastreg", "statsmodels"]
+    headlines = works
 
-    def prepare(self, work, library):
-        X, y = problem(*shape_of(work))
-        if library == "one read":
-            return reader(X, y), lambda: X.sum() + y.sum()
-        if library == "polars-ds" and X.shape[1] > 1000:
-            raise NotImplementedError  # it returns null
-        X = X.astype(np.float32) if "float32" in library else X
-        return direct_call(library, X, y), partial(true_slopes, X, y)
+    def load(self, work):
+        self.X, self.y = problem(*shape_of(work))
+        self.A = with_ones(self.X)
+        residuals = self.y - self.X @ refined_slopes(self.X, self.y)
+        variance = np.var(residuals, ddof=self.A.shape[1])
+        self.expected = np.sqrt(variance * np.linalg.inv(self.A.T @ self.A).diagonal())
 
-
-class Hard(_Benchmark):
-    """1,000,000 × 20. The error is that of the predictions, which redundancy leaves unique."""
-
-    param_names = ["work", "library"]
-    params = [["a redundant column", "condition 1e8"], ["fastreg", "scikit-learn"]]
-
-    def prepare(self, work, library):
-        X, y = problem(1_000_000, 20)
-        if work == "condition 1e8":
-            basis, mixing = X, np.geomspace(1, 1e-8, 20)[:, None] * np.linalg.qr(X[:20])[0]
-        else:
-            basis, mixing = X[:, :19], np.column_stack([np.eye(19), np.ones(19)])
-        self.mixing = mixing
-        return direct_call(library, basis @ mixing, y), partial(true_slopes, basis, y)
-
-    def error(self):
-        self.result = self.mixing @ self.result
-        return super().error()
-
-
-class StandardErrors(_Benchmark):
-    param_names, params = ["work", "library"], [["1000000 × 10"], ["fastreg", "statsmodels"]]
-
-    def prepare(self, work, library):
-        X, y = problem(*shape_of(work))
-        A = with_ones(X)
-
-        def expected():
-            squares = np.var(y - X @ true_slopes(X, y), ddof=A.shape[1])
-            return np.sqrt(squares * np.linalg.inv(A.T @ A).diagonal())
-
+    def prepare(self, library):
         if library == "fastreg":
-            return lambda: fr.fit(X, y).stderr, expected
+            return lambda: fr.fit(self.X, self.y).stderr
         from statsmodels.api import OLS
 
-        return lambda: OLS(y, A, hasconst=True).fit().bse, expected
+        return lambda: OLS(self.y, self.A, hasconst=True).fit().bse
 
 
-class RidgeSearch(_Benchmark):
-    """50 penalties. fastreg uses 5 folds; scikit-learn's default is leave-one-out."""
+class RidgeSearch(_Comparison):
+    """fastreg uses 5 folds, and scikit-learn's default is leave-one-out."""
 
-    param_names, params = ["work", "library"], [["200000 × 50"], ["fastreg", "scikit-learn"]]
+    title = "Ridge search"
+    works = ["50,000 × 50"]
+    libraries = ["fastreg", "scikit-learn"]
+    penalties = np.geomspace(1e-3, 1e5, 50)
 
-    def prepare(self, work, library):
-        (X, y), l2s = problem(*shape_of(work)), np.geomspace(1e-3, 1e5, 50)
-        if library != "fastreg":
-            from sklearn.linear_model import RidgeCV
+    def load(self, work):
+        self.X, self.y = problem(*shape_of(work))
 
-        def call():
-            if library == "fastreg":
-                fit = fr.ridge_cv(X, y, l2s)
-                self.l2 = fit.l2
-                return fit.coef
-            model = RidgeCV(l2s).fit(X, y)
-            self.l2 = model.alpha_
-            return model.coef_
+    def prepare(self, library):
+        if library == "fastreg":
+            return lambda: fr.ridge_cv(self.X, self.y, self.penalties)
+        from sklearn.linear_model import RidgeCV
 
-        return call, lambda: true_slopes(X, y, self.l2)
+        return lambda: RidgeCV(self.penalties).fit(self.X, self.y)
+
+    def error(self, library, model):
+        if library == "fastreg":
+            return relative_error(model.coef, true_slopes(self.X, self.y, model.l2))
+        return relative_error(model.coef_, true_slopes(self.X, self.y, model.alpha_))
 
 
-class Dask(_Benchmark):
-    param_names, params = ["work", "library"], [["20000000 × 20"], ["fastreg", "Dask lstsq"]]
+class Dask(_Comparison):
+    title = "Dask"
+    works = ["5,000,000 × 20"]
+    libraries = ["fastreg", "Dask XᵀX"]
+    blocks = 10
 
-    def prepare(self, work, library):
+    def load(self, work):
+        m, n = shape_of(work)
+        self.X, self.y = problem(m // self.blocks, n)
+        self.expected = refined_slopes(self.X, self.y)  # copies of a block have its solution
+
+    def prepare(self, library):
+        import dask
         import dask.array as da
 
         import fastreg.dask
 
-        m, n = shape_of(work)
-        X, y = problem(m // 10, n)
-        A = X if library == "fastreg" else with_ones(X)
-        # Copies of one block have that block's solution.
-        lazy_X, lazy_y = (
-            da.concatenate(
-                [da.from_array(a.copy(), (500_000, -1)[: a.ndim], name=False) for _ in range(10)]
-            ).persist()
-            for a in (A, y)
-        )
+        def repeated(block):
+            copies = [da.from_array(block.copy(), -1, name=False) for _ in range(self.blocks)]
+            return da.concatenate(copies).persist()
+
+        y = repeated(self.y)
         if library == "fastreg":
-            return lambda: fastreg.dask.fit(lazy_X, lazy_y).coef, partial(true_slopes, X, y)
-        return lambda: da.linalg.lstsq(lazy_X, lazy_y)[0].compute()[1:], partial(true_slopes, X, y)
+            X = repeated(self.X)
+            return lambda: fastreg.dask.fit(X, y).coef
+        A = repeated(with_ones(self.X))
+        return lambda: np.linalg.solve(*dask.compute(A.T @ A, A.T @ y))[1:]

@@ -1,60 +1,53 @@
-"""Prediction, scaling and polynomial terms."""
+"""Prediction and scaling."""
 
 from functools import partial
 
+import numpy as np
+
 import fastreg as fr
 
-from ..common import _Benchmark, problem, shape_of, true_slopes
+from ..common import problem, shape_of
+from ..comparison import _Comparison
 
 
-class Predict(_Benchmark):
-    param_names = ["work", "library"]
-    params = [
-        ["1 × 10", "5000000 × 4", "1000000 × 20", "100000 × 200"],
-        ["fastreg", "NumPy", "scikit-learn"],
-    ]
+class Predict(_Comparison):
+    title = "Predict"
+    works = ["1 × 10", "1,000,000 × 20", "100,000 × 200"]
+    libraries = ["fastreg", "NumPy", "scikit-learn"]
 
-    def prepare(self, work, library):
+    def load(self, work):
         m, n = shape_of(work)
-        X, training = problem(m, n)[0], problem(1000, n)
-        model = fr.fit(*training)
-        w, b = model.coef, model.intercept
-        if library == "scikit-learn":
-            from sklearn.linear_model import LinearRegression
+        self.X, _ = problem(m, n)
+        self.training = problem(1000, n)
+        self.model = fr.fit(*self.training)
+        products = np.einsum("ij,j", self.X, self.model.coef, dtype=np.longdouble)
+        self.expected = products + self.model.intercept
 
-            model = LinearRegression().fit(*training)
-        return (lambda: X @ w + b) if library == "NumPy" else partial(
-            model.predict, X
-        ), lambda: X @ w + b
-
-
-class Scaling(_Benchmark):
-    param_names, params = ["work", "library"], [["1000000 × 20"], ["fastreg", "scikit-learn"]]
-
-    def prepare(self, work, library):
-        X, scaler = problem(*shape_of(work))[0], fr.Scaler
-        if library == "scikit-learn":
-            from sklearn.preprocessing import StandardScaler
-
-            scaler = StandardScaler()
-        return lambda: scaler.fit(X).transform(X), lambda: (X - X.mean(axis=0)) / X.std(axis=0)
-
-
-class Cubic(_Benchmark):
-    param_names, params = ["work", "library"], [["500000 × 5"], ["fastreg", "scikit-learn"]]
-
-    def prepare(self, work, library):
-        (X, y), cubic = problem(*shape_of(work)), fr.Polynomial(3)
-
-        def expected():
-            return true_slopes(cubic.transform(X), y)
-
+    def prepare(self, library):
         if library == "fastreg":
-            return lambda: fr.fit(X, y, expand=cubic).coef, expected
+            return partial(self.model.predict, self.X)
+        if library == "NumPy":
+            slopes = self.model.coef
+            intercept = self.model.intercept
+            return lambda: self.X @ slopes + intercept
         from sklearn.linear_model import LinearRegression
-        from sklearn.pipeline import make_pipeline
-        from sklearn.preprocessing import PolynomialFeatures
 
-        terms = PolynomialFeatures(3, include_bias=False, order="F")
-        pipeline = make_pipeline(terms, LinearRegression(copy_X=False))
-        return lambda: pipeline.fit(X, y)[-1].coef_, expected
+        return partial(LinearRegression().fit(*self.training).predict, self.X)
+
+
+class Scaling(_Comparison):
+    title = "Scaler"
+    works = ["500,000 × 20"]
+    libraries = ["fastreg", "scikit-learn"]
+
+    def load(self, work):
+        self.X, _ = problem(*shape_of(work))
+        wide = self.X.astype(np.longdouble)
+        self.expected = ((wide - wide.mean(axis=0)) / wide.std(axis=0)).astype(float)
+
+    def prepare(self, library):
+        if library == "fastreg":
+            return lambda: fr.Scaler.fit(self.X).transform(self.X)
+        from sklearn.preprocessing import StandardScaler
+
+        return lambda: StandardScaler().fit_transform(self.X)

@@ -24,8 +24,8 @@ def reader(*arrays):
 
 
 def track_dgemm():
-    a, b = np.ones((2, 3000, 3000))
-    return 2 * 3000**3 / min(timeit.repeat(lambda: a @ b, number=1, repeat=5))
+    a, b = np.ones((2, 2000, 2000))
+    return 2 * 2000**3 / min(timeit.repeat(lambda: a @ b, number=1, repeat=5))
 
 
 track_dgemm.unit = "flops a second"

@@ -5,7 +5,9 @@ import numpy as np
 
 from fastreg import kernels
 
-from ..common import _Benchmark, problem, shape_of, true_slopes, with_ones
+from ..common import problem, shape_of, with_ones
+from ..comparison import _Comparison
+from ..reference import refined_slopes
 
 FITS = 1000
 
@@ -27,20 +29,21 @@ def _by_hand(As, ys):
     return slopes
 
 
-class Loops(_Benchmark):
-    param_names = ["work", "library"]
-    params = [["100 × 5", "1000 × 20"], ["fastreg", "Numba, by hand"]]
+class Loops(_Comparison):
+    title = f"{FITS:,} fits in a compiled loop"
+    section = "many"
+    works = ["100 × 5", "1,000 × 20"]
+    libraries = ["fastreg", "Numba, by hand"]
 
-    def prepare(self, work, library):
+    def load(self, work):
         m, n = shape_of(work)
         X, y = problem(FITS * m, n)
-        Xs = X.reshape(FITS, m, n)
-        ys = y.reshape(FITS, m)
+        self.Xs = X.reshape(FITS, m, n)
+        self.ys = y.reshape(FITS, m)
+        self.expected = refined_slopes(self.Xs[-1], self.ys[-1])
 
-        def expected():
-            return true_slopes(Xs[-1], ys[-1])
-
+    def prepare(self, library):
         if library == "fastreg":
-            return lambda: _with_fastreg(Xs, ys)[-1], expected
-        As = with_ones(Xs)
-        return lambda: _by_hand(As, ys)[-1], expected
+            return lambda: _with_fastreg(self.Xs, self.ys)[-1]
+        As = with_ones(self.Xs)
+        return lambda: _by_hand(As, self.ys)[-1]
