@@ -54,7 +54,7 @@ class _Comparison:
     works, libraries : list of str
         The cases, and who takes turns at each. Our own names begin with "fastreg".
     headlines : list of str
-        The works that the README shows too.
+        The works that the README shows too, or their endings.
     """
 
     title = ""
@@ -83,6 +83,10 @@ class _Comparison:
 
     def choose_route(self) -> None:
         fr.precompile()
+
+    @classmethod
+    def is_headline(cls, work: str) -> bool:
+        return work.endswith(tuple(cls.headlines))
 
     def __init_subclass__(cls) -> None:
         def setup_cache(self) -> Record:

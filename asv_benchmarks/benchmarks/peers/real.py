@@ -17,7 +17,7 @@ _WINES = _name("Vinho Verde wines", tables.WINES)
 class Houses(_DirectFit):
     section = "real"
     works = [f"{_HOUSES} in pandas, 21,613 × 18", f"{_HOUSES} in pandas, repeated 50 times"]
-    headlines = works
+    headlines = ["21,613 × 18", "repeated 50 times"]
     redundant = True
 
     def data(self, work):

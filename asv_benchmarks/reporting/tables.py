@@ -1,0 +1,152 @@
+"""The Markdown of the report."""
+
+from importlib import metadata
+from statistics import median
+
+from benchmarks import records
+from benchmarks.records import FLOOR, Side
+
+from .results import Case, Figures, Match
+
+PACKAGES = [
+    "numpy",
+    "numba",
+    "scipy",
+    "pandas",
+    "polars",
+    "scikit-learn",
+    "scikit-learn-intelex",
+    "statsmodels",
+    "polars-ds",
+    "polars-ols",
+    "duckdb",
+    "dask",
+]
+SPEED_HEADER = ["Work", "fastreg", "Error", "Fastest peer", "Time", "Error", "Speed-up (range)"]
+
+
+def _table(header: list[str], rows: list[list[str]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def _duration(seconds: float) -> str:
+    rounded = float(f"{seconds:.3g}")  # first, or 999.7 ms would print as 1e+03 ms
+    if rounded >= 1:
+        return f"{rounded:.3g} s"
+    if rounded >= 1e-3:
+        return f"{rounded * 1e3:.3g} ms"
+    return f"{rounded * 1e6:.3g} µs"
+
+
+def _error(side: Side) -> str:
+    if side.error is None:
+        return ""
+    return f"{side.error:.0e}" if side.error else "0"
+
+
+def factor(ratio: float) -> str:
+    if ratio >= 20:
+        return f"{ratio:.0f}"
+    return f"{ratio:.1f}" if ratio >= 2 else f"{ratio:.2f}"
+
+
+def _with_range(ratios: list[float]) -> str:
+    return f"{factor(median(ratios))}× ({factor(min(ratios))} to {factor(max(ratios))})"
+
+
+def _speed_cells(match: Match) -> list[str]:
+    return [
+        match.label,
+        _duration(match.ours.seconds),
+        _error(match.ours),
+        match.peer,
+        _duration(match.theirs.seconds),
+        _error(match.theirs),
+        _with_range(match.speed_ups),
+    ]
+
+
+def _other_peers(case: Case) -> str:
+    entries = []
+    for peer in records.peers_by_speed(case.sides)[1:]:
+        side = case.sides[peer]
+        error = f" ({_error(side)})" if _error(side) else ""
+        entries.append(f"{peer} {_duration(side.seconds)}{error}")
+    return "; ".join(entries)
+
+
+def headlines(matches: list[Match]) -> str:
+    return _table(SPEED_HEADER, [_speed_cells(match) for match in matches])
+
+
+def speeds(matches: list[Match]) -> str:
+    rows = [[*_speed_cells(match), _other_peers(match.case)] for match in matches]
+    return _table([*SPEED_HEADER, "Other peers (error)"], rows)
+
+
+def losses(matches: list[Match]) -> str:
+    lost = [match for match in matches if match.speed_up < 1]
+    lost.sort(key=lambda match: match.speed_up)
+    lines = [
+        f"- {match.label}: {_with_range(match.speed_ups)} the speed of {match.peer}"
+        for match in lost
+    ]
+    return "\n".join(lines) or "None in this run."
+
+
+def floors(cases: list[Case]) -> str:
+    rows = []
+    for case in cases:
+        if FLOOR in case.sides:
+            ours = case.sides["fastreg"]
+            read = case.sides[FLOOR]
+            reads = _with_range(records.ratios(ours, read))
+            rows.append([case.label, _duration(ours.seconds), _duration(read.seconds), reads])
+    return _table(["Work", "fastreg", "One read", "fastreg over one read (range)"], rows)
+
+
+def start_up(matches: list[Match]) -> str:
+    rows = []
+    for match in matches:
+        share = _with_range(records.ratios(match.ours, match.theirs))
+        times = [_duration(match.ours.seconds), _duration(match.theirs.seconds)]
+        rows.append([match.label, *times, share])
+    return _table(["New process", "fastreg", "scikit-learn", "Share of its time (range)"], rows)
+
+
+def compiling(figures: Figures) -> str:
+    (example,) = figures["start_up.track_compile_readme_example"]
+    (everything,) = figures["start_up.track_precompile"]
+    rows = [
+        ["What the README's example uses", _duration(example)],
+        ["Everything, by `python -m fastreg precompile`", _duration(everything)],
+    ]
+    return _table(["Compiling, from an empty cache", "Time"], rows)
+
+
+def large(growth: Case, figures: Figures) -> str:
+    tenfold = records.ratios(growth.sides["fastreg"], growth.sides["fastreg, a tenth of the rows"])
+    smaller, larger = figures["large.track_fit_memory"]
+    (rate,) = figures["large.track_stream_speed"]
+    (peak,) = figures["large.track_stream_memory"]
+    (mapped,) = figures["large.track_memory_map_memory"]
+    rows = [
+        [f"Time for {growth.label} over a tenth of the rows", _with_range(tenfold)],
+        ["Allocated by those two fits", f"{larger / 1e3:.0f} kB and {smaller / 1e3:.0f} kB"],
+        ["200,000,000 × 10 through an `Accumulator`: rate beside `fit`", f"{rate:.0%}"],
+        ["The same: the process's peak memory, two batches included", f"{peak / 1e6:.0f} MB"],
+        ["Allocated to fit a memory map of 5,000,000 × 10", f"{mapped / 1e3:.0f} kB"],
+    ]
+    return _table(["Measure", "Result"], rows)
+
+
+def machine(description: dict[str, str], figures: Figures) -> str:
+    (flops,) = figures["peers.floors.track_dgemm"]
+    installed = {
+        package.name.lower().replace("_", "-"): package.version
+        for package in metadata.distributions()
+    }
+    versions = ", ".join(f"{name} {installed[name]}" for name in PACKAGES if name in installed)
+    hardware = f"{description['cpu']}, {description['num_cpu']} cores"
+    return f"{hardware}, `dgemm` at {flops / 1e9:.0f} GFLOP/s. Versions: {versions}."
