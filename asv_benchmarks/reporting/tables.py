@@ -48,7 +48,9 @@ def _error(side: Side) -> str:
 def factor(ratio: float) -> str:
     if ratio >= 20:
         return f"{ratio:.0f}"
-    return f"{ratio:.1f}" if ratio >= 2 else f"{ratio:.2f}"
+    if ratio >= 2:
+        return f"{ratio:.1f}"
+    return f"{ratio:.2f}" if ratio >= 0.1 else f"{ratio:.2g}"
 
 
 def _with_range(ratios: list[float]) -> str:

@@ -133,7 +133,7 @@ class ManyFeatures(_Comparison):
         if library == "Ridge cholesky":
             return None if "sparse" in self.work else call
         if "correlated" in self.work:
-            return None  # iterating takes several times as long as Cholesky's method
+            return None  # iterating loses to Cholesky's method here, and slowly
         for tol in np.geomspace(1e-8, 1e-13, 6):
             if relative_error(call(tol), self.expected) < 1e-8:
                 return partial(call, tol)
