@@ -64,10 +64,10 @@ LinearRegression().fit(X, y)
 """,
 }
 SCRIPTS = {
-    "The house table by both solvers, empty cache": (HOUSES, BOTH_SOLVERS),
-    "Load a model and predict a row, empty cache": ("", LOAD_AND_PREDICT),
-    "Fit 600,000 × 3, warm cache": (MANY_ROWS, FIT),
-    "Fit 600,000 × 3, empty cache": (MANY_ROWS, FIT),
+    "the house table by both solvers, empty cache": (HOUSES, BOTH_SOLVERS),
+    "load a model and predict a row, empty cache": ("", LOAD_AND_PREDICT),
+    "fit 600,000 × 3, warm cache": (MANY_ROWS, FIT),
+    "fit 600,000 × 3, empty cache": (MANY_ROWS, FIT),
 }
 
 
@@ -89,6 +89,7 @@ def _run_with_empty_cache(*arguments):
 
 
 class NewProcess(_Comparison):
+    title = "New process"
     section = "start-up"
     works = list(SCRIPTS)
     libraries = ["fastreg", "scikit-learn"]

@@ -17,7 +17,8 @@ def draw_speed_ups(matches: list[Match], path: Path) -> None:
         highest = max(match.speed_ups)
         ax.barh(row, match.speed_up - 1, left=1, color="C0" if match.speed_up >= 1 else "C3")
         ax.plot([lowest, highest], [row, row], color="black", linewidth=1)
-        caption = f"{factor(match.speed_up)}× {match.peer}"
+        library, _, _ = match.peer.partition(",")  # the tables have room for the rest
+        caption = f"{factor(match.speed_up)}× {library}"
         ax.text(max(highest, 1) * 1.05, row, caption, va="center", size=8)
 
     every_ratio = [ratio for match in matches for ratio in match.speed_ups]

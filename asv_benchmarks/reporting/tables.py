@@ -114,7 +114,7 @@ def start_up(matches: list[Match]) -> str:
         share = _with_range(records.ratios(match.ours, match.theirs))
         times = [_duration(match.ours.seconds), _duration(match.theirs.seconds)]
         rows.append([match.label, *times, share])
-    return _table(["New process", "fastreg", "scikit-learn", "Share of its time (range)"], rows)
+    return _table(["Work", "fastreg", "scikit-learn", "Share of its time (range)"], rows)
 
 
 def compiling(figures: Figures) -> str:
