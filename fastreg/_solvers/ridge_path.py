@@ -14,7 +14,7 @@ from .._inputs.options import Options
 from .._moments.moments import Moments
 from .._moments.tolerances import FLOAT_ROUNDOFF, PROMISE, RESIDUAL_PROMISE
 from .._types import Array
-from .direct.lapack import _describe
+from .direct.lapack import describe_columns
 
 _WORST_CONTRACTION = 0.02  # the share of the error that a step of refinement may leave
 _NEGLIGIBLE = 1e-18
@@ -32,8 +32,8 @@ class Spectrum:
         n = moments.features
         self.system = moments.centred(options.intercept)
         spread = self.system.diagonal()
-        self.columns = _describe(moments, options._replace(l2=0.0), spread, FLOAT_ROUNDOFF)
-        at_one = _describe(moments, options._replace(l2=1.0), spread, FLOAT_ROUNDOFF)
+        self.columns = describe_columns(moments, options._replace(l2=0.0), spread, FLOAT_ROUNDOFF)
+        at_one = describe_columns(moments, options._replace(l2=1.0), spread, FLOAT_ROUNDOFF)
         self.penalty = at_one.penalty[:n]
         # Penalties for columns of extreme size need other scales, and some columns have none.
         self.usable = bool((moments.coordinates.scale == 1).all() and (self.penalty > 0).all())

@@ -3,10 +3,17 @@
 from ..compiler import helper
 from ..simd.grids import Grid, scalars, transpose
 from ..simd.memory import Block, prefetch, read_floats, read_scalar
-from ..simd.numbers import LANES, as_precise_as, if_equal, rounded, sum_lanes
+from ..simd.numbers import LANES, Number, as_precise_as, if_equal, rounded, sum_lanes
 
 TILE_ROWS = 64
 _ROWS_AHEAD = 8
+
+
+@helper
+def _read_floats(block: Block, address: int, count: int) -> Number:
+    if block.itemsize == 8:
+        return read_floats(block, address, count, None)
+    return read_floats(block, address, count, True)
 
 
 @helper
@@ -22,7 +29,7 @@ def load_targets(
             for t in range(0, targets, LANES):
                 address = corner + r * down + t * across
                 prefetch(address + _ROWS_AHEAD * down)
-                tile[r, t // LANES] = read_floats(block, address, targets - t)
+                tile[r, t // LANES] = _read_floats(block, address, targets - t)
     elif down == block.itemsize:
         for t in range(0, targets, LANES):
             for r in range(0, rows, LANES):
@@ -30,7 +37,7 @@ def load_targets(
                     column = t + lane if t + lane < targets else t
                     address = corner + r * down + column * across
                     prefetch(address + TILE_ROWS * down)
-                    square[lane, 0] = read_floats(block, address, rows - r)
+                    square[lane, 0] = _read_floats(block, address, rows - r)
                 transpose(square, 0, 0, tile, r, t)
     else:
         for r in range(rows):

@@ -24,7 +24,7 @@ from ..._moments.verdict import Verdict
 from ..._types import Array
 
 
-class _Columns(NamedTuple):
+class ColumnFacts(NamedTuple):
     """What is known of each feature and target before solving."""
 
     spread: Array  # the sum of squares about the centre
@@ -41,7 +41,9 @@ class _Eliminated(NamedTuple):
     unexplained: DoubleDouble  # each target's residual sum of squares, plus the penalty paid
 
 
-def _describe(moments: Moments, options: Options, spread: Array, roundoff: float) -> _Columns:
+def describe_columns(
+    moments: Moments, options: Options, spread: Array, roundoff: float
+) -> ColumnFacts:
     noise = np.maximum(moments.noise[:-1], moments.squares * roundoff / 4)
     about_mean = moments.variances * moments.weight
     about_zero = about_mean + moments.means**2 * moments.weight
@@ -53,7 +55,7 @@ def _describe(moments: Moments, options: Options, spread: Array, roundoff: float
         penalty *= np.where(about_mean > floor, moments.variances, for_constant)
     spread = np.where(spread > noise, spread, 0.0)
     error = noise + (spread + penalty) * roundoff / 4
-    return _Columns(spread, penalty, error, floor + spread * roundoff + UNDERFLOW)
+    return ColumnFacts(spread, penalty, error, floor + spread * roundoff + UNDERFLOW)
 
 
 def _invert_triangle(lower: Array) -> None:
@@ -108,7 +110,7 @@ def _by_elimination(system: DoubleDouble, centre: DoubleDouble) -> _Eliminated:
     return _Eliminated(rows.high, inverses, levers, -system[n:, :n], system[targets, targets])
 
 
-def _estimate_errors(found: _Eliminated, columns: _Columns) -> tuple[float, Array, bool]:
+def _estimate_errors(found: _Eliminated, columns: ColumnFacts) -> tuple[float, Array, bool]:
     """The slopes' error, the residuals' errors, and whether no feature can be redundant.
 
     To first order the slopes move by the inverse, times the products' error, times the slopes.
@@ -137,7 +139,7 @@ def _solve(moments: Moments, options: Options, extended: bool) -> Solution:
     else:
         system = moments.centred(options.intercept)
     roundoff = EXTENDED_ROUNDOFF if extended else FLOAT_ROUNDOFF
-    columns = _describe(moments, options, system.diagonal(), roundoff)
+    columns = describe_columns(moments, options, system.diagonal(), roundoff)
 
     # An exactly constant feature has a row of zeros, and any pivot gives it the slope 0.
     constant = (
