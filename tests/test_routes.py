@@ -156,7 +156,7 @@ from fastreg._kernels.reduce import add_triangles
 from fastreg._passes.compiled.slabs import table_of
 array = np.ones((5, 1))
 for call in (
-    lambda: add_triangles(np.zeros((2, 4, 4)), np.zeros((2, 3, 3))),
+    lambda: add_triangles(np.zeros((2, 3, 3)), np.zeros((2, 4, 4))),
     lambda: gather_rows(table_of([array]), np.array([5]), np.zeros(16)),
 ):
     try:

@@ -94,8 +94,8 @@ def reduce_sample(reader: Reader, starts: Array, products: Array) -> int:
 
 @kernel
 def add_triangles(total: Array, part: Array) -> None:
-    """Merge products that share a shift. ``part`` may be float64."""
-    for i in range(total.shape[1]):
+    """Merge products that share a shift. ``part`` may be float64, and of the first columns only."""
+    for i in range(part.shape[-1]):
         for j in range(i + 1):
             scalars(total)[i, j] += scalars(part)[i, j]
 

@@ -75,13 +75,17 @@ class Moments:
         sums = DoubleDouble(*self.products[:, -1])
         return sums[:-1] / sums[-1] + self.coordinates.shift[:-1]
 
-    def centred(self, intercept: bool) -> Array:
-        """The columns' products about their means or, without an intercept, about zero."""
-        centred = _symmetric(self.products[0, :-1, :-1])
-        centred -= np.outer(self.offsets * self.weight, self.offsets)
+    def centred_triangle(self, intercept: bool) -> Array:
+        """The lower triangle of `centred`, with anything above it."""
+        centred = np.outer(self.offsets * -self.weight, self.offsets)
+        centred += self.products[0, :-1, :-1]
         if not intercept:
             centred += np.outer(self.means * self.weight, self.means)
         return centred
+
+    def centred(self, intercept: bool) -> Array:
+        """The columns' products about their means or, without an intercept, about zero."""
+        return _symmetric(self.centred_triangle(intercept))
 
     def precise_centred(self, intercept: bool) -> DoubleDouble:
         matrix = self.precise_matrix()

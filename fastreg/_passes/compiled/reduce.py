@@ -1,25 +1,21 @@
-"""Sum a source's cross-products: by the kernels, or by BLAS if the rows are very long."""
+"""Sum a source's cross-products: by the kernels, unless another way suits the source better."""
 
 from functools import partial
 
 import numpy as np
 
 from ..._inputs.source import Coordinates, Source
-from ..._kernels.copies import copy_weighed_columns
 from ..._kernels.reduce import FOLD_ROWS, add_triangles, reduce_rows
-from ..._kernels.simd.numbers import padded
 from ..._moments.moments import Moments
 from ..._moments.sums import ProductSums
-from ..._moments.tolerances import BLAS_ROUNDOFF, EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF
+from ..._moments.tolerances import EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF
 from ..._threads import ONE_BLOCK, run_blocks, split
 from ..._types import Array
-from ..in_numpy import first_mean
 from . import levels, sparse
 from .basis import basis_for, leave_basis, may_mix, sample_products
 from .slabs import Slabs
 
 WIDE = 512  # columns past which a tile and its products outgrow the cache
-_BLAS_ROWS = 4096
 _FIRST_ROWS = 128
 
 
@@ -65,27 +61,6 @@ def _by_tiles(slabs: Slabs, extended: bool, seek_shift: bool) -> ProductSums:
     return run_blocks(task, edges, _fold)
 
 
-def _by_blas(slabs: Slabs) -> ProductSums:
-    source = slabs.source
-    size = source.columns + 1
-    products = np.zeros((2, size, size))
-    part = np.empty((size, size))
-    buffer = np.empty((size, padded(min(source.rows, _BLAS_ROWS)) + 8))
-    kept = 0
-    log_weight = 0.0
-    for start in range(0, source.rows, _BLAS_ROWS):
-        stop = min(start + _BLAS_ROWS, source.rows)
-        for slab in slabs.between(start, stop):
-            at = slab.start - start
-            count, logs = copy_weighed_columns(slab.reader, slab.start, slab.stop, buffer, at)
-            kept += count
-            log_weight += logs
-        columns = buffer[:, : stop - start]
-        with np.errstate(all="ignore"):
-            add_triangles(products, np.matmul(columns, columns.T, out=part))
-    return ProductSums(products, kept, log_weight, BLAS_ROUNDOFF)
-
-
 def sum_in_basis(source: Source, coordinates: Coordinates, products: Array) -> ProductSums | None:
     """Sum in the basis that some known ``products`` suggest, if they suggest one."""
     basis = basis_for(products, coordinates.shift, source.features)
@@ -110,9 +85,9 @@ def _sum_numbers(
             coordinates.shift[:] = 0.0  # for the same bits as the short way, which takes no sample
     if source.columns <= WIDE or extended:
         return _by_tiles(slabs, extended, seek_shift)
-    if seek_shift:
-        coordinates.shift[:-1] += first_mean(source, coordinates)
-    return _by_blas(slabs)
+    from . import blas  # SciPy is slow to import
+
+    return blas.sum_products(source, coordinates, seek_shift)
 
 
 def sum_products(

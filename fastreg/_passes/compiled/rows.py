@@ -12,6 +12,8 @@ from ..._kernels.simd.numbers import padded
 from ..._types import Array
 from .slabs import Slabs
 
+_AT_A_TIME = 2**24  # numbers, so that Ctrl-C is answered
+
 
 class Panel(NamedTuple):
     """Rows of ``[features, targets, weight]``, padded both ways to whole vectors."""
@@ -34,10 +36,12 @@ def load_panel(
     parts = (2,) if extended else ()
     rows = aligned_empty(*parts, padded(stop - start), padded(source.columns + 1))
     finite = True
+    size = padded(1 + _AT_A_TIME // source.columns)
     for slab in Slabs(source, coordinates, extended).between(start, stop):
-        at = slab.start - start
-        _, clean = copy_rows(slab.reader, slab.start, slab.stop, rows, at, extended or None)
-        finite = finite and clean
+        for first in range(slab.start, slab.stop, size):
+            last = min(first + size, slab.stop)
+            _, clean = copy_rows(slab.reader, first, last, rows, first - start, extended or None)
+            finite = finite and clean
     return Panel(rows, finite)
 
 

@@ -23,6 +23,8 @@ from ..._moments.tolerances import (
 from ..._moments.verdict import Verdict
 from ..._types import Array
 
+_LARGE = 512  # features from which SciPy's triangular inverse is worth its import
+
 
 class ColumnFacts(NamedTuple):
     """What is known of each feature and target before solving."""
@@ -70,7 +72,15 @@ def _invert_triangle(lower: Array) -> None:
 
 
 def inverse_root(matrix: Array) -> Array | None:
-    """``W`` such that ``W.T @ W`` inverts a symmetric matrix, or None if it is not definite."""
+    """``W`` such that ``W.T @ W`` inverts a symmetric matrix, or None if it is not definite.
+
+    It reads only the lower triangle.
+    """
+    if len(matrix) > _LARGE:
+        from scipy.linalg.lapack import dpotrf, dtrtri
+
+        upper, failed = dpotrf(matrix.T)
+        return None if failed else dtrtri(upper, overwrite_c=True)[0].T
     try:
         root = np.linalg.cholesky(matrix)
     except np.linalg.LinAlgError:
@@ -84,13 +94,19 @@ def _by_cholesky(system: Array, centre: Array) -> _Eliminated:
     rows = inverse_root(system[:n, :n])
     if rows is None:
         rows = np.eye(n) * np.nan
-    whitened = system[n:, :n] @ rows.T
-    slopes = whitened @ rows
+    # For few targets BLAS would gain little, and NumPy's threads would fight with SciPy's.
+    few = len(system) - n < 8
+    whitened = np.einsum("kj,rj->kr", system[n:, :n], rows, optimize=not few)
+    slopes = np.einsum("kr,rj->kj", whitened, rows, optimize=not few)
     unexplained = system.diagonal()[n:] - (whitened**2).sum(axis=1)
     roots = rows.diagonal().copy()
     rows /= roots[:, None]
     return _Eliminated(
-        rows, roots**2, rows @ centre, DoubleDouble.of(slopes), DoubleDouble.of(unexplained)
+        rows,
+        roots**2,
+        np.einsum("rj,j", rows, centre),
+        DoubleDouble.of(slopes),
+        DoubleDouble.of(unexplained),
     )
 
 
@@ -117,15 +133,15 @@ def _estimate_errors(found: _Eliminated, columns: ColumnFacts) -> tuple[float, A
     ``growth`` and ``noise`` measure the inverse against the columns' spreads and errors.
     """
     n = len(found.inverses)
-    squared_rows = found.rows**2
-    variances = found.inverses @ squared_rows
+    variances = np.einsum("r,rj,rj->j", found.inverses, found.rows, found.rows)
+    thresholds = np.einsum("j,rj,rj->r", columns.floor[:n], found.rows, found.rows)
     growth = columns.spread[:n] @ variances
     noise = columns.error[:n] @ variances
     squared_slopes = found.slopes.high**2
     errors = columns.error[n:] + squared_slopes @ columns.error[:n]
     sizes = np.maximum(squared_slopes @ columns.spread[:n], columns.spread[n:])
     relative_error = np.where(errors > 0, errors / sizes, errors).sum()
-    independent = (found.inverses >= 0) & (found.inverses * (squared_rows @ columns.floor[:n]) < 1)
+    independent = (found.inverses >= 0) & (found.inverses * thresholds < 1)
     return float(np.sqrt(relative_error * growth * noise)), errors, bool(independent.all())
 
 
@@ -137,7 +153,7 @@ def _solve(moments: Moments, options: Options, extended: bool) -> Solution:
         precise = moments.precise_centred(options.intercept)
         system = precise.high
     else:
-        system = moments.centred(options.intercept)
+        system = moments.centred_triangle(options.intercept)
     roundoff = EXTENDED_ROUNDOFF if extended else FLOAT_ROUNDOFF
     columns = describe_columns(moments, options, system.diagonal(), roundoff)
 
