@@ -10,6 +10,7 @@ from .source import Source
 
 _NO_TICKS = np.zeros(0, np.int64)
 _NO_FACTORS = np.zeros(0)
+_PIECE_ROWS = 2**17
 
 
 def _all_between(starts: Array, stops: Array) -> Array:
@@ -81,10 +82,19 @@ def refuse_sparse(source: Source) -> None:
         raise TypeError("Many fits at once cannot take a sparse X. Pass X.toarray().")
 
 
+def _kept_rows_by_pieces(source: Source) -> Array:
+    """Mark the rows that count, without a copy of all the weights, which may be broadcast."""
+    kept = np.empty(source.rows, bool)
+    for start in range(0, source.rows, _PIECE_ROWS):
+        piece = slice(start, start + _PIECE_ROWS)
+        kept[piece] = kept_rows(source.take(piece))
+    return kept
+
+
 def arrange(source: Source, order: Array | None) -> tuple[Source, Array | None]:
     """The kept rows in order, and which of the ordered rows those are, unless all."""
     refuse_sparse(source)
-    kept = kept_rows(source) if source.screened else None
+    kept = _kept_rows_by_pieces(source) if source.screened else None
     if kept is None or kept.all():
         return (source if order is None else source.take(order)), None
     if order is None:

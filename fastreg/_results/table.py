@@ -226,8 +226,10 @@ class FitTable(Frozen):
         if self._keys is not None:
             columns += self._keys.frame_columns()
         unfitted = np.isnan(self._estimates.theta[:, 0, 0])
+        has_nulls = unfitted.any() and self._design.backend not in (None, "pandas")
         for name, values in self._numbers():
-            columns.append((prefix + name, np.ma.MaskedArray(values.copy(), unfitted)))
+            column = np.ma.MaskedArray(values.copy(), unfitted) if has_nulls else values.copy()
+            columns.append((prefix + name, column))
         columns.append((prefix + "n_samples", self.n_samples.copy()))
         columns.append((prefix + "status", self.status.copy()))
         frame = display.to_frame(columns, self._design.backend)

@@ -72,12 +72,15 @@ def _join(tree: Tree, parent: int, older: int, factor: float, columns: int) -> N
 
 
 @kernel
-def build_tree(series: Series, tree: Tree) -> None:
-    """Fill a tree of zeros."""
+def build_tree(series: Series, tree: Tree, low: int, high: int) -> None:
+    """Fill the leaves from ``low`` up to ``high``, and the nodes above that they complete.
+
+    The tree starts as zeros, and the leaves before ``low`` must have been filled.
+    """
     columns = series.columns
     products = vectors(tree.products)
     buffer = zeros(products, BUFFER_ROWS, length_of(columns + 1))
-    for leaf in range(tree.leaves):
+    for leaf in range(low, high):
         start = leaf * LEAF_ROWS
         stop = start + LEAF_ROWS
         mean = below(vectors(tree.means), leaf)
@@ -88,7 +91,9 @@ def build_tree(series: Series, tree: Tree) -> None:
     count = tree.leaves
     span = LEAF_ROWS
     while count > 1:
-        for pair in range(count // 2):
+        low //= 2
+        high //= 2
+        for pair in range(low, high):
             middle = (2 * pair + 1) * span
             factor = fading(series, middle - 1, middle + span - 1)
             _join(tree, level + count + pair, level + 2 * pair, factor, columns)

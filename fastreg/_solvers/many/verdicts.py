@@ -19,9 +19,17 @@ SINGLY = 64  # the batched kernels cannot settle it
 HARD = Verdict.INEXACT | Verdict.CANCELLED | Verdict.REDUNDANT | Verdict.AMBIGUOUS
 
 
+def _check_size(count: int, parameters: int, targets: int) -> None:
+    request = f"A table of {count:,} fits of {parameters:,} parameters"
+    cure = "Fit the data in parts, or use fewer features."
+    if targets > 1:
+        request += f" for each of {targets:,} targets"
+        cure = "Fit fewer targets at a time, or the data in parts."
+    check_memory(8 * count * (2 * parameters + 3) * targets, request, cure)
+
+
 def new_estimates(count: int, parameters: int, targets: int) -> Estimates:
-    size = 8 * count * (2 * parameters + 3) * targets
-    check_memory(size, f"A table of {count:,} fits", "Fit the data in parts.")
+    _check_size(count, parameters, targets)
     return Estimates(
         theta=np.empty((count, parameters, targets)),
         stderr=np.empty((count, parameters, targets)),

@@ -26,6 +26,13 @@ from ..slabs import Slabs
 from .jobs import LARGE_BATCH, as_indices, new_job
 
 _PANEL_CELLS = 2**17  # a panel that stays in cache, and is worth the Python around it
+_LONGEST_CALL = 5e7  # nanoseconds in a kernel, which cannot answer Ctrl-C
+
+
+def _row_cost(source: Source, extended: bool) -> float:
+    """Roughly the nanoseconds that it takes to load a row and sum its products."""
+    width = padded(source.columns + 1)
+    return (width + width**2 / 30) * (10 if extended else 1)
 
 
 @cache
@@ -52,7 +59,8 @@ class _LoadedRows:
         width = padded(source.columns + 1)
         leaves = count // LEAF_ROWS if ranges.longest >= LONG_RANGE else 0
         size = (16 if extended else 8) * width * (count + 2 * leaves * width)
-        check_memory(size, "These windows", "Use shorter windows or fewer features.")
+        request = f"Fits of up to {ranges.longest:,} rows and {source.features:,} features"
+        check_memory(size, request, "Use shorter windows or fewer features.")
 
         panel = load_panel(source, self.start, stop, coordinates, extended)
         if not panel.finite:
@@ -71,8 +79,9 @@ class _LoadedRows:
             leaves=leaves,
             add_leaves=_leaf_adder(extended) if leaves else 0,
         )
-        if leaves:
-            build_tree(self.series, self.tree)
+        step = 1 + int(_LONGEST_CALL / (LEAF_ROWS * _row_cost(source, extended)))
+        for low in range(0, leaves, step):
+            build_tree(self.series, self.tree, low, min(low + step, leaves))
 
     def fit(self, ranges: Ranges, job: Job) -> None:
         spans = Spans(ranges.starts - self.start, ranges.stops - self.start, ranges.factors)
@@ -81,9 +90,15 @@ class _LoadedRows:
 
 
 def _edges(source: Source, ranges: Ranges, extended: bool) -> list[int]:
+    """Blocks of ranges, none of which takes long, even where the large ranges lie together."""
     new_rows = (ranges.stops[-1] - ranges.starts[0]) / ranges.size
     nanoseconds = new_rows * padded(source.columns + 1) + source.columns**3 / 10 + 30
-    return split(ranges.size, nanoseconds * (10 if extended else 1), LARGE_BATCH)
+    edges = split(ranges.size, nanoseconds * (10 if extended else 1), LARGE_BATCH)
+    most_rows = 1 + int(_LONGEST_CALL / _row_cost(source, extended))
+    marks = range(ranges.stops[0] + most_rows, ranges.stops[-1], most_rows)
+    if not marks:
+        return edges
+    return sorted({*edges, *ranges.stops.searchsorted(marks).tolist()})
 
 
 def fit_in_place(
@@ -116,8 +131,10 @@ def fit_from_panels(
     coordinates = Coordinates(np.zeros_like(scale), scale)
     longest = ranges.longest
     in_cache = _PANEL_CELLS // padded(source.columns + 1)
+    overlap = ranges.overlap
+    most_rows = max(in_cache, 4 * longest) if overlap else in_cache
     shared = None
-    if longest > in_cache and ranges.overlap:
+    if longest > in_cache and overlap:
         shared = _LoadedRows(source, ranges, coordinates, extended)
 
     def task(first: int, last: int) -> None:
@@ -125,7 +142,7 @@ def fit_from_panels(
             shared.fit(ranges.pick(slice(first, last)), job)
             return
         while first < last:
-            limit = ranges.stops[first] + max(in_cache, 4 * longest)
+            limit = ranges.stops[first] + most_rows
             end = min(last, int(ranges.stops.searchsorted(limit, "right")))
             some = ranges.pick(slice(first, end))
             _LoadedRows(source, some, coordinates, extended).fit(some, job)
