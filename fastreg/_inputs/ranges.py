@@ -8,7 +8,9 @@ from .._types import Array
 from .rows import kept_rows
 from .source import Source
 
-_NO_TICKS = np.zeros(0, np.int64)
+FORGOTTEN = 1100  # half-lives after which a weight is zero in float64
+
+_NO_INTEGERS = np.zeros(0, np.int64)
 _NO_FACTORS = np.zeros(0)
 _PIECE_ROWS = 2**17
 
@@ -26,9 +28,10 @@ class Ranges(NamedTuple):
     starts: Array
     stops: Array
     slots: Array  # where each range's results go
-    ticks: Array = _NO_TICKS  # each row's time, if weights fade
+    ticks: Array = _NO_INTEGERS  # each row's time, if weights fade
     rate: float = 0.0  # half-lives in a tick
     factors: Array = _NO_FACTORS  # how far each range has faded since its last row
+    forgotten: Array = _NO_INTEGERS  # rows before each start that count, but weigh nothing
 
     @property
     def size(self) -> int:
@@ -44,13 +47,38 @@ class Ranges(NamedTuple):
     def longest(self) -> int:
         return int((self.stops - self.starts).max())
 
+    @property
+    def place(self) -> Array | slice:
+        """The slots, as a slice if they are one, since that indexes many times faster."""
+        if self.size and (np.diff(self.slots) == 1).all():
+            return slice(self.slots[0], self.slots[-1] + 1)
+        return self.slots
+
     def pick(self, chosen: Array | slice) -> "Ranges":
         return self._replace(
             starts=self.starts[chosen],
             stops=self.stops[chosen],
             slots=self.slots[chosen],
             factors=self.factors[chosen] if self.rate else self.factors,
+            forgotten=self.forgotten[chosen] if len(self.forgotten) else self.forgotten,
         )
+
+    def ages(self, rows: Array) -> Array:
+        """The half-lives from a row of each range to its last."""
+        return (self.ticks[self.stops - 1] - self.ticks[rows]) * self.rate
+
+    def without_forgotten(self) -> "Ranges":
+        """Start each range at its first row that has not faded to nothing."""
+        if not (self.ages(self.starts) >= FORGOTTEN).any():
+            return self
+        low = self.starts
+        high = self.stops - 1
+        while (low < high).any():  # a bisection, since the ticks only rise within a range
+            middle = (low + high) // 2
+            too_old = self.ages(middle) >= FORGOTTEN
+            low = np.where(too_old, middle + 1, low)
+            high = np.where(too_old, high, middle)
+        return self._replace(starts=low, forgotten=low - self.starts)
 
     def holding(self, marked: Array) -> Array:
         """Mark the ranges that hold any of the marked rows."""
@@ -68,6 +96,13 @@ class Ranges(NamedTuple):
 
     def compact(self, source: Source) -> tuple[Source, "Ranges"]:
         """Only the rows that some range holds, and the same ranges within those."""
+        if (self.starts[1:] <= self.stops[:-1]).all():  # they leave no row out, so a view will do
+            first = int(self.starts[0])
+            span = slice(first, int(self.stops[-1]))
+            moved = self._replace(
+                starts=self.starts - first, stops=self.stops - first, ticks=self.ticks[span]
+            )
+            return source.take(span), moved
         first_unseen = np.maximum(self.starts, np.append(0, self.stops[:-1]))
         rows = _all_between(first_unseen, self.stops)
         stops = (self.stops - first_unseen).cumsum()

@@ -20,6 +20,8 @@ from ..simd.numbers import LANES, if_greater, lanes_under
 from ..tiles import Queue, add_products, fill_queue, new_queue, weigh
 from .lanes import Batch, Job, height_for, new_batch
 
+STRETCH_ROWS = 8192  # that are summed by themselves, since a long running sum loses digits
+
 
 @helper
 def _rows_to_load(stops: Array, g: int, start: int, most: int) -> int:
@@ -47,6 +49,15 @@ def _cut_out(tile: Grid, columns: int, start: int, rows: int, shift: Grid, piece
 
 
 @helper
+def _move(total: Grid, part: Grid, columns: int) -> None:
+    """Add one triangle of products to another, and clear it."""
+    for i in range(columns + 1):
+        for v in range(i // LANES + 1):
+            total[i, v] += part[i, v]
+            part[i, v] = 0.0
+
+
+@helper
 def _flip(stage: Grid, batch: Batch, batch_size: int, columns: int) -> None:
     """Move each staged fit, whose cells are in the order of a batch's, to its lane."""
     height = height_for(columns)
@@ -67,6 +78,7 @@ def fit_disjoint(reader: Reader, starts: Array, stops: Array, job: Job) -> None:
     piece = zeros(tile, columns + 1, length_of(size) + 2)
     queue = new_queue(size, reader.raw_columns)
     stage = zeros(tile, job.batch_size, (columns + 2) * length_of(columns + 1))
+    earlier = zeros(tile, columns + 1, length_of(columns + 1))  # a long range's finished stretches
     batch = new_batch(tile, job)
     tile_start = 0
     tile_stop = 0
@@ -79,7 +91,11 @@ def fit_disjoint(reader: Reader, starts: Array, stops: Array, job: Job) -> None:
             for v in range(i // LANES + 1):
                 vectors(total)[i, v] = 0.0
         start = starts[g]
+        stretch_start = start
         while start < stops[g]:
+            if start - stretch_start >= STRETCH_ROWS:
+                _move(earlier, vectors(total), columns)
+                stretch_start = start
             rows = size if start + size < stops[g] else stops[g] - start
             if start + rows > tile_stop:
                 loaded = _rows_to_load(stops, g, start, size)
@@ -98,9 +114,11 @@ def fit_disjoint(reader: Reader, starts: Array, stops: Array, job: Job) -> None:
             ahead = int((start + rows - tile_start) * pace) - fetched
             add_products(total, piece, columns, rows, rest, ahead)
             start += rows
+        if stretch_start > starts[g]:
+            _move(vectors(total), earlier, columns)
         scalars(batch.counts)[lane] = float(stops[g] - starts[g])
         if lane == job.batch_size - 1 or g == len(starts) - 1:
             _flip(stage, batch, job.batch_size, columns)
             call_at(job.solver, (batch, job, g - lane, lane + 1, None))
-    release((tile, scratch, piece, queue.memory, stage))
+    release((tile, scratch, piece, queue.memory, stage, earlier))
     release(batch)

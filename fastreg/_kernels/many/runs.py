@@ -30,6 +30,7 @@ class Spans(NamedTuple):
     starts: Array
     stops: Array
     factors: Array  # how far each has faded since its last row, if weights fade
+    forgotten: Array  # rows before each start that still count, or empty if there are none
 
 
 @helper
@@ -190,7 +191,8 @@ def fit_runs(series: Series, tree: Tree, spans: Spans, job: Job, extended: bool 
                 staged[cell] = (head[cell] + rest[cell]) * factor
             for v in range(width):
                 staged[size + v] = shift[v]
-            scalars(batch.counts)[lane] = float(stops[w] - starts[w])
+            forgotten = spans.forgotten[w] if len(spans.forgotten) else 0
+            scalars(batch.counts)[lane] = float(stops[w] - starts[w] + forgotten)
             if lane == job.batch_size - 1 or w == len(starts) - 1:
                 _unpack(stage, batch, job.batch_size, columns)
                 call_at(job.solver, (batch, job, w - lane, lane + 1, extended))

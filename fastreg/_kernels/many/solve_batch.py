@@ -8,6 +8,7 @@ from ..simd.grids import Grid, below, beside, reshaped, scalars
 from ..simd.numbers import Number, as_precise_as, if_greater, rounded, sqrt, zero_vector
 from ..solve import build_system, eliminate, judge
 from .lanes import Batch, Job, height_for
+from .order import is_well_ordered
 
 _NAN = float("nan")
 
@@ -60,7 +61,10 @@ def solve_batch(batch: Batch, job: Job, first: int, filled: int, extended: bool 
     eliminate(system, report, 0, features, columns)
     if extended is not None:
         resolve_redundancy(system, report, features, columns, model.shortest)
+    ambiguous = report.verdict[0]  # the only verdict so far
     judge(system, report, features, columns)
+    if extended is not None:  # in its best order, a single fit would accept this solution too
+        report.verdict[0] -= ambiguous * is_well_ordered(system, report, features)
     _write(batch, job, first, filled)
     return 0
 

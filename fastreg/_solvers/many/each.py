@@ -13,12 +13,13 @@ from ..._moments.estimates import Estimates
 from ..._moments.verdict import Verdict
 from ..._passes.compiled.many.target_fits import fit_side_by_side
 from ..._types import Array
-from .rungs import FEW, WIDEST
+from .rungs import WIDEST
 from .scales import has_extreme_values, is_extreme
-from .singly import fit_one
+from .singly import are_few, fit_one
 from .verdicts import HARD, SINGLY, UNFITTED, has_any, new_estimates, settle
 
 _FEWEST = 8  # targets that fill a vector, and are worth a copy of X
+_LONGEST_CALL = 5e8  # nanoseconds in a kernel, which cannot answer Ctrl-C
 _TOGETHER = 48  # targets in a single fit, past which their products with one another dominate
 
 
@@ -82,6 +83,12 @@ class _Fits:
                     self._fit_together(slots[some], block[:, some])
 
 
+def _can_batch(X: Source, extended: bool) -> bool:
+    """Whether X is small enough for the kernel, which reads all its rows in each call."""
+    nanoseconds = X.rows * (X.features**2 / 4 + 20) * (10 if extended else 1)
+    return X.features < WIDEST and nanoseconds < _LONGEST_CALL
+
+
 def fit_each_target(
     X: Source, Y: Targets, options: Options, min_rows: int
 ) -> tuple[Estimates, Array]:
@@ -94,7 +101,7 @@ def fit_each_target(
     every = np.arange(Y.count)
     extended = options.precision == "extended"
 
-    if Y.count < _FEWEST or X.features >= WIDEST or not fits.kept.any():
+    if Y.count < _FEWEST or not _can_batch(X, extended) or not fits.kept.any():
         status[:] = SINGLY
         fits.check_values(every)
         fits.count_rows(every)
@@ -112,7 +119,7 @@ def fit_each_target(
     if not extended:
         hard = fits.having(HARD)
         status[hard] = SINGLY
-        if len(hard) > FEW:
+        if len(hard) and not are_few(len(hard), X.rows) and _can_batch(X, extended=True):
             fits.fit_batched(hard, extended=True)
     # A single fit shifts by the target's own means, which can make it exact.
     fits.fit_singly(fits.having(SINGLY | int(Verdict.AMBIGUOUS | Verdict.INEXACT)))

@@ -5,21 +5,24 @@ import numpy as np
 from ..._inputs.options import Options
 from ..._inputs.ranges import Ranges
 from ..._inputs.source import Source
+from ..._inputs.target_chunks import split_targets
 from ..._moments.estimates import Estimates
 from ..._moments.verdict import Verdict
-from ..._passes.compiled.many.range_fits import fit_from_panels, fit_in_place
+from ..._passes.compiled.many.range_fits import LONGEST_IN_PLACE, fit_from_panels, fit_in_place
 from ..._types import Array
+from .orders import fit_precisely, settle_ambiguous
 from .scales import sort_by_scale, unscale
-from .singly import fit_singly
-from .verdicts import HARD, SINGLY, has_any, new_estimates
+from .singly import are_few, fit_singly
+from .verdicts import HARD, SINGLY, has_any, having, new_estimates
 
 WIDEST = 160  # columns past which single fits are faster
-FEW = 48  # fits that are not worth compiling another kernel for
-_LARGE = 16_384  # rows past which a single fit is as fast, and its sums stay more accurate
+_WIDEST_WINDOWS = 400  # since they share their sums, which single fits cannot
+_LARGE = 2**20  # cells in a group past which a single fit is as fast
+_LARGE_AND_HARD = 8192  # rows past which a single fit's better basis beats double-doubles
 
 
-def _having(flags: int, ranges: Ranges, out: Estimates) -> Ranges:
-    return ranges.pick(has_any(out.status[ranges.slots], flags))
+def _are_few(ranges: Ranges) -> bool:
+    return are_few(ranges.size, int((ranges.stops - ranges.starts).sum()))
 
 
 def _first_rung(
@@ -37,18 +40,39 @@ def _second_rung(
 ) -> None:
     """Redo the flagged ranges, whose scale is known to be right."""
     if options.precision == "extended":
+        settle_ambiguous(source, options, ranges, scale, out)
         return
-    hard = _having(HARD, ranges, out)
-    if hard.size > FEW:
-        fit_from_panels(source, options, hard, scale, out, extended=True)
-    else:
+    hard = having(HARD, ranges, out)
+    if not (ranges.rate or ranges.overlap):
         out.status[hard.slots] = SINGLY
+        hard = hard.pick(hard.stops - hard.starts <= _LARGE_AND_HARD)
+    if _are_few(hard):
+        out.status[hard.slots] = SINGLY
+    elif hard.size:
+        fit_precisely(source, options, hard, scale, out)
+
+
+def _mark_underflows(ranges: Ranges, out: Estimates) -> None:
+    """Once a huge value has faded, the scale that it set can make the other rows underflow."""
+    verdicts = out.status[ranges.slots]
+    doubtful = has_any(verdicts, Verdict.REDUNDANT | Verdict.INEXACT)
+    vanishing = (out.sigma[ranges.place] < 1e-130).any(axis=1)
+    extreme = has_any(verdicts, Verdict.EXTREME)
+    out.status[ranges.slots[extreme & (doubtful | vanishing)]] = SINGLY
+
+
+def _mark_overflows(ranges: Ranges, out: Estimates) -> None:
+    """A scale that suits a faded value can be too large for its square before it fades."""
+    finite = np.isfinite(out.theta[ranges.place]).all(axis=(1, 2))
+    finite &= np.isfinite(out.r2[ranges.place]).all(axis=1)
+    extreme = has_any(out.status[ranges.slots], Verdict.EXTREME)
+    out.status[ranges.slots[extreme & ~finite]] = SINGLY
 
 
 def _fit_rescaled(
     source: Source, options: Options, ranges: Ranges, scale: Array, out: Estimates
 ) -> None:
-    if ranges.size <= FEW:
+    if _are_few(ranges):
         out.status[ranges.slots] = SINGLY
         return
     source, ranges = ranges.compact(source)
@@ -56,11 +80,10 @@ def _fit_rescaled(
     _first_rung(source, options, ranges, scale, out)
     _second_rung(source, options, ranges, scale, out)
     if ranges.rate and scale.min() < 2.0**-300:
-        # Once a huge value has faded, the scale that it set makes the other rows underflow.
-        doubtful = has_any(out.status[ranges.slots], Verdict.REDUNDANT | Verdict.INEXACT)
-        vanishing = (out.sigma[ranges.slots] < 1e-130).any(axis=1)
-        out.status[ranges.slots[doubtful | vanishing]] = SINGLY
-    unscale(out, ranges.slots, scale, source.features, options.intercept)
+        _mark_underflows(ranges, out)
+    if ranges.rate and scale.min() < 1 and having(Verdict.EXTREME, ranges, out).size:
+        _mark_overflows(ranges, out)
+    unscale(out, ranges, scale, source.features, options.intercept)
 
 
 def _fit_batched(source: Source, options: Options, ranges: Ranges, out: Estimates) -> None:
@@ -68,7 +91,7 @@ def _fit_batched(source: Source, options: Options, ranges: Ranges, out: Estimate
     _first_rung(source, options, ranges, unscaled, out)
     if out.status.max() <= 0:
         return
-    suspects = _having(Verdict.EXTREME, ranges, out)  # which a column of zeros also is
+    suspects = having(Verdict.EXTREME, ranges, out)  # which a column of zeros also is
     rescaled = np.zeros(len(out.status), bool)
     if suspects.size:
         for scale, alike in sort_by_scale(source, suspects):
@@ -78,23 +101,43 @@ def _fit_batched(source: Source, options: Options, ranges: Ranges, out: Estimate
 
 
 def _worth_batching(source: Source, ranges: Ranges) -> Ranges:
+    if ranges.rate or ranges.overlap:
+        is_tall = ranges.size and ranges.longest > source.columns
+        widest = _WIDEST_WINDOWS if is_tall else WIDEST
+        return ranges if source.columns <= widest else ranges.pick(slice(0))
     if source.columns > WIDEST:
         return ranges.pick(slice(0))
-    if ranges.rate or ranges.overlap:
-        return ranges
-    large = ranges.stops - ranges.starts > _LARGE
+    large = ranges.stops - ranges.starts > min(_LARGE // source.columns, LONGEST_IN_PLACE)
     return ranges.pick(~large) if large.any() else ranges
 
 
-def fit_ranges(source: Source, options: Options, ranges: Ranges, count: int) -> Estimates:
-    """A table of ``count`` fits, with verdicts for statuses. Slots of no range stay unfitted."""
-    options.penalties(source.features)  # checks l2, even if nothing is fitted
-    out = new_estimates(count, source.features + options.intercept, source.targets)
+def _fit_into(source: Source, options: Options, ranges: Ranges, out: Estimates) -> None:
     batched = _worth_batching(source, ranges)
     if batched.size < ranges.size:
         out.status[ranges.slots] = SINGLY
     if batched.size:
         _fit_batched(source, options, batched, out)
     if out.status.max() > 0:
-        fit_singly(source, options, _having(SINGLY | int(Verdict.AMBIGUOUS), ranges, out), out)
+        fit_singly(source, options, having(SINGLY | int(Verdict.AMBIGUOUS), ranges, out), out)
+
+
+def fit_ranges(source: Source, options: Options, ranges: Ranges, count: int) -> Estimates:
+    """A table of ``count`` fits, with verdicts for statuses. Slots of no range stay unfitted."""
+    options.penalties(source.features)  # checks l2, even if nothing is fitted
+    parameters = source.features + options.intercept
+    out = new_estimates(count, parameters, source.targets)
+    chunks = split_targets(source)
+    if len(chunks) == 1:
+        _fit_into(source, options, ranges, out)
+        return out
+
+    out.status[ranges.slots] = Verdict.ACCEPTED
+    first = 0
+    for chunk in chunks:
+        part = new_estimates(count, parameters, chunk.targets)
+        _fit_into(chunk, options, ranges, part)
+        for name in ("theta", "stderr", "r2", "sigma", "remainder"):
+            getattr(out, name)[..., first : first + chunk.targets] = getattr(part, name)
+        out.status[:] |= part.status
+        first += chunk.targets
     return out

@@ -3,15 +3,22 @@
 import numpy as np
 
 from ..._inputs.options import Options
-from ..._inputs.ranges import Ranges
+from ..._inputs.ranges import FORGOTTEN, Ranges
 from ..._inputs.source import Source
 from ..._moments.estimates import Estimates
 from ..._moments.verdict import Verdict
 from ..._passes.compiled.many.predictions import at_one_row
 from ..._results.inference import Inference
+from ..._route import kernels_in_charge
 from ..direct.solve import solve_directly
 
-_FORGOTTEN = 1100  # half-lives after which a weight is zero in float64
+_FEW = 48  # fits that are not worth compiling another kernel for
+_FEW_ROWS = 2**17
+
+
+def are_few(fits: int, rows: int) -> bool:
+    """Whether to fit them singly. Small fits spend NumPy's budget, so that never costs much."""
+    return fits <= _FEW and rows <= _FEW_ROWS and not kernels_in_charge()
 
 
 def fit_one(source: Source, options: Options, count: int) -> Estimates:
@@ -32,11 +39,14 @@ def fit_one(source: Source, options: Options, count: int) -> Estimates:
     )
 
 
-def _faded_rows(source: Source, ranges: Ranges, i: int) -> Source:
+def rows_of(source: Source, ranges: Ranges, i: int) -> Source:
+    """The rows of range i, with any fading in their weights."""
     start = int(ranges.starts[i])
     stop = int(ranges.stops[i])
+    if not ranges.rate:
+        return source.take(slice(start, stop))
     ages = (ranges.ticks[stop - 1] - ranges.ticks[start:stop]) * ranges.rate
-    ages = ages[ages < _FORGOTTEN]
+    ages = ages[ages < FORGOTTEN]
     rows = source.take(slice(stop - len(ages), stop))
     weights = rows.weight_values() * 2.0**-ages * ranges.factors[i]
     return rows.replace(rows.inputs, rows.outputs, weights[:, None])
@@ -44,8 +54,7 @@ def _faded_rows(source: Source, ranges: Ranges, i: int) -> Source:
 
 def fit_singly(source: Source, options: Options, ranges: Ranges, out: Estimates) -> None:
     for i, slot in enumerate(ranges.slots):
-        start = int(ranges.starts[i])
-        stop = int(ranges.stops[i])
-        rows = _faded_rows(source, ranges, i) if ranges.rate else source.take(slice(start, stop))
-        for column, values in zip(out, fit_one(rows, options, stop - start), strict=True):
+        count = int(ranges.stops[i] - ranges.starts[i])
+        fit = fit_one(rows_of(source, ranges, i), options, count)
+        for column, values in zip(out, fit, strict=True):
             column[slot] = values[0]

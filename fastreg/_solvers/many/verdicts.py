@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._errors import FitStatusWarning, check_memory, warn
 from ..._inputs.options import Options
+from ..._inputs.ranges import Ranges
 from ..._moments.estimates import Estimates
 from ..._moments.verdict import Verdict
 from ..._results.status import STATUSES, Status
@@ -43,6 +44,11 @@ def new_estimates(count: int, parameters: int, targets: int) -> Estimates:
 def has_any(verdicts: Array, flags: int) -> Array:
     """Mark the fits that were made, and have any of the flags."""
     return (verdicts != UNFITTED) & (verdicts & int(flags) != 0)
+
+
+def having(flags: int, ranges: Ranges, out: Estimates) -> Ranges:
+    marked = has_any(out.status[ranges.slots], flags)
+    return ranges if marked.all() else ranges.pick(marked)
 
 
 def _blank(out: Estimates, slots: Array) -> None:

@@ -11,7 +11,7 @@ from ...._inputs.options import Options
 from ...._inputs.ranges import Ranges
 from ...._inputs.source import Coordinates, Source
 from ...._kernels.compiler import address_of
-from ...._kernels.many.disjoint import fit_disjoint
+from ...._kernels.many.disjoint import STRETCH_ROWS, fit_disjoint
 from ...._kernels.many.lanes import Job
 from ...._kernels.many.runs import Spans, fit_runs
 from ...._kernels.many.series import Series
@@ -25,6 +25,7 @@ from ..rows import load_panel
 from ..slabs import Slabs
 from .jobs import LARGE_BATCH, as_indices, new_job
 
+LONGEST_IN_PLACE = 32 * STRETCH_ROWS  # rows past which float64's roundings add up to too much
 _PANEL_CELLS = 2**17  # a panel that stays in cache, and is worth the Python around it
 _LONGEST_CALL = 5e7  # nanoseconds in a kernel, which cannot answer Ctrl-C
 
@@ -84,7 +85,12 @@ class _LoadedRows:
             build_tree(self.series, self.tree, low, min(low + step, leaves))
 
     def fit(self, ranges: Ranges, job: Job) -> None:
-        spans = Spans(ranges.starts - self.start, ranges.stops - self.start, ranges.factors)
+        spans = Spans(
+            starts=ranges.starts - self.start,
+            stops=ranges.stops - self.start,
+            factors=ranges.factors,
+            forgotten=ranges.forgotten,
+        )
         job = job._replace(slots=ranges.slots)
         fit_runs(self.series, self.tree, spans, job, self.extended or None)
 
