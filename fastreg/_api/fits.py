@@ -1,22 +1,54 @@
 """Fit one regression."""
 
+from collections.abc import Callable
 from typing import Literal
 
+import numpy as np
+
 from .._inputs.checks import check_choice, check_count, check_flag, check_positive, check_theta
+from .._inputs.design import Design
 from .._inputs.expansions import Expand
-from .._inputs.options import check_options
+from .._inputs.options import Options, check_options
 from .._inputs.prepare import prepare
+from .._inputs.source import Source
 from .._results.fit import Fit
 from .._route import kernels_in_charge
 from .._solvers.choice import fit_automatically
 from .._solvers.descent.iterative import Schedule, iterate, warn_if_short
 from .._solvers.direct.messages import tell_and_fit
-from .._solvers.direct.small import fit_small
+from .._solvers.direct.small import fit_small, fit_small_source
 from .._solvers.direct.solve import solve_directly
 from .._types import Collinear, Data, Missing, Precision
 from .docs import documented
 
-_DEFAULTS = "raise", "min_norm", "auto"
+
+def _fit_directly(design: Design, source: Source, options: Options) -> Fit:
+    return tell_and_fit(design, options, solve_directly(source, options))
+
+
+def _is_plain(call: dict[str, Data]) -> bool:
+    """Whether the only options that are set are those that the short way takes."""
+    return (
+        call["weights"] is None
+        and call["expand"] is None
+        and call["standardize"] is False
+        and (call["missing"], call["collinear"], call["precision"]) == ("raise", "min_norm", "auto")
+    )
+
+
+def _fit(call: dict[str, Data], solver: Callable[[Design, Source, Options], Fit]) -> Fit:
+    """``call`` is a public function's arguments."""
+    X = call["X"]
+    y = call["y"]
+    short = kernels_in_charge() and _is_plain(call)
+    small = fit_small(X, y, call["intercept"], call["l2"]) if short else None
+    if small is not None:
+        return small
+    options = check_options(call)
+    design, source = prepare(X, y, call["weights"], options)
+    if short and type(X) is not np.ndarray:
+        small = fit_small_source(design, source, options)
+    return small or solver(design, source, options)
 
 
 @documented
@@ -56,14 +88,7 @@ def fit(
     >>> fr.fit([[1, 0], [0, 1], [1, 1], [2, 1]], [3, 4, 6, 8]).theta
     array([1., 2., 3.])
     """
-    plain = standardize is False and (missing, collinear, precision) == _DEFAULTS
-    if plain and weights is None and expand is None and kernels_in_charge():
-        small = fit_small(X, y, intercept, l2)
-        if small is not None:
-            return small
-    options = check_options(locals())
-    design, source = prepare(X, y, weights, options)
-    return fit_automatically(design, source, options)
+    return _fit(locals(), fit_automatically)
 
 
 @documented
@@ -101,14 +126,7 @@ def normal_equation(
     >>> fr.normal_equation([-1, 0, 1], [98, 100, 102], l2=2).theta
     array([100.,   1.])
     """
-    plain = standardize is False and (missing, collinear, precision) == _DEFAULTS
-    if plain and weights is None and expand is None and kernels_in_charge():
-        small = fit_small(X, y, intercept, l2)
-        if small is not None:
-            return small
-    options = check_options(locals())
-    design, source = prepare(X, y, weights, options)
-    return tell_and_fit(design, options, solve_directly(source, options))
+    return _fit(locals(), _fit_directly)
 
 
 @documented

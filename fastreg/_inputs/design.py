@@ -53,8 +53,9 @@ class Layout:
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        terms = (Term(((j, 1),)) for j in range(self.width)) if self.terms is None else self.terms
-        return tuple(map(self._name, terms))
+        if self.terms is None:
+            return self.columns or tuple(map(self.column_name, range(self.width)))
+        return tuple(map(self._name, self.terms))
 
     @cached_property
     def products(self) -> list[int]:

@@ -14,7 +14,7 @@ import numpy as np
 from ..._inputs.design import Design, Layout
 from ..._inputs.floats import NATIVE_FLOATS
 from ..._inputs.options import Options
-from ..._inputs.source import Coordinates
+from ..._inputs.source import Coordinates, Source
 from ..._moments.moments import Moments
 from ..._moments.tolerances import EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF
 from ..._results.fit import Fit
@@ -111,14 +111,17 @@ def _float64_kernel() -> Kernel:
     return fit
 
 
-def fit_small(X: Data, y: Data, intercept: bool, l2: Data) -> Fit | None:
+def fit_small(
+    X: Data, y: Data, intercept: bool, l2: Data, design: Design | None = None
+) -> Fit | None:
+    """None if the fit is not small and plain, or if it has anything to tell."""
     if not (type(X) is type(y) is np.ndarray and X.ndim == 2 and type(intercept) is bool):
         return None
     m, n = shape = X.shape
     if not (0 < n < m and y.shape == (m,) and type(l2) is float and 0 <= l2 < math.inf):
         return None
     doubles = X.dtype is y.dtype is _FLOAT64
-    if not (doubles or (X.dtype in NATIVE_FLOATS and y.dtype in NATIVE_FLOATS)):
+    if not (doubles or design or (X.dtype in NATIVE_FLOATS and y.dtype in NATIVE_FLOATS)):
         return None
     if m * (n + 2) ** 2 <= _EXTENDED:
         kernel = _extended_kernel()
@@ -131,12 +134,24 @@ def fit_small(X: Data, y: Data, intercept: bool, l2: Data) -> Fit | None:
         roundoff = FLOAT_ROUNDOFF
     else:
         return None
-    design, work_shape, theta_place = _plan(n, intercept)
+    plain_design, work_shape, theta_place = _plan(n, intercept)
     work = np.zeros(work_shape)
     if kernel(X, y, l2, intercept, work):
         return None
-    fit = Fit(design, "normal_equation", m, Packed(work, shape, intercept, l2, roundoff))
+    fit = Fit(
+        design or plain_design, "normal_equation", m, Packed(work, shape, intercept, l2, roundoff)
+    )
     theta = work[theta_place]
     theta.setflags(write=False)
     fit.__dict__["theta"] = theta
     return fit
+
+
+def fit_small_source(design: Design, source: Source, options: Options) -> Fit | None:
+    """The same for data that has been read, such as a small frame."""
+    if len(source.inputs) > 1 or design.targets or source.layout.terms or source.screened:
+        return None
+    (y,) = source.outputs
+    if not isinstance(y, np.ndarray):
+        return None
+    return fit_small(source.inputs[0], y[:, 0], options.intercept, options.l2, design)
