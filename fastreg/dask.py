@@ -148,6 +148,7 @@ def _fit_blocks(options: Options, blocks: list[Delayed]) -> Fit:
         extended = options._replace(precision="extended")
         return _map_and_merge(partial(_reduce, extended), _merge, blocks).total
 
+    options = options.for_design(report.total.design)
     outcome = solve_total(report.total, options, reduce_precisely)
     warn_of_lost_row(report.lost_row)
     check_constant(report.total)
@@ -167,6 +168,9 @@ def fit(
     missing: Missing = "raise",
     collinear: Collinear = "min_norm",
     precision: Precision = "auto",
+    l1: Data = 0.0,
+    bounds: Data = None,
+    sum_to: float | None = None,
 ) -> Fit:
     """Fit by the normal equation, reducing each partition where it lies.
 
@@ -186,6 +190,7 @@ def fit(
     $l2
     $terms
     $direct
+    $limits
 
     Returns
     -------

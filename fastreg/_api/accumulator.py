@@ -12,6 +12,7 @@ from .._inputs.containers import as_columns
 from .._inputs.design import Design
 from .._inputs.expansions import Expand, Expansion, OneHot, Polynomial, Powers, learns_levels
 from .._inputs.faults import empty_columns, no_rows_because
+from .._inputs.limits import plain_bounds
 from .._inputs.options import check_options
 from .._inputs.prepare import read_first, read_more, target_names
 from .._inputs.target_chunks import chunk_ranges
@@ -60,6 +61,7 @@ class Accumulator:
     $l2
     $terms
     $direct
+    $limits
 
     Notes
     -----
@@ -86,6 +88,9 @@ class Accumulator:
         missing: Missing = "raise",
         collinear: Collinear = "min_norm",
         precision: Precision = "auto",
+        l1: Data = 0.0,
+        bounds: Data = None,
+        sum_to: float | None = None,
     ) -> None:
         self._options = check_options(locals())
         self._total = Total()
@@ -134,7 +139,7 @@ class Accumulator:
             _check_single_target(matching, outputs)
         source = reading.source
         batch = reduce_batch(design, source, self._options)
-        self._options.penalties(source.features)
+        self._options.for_design(design).penalties(source.features)
         warn_of_lost_row(reading.lost_row)
         if not batch.rows:
             self._empty_columns = empty_columns(source)
@@ -145,7 +150,10 @@ class Accumulator:
         return self
 
     def _settings(self) -> dict[str, object]:
-        return self._options._asdict() | {"l2": np.asarray(self._options.l2).tolist()}
+        """The options as plain values, which compare and which JSON holds."""
+        options = self._options
+        penalties = {"l1": np.asarray(options.l1).tolist(), "l2": np.asarray(options.l2).tolist()}
+        return options._asdict() | penalties | {"bounds": plain_bounds(options.bounds)}
 
     def merge(self, other: "Accumulator") -> "Accumulator":
         """Add the rows of an accumulator with the same options and columns, and return this one."""
@@ -160,17 +168,25 @@ class Accumulator:
                 )
         return self._add(other._total)
 
-    def solve(self, *, l2: Data = None) -> Fit:
-        """The `Fit` of the rows so far, with another penalty if ``l2`` is given."""
-        options = self._options
-        if l2 is not None:
-            options = check_options(options._asdict() | {"l2": l2})
+    def solve(
+        self, *, l2: Data = None, l1: Data = None, bounds: Data = ..., sum_to: Data = ...
+    ) -> Fit:
+        """The `Fit` of the rows so far, with other penalties, bounds or sum if any is given.
+
+        None keeps the accumulator's own ``l1`` or ``l2``, but lifts its ``bounds`` or ``sum_to``.
+        """
+        changes = {name: value for name, value in (("l1", l1), ("l2", l2)) if value is not None}
+        changes |= {
+            n: value for n, value in (("bounds", bounds), ("sum_to", sum_to)) if value is not ...
+        }
+        options = check_options(self._options._asdict() | changes)
         if not self.n_samples and self._empty_columns:
             raise no_rows_because(self._empty_columns)
         if not self.n_samples:
             raise ValueError("The accumulator has no rows yet. Call update first.")
         total = self._total
         assert total.design is not None
+        options = options.for_design(total.design)
         check_constant(total)
         cure = "" if total.extended else 'Accumulate again with precision="extended".'
         return tell_and_fit(total.design, options, solve_total(total, options), cure)

@@ -14,8 +14,15 @@ _SHARED = {
         Precisions, as in weighted least squares. A zero weight deletes the row.""",
     "l2": """l2 : float or array-like of shape (n,), default 0
         The ridge penalty, scikit-learn's ``alpha``. It never touches the intercept.""",
+    "limits": """l1 : float or array-like of shape (n,), default 0
+        The lasso penalty, scikit-learn's Lasso ``alpha``. It adds ``sum(l1 * abs(slopes))`` to `cost`.
+    bounds : (low, high) or dict, optional
+        Limits on the slopes. Each end is None, a number or one for each feature. A dict gives
+        ``(low, high)`` by a feature's name.
+    sum_to : float, optional
+        What the slopes must add up to.""",
     "terms": """standardize : bool, default False
-        Whether ``l2`` acts on each slope times its column's standard deviation.
+        Whether the penalties act on each slope times its column's standard deviation.
     expand : Polynomial, Powers, OneHot or a list of them, optional
         Terms to make from the columns. ``predict`` then takes the raw columns.
     missing : {"raise", "drop"}

@@ -32,6 +32,9 @@ def _is_plain(call: dict[str, Data]) -> bool:
         call["weights"] is None
         and call["expand"] is None
         and call["standardize"] is False
+        and type(call.get("l1", 0.0)) is float
+        and (call.get("l1", 0.0), call.get("bounds") is None, call.get("sum_to"))
+        == (0.0, True, None)
         and (call["missing"], call["collinear"], call["precision"]) == ("raise", "min_norm", "auto")
     )
 
@@ -48,7 +51,7 @@ def _fit(call: dict[str, Data], solver: Callable[[Design, Source, Options], Fit]
     design, source = prepare(X, y, call["weights"], options)
     if short and type(X) is not np.ndarray:
         small = fit_small_source(design, source, options)
-    return small or solver(design, source, options)
+    return small or solver(design, source, options.for_design(design))
 
 
 @documented
@@ -64,11 +67,15 @@ def fit(
     missing: Missing = "raise",
     collinear: Collinear = "min_norm",
     precision: Precision = "auto",
+    l1: Data = 0.0,
+    bounds: Data = None,
+    sum_to: float | None = None,
 ) -> Fit:
     """Minimise ``sum(w * (h - y)**2) + sum(l2 * slopes**2)`` with the solver that suits the data.
 
     That is the normal equation, unless there are over a thousand features and conjugate
-    gradients are several times cheaper. ``Fit.solver`` says which.
+    gradients are several times cheaper. ``Fit.solver`` says which. With ``l1``, ``bounds`` or
+    ``sum_to``, an active-set method finds the exact minimiser, with true zeros.
 
     Parameters
     ----------
@@ -78,6 +85,7 @@ def fit(
     $l2
     $terms
     $direct
+    $limits
 
     Returns
     -------
@@ -87,6 +95,8 @@ def fit(
     --------
     >>> fr.fit([[1, 0], [0, 1], [1, 1], [2, 1]], [3, 4, 6, 8]).theta
     array([1., 2., 3.])
+    >>> fr.fit([[1, 0], [0, 1], [1, 1], [2, 1]], [3, 4, 6, 8], bounds=(0, None), sum_to=1).coef
+    array([1., 0.])
     """
     return _fit(locals(), fit_automatically)
 

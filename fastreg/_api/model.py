@@ -65,16 +65,24 @@ def _evaluate(X: Data, y: Data, theta: Data, weights: Data, options: Options) ->
     gradient = sums.gradient.T + pull
     if options.intercept:
         gradient = np.concatenate([sums.total[None], gradient])
-    return _Evaluation(
-        (sums.squares + (pull * slopes).sum(axis=0)) / (2 * weight), gradient / weight
-    )
+    costs = (sums.squares + (pull * slopes).sum(axis=0)) / (2 * weight)
+    if options.limited:
+        costs += options.pulls(n) @ np.abs(slopes)
+    return _Evaluation(costs, gradient / weight)
 
 
 @documented
 def cost(
-    X: Data, y: Data, theta: Data, *, intercept: bool = True, weights: Data = None, l2: Data = 0.0
+    X: Data,
+    y: Data,
+    theta: Data,
+    *,
+    intercept: bool = True,
+    weights: Data = None,
+    l2: Data = 0.0,
+    l1: Data = 0.0,
 ) -> float | Array:
-    """Compute ``(sum(w * (h - y)**2) + sum(l2 * slopes**2)) / (2 * sum(w))``.
+    """Compute ``(sum(w * (h - y)**2) + sum(l2 * slopes**2)) / (2 * sum(w))``, plus any l1 penalty.
 
     Parameters
     ----------
@@ -83,6 +91,8 @@ def cost(
     $intercept
     $weights
     $l2
+    l1 : float or array-like of shape (n,), default 0
+        It adds ``sum(l1 * abs(slopes))``.
 
     Returns
     -------

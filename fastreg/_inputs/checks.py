@@ -54,8 +54,8 @@ def check_numbers(name: str, value: Data) -> Array:
 def check_penalties(name: str, value: Data) -> Data:
     array = check_numbers(name, value)
     labels = value.keys() if hasattr(value, "keys") else ()
-    if name == "l2" and any(isinstance(label, str) for label in labels):
-        raise TypeError("l2 goes by position, not by name. Pass l2[columns].to_numpy().")
+    if name in ("l1", "l2") and any(isinstance(label, str) for label in labels):
+        raise TypeError(f"{name} goes by position, not by name. Pass {name}[columns].to_numpy().")
     if array.ndim > 1 or (array < 0).any():
         raise ValueError(f"{name} must be a number or a 1-D array, and not negative; got {value}.")
     return array if array.ndim else float(array)

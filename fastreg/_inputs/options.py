@@ -11,9 +11,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._types import Array, Data
+from .._types import Array, Data, Record
 from .checks import check_choice, check_flag, check_penalties
+from .design import Design
 from .expansions import Expansion, check_expand
+from .limits import Bounds, NamedBounds, bounds_for, check_bounds, check_sum
+
+
+def _for_each(name: str, penalty: float | Array, features: int, length: int) -> Array:
+    if not isinstance(penalty, float) and len(penalty) != features:
+        raise ValueError(
+            f"{name} has {len(penalty)} entries but there are {features} features. Pass one "
+            "number, or one for each feature (after expand=, and none for the intercept)."
+        )
+    values = np.zeros(length)
+    values[:features] = penalty
+    return values
 
 
 class Options(NamedTuple):
@@ -26,6 +39,40 @@ class Options(NamedTuple):
     missing: str = "raise"
     collinear: str = "min_norm"
     precision: str = "auto"
+    l1: float | Array = 0.0
+    bounds: Bounds | NamedBounds | None = None  # `for_design` makes it an entry for each feature
+    sum_to: float | None = None
+
+    @property
+    def limited(self) -> bool:
+        """Whether the slopes have an l1 penalty, bounds or a sum, which no linear system meets."""
+        lasso = self.l1 > 0 if isinstance(self.l1, float) else bool(self.l1.any())
+        return lasso or self.bounds is not None or self.sum_to is not None
+
+    def for_design(self, design: Design) -> "Options":
+        """Check the options that have an entry for each feature, and match any names."""
+        if type(self.l1) is not float:
+            self.pulls(design.layout.features)
+        if self.bounds is None:
+            return self
+        bounds = bounds_for(self.bounds, self.sum_to, design.layout.names)
+        return self._replace(bounds=bounds if np.isfinite(bounds).any() else None)
+
+    def pulls(self, features: int) -> Array:
+        """``l1`` for each feature."""
+        return _for_each("l1", self.l1, features, features)
+
+    def limits(self, features: int) -> Bounds:
+        if self.bounds is None:
+            return Bounds(np.full(features, -np.inf), np.full(features, np.inf))
+        assert isinstance(self.bounds, Bounds) and len(self.bounds.low) == features
+        return self.bounds
+
+    def limits_record(self, features: int) -> Record:
+        """What a fit keeps of ``l1``, ``bounds`` and ``sum_to``."""
+        total = np.nan if self.sum_to is None else self.sum_to
+        low, high = self.limits(features)
+        return {"l1": self.pulls(features), "low": low.copy(), "high": high.copy(), "sum_to": total}
 
     @property
     def ridge(self) -> bool:
@@ -33,15 +80,7 @@ class Options(NamedTuple):
 
     def penalties(self, features: int, length: int | None = None) -> Array:
         """``l2`` for each feature, padded with zeros to any ``length``."""
-        if not isinstance(self.l2, float) and len(self.l2) != features:
-            raise ValueError(
-                f"l2 has {len(self.l2)} entries but there are {features} features. Pass one "
-                "number, or one for each feature (after expand=, and none for the intercept)."
-            )
-        l2 = np.zeros(length or features)
-        if self.ridge:
-            l2[:features] = self.l2
-        return l2
+        return _for_each("l2", self.l2, features, length or features)
 
     def scale_for_penalties(self, scale: Array, features: int) -> Array:
         """Lower the powers of two that enlarge tiny columns, where they would overflow ``l2``."""
@@ -60,13 +99,16 @@ class Options(NamedTuple):
         return l2 if self.standardize else l2 * scale[:-1] * scale[:-1]
 
 
-def _check_l2(l2: Data) -> float | Array:
-    return l2 if type(l2) is float and 0 <= l2 < math.inf else check_penalties("l2", l2)
+def _check_penalty(name: str, value: Data) -> float | Array:
+    return value if type(value) is float and 0 <= value < math.inf else check_penalties(name, value)
 
 
 _CHECKS: dict[str, Callable[[Data], Data]] = {
     "intercept": partial(check_flag, "intercept"),
-    "l2": _check_l2,
+    "l1": partial(_check_penalty, "l1"),
+    "l2": partial(_check_penalty, "l2"),
+    "bounds": check_bounds,
+    "sum_to": check_sum,
     "standardize": partial(check_flag, "standardize"),
     "expand": lambda expand: tuple(check_expand(expand)),
     "missing": partial(check_choice, "missing", choices=("raise", "drop")),

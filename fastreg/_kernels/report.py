@@ -19,6 +19,7 @@ class Report(NamedTuple):
     error: Array  # entry (i, j) of the system is wrong by about sqrt(error[i] * error[j])
     floor: Array  # a sum of squares under this is zero
     # For each feature.
+    unit: Array  # what `l2` is multiplied by: with `standardize`, its variance
     penalty: Array
     pivot: Array  # the sum of squares that the features before it leave unexplained
     inverse: Array  # 1 / pivot, and 0 for a redundant feature

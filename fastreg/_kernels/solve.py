@@ -50,11 +50,13 @@ def build_system(
         if not intercept:
             for j in range(i + 1):
                 system[i, j] += system[columns, j] * mean * weight
-        penalty = l2[i]
+        unit = 1.0
         if standardize:
             # A constant has no deviation to penalise, but where its slope must be 0, 1 does it.
             for_constant = if_greater(floor, 0.0, 1.0 if intercept else 0.0, 1.0)
-            penalty *= if_greater(about_mean, floor, about_mean * rounded(share), for_constant)
+            unit = if_greater(about_mean, floor, about_mean * rounded(share), for_constant)
+        penalty = l2[i] * unit
+        report.unit[i] = unit
         report.spread[i] = if_greater(system[i, i], report.noise[i], system[i, i], 0.0)
         system[i, i] += penalty
         if not is_extended(system):

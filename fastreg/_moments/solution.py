@@ -103,7 +103,7 @@ class Solution:
         return Plane(self.slopes, gaps[n:] - np.einsum("kj,j", self.slopes, gaps[:n]))
 
     def _identified(self) -> Array:
-        if self.options.collinear == "drop":
+        if self.options.collinear == "drop" and not self.options.limited:
             identified = np.append(True, ~self.factor.redundant)
         else:
             identified = np.append(not self.intercept_tied, self.tied == 0)
@@ -143,6 +143,12 @@ class Solution:
                 "whitener": whitener * (feature_scale * root_scale),
                 "lever": lever * root_scale,
             }
-            if self.verdict & Verdict.REDUNDANT and (options.ridge or rank < moments.count):
+            if options.limited:  # like ridge, it has no standard errors
+                free = (self.slopes != 0).any(axis=0).sum() + options.intercept
+                record |= options.limits_record(n) | {
+                    "ridge": True,
+                    "rank": min(free, moments.count),
+                }
+            elif self.verdict & Verdict.REDUNDANT and (options.ridge or rank < moments.count):
                 record["blind"] = self.factor.blind_direction(moments.weight) * feature_scale
         return record

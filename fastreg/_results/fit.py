@@ -63,10 +63,12 @@ class Fit(Frozen):
     cost, r2 : float
     n_samples : int
         The kept rows of positive weight.
-    solver : {"normal_equation", "gradient_descent", "conjugate_gradient"}
+    solver : {"normal_equation", "active_set", "gradient_descent", "conjugate_gradient"}
     rank, df_resid, sigma, cov, stderr, tvalues, pvalues
-        Direct fits only. ``stderr`` is NaN for an unidentified coefficient, for ``l2 > 0`` and
-        for ``df_resid`` 0.
+        Direct fits only. ``stderr`` is NaN for an unidentified coefficient, for ``df_resid`` 0, and with
+        a penalty, bounds or a sum.
+    l1, bounds, sum_to
+        As they were asked for.
     cost_history, epochs, converged, learning_rate, scaler, theta_scaled
         Descent only. ``theta_scaled`` applies to the features as ``scaler`` transforms them.
     l2, l2s, cv_errors, path
@@ -164,6 +166,23 @@ class Fit(Frozen):
         if layout.terms is None:
             vars(scaler)["_design"] = Design(layout, False)
         return scaler
+
+    @property
+    def l1(self) -> float | Array:
+        """The lasso penalty: one number, unless it differs between features."""
+        l1 = self._record.get("l1", np.zeros(1))
+        return l1 if np.ptp(l1) else float(l1[0])
+
+    @property
+    def bounds(self) -> tuple[Array, Array] | None:
+        """Each slope's low and high bound, if any was bounded."""
+        ends = self._record.get("low", -np.inf), self._record.get("high", np.inf)
+        return ends if np.isfinite(ends).any() else None
+
+    @property
+    def sum_to(self) -> float | None:
+        total = float(self._record.get("sum_to", np.nan))
+        return None if np.isnan(total) else total
 
     l2 = property(lambda self: float(self._part("l2s")["l2"]))
     l2s = property(lambda self: self._part("l2s")["l2s"])

@@ -25,6 +25,7 @@ _OPTIONAL = (
         "lever": "r",  # the whitener times the centre, which float64 could not recompute
     },
     {"blind": "n"},  # slopes that change no fitted value, where features are redundant
+    {"l1": "n", "low": "n", "high": "n", "sum_to": ""},  # the last is NaN for none
     {"meat": "kuu"},  # a robust covariance of the whitened parameters, over sigma squared
     {
         "cost_history": "ek",

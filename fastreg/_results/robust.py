@@ -144,7 +144,9 @@ def robust_meat(
             'kind="cluster" needs by=, kind="HAC" needs lags=, and no other takes them.'
         )
     if not inference.valid:
-        raise ValueError("Robust errors need l2=0 and more rows than parameters.")
+        raise ValueError(
+            "Robust errors need l2=0, no l1, bounds or sum_to, and more rows than parameters."
+        )
     if kind == "cluster":
         return _clustered(inference, source, by)
     if kind == "HAC":

@@ -83,6 +83,8 @@ def _iterate_if_cheaper(design: Design, source: Source, options: Options) -> Fit
 
 
 def fit_automatically(design: Design, source: Source, options: Options) -> Fit:
+    if options.limited:
+        return tell_and_fit(design, options, solve_directly(source, options))
     needs_direct = options.collinear != "min_norm" or options.precision != "auto"
     if min(source.rows, source.features) > _ALWAYS_DIRECT and not needs_direct:
         if direct_size(source) > MEMORY_LIMIT:

@@ -35,6 +35,10 @@ def _kernels_solver() -> Callable[[Moments, Options, bool], Solution]:
 
 def solve_moments(moments: Moments, options: Options, extended: bool) -> Solution:
     """Solve in float64, or with ``extended`` in double-double."""
+    if options.limited:
+        from ..penalised.on_moments import solve_path  # which imports Numba
+
+        return solve_path(moments, [options], extended)[0]
     n = moments.features
     if options.ridge:
         moments = moments.rescaled(options.scale_for_penalties(moments.coordinates.scale, n))
@@ -78,7 +82,8 @@ def climb(
     if not solution.verdict or not solution.verdict & Verdict.CURABLE:
         return solution
 
-    if rows is not None and rows.sparse is None and _wants_precision(solution):
+    linear = not options.limited
+    if rows is not None and rows.sparse is None and linear and _wants_precision(solution):
         if _is_refinable(solution):
             return refine(solution, rows, move_slopes=True)
         mixed = reduce_mixed(rows, moments)
@@ -90,7 +95,7 @@ def climb(
             moments = reduce_precisely()
         solution = solve_moments(moments, options, extended=True)
 
-    has_residual = moments.count > moments.features + options.intercept
+    has_residual = moments.count > moments.features + options.intercept or options.limited
     if solution.verdict & Verdict.CANCELLED and has_residual and rows is not None:
         return refine(solution, rows, move_slopes=False)
     return solution

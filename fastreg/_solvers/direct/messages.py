@@ -19,11 +19,15 @@ def _tell_redundancy(design: Design, options: Options, outcome: Outcome) -> None
     parameters = len(design.names)
     if outcome.kept < parameters:
         found += f", with only {outcome.kept:,} rows for {parameters:,} parameters"
+    if options.limited:
+        found = f"The features {tied} are redundant, and no penalty or bound settles their slopes"
     if options.collinear == "raise":
         raise CollinearityError(f'{found}. Remove some, add l2=, or pass collinear="min_norm".')
     done = 'The slopes are the smallest that fit. Remove some, add l2=, or pass collinear="drop".'
     if options.collinear == "drop":
         done = f"Dropped, with slope 0: {listing([names[j] for j in outcome.dropped])}."
+    if options.limited:
+        done = "The slopes are one of many choices that fit. Remove some, or add l2=."
     warn(f"{found}. {done}", CollinearityWarning)
 
 
@@ -44,4 +48,5 @@ def tell_and_fit(design: Design, options: Options, outcome: Outcome, cure: str =
         if outcome.verdict & Verdict.REDUNDANT:
             _tell_redundancy(design, options, outcome)
         _tell_inaccuracy(outcome.verdict, cure)
-    return Fit(design, "normal_equation", outcome.kept, outcome.details)
+    solver = "active_set" if options.limited else "normal_equation"
+    return Fit(design, solver, outcome.kept, outcome.details)

@@ -1,6 +1,8 @@
 """What a direct solver found, before anything is said about it."""
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +10,7 @@ import numpy as np
 from ..._moments.moments import Moments
 from ..._moments.solution import Solution
 from ..._moments.verdict import Verdict
-from ..._results.record import Details
+from ..._results.record import Details, Recorded
 from ..._types import Array, Record
 
 _NONE = np.zeros(0, int)
@@ -23,6 +25,19 @@ class Outcome(NamedTuple):
     dropped: Array = _NONE
 
 
+def _side_by_side(records: Sequence[Record]) -> Record:
+    joined = {name: np.hstack([record[name] for record in records]) for name in _PER_TARGET}
+    return records[0] | joined
+
+
+def join(outcomes: Sequence[Outcome]) -> Outcome:
+    """From an outcome for each chunk of the targets."""
+    record = _side_by_side([outcome.details.record() for outcome in outcomes])
+    verdict = reduce(or_, (outcome.verdict for outcome in outcomes))
+    tied = reduce(np.union1d, (outcome.tied for outcome in outcomes))
+    return outcomes[0]._replace(details=Recorded(record), verdict=verdict, tied=tied)
+
+
 class SideBySide(NamedTuple):
     """The solutions for several chunks of the targets."""
 
@@ -33,9 +48,7 @@ class SideBySide(NamedTuple):
         return np.hstack([solution.theta for solution in self.solutions])
 
     def record(self) -> Record:
-        records = [solution.record() for solution in self.solutions]
-        joined = {name: np.hstack([record[name] for record in records]) for name in _PER_TARGET}
-        return records[0] | joined
+        return _side_by_side([solution.record() for solution in self.solutions])
 
 
 def outcome_of(solutions: Sequence[Solution]) -> Outcome:
@@ -48,7 +61,7 @@ def outcome_of(solutions: Sequence[Solution]) -> Outcome:
         verdict |= solution.verdict
     if not verdict or not verdict & Verdict.REDUNDANT:
         return Outcome(details, first.moments.count, verdict)
-    tied = np.flatnonzero(first.tied)
+    tied = np.flatnonzero(np.any([solution.tied for solution in solutions], axis=0))
     dropped = np.flatnonzero(first.factor.redundant)
     return Outcome(details, first.moments.count, verdict, tied, dropped)
 

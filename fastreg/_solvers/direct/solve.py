@@ -7,8 +7,9 @@ from ..._inputs.target_chunks import split_targets
 from ..._moments.moments import Moments
 from ..._moments.solution import Solution
 from ..._passes.reduce import is_small, reduce
+from ..penalised.working_set import WorkingSet, wants_working_set
 from .ladder import climb
-from .outcome import Outcome, outcome_of
+from .outcome import Outcome, join, outcome_of
 from .row_space.solve import solve_in_row_space
 
 _NARROW = 128  # features whose moments cost little even with fewer rows than that
@@ -29,11 +30,14 @@ def solve_rows(source: Source, options: Options, moments: Moments | None = None)
     """Climb with the rows at hand, from their moments if those are known."""
     if moments is None:
         extended = options.precision == "extended" or is_small(source)
-        moments = moments_of(source, extended, mix=True)
+        moments = moments_of(source, extended, mix=not options.limited)
     return climb(moments, options, lambda: moments_of(source, extended=True), source)
 
 
 def solve_directly(source: Source, options: Options) -> Outcome:
-    if in_row_space(source):
+    if options.limited and wants_working_set(source, options):
+        chunks = split_targets(source)
+        return join([WorkingSet(chunk, options, solve_rows).solve(options) for chunk in chunks])
+    if in_row_space(source) and not options.limited:
         return solve_in_row_space(source, options, solve_directly)
     return outcome_of([solve_rows(chunk, options) for chunk in split_targets(source)])

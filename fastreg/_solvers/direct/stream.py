@@ -46,7 +46,7 @@ def _reduce_chunk(source: Source, options: Options) -> Moments | None:
     moments = reduce(source, short or cheap or options.precision == "extended")
     if moments is None or moments.extended or moments.count <= few_rows:
         return moments
-    verdict = solve_moments(moments, options._replace(l2=0.0), extended=False).verdict
+    verdict = solve_moments(moments, Options(options.intercept), extended=False).verdict
     if verdict & Verdict.CANCELLED and not verdict & Verdict.DOUBTS:
         return reduce(source, extended=True)
     return moments

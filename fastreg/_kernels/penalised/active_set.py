@@ -1,0 +1,350 @@
+"""The active-set method, in float64 or double-double.
+
+Move the members to their minimum, fixing any that meets a breakpoint on the way. Then free the
+slope that most wants to move. When none does, the optimality conditions hold, and the answer is as
+exact as the members' linear system.
+"""
+
+import math
+
+from ..._moments.tolerances import PROMISE, RESIDUAL_PROMISE
+from ..._moments.verdict import Verdict
+from ..compiler import helper, kernel
+from ..simd.grids import Grid
+from ..simd.numbers import is_extended, rounded
+from .face import (
+    admit,
+    dismiss,
+    find_direction,
+    has_sum,
+    is_independent,
+    newton_step,
+    rebuild,
+    unit_size,
+    weigh_squares,
+)
+from .state import Numbers, State, as_numbers, as_state
+
+UNFINISHED = -1
+_INEXACT = int(Verdict.INEXACT)
+_CANCELLED = int(Verdict.CANCELLED)
+_REDUNDANT = int(Verdict.REDUNDANT)
+_UNCONFIRMED = int(Verdict.UNCONFIRMED)
+_NEAR = 1e4  # a slope within this many rounding errors of wanting to move gets a closer look
+
+
+@helper
+def _segment(state: State, numbers: Numbers, j: int) -> tuple[float, float]:
+    """The breakpoints on each side of a member."""
+    if rounded(numbers.pull[j]) == 0:
+        return state.low[j], state.high[j]
+    if state.side[j] > 0:
+        return max(state.low[j], 0.0), state.high[j]
+    return state.low[j], min(state.high[j], 0.0)
+
+
+@helper
+def _is_inside(state: State, numbers: Numbers, j: int) -> bool:
+    """Whether a slope is off every breakpoint."""
+    value = rounded(numbers.theta[j])
+    return state.low[j] < value < state.high[j] and (value != 0 or rounded(numbers.pull[j]) == 0)
+
+
+@helper
+def _side_towards(value: float, way: float) -> float:
+    return 1.0 if value > 0 or (value == 0 and way > 0) else -1.0
+
+
+@helper
+def _start(gram: Grid, factor: Grid, state: State, numbers: Numbers, n: int, keep: bool) -> None:
+    """Make ``theta`` feasible. Unless ``keep``, free the slopes that are off 0 and their bounds."""
+    theta = numbers.theta
+    lacking = state.total[0]
+    for j in range(0 if keep else n):
+        theta[j] = min(max(rounded(theta[j]), state.low[j]), state.high[j])
+        lacking -= theta[j] * state.share[j]
+    for j in range(2 * n if has_sum(state) and not keep else 0):
+        # First among the slopes that are free already, so that a warm start stays warm.
+        if j >= n or (_is_inside(state, numbers, j) and rounded(theta[j]) != 0):
+            old = theta[j % n]
+            theta[j % n] += lacking / state.share[j % n]
+            value = rounded(theta[j % n])
+            if state.low[j % n] <= value <= state.high[j % n]:
+                break
+            theta[j % n] = min(max(value, state.low[j % n]), state.high[j % n])
+            lacking -= (theta[j % n] - old) * state.share[j % n]
+    count = 0
+    for j in range(0 if keep else n):
+        if _is_inside(state, numbers, j) and rounded(theta[j]) != 0:
+            state.side[j] = _side_towards(rounded(theta[j]), 1.0)
+            state.member[count] = float(j)
+            count += 1
+    if not keep:
+        rebuild(gram, factor, state, numbers, n, count)
+    state.repeats[0] = 0.0
+    state.moves[0] = 1.0
+
+
+@helper
+def _anchor(gram: Grid, factor: Grid, state: State, numbers: Numbers, n: int) -> None:
+    """Have an anchor if any slope can move, and let it take up the sum's rounding."""
+    for j in range(n):
+        if state.members[0] == 0 and state.low[j] < state.high[j]:
+            value = rounded(numbers.theta[j])
+            state.side[j] = _side_towards(value, 1.0 if value < state.high[j] else -1.0)
+            state.member[0] = float(j)
+            rebuild(gram, factor, state, numbers, n, 1)
+    if state.members[0] == 0:
+        return
+    anchor = int(state.member[0])
+    lacking = state.total[0]
+    for j in range(n):
+        lacking -= numbers.theta[j] * state.share[j]
+    value = numbers.theta[anchor] + lacking / state.share[anchor]
+    low, high = _segment(state, numbers, anchor)
+    if low < rounded(value) < high and _is_inside(state, numbers, anchor):
+        numbers.theta[anchor] = value
+
+
+@helper
+def _find_gradient(gram: Grid, state: State, numbers: Numbers, n: int, target: int) -> float:
+    """Also return the error of the residual sum of squares."""
+    error = state.error[target]
+    for i in range(n):
+        numbers.gradient[i] = state.ridge[i] * numbers.theta[i] - gram[target, i]
+    for j in range(n):
+        value = numbers.theta[j]
+        error += rounded(value) * rounded(value) * state.error[j]
+        for i in range(n if rounded(value) != 0 else 0):
+            numbers.gradient[i] += gram[j, i] * value
+    return error
+
+
+@helper
+def _find_slopes(state: State, numbers: Numbers, count: int) -> None:
+    for q in range(count):
+        j = int(state.member[q])
+        numbers.slope[q] = numbers.gradient[j] + numbers.pull[j] * state.side[j]
+
+
+@helper
+def _move(state: State, numbers: Numbers, step: Grid, count: int, most: float) -> int:
+    """Move by up to ``most`` steps. Return the place of the member that stopped it, or -1."""
+    stopper = -1
+    end = 0.0
+    for q in range(count):
+        j = int(state.member[q])
+        change = rounded(step[q])
+        low, high = _segment(state, numbers, j)
+        limit = high if change > 0 else low
+        if change != 0 and abs(limit) < math.inf:
+            room = max(rounded(limit - numbers.theta[j]) / change, 0.0)
+            if room < most:
+                most = room
+                stopper = q
+                end = limit
+    for q in range(count if most < math.inf else 0):
+        numbers.theta[int(state.member[q])] += step[q] * most
+    if stopper >= 0:
+        numbers.theta[int(state.member[stopper])] = end
+    return stopper
+
+
+@helper
+def _find_variances(factor: Grid, state: State, numbers: Numbers, count: int) -> None:
+    for q in range(count):
+        inverse = rounded(numbers.inverse[q])
+        state.variance[q] = 0.0
+        for i in range(q + 1):
+            state.variance[i] += rounded(factor[q, i]) * rounded(factor[q, i]) * inverse
+
+
+@helper
+def _keenest(gram: Grid, state: State, numbers: Numbers, n: int, error: float) -> tuple[int, float]:
+    """The unchecked slope that most wants to move, or nearly does, and its way. -1 if none."""
+    price = 0.0  # of a unit of the sum
+    price_error = 0.0
+    if has_sum(state) and state.members[0]:
+        anchor = int(state.member[0])
+        price = numbers.gradient[anchor] + numbers.pull[anchor] * state.side[anchor]
+        price = price / state.share[anchor]
+        price_error = state.error[anchor] / state.share[anchor] / state.share[anchor]
+    best = -1
+    best_way = 0.0
+    best_gain = -math.inf
+    for j in range(n):
+        if state.checked[j]:
+            continue
+        value = rounded(numbers.theta[j])
+        gradient = numbers.gradient[j] - price * state.share[j]
+        up = -rounded(gradient + numbers.pull[j] * _side_towards(value, 1.0))
+        down = rounded(gradient + numbers.pull[j] * _side_towards(value, -1.0))
+        up = up if value < state.high[j] else -math.inf
+        down = down if value > state.low[j] else -math.inf
+        gain = max(up, down)
+        noise = (state.error[j] + price_error * state.share[j] * state.share[j]) * error
+        if gain > 0 or gain * gain < _NEAR**2 * noise:
+            gain /= math.sqrt(rounded(gram[j, j]) + state.ridge[j] + state.floor[j])
+            if gain > best_gain:
+                best = j
+                best_way = 1.0 if up > down else -1.0
+                best_gain = gain
+    return best, best_way
+
+
+@helper
+def _try_to_free(
+    gram: Grid, factor: Grid, state: State, numbers: Numbers, n: int, j: int, way: float,
+    error: float, size: float,
+) -> bool:  # fmt: skip
+    """Free or move slope ``j`` if that surely helps. If rounding hides whether it does, note so."""
+    count = int(state.members[0])
+    state.side[j] = _side_towards(rounded(numbers.theta[j]), way)
+    curvature = find_direction(gram, factor, state, numbers, n, j)
+    direction = numbers.direction
+    _find_slopes(state, numbers, count + 1)
+    slope = 0.0
+    for q in range(count + 1):
+        slope += numbers.slope[q] * direction[q]
+    gain = -way * rounded(slope)
+    noise = math.sqrt(weigh_squares(direction, state, count + 1, state.error) * error)
+    inside = _is_inside(state, numbers, j)
+    if gain < -noise and not inside:
+        return False
+    if is_independent(state, numbers, curvature):
+        if gain <= noise:
+            reach = math.sqrt(weigh_squares(direction, state, count + 1, state.spread))
+            state.doubt[0] = max(state.doubt[0], reach * (abs(gain) + noise) / rounded(curvature))
+            return False
+        admit(factor, state, numbers, curvature)
+        if has_sum(state) and 16 * unit_size(gram, state, j) < unit_size(
+            gram, state, int(state.member[0])
+        ):
+            rebuild(gram, factor, state, numbers, n, count + 1)
+        return True
+    # The members can undo it all, so only the penalty changes, until one meets a breakpoint.
+    if gain > math.sqrt(weigh_squares(direction, state, count + 1, state.floor) * size):
+        for q in range(count + 1):
+            direction[q] *= way
+        stopper = _move(state, numbers, direction, count + 1, math.inf)
+        if stopper == 0 and has_sum(state):
+            state.member[0] = float(j)
+            rebuild(gram, factor, state, numbers, n, count)
+        elif 0 <= stopper < count:
+            dismiss(gram, factor, state, numbers, n, stopper)
+        if stopper >= 0:
+            return True
+    is_constant = rounded(gram[j, j]) == 0 and state.error[j] == 0 and not has_sum(state)
+    if not (is_extended(gram) or is_constant):
+        state.flags[0] = float(int(state.flags[0]) | _UNCONFIRMED)
+    elif inside:
+        state.tied[j] = 1.0
+        state.flags[0] = float(int(state.flags[0]) | _REDUNDANT)
+    return False
+
+
+@helper
+def _settled_on_breakpoint(state: State, numbers: Numbers, count: int, error: float) -> int:
+    """Put on its breakpoint a member that only rounding keeps off it. Return its place, or -1."""
+    for q in range(count):
+        j = int(state.member[q])
+        for limit in _segment(state, numbers, j):
+            gap = rounded(numbers.theta[j]) - limit
+            allowed = state.variance[q] * math.sqrt(state.error[j] * error) / 4
+            if gap != 0 and abs(gap) < allowed:
+                numbers.theta[j] = limit
+                return q
+    return -1
+
+
+@helper
+def _conclude(gram: Grid, state: State, numbers: Numbers, n: int, target: int, error: float) -> int:
+    """Sum up, and judge the members' system as `judge` does a whole one."""
+    residual = gram[target, target]
+    paid = 0.0
+    size = 0.0
+    for j in range(n):
+        value = numbers.theta[j]
+        residual += value * (numbers.gradient[j] - state.ridge[j] * value - gram[target, j])
+        slope = rounded(value)
+        paid += state.ridge[j] * slope * slope + 2 * rounded(numbers.pull[j]) * abs(slope)
+        size += slope * slope * state.spread[j]
+    growth = 0.0
+    noise = 0.0
+    for q in range(int(state.members[0])):
+        growth += state.variance[q] * state.spread[int(state.member[q])]
+        noise += state.variance[q] * state.error[int(state.member[q])]
+    moved = math.sqrt(error * growth * noise) + state.doubt[0]
+    state.estimate[0] = moved / math.sqrt(max(size, state.spread[target])) if moved != 0 else 0.0
+    state.residual[0] = max(rounded(residual), 0.0)
+    state.residual_error[0] = error
+    state.penalty_paid[0] = paid
+    verdict = int(state.flags[0])
+    if not state.estimate[0] < PROMISE:
+        verdict |= _INEXACT
+    if error > RESIDUAL_PROMISE * state.residual[0]:
+        verdict |= _CANCELLED
+    return verdict
+
+
+@kernel
+def minimise(
+    gram: Grid, factor: Grid, state_rows: Grid, number_rows: Grid, n: int, target: int, keep: bool,
+    budget: int,
+) -> int:  # fmt: skip
+    """Minimise from ``theta`` as it stands, and return the verdict. It is called by address.
+
+    ``factor`` is scratch of n + 1 by n + 1. With ``keep``, the last call's members and factor
+    still hold, as they do if at most ``pull`` has changed. After about ``budget`` multiplications
+    it returns ``UNFINISHED``, and a call with ``keep`` goes on.
+    """
+    state = as_state(state_rows)
+    numbers = as_numbers(number_rows)
+    _start(gram, factor, state, numbers, n, keep)
+    while True:
+        if has_sum(state):
+            _anchor(gram, factor, state, numbers, n)
+        count = int(state.members[0])
+        error = _find_gradient(gram, state, numbers, n, target)
+        state.moves[0] += 1
+        if state.moves[0] > 100 * (n + 10):  # ties that rounding breaks could go round for ever
+            return _conclude(gram, state, numbers, n, target, error) | _INEXACT
+        budget -= 4 * n * (count + 1)
+        if budget < 0:
+            return UNFINISHED
+
+        _find_slopes(state, numbers, count)
+        gain = rounded(newton_step(factor, numbers, count))
+        blur = 0.0  # the gain that the gradient's rounding alone could promise
+        for q in range(count):
+            blur += state.error[int(state.member[q])] * rounded(numbers.inverse[q]) * error
+        # A second step only corrects the first one's rounding.
+        if count and (state.repeats[0] == 0 or (gain > blur and state.repeats[0] < 4)):
+            stopper = _move(state, numbers, numbers.step, count, 1.0)
+            state.repeats[0] += 1
+            if stopper >= 0:
+                dismiss(gram, factor, state, numbers, n, stopper)
+                state.repeats[0] = 0.0
+            continue
+
+        size = rounded(gram[target, target])
+        for j in range(n):
+            size += rounded(numbers.theta[j]) ** 2 * state.spread[j]
+            state.checked[j] = 0.0
+            state.tied[j] = 0.0
+        for q in range(count):
+            state.checked[int(state.member[q])] = 1.0
+        state.doubt[0] = 0.0
+        state.flags[0] = 0.0
+        state.repeats[0] = 0.0
+        while True:
+            j, way = _keenest(gram, state, numbers, n, error)
+            if j < 0 or _try_to_free(gram, factor, state, numbers, n, j, way, error, size):
+                break
+            state.checked[j] = 1.0
+        if j < 0:
+            _find_variances(factor, state, numbers, count)
+            place = _settled_on_breakpoint(state, numbers, count, error)
+            if place < 0:
+                return _conclude(gram, state, numbers, n, target, error)
+            dismiss(gram, factor, state, numbers, n, place)

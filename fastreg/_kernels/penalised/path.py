@@ -1,0 +1,111 @@
+"""Set the active-set method up from one fit's moments, and run it for a series of penalties."""
+
+from typing import NamedTuple
+
+from ..._types import Array
+from ..compiler import helper, kernel
+from ..report import as_report
+from ..simd.grids import below, release, scalars, zeros
+from ..simd.memory import call_at
+from ..simd.numbers import as_precise_as, rounded
+from ..solve import build_system
+from .active_set import UNFINISHED
+from .state import as_numbers, as_state
+
+_AT_A_TIME = 10**8  # multiplications: a fraction of a second, so that Ctrl-C is answered
+
+
+class Work(NamedTuple):
+    """Arrays that last from call to call. Those marked * are double-double if any is."""
+
+    gram: Array  # * (columns + 1, columns), whose last row is the centre
+    report: Array
+    factor: Array  # * (n + 1, n + 1)
+    state: Array
+    numbers: Array  # *
+
+
+class Path(NamedTuple):
+    """A row for each penalty, given and then found."""
+
+    l1: Array  # (penalties, n): for a unit of weight, and before any standardising
+    l2: Array  # (penalties, n)
+    theta: Array  # (penalties, n + 1), intercept first
+    residual: Array
+    residual_error: Array
+    penalty_paid: Array
+    estimate: Array
+    verdict: Array
+
+
+@kernel
+def build_gram(products: Array, intercept: bool, standardize: bool, work: Work) -> None:
+    """Fill in the full matrix, with no penalty, and the report's part about each column."""
+    columns = work.gram.shape[-1]
+    gram = scalars(work.gram)
+    no_penalty = zeros(0.0, 1, columns)
+    report = as_report(scalars(work.report))
+    build_system(scalars(products), no_penalty, columns, intercept, standardize, gram, report)
+    for i in range(columns):
+        for j in range(i):
+            gram[j, i] = gram[i, j]
+    release((no_penalty,))
+
+
+@helper
+def _set_penalties(products: Array, work: Work, path: Path, at: int, roundoff: float) -> bool:
+    """Return whether the ridge is as it was."""
+    report = as_report(scalars(work.report))
+    state = as_state(scalars(work.state))
+    numbers = as_numbers(scalars(work.numbers))
+    columns = work.gram.shape[-1]
+    weight = as_precise_as(numbers, scalars(products)[columns, columns])
+    same = True
+    for j in range(columns):
+        ridge = 0.0
+        if j < path.l1.shape[1]:
+            ridge = path.l2[at, j] * report.unit[j]
+            numbers.pull[j] = weight * (path.l1[at, j] * report.unit[j] ** 0.5)
+        same &= ridge == state.ridge[j]
+        state.ridge[j] = ridge
+        state.spread[j] = report.spread[j]
+        state.error[j] = report.error[j] + ridge * roundoff
+        state.floor[j] = report.floor[j]
+    return same
+
+
+@kernel
+def follow_path(
+    minimiser: int, products: Array, work: Work, path: Path, target: int, at: int, resume: bool,
+    roundoff: float,
+) -> int:  # fmt: skip
+    """Solve for the penalties from ``at`` on, each from the last one's answer.
+
+    Return the first that is unfinished, which a call with ``resume`` goes on with.
+    """
+    n = path.l1.shape[1]
+    gram = scalars(work.gram)
+    centre = below(gram, work.gram.shape[-1])
+    state = as_state(scalars(work.state))
+    numbers = as_numbers(scalars(work.numbers))
+    grids = gram, scalars(work.factor), scalars(work.state), scalars(work.numbers)
+    spent = 0
+    while at < len(path.l1) and spent < _AT_A_TIME:
+        keep = _set_penalties(products, work, path, at, roundoff) and (resume or at > 0)
+        verdict = call_at(minimiser, (*grids, n, target, keep, _AT_A_TIME))
+        if verdict == UNFINISHED:
+            break
+        intercept = centre[target]
+        for j in range(n):
+            intercept -= centre[j] * numbers.theta[j]
+            path.theta[at, j + 1] = rounded(numbers.theta[j])
+        path.theta[at, 0] = rounded(intercept)
+        path.residual[at] = state.residual[0]
+        path.residual_error[at] = state.residual_error[0]
+        path.penalty_paid[at] = state.penalty_paid[0]
+        path.estimate[at] = state.estimate[0]
+        path.verdict[at] = verdict
+        spent += int(4 * n * (state.members[0] + 1) * state.moves[0])
+        resume = False
+        at += 1
+    return at

@@ -1,0 +1,1 @@
+"""The lasso, the elastic net, bounds and sums."""

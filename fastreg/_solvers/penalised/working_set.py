@@ -1,0 +1,188 @@
+"""With many features, form the moments of only those that the answer needs.
+
+Solve for a *working set* of features, with the rest at rest: at 0, or the bound nearest to it.
+Sweep the rows for the gradient of them all, and add those that want to move. When none does, the
+answer is that of the whole problem.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ..._inputs.limits import Bounds
+from ..._inputs.options import Options
+from ..._inputs.source import Coordinates, Source
+from ..._inputs.subsets import some_features
+from ..._moments.solution import Solution
+from ..._moments.sums import Plane
+from ..._passes.extents import measure
+from ..._passes.sweep import predict, sweep
+from ..._results.record import Recorded
+from ..._types import Array, Record
+from ..direct.outcome import Outcome
+
+_MANY = 400  # features
+_FEWEST_ADDED = 64
+_NEAR = 1e-7  # a gradient this close to moving its slope is left to the moments to judge
+_ROUNDING = 1e-13
+
+Solver = Callable[[Source, Options], Solution]
+
+
+def wants_working_set(source: Source, options: Options) -> bool:
+    """Whether the answer is likely to rest most features, or their moments to be too large."""
+    n = source.features
+    if n <= _MANY:
+        return False
+    return n > source.rows or bool(np.any(options.l1)) or (source.sparse is not None and n > 4000)
+
+
+class WorkingSet:
+    """It keeps its features from one solve to the next, which suits a path of penalties."""
+
+    def __init__(self, source: Source, options: Options, solver: Solver) -> None:
+        n = source.features
+        self.source = source
+        self.solver = solver
+        self.low, self.high = options.limits(n)
+        self.rest = np.clip(0.0, self.low, self.high)
+        extents = measure(source)
+        self.weight = extents.weight
+        self.scale = extents.scale
+        self.coordinates = Coordinates(np.append(extents.mean * options.intercept, 0.0), self.scale)
+        squares = extents.variance + extents.mean**2 * (not options.intercept)
+        self.norms = np.sqrt(squares * extents.weight)
+        # What the penalties are multiplied by, as in `build_system`.
+        self.units = self.scale[:n]
+        if options.standardize:
+            for_constant = options.intercept | (extents.mean[:n] == 0)
+            self.units = np.where(extents.deviation[:n] > 0, extents.deviation[:n], for_constant)
+        self.slopes = np.tile(self.rest, (source.targets, 1))  # in the user's units
+        self.chosen = np.zeros(0, int)
+
+    def _gradient(self, options: Options) -> tuple[Array, Array]:
+        """Of half the sum of squares and the ridge, in scaled units. Also the residuals' norms."""
+        n = self.source.features
+        slopes = self.slopes * self.scale[n:-1, None] / self.scale[:n]
+        sums = sweep(self.source, self.coordinates, Plane(slopes, np.zeros(len(slopes))))
+        ridge = options.penalties(n) * self.scale[-1] * self.units * self.units
+        return sums.gradient + ridge * slopes, np.sqrt(sums.squares)
+
+    def _price(self, slopes: Array, up: Array, down: Array) -> float:
+        """What a unit of the sum is worth. At the optimum no chosen slope gains by moving."""
+        chosen = self.chosen
+        ceiling = up[chosen][slopes[chosen] < self.high[chosen]]
+        floor = down[chosen][slopes[chosen] > self.low[chosen]]
+        # Rounding blurs the larger columns' derivatives, so a free slope's is from the smallest.
+        free = chosen[
+            (up[chosen] == down[chosen])
+            & (slopes[chosen] > self.low[chosen])
+            & (slopes[chosen] < self.high[chosen])
+        ]
+        if len(free):
+            return float(up[free[(self.norms[free] / self.scale[free]).argmin()]])
+        if len(floor):
+            return float(floor.max())
+        return float(ceiling.min()) if len(ceiling) else float(np.median(up))
+
+    def _eagerness(self, options: Options) -> Array:
+        """How far each resting feature is past wanting to move, or minus infinity if it is not near."""
+        n = self.source.features
+        gradients, residuals = self._gradient(options)
+        share = self.scale[:n]
+        norms = np.where(self.norms[:n] > 0, self.norms[:n], 1.0)
+        eagerness = np.full(n, -np.inf)
+        for t, slopes in enumerate(self.slopes):
+            pulls = options.pulls(n) * self.units * self.weight * self.scale[n + t]
+            up = (gradients[t] + np.where(slopes >= 0, pulls, -pulls)) / share
+            down = (gradients[t] + np.where(slopes > 0, pulls, -pulls)) / share
+            price = 0.0 if options.sum_to is None else self._price(slopes, up, down)
+            rising = np.where(slopes < self.high, price - up, -np.inf)
+            falling = np.where(slopes > self.low, down - price, -np.inf)
+            gain = np.maximum(rising, falling) * share / norms
+            size = self.norms[n + t] + np.abs(slopes * self.scale[n + t] / share) @ self.norms[:n]
+            # After a perfect fit every gradient is rounding, and any of many answers serves.
+            slack = -_NEAR * residuals[t] if residuals[t] > _ROUNDING * size else _ROUNDING * size
+            inert = (self.norms[:n] == 0) & (gain <= 0)
+            eagerness = np.maximum(
+                eagerness, np.where((gain > slack) & ~inert, gain / (size or 1), -np.inf)
+            )
+        eagerness[self.chosen] = -np.inf
+        return eagerness
+
+    def _first_features(self, options: Options, order: Array) -> Array:
+        """The most eager, and as many more as the sum needs."""
+        count = _FEWEST_ADDED
+        if options.sum_to is not None:
+            lacking = options.sum_to - self.rest.sum()
+            room = (self.high - self.rest if lacking > 0 else self.rest - self.low)[order]
+            count += int(np.searchsorted(np.cumsum(room), abs(lacking)))
+        return order[:count]
+
+    def _solve_chosen(self, options: Options) -> Solution:
+        """The resting features' part of the prediction is one more feature, with the slope 1."""
+        source = self.source
+        n = source.features
+        chosen = self.chosen
+        resting = self.rest.copy()
+        resting[chosen] = 0.0
+        extra = None
+        if resting.any():
+            features = source.replace(source.inputs, [], None)
+            extra = predict(features, 0.0, resting[None], 0.0, allow_nan=None)
+        fixed = np.ones(int(extra is not None))
+        own = options._replace(
+            l1=np.append(options.pulls(n)[chosen], 0 * fixed),
+            l2=np.append(options.penalties(n)[chosen], 0 * fixed),
+            bounds=Bounds(np.append(self.low[chosen], fixed), np.append(self.high[chosen], fixed)),
+            sum_to=None
+            if options.sum_to is None
+            else math.fsum([options.sum_to, *fixed, *-resting]),
+        )
+        return self.solver(some_features(source, chosen, extra), own)
+
+    def solve(self, options: Options) -> Outcome:
+        """The options may differ from the first ones in ``l1`` and ``l2``."""
+        n = self.source.features
+        if not len(self.chosen):
+            order = np.argsort(-self._eagerness(options), kind="stable")
+            self.chosen = np.sort(self._first_features(options, order))
+        while True:
+            solution = self._solve_chosen(options)
+            record = solution.record()
+            theta = record["theta"][int(options.intercept) :]
+            self.slopes[:, self.chosen] = theta[: len(self.chosen)].T
+            eagerness = self._eagerness(options)
+            eager = np.flatnonzero(eagerness > -np.inf)
+            if not len(eager):
+                break
+            moved = np.count_nonzero((self.slopes != self.rest).any(axis=0))
+            most = max(_FEWEST_ADDED, moved)
+            self.chosen = np.union1d(self.chosen, eager[np.argsort(-eagerness[eager])[:most]])
+        tied = self.chosen[solution.tied[: len(self.chosen)]]
+        details = Recorded(self._whole_record(record, options))
+        return Outcome(details, solution.moments.count, solution.verdict, tied)
+
+    def _whole_record(self, record: Record, options: Options) -> Record:
+        n = self.source.features
+        centre = self.coordinates.shift[:n] / self.scale[:n]
+        centre[self.chosen] = record["centre"][: len(self.chosen)]
+        slopes = self.slopes.T.copy()
+        theta = np.vstack([record["theta"][:1], slopes]) if options.intercept else slopes
+        resting = self.rest * self.units / self.scale[:n]
+        resting[self.chosen] = 0.0
+        paid = options.pulls(n) @ np.abs(resting) + options.penalties(n) @ resting**2 / (
+            2 * record["weight"]
+        )
+        return (
+            record
+            | options.limits_record(n)
+            | {
+                "theta": theta,
+                "centre": centre,
+                "cost": record["cost"] + paid,
+                "identified": np.zeros(len(theta), bool),
+                "whitener": np.zeros((0, n)),
+            }
+        )
