@@ -143,3 +143,56 @@ def promised_error(coef, exact, X, y, intercept=True, weights=None):
     """The error that the accuracy promise holds to 1e-10."""
     s, s_y = deviations(with_ones(X, False), weights, intercept), deviations(y, weights, intercept)
     return np.linalg.norm(s * (coef - exact)) / max(np.linalg.norm(s * exact), s_y, 1e-300)
+
+
+def exact_moments(X, y, intercept, weights):
+    """The products of the centred features and y, and the total weight, as fractions."""
+    A, w, _ = _terms(X, True, weights, 0.0)
+    columns, (w, unit) = [_integers(c) for c in (*A.T, y)], _integers(w)
+    gram = np.array(
+        [[Fraction((w * a).dot(b), unit * i * j) for b, j in columns] for a, i in columns]
+    )
+    return gram[1:, 1:] - intercept * np.outer(gram[0, 1:], gram[0, 1:]) / gram[0, 0], gram[0, 0]
+
+
+def certify(
+    coef, X, y, intercept=True, weights=None, l1=0.0, l2=0.0, bounds=(None, None), sum_to=None
+):
+    """Solve exactly for the slopes that ``coef`` leaves off 0 and their bounds.
+
+    Return those slopes, and the most by which they break an optimality condition: as a share of
+    the column's norm times y's, so 0 proves them the minimiser.
+    """
+    n = len(coef)
+    gram, weight = exact_moments(X, y, intercept, weights)
+    G = gram[:n, :n] + np.diag(fractions(np.broadcast_to(l2, n)))
+    pull = fractions(np.broadcast_to(l1, n)) * weight
+    low, high = (
+        np.broadcast_to(absent if end is None else end, n).astype(float)
+        for end, absent in zip(bounds, (-np.inf, np.inf), strict=True)
+    )
+    assert (low <= coef).all() and (coef <= high).all()
+    free = (low < coef) & (coef < high) & ((coef != 0) | (pull == 0))
+    theta, signs = fractions(coef), np.sign(coef).astype(int).astype(object)
+    rest = (gram[n, :n] - G @ theta - pull * signs)[free]
+    system, price = np.column_stack([G[np.ix_(free, free)], rest]), None
+    if sum_to is not None and free.any():
+        ones = np.full(free.sum(), Fraction(1))
+        last = [*ones, Fraction(0), Fraction(sum_to) - theta.sum()]
+        *change, price = solve_system(np.vstack([np.insert(system, -1, ones, axis=1), last]))
+        theta[free] += change
+    elif free.any():
+        theta[free] += solve_system(system)
+    gradient = G @ theta - gram[n, :n]
+    up = gradient + pull * np.where(coef >= 0, 1, -1).astype(object)
+    down = gradient + pull * np.where(coef > 0, 1, -1).astype(object)
+    if price is None:
+        price = 0 if sum_to is None else -max(down[coef > low], default=min(up))
+    gains = np.maximum(np.where(coef < high, -up - price, 0), np.where(coef > low, down + price, 0))
+    norms = np.sqrt(gram.diagonal().astype(float)) + 1e-300
+    exact = theta.astype(float)
+    crossed = np.maximum(low - exact, exact - high).clip(0)
+    crossed += np.abs(exact) * ((exact * coef < 0) & (pull != 0))
+    return exact, max((gains.astype(float) / norms[:n]).max(), (crossed * norms[:n]).max()) / norms[
+        n
+    ]

@@ -87,7 +87,7 @@ class WorkingSet:
         return float(ceiling.min()) if len(ceiling) else float(np.median(up))
 
     def _eagerness(self, options: Options) -> Array:
-        """How far each resting feature is past wanting to move, or minus infinity if it is not near."""
+        """How far each resting feature is past wanting to move, or -inf if it is far from it."""
         n = self.source.features
         gradients, residuals = self._gradient(options)
         share = self.scale[:n]
@@ -144,7 +144,6 @@ class WorkingSet:
 
     def solve(self, options: Options) -> Outcome:
         """The options may differ from the first ones in ``l1`` and ``l2``."""
-        n = self.source.features
         if not len(self.chosen):
             order = np.argsort(-self._eagerness(options), kind="stable")
             self.chosen = np.sort(self._first_features(options, order))
