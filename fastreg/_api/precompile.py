@@ -45,6 +45,12 @@ def _hard_fits() -> None:
     Accumulator().update(X, y).update(X, y)
 
 
+def _limited_fits() -> None:
+    X, y = _problem(2000, 3)
+    for precision in ("auto", "extended"):
+        fit(X, y, l1=0.01, precision=precision)
+
+
 def _wide_fits() -> None:
     fit(*_problem(1000, 700))
     fit(*_problem(20, 200), l2=1.0, precision="extended")
@@ -109,6 +115,7 @@ JOBS: tuple[Callable[[], None], ...] = (
     _groups,
     _wide_groups,
     _shared_features,
+    _limited_fits,
     _hard_fits,
     _sparse_fits,
     _sweeps,

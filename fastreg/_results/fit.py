@@ -65,8 +65,8 @@ class Fit(Frozen):
         The kept rows of positive weight.
     solver : {"normal_equation", "active_set", "gradient_descent", "conjugate_gradient"}
     rank, df_resid, sigma, cov, stderr, tvalues, pvalues
-        Direct fits only. ``stderr`` is NaN for an unidentified coefficient, for ``df_resid`` 0, and with
-        a penalty, bounds or a sum.
+        Direct fits only. ``stderr`` is NaN for an unidentified coefficient, for ``df_resid``
+        0, and with a penalty, bounds or a sum.
     l1, bounds, sum_to
         As they were asked for.
     cost_history, epochs, converged, learning_rate, scaler, theta_scaled

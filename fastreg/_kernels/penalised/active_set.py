@@ -235,9 +235,10 @@ def _try_to_free(
         if stopper >= 0:
             return True
     is_constant = rounded(gram[j, j]) == 0 and state.error[j] == 0 and not has_sum(state)
-    if not (is_extended(gram) or is_constant):
+    unlimited = state.low[j] == -math.inf and state.high[j] == math.inf
+    if not (is_constant or (is_extended(gram) and not state.rough[0])):
         state.flags[0] = float(int(state.flags[0]) | _UNCONFIRMED)
-    elif inside:
+    elif unlimited and rounded(numbers.pull[j]) == 0:
         state.tied[j] = 1.0
         state.flags[0] = float(int(state.flags[0]) | _REDUNDANT)
     return False

@@ -27,6 +27,7 @@ class State(NamedTuple):
     error: Array
     floor: Array
     total: Array  # one number
+    rough: Array  # one number: 1 if double-doubles hold sums that were only float64
     # For each slope.
     side: Array  # the sign that a member keeps to
     checked: Array  # 1 for a member, or for another that is known not to want to move

@@ -42,6 +42,7 @@ def _new_work(moments: Moments, options: Options, extended: bool) -> Work:
     )
     work.report[ROW.shift] = moments.coordinates.shift
     work.report[ROW.noise] = moments.noise
+    work.state[state.ROW.rough] = not moments.extended
     build_gram(moments.products, options.intercept, options.standardize, work)
     return work
 
@@ -103,8 +104,6 @@ def solve_path(
         tied |= work.state[state.ROW.tied, :n] > 0
     found = Path._make(np.stack(parts, axis=1) for parts in zip(*paths, strict=True))
     verdicts = np.bitwise_or.reduce(found.verdict.astype(int), axis=1).tolist()
-    if extended and not moments.extended:  # float64 sums cannot prove what these took for ties
-        verdicts = [v | Verdict.UNCONFIRMED if v & Verdict.REDUNDANT else v for v in verdicts]
     factor = Factor(np.zeros((0, n)), np.zeros(0), np.zeros(0), np.zeros(0))
     return [
         Solution(
