@@ -9,6 +9,7 @@ import math
 
 from ..._moments.tolerances import PROMISE, RESIDUAL_PROMISE
 from ..._moments.verdict import Verdict
+from ..._types import Array
 from ..compiler import helper, kernel
 from ..simd.grids import Grid
 from ..simd.numbers import is_extended, rounded
@@ -128,7 +129,7 @@ def _find_slopes(state: State, numbers: Numbers, count: int) -> None:
 
 
 @helper
-def _move(state: State, numbers: Numbers, step: Grid, count: int, most: float) -> int:
+def _move(state: State, numbers: Numbers, step: Array, count: int, most: float) -> int:
     """Move by up to ``most`` steps. Return the place of the member that stopped it, or -1."""
     stopper = -1
     end = 0.0

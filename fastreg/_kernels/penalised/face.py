@@ -5,9 +5,10 @@ to undo as much of that as they can. The rows are conjugate, so each is minimise
 With a fixed sum, the first member is the *anchor*: it has no row, and makes up the sum in the rest.
 """
 
+from ..._types import Array
 from ..compiler import helper
 from ..simd.grids import Grid
-from ..simd.numbers import Number, rounded
+from ..simd.numbers import rounded
 from .state import Numbers, State
 
 
@@ -17,7 +18,7 @@ def has_sum(state: State) -> bool:
 
 
 @helper
-def weigh_squares(values: Grid, state: State, count: int, weights: Grid) -> float:
+def weigh_squares(values: Array, state: State, count: int, weights: Array) -> float:
     """The sum of each member's weight times its squared value."""
     total = 0.0
     for q in range(count):
@@ -26,7 +27,7 @@ def weigh_squares(values: Grid, state: State, count: int, weights: Grid) -> floa
 
 
 @helper
-def newton_step(factor: Grid, numbers: Numbers, count: int) -> Number:
+def newton_step(factor: Grid, numbers: Numbers, count: int) -> float:
     """Set ``step`` against the members' ``slope``. Return twice what the objective loses by it."""
     gain = 0.0
     for q in range(count):
@@ -48,7 +49,7 @@ def newton_step(factor: Grid, numbers: Numbers, count: int) -> Number:
 @helper
 def find_direction(
     gram: Grid, factor: Grid, state: State, numbers: Numbers, n: int, j: int
-) -> Number:
+) -> float:
     """Set ``direction`` to the row that slope ``j`` would have, and return its curvature."""
     count = int(state.members[0])
     state.member[count] = float(j)
@@ -78,13 +79,13 @@ def find_direction(
 
 
 @helper
-def is_independent(state: State, numbers: Numbers, curvature: Number) -> bool:
+def is_independent(state: State, numbers: Numbers, curvature: float) -> bool:
     count = int(state.members[0])
     return rounded(curvature) > weigh_squares(numbers.direction, state, count + 1, state.floor)
 
 
 @helper
-def admit(factor: Grid, state: State, numbers: Numbers, curvature: Number) -> None:
+def admit(factor: Grid, state: State, numbers: Numbers, curvature: float) -> None:
     """Make a member of the slope whose direction was last found."""
     count = int(state.members[0])
     for q in range(count + 1):
