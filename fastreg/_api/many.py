@@ -36,6 +36,9 @@ def fit_groups(
     missing: Missing = "raise",
     collinear: Collinear = "min_norm",
     precision: Precision = "auto",
+    l1: ArrayLike = 0.0,
+    bounds: Data = None,
+    sum_to: float | None = None,
 ) -> FitTable:
     """Fit the rows of each key. A group that cannot be fitted gets a status, and one warning.
 
@@ -52,6 +55,7 @@ def fit_groups(
     $l2
     $terms
     $direct
+    $limits
 
     Returns
     -------
@@ -70,6 +74,7 @@ def fit_groups(
 
     whole, X = split_off_keys(X, by)
     design, source = prepare(X, y, weights, options)
+    options = options.for_design(design)
     keys = read_keys(by, whole, source.origin.y)
     grouping = group_rows(keys, design.drop)
     estimates, counts = fit_grouped(source, options, grouping, check_min_rows(min_rows, 1))
@@ -90,6 +95,9 @@ def fit_stacked(
     missing: Missing = "raise",
     collinear: Collinear = "min_norm",
     precision: Precision = "auto",
+    l1: ArrayLike = 0.0,
+    bounds: Data = None,
+    sum_to: float | None = None,
 ) -> FitTable:
     """Fit ``X[i]`` to ``y[i]`` for each of g equally long problems.
 
@@ -104,6 +112,7 @@ def fit_stacked(
     $l2
     $terms
     $direct
+    $limits
 
     Returns
     -------
@@ -124,6 +133,7 @@ def fit_stacked(
     if weights is not None:
         weights = flatten(weights, "weights", shape)[0]
     design, source = prepare(X, y, weights, options)
+    options = options.for_design(design)
     source.name_row = partial(name_row, length)
     grouping = Grouping.of_equal(layers, length)
     estimates, counts = fit_grouped(source, options, grouping, check_min_rows(min_rows, 1))
@@ -144,6 +154,9 @@ def fit_each(
     missing: Missing = "raise",
     collinear: Collinear = "min_norm",
     precision: Precision = "auto",
+    l1: ArrayLike = 0.0,
+    bounds: Data = None,
+    sum_to: float | None = None,
 ) -> FitTable:
     """Fit each column of Y to the same X. With ``missing="drop"``, each keeps its own rows.
 
@@ -158,6 +171,7 @@ def fit_each(
     $l2
     $terms
     $direct
+    $limits
 
     Returns
     -------
@@ -176,6 +190,7 @@ def fit_each(
     from .._solvers.many.each import fit_each_target
 
     design, source = prepare(X, ..., weights, options)
+    options = options.for_design(design)
     targets = Targets(Y, source.origin.X, weights)
     estimates, counts = fit_each_target(source, targets, options, check_min_rows(min_rows, 1))
     names = targets.names()
@@ -203,6 +218,9 @@ def fit_rolling(
     missing: Missing = "raise",
     collinear: Collinear = "min_norm",
     precision: Precision = "auto",
+    l1: ArrayLike = 0.0,
+    bounds: Data = None,
+    sum_to: float | None = None,
 ) -> FitTable:
     """Fit a window that ends at each row. No row outside a window affects it.
 
@@ -230,6 +248,7 @@ def fit_rolling(
     $l2
     $terms
     $direct
+    $limits
 
     Returns
     -------
@@ -247,6 +266,7 @@ def fit_rolling(
 
     whole, X = split_off_keys(X, by, times)
     design, source = prepare(X, y, weights, options)
+    options = options.for_design(design)
     targets = source.origin.y
     clock = None if times is None else read_times(times, whole, targets)
     windows = read_windows(window, gap, min_rows, half_life, clock, source.rows, len(design.names))

@@ -18,7 +18,7 @@ class Model(NamedTuple):
     columns: int  # features and targets
     intercept: bool
     standardize: bool
-    ridge: bool
+    has_errors: bool  # standard errors, which no penalty or limit allows
     shortest: bool  # whether redundant features share a slope, which takes double-doubles
     roundoff: float  # the relative error of the sums
     # For each column.
@@ -45,7 +45,10 @@ class Job(NamedTuple):
     out: Outputs
     slots: Array  # where each fit's results go
     batch_size: int  # a power of two, and whole vectors
-    solver: int  # the address of `solve_batch` for that size
+    solver: int  # the address of `solve_batch` for that size, or of `solve_limited`
+    # Only `solve_limited` reads these.
+    limits: Array
+    minimiser: int  # the address of `minimise`
 
 
 class Batch(NamedTuple):

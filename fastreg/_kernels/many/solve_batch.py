@@ -7,7 +7,7 @@ from ..report import Report, as_report
 from ..simd.grids import Grid, below, beside, reshaped, scalars
 from ..simd.numbers import Number, as_precise_as, if_greater, rounded, sqrt, zero_vector
 from ..solve import build_system, eliminate, judge
-from .lanes import Batch, Job, height_for
+from .lanes import Batch, Job, Model, height_for
 from .order import is_well_ordered
 
 _NAN = float("nan")
@@ -37,6 +37,19 @@ def _scatter(values: Grid, column: Grid, slots: Array, first: int, filled: int) 
         column[slots[first + lane], 0] = scalars(values)[lane]
 
 
+@helper
+def describe_columns(products: Grid, model: Model, report: Report) -> None:
+    """Fill in the part of the report that is given."""
+    columns = model.columns
+    for j in range(columns):
+        shift = rounded(products[columns + 1, j])
+        squares = rounded(products[j, j])
+        unshifted = squares + shift * shift * rounded(products[columns, columns])
+        report.shift[j] = shift
+        report.scale[j] = scalars(model.scale)[j]
+        report.noise[j] = squares * model.roundoff + unshifted * scalars(model.term_roundoff)[j]
+
+
 @kernel
 def solve_batch(batch: Batch, job: Job, first: int, filled: int, extended: bool | None) -> int:
     """Solve the job's fits from ``first`` on, which fill so many lanes. Return 0.
@@ -49,13 +62,7 @@ def solve_batch(batch: Batch, job: Job, first: int, filled: int, extended: bool 
     products = reshaped(batch.cells, height_for(columns))
     system = batch.system
     report = as_report(batch.report)
-    for j in range(columns):
-        shift = rounded(products[columns + 1, j])
-        squares = rounded(products[j, j])
-        unshifted = squares + shift * shift * rounded(products[columns, columns])
-        report.shift[j] = shift
-        report.scale[j] = scalars(model.scale)[j]
-        report.noise[j] = squares * model.roundoff + unshifted * scalars(model.term_roundoff)[j]
+    describe_columns(products, model, report)
     l2 = scalars(model.l2)
     build_system(products, l2, columns, model.intercept, model.standardize, system, report)
     eliminate(system, report, 0, features, columns)
@@ -65,12 +72,12 @@ def solve_batch(batch: Batch, job: Job, first: int, filled: int, extended: bool 
     judge(system, report, features, columns)
     if extended is not None:  # in its best order, a single fit would accept this solution too
         report.verdict[0] -= ambiguous * is_well_ordered(system, report, features)
-    _write(batch, job, first, filled)
+    write_results(batch, job, first, filled)
     return 0
 
 
 @helper
-def _write(batch: Batch, job: Job, first: int, filled: int) -> None:
+def write_results(batch: Batch, job: Job, first: int, filled: int) -> None:
     """With ``sigma = sqrt(residual / freedom)``, a standard error is ``sigma * sqrt(variance)``."""
     model = job.model
     out = job.out
@@ -106,7 +113,7 @@ def _write(batch: Batch, job: Job, first: int, filled: int) -> None:
                 tied = report.tied[j - 1]
             if model.shortest:
                 variance = if_greater(tied, 0.0, _NAN, variance)
-            spare[0] = _NAN if model.ridge else sigma * sqrt(variance)
+            spare[0] = sigma * sqrt(variance) if model.has_errors else _NAN
             _scatter(spare, beside(scalars(out.stderr), place), slots, first, filled)
             theta = beside(below(report.theta, t), j)
             _scatter(theta, beside(scalars(out.theta), place), slots, first, filled)

@@ -62,10 +62,11 @@ class _Fits:
         rows = np.flatnonzero(self.kept & ~np.isnan(values[:, 0]))
         if len(rows) < X.rows:
             source = source.take(rows)
-        fit = fit_one(source, self.options, len(rows))
-        if (
-            has_any(fit.status, Verdict.INEXACT).any() and len(slots) > 1
-        ):  # perhaps for only some of them
+        fit = fit_one(source, self.options, len(rows), apart=True)
+        for_only_some = Verdict.INEXACT
+        if self.options.limited:  # a tie matters only to the targets whose slopes are in it
+            for_only_some |= Verdict.REDUNDANT
+        if len(slots) > 1 and has_any(fit.status, for_only_some).any():
             for t in range(len(slots)):
                 self._fit_together(slots[t : t + 1], values[:, t : t + 1])
             return

@@ -100,10 +100,11 @@ def _fit_batched(source: Source, options: Options, ranges: Ranges, out: Estimate
     _second_rung(source, options, ranges.pick(~rescaled[ranges.slots]), unscaled, out)
 
 
-def _worth_batching(source: Source, ranges: Ranges) -> Ranges:
+def _worth_batching(source: Source, options: Options, ranges: Ranges) -> Ranges:
     if ranges.rate or ranges.overlap:
         is_tall = ranges.size and ranges.longest > source.columns
-        widest = _WIDEST_WINDOWS if is_tall else WIDEST
+        # A single fit solves in the space of its few rows, but not under limits.
+        widest = _WIDEST_WINDOWS if is_tall or options.limited else WIDEST
         return ranges if source.columns <= widest else ranges.pick(slice(0))
     if source.columns > WIDEST:
         return ranges.pick(slice(0))
@@ -112,7 +113,7 @@ def _worth_batching(source: Source, ranges: Ranges) -> Ranges:
 
 
 def _fit_into(source: Source, options: Options, ranges: Ranges, out: Estimates) -> None:
-    batched = _worth_batching(source, ranges)
+    batched = _worth_batching(source, options, ranges)
     if batched.size < ranges.size:
         out.status[ranges.slots] = SINGLY
     if batched.size:

@@ -10,6 +10,7 @@ from ..._moments.verdict import Verdict
 from ..._passes.compiled.many.predictions import at_one_row
 from ..._results.inference import Inference
 from ..._route import kernels_in_charge
+from ..._types import Array, Record
 from ..direct.solve import solve_directly
 
 _FEW = 48  # fits that are not worth compiling another kernel for
@@ -21,11 +22,21 @@ def are_few(fits: int, rows: int) -> bool:
     return fits <= _FEW and rows <= _FEW_ROWS and not kernels_in_charge()
 
 
-def fit_one(source: Source, options: Options, count: int) -> Estimates:
-    """The single fit of ``count`` rows, as a table of one."""
+def _own_sigmas(record: Record, intercept: bool, count: int) -> Array:
+    """Under limits, a target that is fitted by itself spends a row on each of its own slopes."""
+    slopes = record["theta"][int(intercept) :]
+    freedom = count - intercept - np.count_nonzero(slopes, axis=0)
+    return record["residual"] / np.sqrt(np.where(freedom > 0, freedom, np.nan))
+
+
+def fit_one(source: Source, options: Options, count: int, apart: bool = False) -> Estimates:
+    """The single fit of ``count`` rows, as a table of one. ``apart`` makes each target a fit."""
     outcome = solve_directly(source, options)
     record = outcome.details.record()
     inference = Inference(record, options.intercept, count)
+    sigma = inference.sigma
+    if apart and options.limited:
+        sigma = _own_sigmas(record, options.intercept, count)
     remainder = np.zeros(source.targets)
     if options.intercept:
         remainder = record["level"] - at_one_row(record["theta"], record["centre"])
@@ -33,7 +44,7 @@ def fit_one(source: Source, options: Options, count: int) -> Estimates:
         theta=record["theta"][None],
         stderr=inference.stderr[None],
         r2=record["r2"][None],
-        sigma=inference.sigma[None],
+        sigma=sigma[None],
         status=np.array([int(outcome.verdict & (Verdict.INEXACT | Verdict.REDUNDANT))]),
         remainder=remainder[None],
     )

@@ -17,7 +17,7 @@ UNFITTED = -1
 SINGLY = 64  # the batched kernels cannot settle it
 
 # What float64 leaves to double-doubles. They are no cure for extreme values.
-HARD = Verdict.INEXACT | Verdict.CANCELLED | Verdict.REDUNDANT | Verdict.AMBIGUOUS
+HARD = Verdict.CURABLE | Verdict.REDUNDANT | Verdict.AMBIGUOUS
 
 
 def _check_size(count: int, parameters: int, targets: int) -> None:

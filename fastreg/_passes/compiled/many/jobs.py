@@ -10,6 +10,8 @@ from ...._inputs.source import Source
 from ...._kernels.compiler import address_of
 from ...._kernels.many.lanes import Batch, Job, Model, Outputs
 from ...._kernels.many.solve_batch import solve_batch
+from ...._kernels.many.solve_limited import Limits, solve_limited
+from ...._kernels.penalised.active_set import minimise
 from ...._kernels.simd.grids import Grid
 from ...._kernels.simd.numbers import LANES
 from ...._moments.estimates import Estimates
@@ -22,27 +24,51 @@ LARGE_BATCH = 16
 _FEW_COLUMNS = 20
 
 _NO_SLOTS = np.zeros(0, np.int64)
+_NO_LIMITS = np.zeros((0, 0))
 
 
 @cache
-def _solver(batch_size: int, extended: bool) -> int:
-    """Compile or load `solve_batch`, and return its address."""
+def _solver(batch_size: int, extended: bool, limited: bool) -> int:
+    """Compile or load `solve_batch` or `solve_limited`, and return its address."""
     row = np.zeros(0)
     rows = np.zeros((0, 0))
     model = Model(0, 0, False, False, False, False, 0.0, row, row, row)
     out = Outputs(rows, rows, rows, rows, rows, np.zeros(0, np.int8))
-    job = numba.typeof(Job(model, out, _NO_SLOTS, 0, 0))
+    job = numba.typeof(Job(model, out, _NO_SLOTS, 0, 0, _NO_LIMITS, 0))
     plain = Grid(batch_size, 1)
     precise = Grid(batch_size, 2 if extended else 1)
     grids = Batch(cells=precise, counts=plain, system=precise, report=plain, spare=plain)
     batch = numba.types.BaseTuple.from_types(tuple(grids), Batch)
     count = numba.int64
-    return address_of(solve_batch, batch, job, count, count, numba.typeof(extended or None))
+    solver = solve_limited if limited else solve_batch
+    return address_of(solver, batch, job, count, count, numba.typeof(extended or None))
+
+
+@cache
+def _minimiser(extended: bool) -> int:
+    """Compile or load `minimise`, and return its address."""
+    numbers = Grid(1, 2 if extended else 1)
+    count = numba.int64
+    arguments = numbers, numbers, Grid(1, 1), numbers, count, count, numba.boolean, count
+    return address_of(minimise, *arguments)
+
+
+def _limits(options: Options, features: int) -> Array:
+    low, high = options.limits(features)
+    total = np.full(features, np.nan if options.sum_to is None else options.sum_to)
+    return np.array(Limits(low, high, options.pulls(features), total))
+
+
+def limits_cost(source: Source, options: Options, targets: int) -> float:
+    """Roughly the nanoseconds that the active-set method adds to a fit in float64."""
+    n = source.features
+    return targets * (500 + 20 * n**2 + n**3 / 2) if options.limited else 0.0
 
 
 def new_job(source: Source, options: Options, scale: Array, out: Estimates, extended: bool) -> Job:
     """A job with no slots yet. ``scale`` is for each feature and target, and then the weights."""
     columns = len(scale) - 1
+    limited = options.limited
     roundoff = EXTENDED_ROUNDOFF if extended else FLOAT_ROUNDOFF
     term_roundoff = np.zeros(columns)
     term_roundoff[source.layout.products] = roundoff / 16
@@ -51,7 +77,7 @@ def new_job(source: Source, options: Options, scale: Array, out: Estimates, exte
         columns=columns,
         intercept=options.intercept,
         standardize=options.standardize,
-        ridge=options.ridge,
+        has_errors=not (options.ridge or limited),
         shortest=extended and options.collinear != "drop",
         roundoff=roundoff,
         l2=options.scaled_penalties(scale, source.features),
@@ -67,8 +93,16 @@ def new_job(source: Source, options: Options, scale: Array, out: Estimates, exte
         remainder=out.remainder,
         verdicts=out.status,
     )
-    batch_size = LANES if extended or columns > _FEW_COLUMNS else LARGE_BATCH
-    return Job(model, outputs, _NO_SLOTS, batch_size, _solver(batch_size, extended))
+    batch_size = LANES if extended or limited or columns > _FEW_COLUMNS else LARGE_BATCH
+    return Job(
+        model=model,
+        out=outputs,
+        slots=_NO_SLOTS,
+        batch_size=batch_size,
+        solver=_solver(batch_size, extended, limited),
+        limits=_limits(options, source.features) if limited else _NO_LIMITS,
+        minimiser=_minimiser(extended) if limited else 0,
+    )
 
 
 def as_indices(values: Array) -> Array:

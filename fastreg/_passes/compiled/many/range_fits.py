@@ -23,7 +23,7 @@ from ...._threads import run_blocks, split
 from ...._types import Array
 from ..rows import load_panel
 from ..slabs import Slabs
-from .jobs import LARGE_BATCH, as_indices, new_job
+from .jobs import LARGE_BATCH, as_indices, limits_cost, new_job
 
 LONGEST_IN_PLACE = 32 * STRETCH_ROWS  # rows past which float64's roundings add up to too much
 _PANEL_CELLS = 2**17  # a panel that stays in cache, and is worth the Python around it
@@ -95,10 +95,11 @@ class _LoadedRows:
         fit_runs(self.series, self.tree, spans, job, self.extended or None)
 
 
-def _edges(source: Source, ranges: Ranges, extended: bool) -> list[int]:
+def _edges(source: Source, options: Options, ranges: Ranges, extended: bool) -> list[int]:
     """Blocks of ranges, none of which takes long, even where the large ranges lie together."""
     new_rows = (ranges.stops[-1] - ranges.starts[0]) / ranges.size
     nanoseconds = new_rows * padded(source.columns + 1) + source.columns**3 / 10 + 30
+    nanoseconds += limits_cost(source, options, source.targets)
     edges = split(ranges.size, nanoseconds * (10 if extended else 1), LARGE_BATCH)
     most_rows = 1 + int(_LONGEST_CALL / _row_cost(source, extended))
     marks = range(ranges.stops[0] + most_rows, ranges.stops[-1], most_rows)
@@ -126,7 +127,7 @@ def fit_in_place(
             fit_disjoint(slab.reader, some.starts, some.stops, job._replace(slots=some.slots))
             first = end
 
-    run_blocks(task, _edges(source, ranges, extended=False))
+    run_blocks(task, _edges(source, options, ranges, extended=False))
 
 
 def fit_from_panels(
@@ -154,4 +155,4 @@ def fit_from_panels(
             _LoadedRows(source, some, coordinates, extended).fit(some, job)
             first = end
 
-    run_blocks(task, _edges(source, ranges, extended))
+    run_blocks(task, _edges(source, options, ranges, extended))

@@ -13,7 +13,7 @@ from ...._threads import run_blocks, split
 from ...._types import Array
 from ..rows import load_panel
 from ..slabs import table_of
-from .jobs import new_job
+from .jobs import limits_cost, new_job
 
 _SAMPLE_ROWS = 512
 
@@ -62,5 +62,6 @@ def fit_side_by_side(
             )
 
     nanoseconds = X.rows * padded(X.features + 1) / 8 + X.features**3 / 10 + 30
+    nanoseconds += limits_cost(X, options, targets=1)
     edges = split(len(chosen), nanoseconds * (10 if extended else 1), BLOCK_WIDTH * job.batch_size)
     run_blocks(task, edges)
