@@ -1,4 +1,4 @@
-"""Tables of fits under l1, bounds and sum_to: beside single fits, and the conditions of a minimum."""
+"""Tables of fits under l1, bounds and sum_to, against single fits and the optimality conditions."""
 
 import numpy as np
 import pandas as pd
@@ -205,6 +205,16 @@ def test_an_outlier_does_not_disturb_later_windows():
     y[30] = 1e25
     table = fr.fit_rolling(X, y, 20, l1=0.05)
     assert_allclose(table.theta[50:], clean.theta[50:], rtol=1e-8)
+
+
+@pytest.mark.parametrize("limits", [{"l1": 0.1, "standardize": True}, {"bounds": (0, None)}])
+def test_neighbours_of_very_different_sizes(limits):
+    X, y, _ = problem(360)
+    X = X.reshape(12, 30, 4)
+    y = y.reshape(12, 30) * 10.0 ** np.tile([150, 0, 25, -25], 3)[:, None]
+    table = fr.fit_stacked(X, y, **limits)
+    for i in range(12):
+        assert_allclose(table.theta[i], fr.fit(X[i], y[i], **limits).theta, rtol=1e-8)
 
 
 def test_predictions_keep_their_digits():

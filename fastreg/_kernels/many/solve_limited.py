@@ -16,7 +16,7 @@ from ..report import Report, as_report
 from ..simd.grids import Grid, below, beside, release, reshaped, scalars, zeros
 from ..simd.memory import call_at
 from ..simd.named import naming
-from ..simd.numbers import LANES, Number, is_extended, rounded
+from ..simd.numbers import LANES, Number, is_extended
 from ..solve import build_system
 from .lanes import Batch, Job, Model, height_for
 from .solve_batch import describe_columns, write_results
@@ -24,6 +24,7 @@ from .solve_batch import describe_columns, write_results
 _EXTREME = int(Verdict.EXTREME)
 _INEXACT = int(Verdict.INEXACT)
 _NO_BUDGET = 2**62  # the blocks of fits are short enough for Ctrl-C
+_FAR = 1e6  # times the target's sum of squares: a start that predicts more is no help
 
 
 class Limits(NamedTuple):
@@ -93,7 +94,7 @@ def _load_limits(scratch: Scratch, report: Report, job: Job, t: int, weight: Num
 
 
 @helper
-def _load_start(scratch: Scratch, earlier: Grid, features: int) -> None:
+def _load_start(scratch: Scratch, earlier: Grid, features: int, t: int) -> None:
     """Start from the ``earlier`` fit's parameters.
 
     A fit with several minimisers ends up in double-double. That starts from zero, as a single fit
@@ -101,10 +102,14 @@ def _load_start(scratch: Scratch, earlier: Grid, features: int) -> None:
     """
     state = as_state(scratch.state)
     numbers = as_numbers(scratch.numbers)
+    size = 0.0
     for j in range(features):
         slope = earlier[(j + 1) * LANES]
-        is_useful = abs(slope) < math.inf and state.spread[j] > 0
-        numbers.theta[j] = slope if is_useful and not is_extended(numbers) else 0.0
+        size += slope * slope * state.spread[j]
+    # The way back from far larger slopes would leave their rounding in the answer.
+    warm = size < _FAR * state.spread[features + t] and not is_extended(numbers)
+    for j in range(features):
+        numbers.theta[j] = earlier[(j + 1) * LANES] if warm and state.spread[j] > 0 else 0.0
 
 
 @helper
@@ -151,7 +156,7 @@ def _solve_lane(batch: Batch, job: Job, scratch: Scratch, lane: int) -> int:
     verdict = _EXTREME if _is_extreme(as_state(scratch.state), columns) else 0
     for t in range(targets):
         _load_limits(scratch, report, job, t, weight)
-        _load_start(scratch, below(earlier.theta, t), features)
+        _load_start(scratch, below(earlier.theta, t), features, t)
         verdict |= call_at(job.minimiser, (*grids, features, features + t, False, _NO_BUDGET))
         _read_off(scratch, below(system, columns), report, features, t)
     report.rank[0] = _count_used(report, features, targets)

@@ -72,13 +72,17 @@ def _mark_overflows(ranges: Ranges, out: Estimates) -> None:
 def _fit_rescaled(
     source: Source, options: Options, ranges: Ranges, scale: Array, out: Estimates
 ) -> None:
-    if _are_few(ranges):
+    # These scales are too coarse for a sum of slopes whose units are far apart.
+    uneven_sum = options.sum_to is not None and np.ptp(scale[:-1]) > 0
+    if uneven_sum or _are_few(ranges):
         out.status[ranges.slots] = SINGLY
         return
     source, ranges = ranges.compact(source)
     scale = options.scale_for_penalties(scale, source.features)
     _first_rung(source, options, ranges, scale, out)
     _second_rung(source, options, ranges, scale, out)
+    if options.limited:  # a bound can force a slope whose square overflows at this scale
+        out.status[having(Verdict.INEXACT, ranges, out).slots] = SINGLY
     if ranges.rate and scale.min() < 2.0**-300:
         _mark_underflows(ranges, out)
     if ranges.rate and scale.min() < 1 and having(Verdict.EXTREME, ranges, out).size:
