@@ -267,3 +267,12 @@ def test_wine(data):
     )
     zeros = [name for name, value in theta.items() if value == 0]
     assert zeros == ["citric acid", "residual sugar", "chlorides", "density", "pH"]
+
+
+def test_a_vertex_of_the_sum_has_true_zeros():
+    for seed in range(200):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(12, 2))
+        y = X @ [-0.5, 3.0] + 0.1 * rng.normal(size=12)
+        coef = fr.fit(X, y, l1=0.1, bounds=(-1, 1), sum_to=1).coef
+        assert coef[1] < 1 or coef[0] == 0

@@ -102,6 +102,12 @@ def _hard_windows() -> None:
     fit_rolling(X, y, None, precision="extended")
 
 
+def _limited_tables() -> None:
+    X, y = _problem(2000, 3)
+    for precision in ("auto", "extended"):
+        fit_rolling(X, y, None, l1=0.01, precision=precision)
+
+
 def _shared_features() -> None:
     Y, x = _problem(50, 100)
     fit_each(x, Y).predict(x)
@@ -115,6 +121,7 @@ JOBS: tuple[Callable[[], None], ...] = (
     _groups,
     _wide_groups,
     _shared_features,
+    _limited_tables,
     _limited_fits,
     _hard_fits,
     _sparse_fits,

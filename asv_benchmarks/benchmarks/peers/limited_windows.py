@@ -53,7 +53,7 @@ def _by_slsqp(X, y, start):
 
 class LimitedWindows(_Comparison):
     title = "Long-only weights that sum to one, in windows"
-    section = "many"
+    section = "limited"
     works = ["100,000 × 60 × 8"]
     libraries = ["fastreg", "SLSQP, on a sample"]
 

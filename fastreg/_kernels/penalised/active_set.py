@@ -103,8 +103,10 @@ def _anchor(gram: Grid, factor: Grid, state: State, numbers: Numbers, n: int) ->
         lacking -= numbers.theta[j] * state.share[j]
     value = numbers.theta[anchor] + lacking / state.share[anchor]
     low, high = _segment(state, numbers, anchor)
-    if low < rounded(value) < high and _is_inside(state, numbers, anchor):
+    if _is_inside(state, numbers, anchor):
         numbers.theta[anchor] = value
+        if not low < rounded(value) < high:  # a vertex, where every slope is on a breakpoint
+            numbers.theta[anchor] = min(max(rounded(value), low), high)
 
 
 @helper
@@ -320,8 +322,9 @@ def minimise(
         blur = 0.0  # the gain that the gradient's rounding alone could promise
         for q in range(count):
             blur += state.error[int(state.member[q])] * rounded(numbers.inverse[q]) * error
-        # A second step only corrects the first one's rounding.
-        if count and (state.repeats[0] == 0 or (gain > blur and state.repeats[0] < 4)):
+        # A second step only corrects the first one's rounding, but from afar that is much.
+        most_repeats = 32 if gain > _NEAR**2 * blur else 4 if gain > blur else 1
+        if count and state.repeats[0] < most_repeats:
             stopper = _move(state, numbers, numbers.step, count, 1.0)
             state.repeats[0] += 1
             if stopper >= 0:

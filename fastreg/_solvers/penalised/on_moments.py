@@ -1,32 +1,19 @@
 """The exact minimiser under ``l1``, ``bounds`` and ``sum_to``, from the moments alone."""
 
 from collections.abc import Sequence
-from functools import cache
 
-import numba
 import numpy as np
 
 from ..._inputs.options import Options
-from ..._kernels.compiler import address_of
 from ..._kernels.penalised import state
-from ..._kernels.penalised.active_set import minimise
 from ..._kernels.penalised.path import Path, Work, build_gram, follow_path
 from ..._kernels.report import FIXED_ROWS, ROW
-from ..._kernels.simd.grids import Grid
 from ..._moments.moments import Moments
 from ..._moments.solution import Factor, Solution
 from ..._moments.tolerances import EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF
 from ..._moments.verdict import Verdict
+from ..._passes.compiled.minimiser import minimiser
 from ..._types import Array
-
-
-@cache
-def minimiser(extended: bool) -> int:
-    """The address of `minimise`, for grids of float64 or of double-doubles."""
-    numbers = Grid(1, 2 if extended else 1)
-    count = numba.int64
-    arguments = numbers, numbers, Grid(1, 1), numbers, count, count, numba.boolean, count
-    return address_of(minimise, *arguments)
 
 
 def _new_work(moments: Moments, options: Options, extended: bool) -> Work:

@@ -11,12 +11,12 @@ from ...._kernels.compiler import address_of
 from ...._kernels.many.lanes import Batch, Job, Model, Outputs
 from ...._kernels.many.solve_batch import solve_batch
 from ...._kernels.many.solve_limited import Limits, solve_limited
-from ...._kernels.penalised.active_set import minimise
 from ...._kernels.simd.grids import Grid
 from ...._kernels.simd.numbers import LANES
 from ...._moments.estimates import Estimates
 from ...._moments.tolerances import EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF
 from ...._types import Array
+from ..minimiser import minimiser
 
 # Each step of a small solve waits for the one before, so further registers of fits are all but
 # free. With more columns, or with double-doubles, they would only crowd the cache.
@@ -42,15 +42,6 @@ def _solver(batch_size: int, extended: bool, limited: bool) -> int:
     count = numba.int64
     solver = solve_limited if limited else solve_batch
     return address_of(solver, batch, job, count, count, numba.typeof(extended or None))
-
-
-@cache
-def _minimiser(extended: bool) -> int:
-    """Compile or load `minimise`, and return its address."""
-    numbers = Grid(1, 2 if extended else 1)
-    count = numba.int64
-    arguments = numbers, numbers, Grid(1, 1), numbers, count, count, numba.boolean, count
-    return address_of(minimise, *arguments)
 
 
 def _limits(options: Options, features: int) -> Array:
@@ -101,7 +92,7 @@ def new_job(source: Source, options: Options, scale: Array, out: Estimates, exte
         batch_size=batch_size,
         solver=_solver(batch_size, extended, limited),
         limits=_limits(options, source.features) if limited else _NO_LIMITS,
-        minimiser=_minimiser(extended) if limited else 0,
+        minimiser=minimiser(extended) if limited else 0,
     )
 
 
