@@ -2,6 +2,7 @@
 
 from ._api.accumulator import Accumulator
 from ._api.fits import fit, gradient_descent, normal_equation
+from ._api.lasso_cv import lasso_cv
 from ._api.load import load
 from ._api.many import fit_each, fit_groups, fit_rolling, fit_stacked
 from ._api.model import cost, gradient, hypothesis
@@ -54,6 +55,7 @@ __all__ = [
     "gradient",
     "gradient_descent",
     "hypothesis",
+    "lasso_cv",
     "load",
     "normal_equation",
     "precompile",

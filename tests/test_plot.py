@@ -45,3 +45,10 @@ def test_names_stay_text_on_the_ridge_path(ax):
     fit, _ = noting_warnings(fr.ridge_cv, pd.DataFrame(X, columns=names), y, [10, 0, 1])
     assert labels(plot.ridge_path(fit, ax))[:2] == names
     close(ax.lines[1].get_ydata(), fit.path[[1, 2, 0], 2])
+
+
+def test_the_lasso_path_marks_its_own_penalty(ax):
+    fit, _ = noting_warnings(fr.lasso_cv, *problem(40, 2), l1_ratio=0.5)
+    assert labels(plot.lasso_path(fit, ax))[-1] == f"best l1, {fit.l1:.3g}"
+    close(ax.lines[1].get_xdata(), fit.l1s[::-1])
+    close(ax.lines[1].get_ydata(), fit.path[::-1, 2])

@@ -1,16 +1,53 @@
-"""Read ``folds=`` as the rows that each fold holds out."""
+"""Read ``folds=`` as the rows that each fold holds out, and those that it trains on."""
 
+from collections.abc import Iterable, Sized
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from .._types import Data
+from .._types import Array, Data
 from .checks import check_count
 from .columns import Rows
 from .faults import no_rows
 from .keys import read_keys
 from .rows import kept_rows
 from .source import Source
+
+
+class Fold(NamedTuple):
+    """Each side has a row that counts. A row that is listed twice counts twice."""
+
+    test: Rows
+    train: Rows | None = None  # None for all the other rows
+
+    def times_tested(self, rows: int) -> Array:
+        return _times_listed(self.test, rows)
+
+    def times_trained(self, rows: int) -> Array:
+        if self.train is None:
+            return 1 - self.times_tested(rows)
+        return _times_listed(self.train, rows)
+
+
+class Splits(NamedTuple):
+    folds: list[Fold]
+    partition: bool  # whether each row that counts is held out once, and trained on otherwise
+
+
+def _times_listed(listed: Rows, rows: int) -> Array:
+    if not isinstance(listed, slice):
+        return np.bincount(listed, minlength=rows)
+    times = np.zeros(rows, int)
+    times[listed] = 1
+    return times
+
+
+def compact(rows: Array) -> Rows:
+    """Neighbouring rows as a slice, which is read in place."""
+    if (np.diff(rows) == 1).all():
+        return slice(int(rows[0]), int(rows[-1]) + 1)
+    return rows
 
 
 def _by_label(source: Source, labels: Data) -> list[Rows]:
@@ -41,8 +78,74 @@ def _in_blocks(source: Source, count: int) -> list[Rows]:
     return [slice(start, stop) for start, stop in pairwise([0, *starts, source.rows])]
 
 
-def read_folds(source: Source, folds: Data) -> list[Rows]:
-    """Each fold has a row that counts."""
+def _positions(listed: Data, rows: int) -> Array:
+    positions = np.asarray(listed)
+    if positions.dtype == bool and positions.shape == (rows,):
+        return np.flatnonzero(positions)
+    if positions.ndim != 1 or (positions.size and positions.dtype.kind not in "iu"):
+        raise TypeError(
+            f"Each side of a pair in folds must be row numbers, or a mask of all {rows:,} rows; "
+            f"got {positions.dtype} values of shape {positions.shape}."
+        )
+    outside = positions[(positions < 0) | (positions >= rows)]
+    if len(outside):
+        raise ValueError(
+            f"folds names row {outside[0]}, but the rows run from 0 to {rows - 1}. Pass "
+            "positions, not an index's labels."
+        )
+    return positions.astype(np.intp, copy=False)
+
+
+def _by_pairs(source: Source, pairs: Iterable[Data]) -> Splits:
+    rows = source.rows
+    kept = kept_rows(source)
+    if not kept.any():
+        raise no_rows(source)
+    folds = []
+    held_out = np.zeros(rows, int)
+    for number, pair in enumerate(pairs):
+        if not _is_pair(pair):
+            raise TypeError(f"Item {number} of folds is not a (train, test) pair of row numbers.")
+        train, test = (_positions(side, rows) for side in pair)
+        if not kept[test].any():
+            continue
+        if not kept[train].any():
+            raise ValueError(f"Pair {number} of folds has no kept row to train on.")
+        tested = _times_listed(test, rows)
+        held_out += tested
+        on_the_rest = (tested + _times_listed(train, rows) == 1).all()
+        folds.append(Fold(compact(test), None if on_the_rest else compact(train)))
+    if not folds:
+        raise ValueError(
+            "folds has no (train, test) pair that holds out a kept row. A generator serves only "
+            "once: to use it again, make it a list."
+        )
+    partition = all(fold.train is None for fold in folds) and (held_out[kept] == 1).all()
+    return Splits(folds, bool(partition))
+
+
+def _is_pair(item: Data) -> bool:
+    """Two labels of one row are no such pair."""
+    if not isinstance(item, (tuple, list, np.ndarray)) or getattr(item, "ndim", 1) == 0:
+        return False
+    return len(item) == 2 and all(np.ndim(side) for side in item)
+
+
+def _holds_pairs(folds: Data) -> bool:
+    if isinstance(folds, (list, tuple)):
+        return bool(folds) and _is_pair(folds[0])
+    return isinstance(folds, Iterable) and not isinstance(folds, Sized)
+
+
+def read_folds(source: Source, folds: Data, X: Data, y: Data) -> Splits:
+    """``X`` and ``y`` are the user's own, whose index or classes a splitter may look at."""
     if np.isscalar(folds):
-        return _in_blocks(source, check_count("folds", folds, 2))
-    return _by_label(source, folds)
+        tests = _in_blocks(source, check_count("folds", folds, 2))
+    elif callable(getattr(folds, "split", None)):
+        countable = X if hasattr(X, "shape") else np.empty((source.rows, 0))
+        return _by_pairs(source, folds.split(countable, y))
+    elif _holds_pairs(folds):
+        return _by_pairs(source, folds)
+    else:
+        tests = _by_label(source, folds)
+    return Splits([Fold(test) for test in tests], partition=True)

@@ -27,7 +27,9 @@ _FEW = 4096  # cells under which describing the rows costs more than predicting 
 _CURES = {
     "rank": "statistics come from the direct solver. Use fr.normal_equation(X, y)",
     "converged": "that describes descent. Use fr.gradient_descent(X, y)",
-    "l2s": "that describes a search for the penalty. Use fr.ridge_cv(X, y, l2s)",
+    "path": "that describes a search for the penalty. Use fr.ridge_cv(X, y) or fr.lasso_cv(X, y)",
+    "l2s": "that describes a search for the ridge penalty. Use fr.ridge_cv(X, y)",
+    "l1s": "that describes a search for the lasso penalty. Use fr.lasso_cv(X, y)",
 }
 
 
@@ -71,8 +73,10 @@ class Fit(Frozen):
         As they were asked for.
     cost_history, epochs, converged, learning_rate, scaler, theta_scaled
         Descent only. ``theta_scaled`` applies to the features as ``scaler`` transforms them.
-    l2, l2s, cv_errors, path
-        From `ridge_cv` only. ``path[i]`` is the ``theta`` for ``l2s[i]``.
+    l2, cv_errors, path
+        From `ridge_cv` and `lasso_cv` only. ``path[i]`` is the ``theta`` for candidate ``i``.
+    l2s, l1s
+        The candidates of `ridge_cv`, and those of `lasso_cv`.
 
     Examples
     --------
@@ -184,10 +188,11 @@ class Fit(Frozen):
         total = float(self._record.get("sum_to", np.nan))
         return None if np.isnan(total) else total
 
-    l2 = property(lambda self: float(self._part("l2s")["l2"]))
+    l2 = property(lambda self: float(self._part("path")["l2"]))
     l2s = property(lambda self: self._part("l2s")["l2s"])
-    cv_errors = property(lambda self: self._part("l2s")["cv_errors"])
-    path = property(lambda self: self._shown(self._part("l2s")["path"]))
+    l1s = property(lambda self: self._part("l1s")["l1s"])
+    cv_errors = property(lambda self: self._part("path")["cv_errors"])
+    path = property(lambda self: self._shown(self._part("path")["path"]))
 
     @cached_property
     def _predictor(self) -> _Predictor:

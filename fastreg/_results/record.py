@@ -1,7 +1,7 @@
 """The arrays that describe a fit, in the user's units, and their form in a file.
 
 Axes: ``p`` parameters, ``n`` features, ``k`` targets, ``r`` independent features, ``u`` those
-and the intercept, ``e`` costs and ``l`` penalties.
+and the intercept, ``e`` costs, ``l`` penalties and ``f`` folds.
 """
 
 from typing import NamedTuple, Protocol
@@ -36,7 +36,10 @@ _OPTIONAL = (
         "scaler_scale": "n",
         "theta_scaled": "pk",
     },
-    {"l2": "", "l2s": "l", "cv_errors": "l", "path": "lpk"},
+    {"l2": "", "cv_errors": "l", "path": "lpk"},
+    {"l2s": "l"},
+    {"l1s": "l"},
+    {"fold_errors": "lf"},
 )
 
 

@@ -1,19 +1,21 @@
 """The moments of folds, and the errors of linear fits on the rows that each holds out."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
-from .._errors import check_memory
-from .._inputs.columns import Rows
-from .._inputs.source import Source
-from .._moments.moments import Moments
-from .._passes.merge import merge
-from .._types import Array
-from .direct.solve import moments_of
+from ..._errors import check_memory
+from ..._inputs.columns import Rows
+from ..._inputs.folds import Splits
+from ..._inputs.source import Source
+from ..._moments.moments import Moments
+from ..._passes.merge import merge
+from ..._types import Array
+from ..direct.solve import moments_of
+from .blocks import Blocks, cut_into_blocks
 
 _HELD_OUT_PROMISE = 1e-8  # the relative error of a fold's sum of squared errors
 
@@ -31,7 +33,7 @@ class HeldOut(NamedTuple):
     precise: Array  # whether the held-out moments have the digits for that
 
 
-def _split(source: Source, folds: Sequence[Rows], extended: bool) -> Split:
+def _split_partition(source: Source, folds: Sequence[Rows], extended: bool) -> Split:
     """No fold is ever subtracted from the whole, which could cancel."""
     tests = [moments_of(source.take(rows), extended) for rows in folds]
     up_to = list(accumulate(tests, merge))
@@ -40,20 +42,45 @@ def _split(source: Source, folds: Sequence[Rows], extended: bool) -> Split:
     return Split(tests, [onwards[0], *between, up_to[-2]], up_to[-1])
 
 
-class Folds:
-    """A source's moments: of each fold, of the rest, and of the whole."""
+def _merged(parts: Sequence[Moments], groups: Sequence[list[int]]) -> list[Moments]:
+    """The sum of each group. One that extends the last, as in a time series, starts from it."""
+    sums: list[Moments] = []
+    last: list[int] = []
+    for group in groups:
+        if last and group[: len(last)] == last:
+            sums.append(reduce(merge, (parts[i] for i in group[len(last) :]), sums[-1]))
+        else:
+            sums.append(reduce(merge, (parts[i] for i in group)))
+        last = group
+    return sums
 
-    def __init__(self, source: Source, folds: Sequence[Rows], extended: bool) -> None:
+
+def _split_blocks(source: Source, blocks: Blocks, extended: bool) -> Split:
+    parts = [moments_of(source.take(rows), extended) for rows in blocks.rows]
+    *trains, whole = _merged(parts, [*blocks.trains, blocks.whole])
+    return Split(_merged(parts, blocks.tests), trains, whole)
+
+
+class Folds:
+    """A source's moments: of each fold's test rows, of its training rows, and of the whole."""
+
+    def __init__(self, source: Source, splits: Splits, extended: bool) -> None:
         self.source = source
-        self.rows = folds
-        self.split = _split(source, folds, extended)
+        self._tests = [fold.test for fold in splits.folds]
+        self._blocks = None if splits.partition else cut_into_blocks(source, splits.folds)
+        self.split = self._read(extended)
         # The least of these scales keeps the squared errors in range.
         self.unit = self.split.whole.coordinates.scale[source.features : -1].min()
+
+    def _read(self, extended: bool) -> Split:
+        if self._blocks is None:
+            return _split_partition(self.source, self._tests, extended)
+        return _split_blocks(self.source, self._blocks, extended)
 
     @cached_property
     def precise_split(self) -> Split:
         """The same in double-double, which takes another pass."""
-        return _split(self.source, self.rows, extended=True)
+        return self.split if self.split.whole.extended else self._read(extended=True)
 
 
 def check_fold_memory(source: Source, pieces: Sequence[Source], folds: int) -> None:

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._errors import check_memory
-from .._inputs.options import Options
-from .._inputs.source import Source
-from .._moments.tolerances import PROMISE
-from .._passes.wide import WideRows
-from .._types import Array
-from .direct.row_space.equations import Equations, Step
-from .direct.row_space.factors import Gram, GramFactor
+from ..._errors import check_memory
+from ..._inputs.options import Options
+from ..._inputs.source import Source
+from ..._moments.tolerances import PROMISE
+from ..._passes.wide import WideRows
+from ..._types import Array
+from ..direct.row_space.equations import Equations, Step
+from ..direct.row_space.factors import Gram, GramFactor
 
 _BATCH_CELLS = 2**21  # slopes that are found at a time
 _REFINABLE = 1e10  # a condition number at which one step removes the eigenvectors' own error

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._inputs.options import Options
-from .._moments.moments import Moments
-from .._moments.tolerances import FLOAT_ROUNDOFF, PROMISE, RESIDUAL_PROMISE
-from .._types import Array
-from .direct.lapack import describe_columns
+from ..._inputs.options import Options
+from ..._moments.moments import Moments
+from ..._moments.tolerances import FLOAT_ROUNDOFF, PROMISE, RESIDUAL_PROMISE
+from ..._types import Array
+from ..direct.lapack import describe_columns
 
 _WORST_CONTRACTION = 0.02  # the share of the error that a step of refinement may leave
 _NEGLIGIBLE = 1e-18

@@ -1,0 +1,1 @@
+"""Choose a penalty by cross-validation."""

@@ -1,0 +1,50 @@
+"""Follow a lasso path over many features, with the moments of only those that it needs."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ..._inputs.options import Options
+from ..._inputs.source import Source
+from ..._inputs.target_chunks import split_targets
+from ..._moments.moments import Moments
+from ..._moments.solution import Solution
+from ..._moments.verdict import Verdict
+from ..direct.outcome import Outcome, join
+from ..direct.solve import moments_of, solve_rows
+from ..penalised.working_set import WorkingSet
+
+
+class _Follower:
+    """A working set whose solves start from the last answer, and from the last moments."""
+
+    def __init__(self, source: Source, options: Options) -> None:
+        self.working_set = WorkingSet(source, options, self._solve_chosen)
+        self.chosen = np.zeros(0, int)
+        self.moments: Moments | None = None
+
+    def _solve_chosen(self, source: Source, options: Options) -> Solution:
+        from ..penalised.on_moments import solve_path  # which imports Numba
+
+        chosen = self.working_set.chosen
+        extended = options.precision == "extended"
+        if self.moments is None or not np.array_equal(chosen, self.chosen):
+            self.moments = moments_of(source, extended)
+            self.chosen = chosen
+        start = np.ones((source.targets, source.features))  # any last feature has the slope 1
+        start[:, : len(chosen)] = self.working_set.slopes[:, chosen]
+        solution = solve_path(self.moments, [options], extended, start)[0]
+        if solution.verdict & Verdict.DOUBTS:
+            return solve_rows(source, options, self.moments)
+        return solution
+
+
+def follow_lassos(source: Source, grid: Sequence[Options]) -> Iterator[tuple[int, Outcome]]:
+    """Each place in the grid that has an l1 penalty or limits, strongest first, and its fit."""
+    places = [i for i, options in enumerate(grid) if options.limited]
+    if not places:
+        return
+    places.sort(key=lambda i: -grid[i].l1)
+    followers = [_Follower(chunk, grid[places[0]]) for chunk in split_targets(source)]
+    for i in places:
+        yield i, join([follower.working_set.solve(grid[i]) for follower in followers])
