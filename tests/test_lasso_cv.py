@@ -154,6 +154,16 @@ def test_the_path_is_that_of_single_fits(seed, decades, standardize):
         close(theta * sizes, alone.theta * sizes, 1e-8)
 
 
+@pytest.mark.one_route
+def test_a_doubtful_wide_path_is_that_of_single_fits():
+    X, y = few_matter(15, 401)
+    X = X[:, :1] + 1e-5 * X
+    l1s = np.geomspace(1e-5, 1e-9, 5)
+    fit = quietly(fr.lasso_cv, X, y, l1s, folds=2)
+    for l1, theta in zip(l1s, fit.path, strict=True):
+        close(theta, fr.fit(X, y, l1=l1, precision="extended").theta, 1e-8)
+
+
 @pytest.mark.parametrize(("search", "name"), [(fr.lasso_cv, "l1"), (fr.ridge_cv, "l2")])
 def test_one_standard_error_progress_and_saving(search, name, tmp_path, capsys):
     fit = search(*few_matter(80, 10), rule="1se", progress=True)

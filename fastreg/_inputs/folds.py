@@ -38,7 +38,7 @@ class Splits(NamedTuple):
 def _times_listed(listed: Rows, rows: int) -> Array:
     if not isinstance(listed, slice):
         return np.bincount(listed, minlength=rows)
-    times = np.zeros(rows, int)
+    times = np.zeros(rows, np.int8)
     times[listed] = 1
     return times
 
@@ -111,10 +111,11 @@ def _by_pairs(source: Source, pairs: Iterable[Data]) -> Splits:
             continue
         if not kept[train].any():
             raise ValueError(f"Pair {number} of folds has no kept row to train on.")
-        tested = _times_listed(test, rows)
+        fold = Fold(compact(test), compact(train))
+        tested = fold.times_tested(rows)
         held_out += tested
-        on_the_rest = (tested + _times_listed(train, rows) == 1).all()
-        folds.append(Fold(compact(test), None if on_the_rest else compact(train)))
+        on_the_rest = (tested + fold.times_trained(rows) == 1).all()
+        folds.append(Fold(fold.test) if on_the_rest else fold)
     if not folds:
         raise ValueError(
             "folds has no (train, test) pair that holds out a kept row. A generator serves only "

@@ -21,6 +21,7 @@ def _peer_slopes(X, y, tolerance):
 
 class LassoSearch(_Comparison):
     title = "Lasso, 100 penalties and 5 folds"
+    section = "limited"
     works = ["1,000,000 × 20", "100,000 × 200"]
     libraries = ["fastreg", "scikit-learn"]
 

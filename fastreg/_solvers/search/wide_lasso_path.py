@@ -11,7 +11,7 @@ from ..._moments.moments import Moments
 from ..._moments.solution import Solution
 from ..._moments.verdict import Verdict
 from ..direct.outcome import Outcome, join
-from ..direct.solve import moments_of, solve_rows
+from ..direct.solve import moments_of
 from ..penalised.working_set import WorkingSet
 
 
@@ -21,22 +21,25 @@ class _Follower:
     def __init__(self, source: Source, options: Options) -> None:
         self.working_set = WorkingSet(source, options, self._solve_chosen)
         self.chosen = np.zeros(0, int)
+        self.extended = options.precision == "extended"
         self.moments: Moments | None = None
 
     def _solve_chosen(self, source: Source, options: Options) -> Solution:
         from ..penalised.on_moments import solve_path  # which imports Numba
 
         chosen = self.working_set.chosen
-        extended = options.precision == "extended"
         if self.moments is None or not np.array_equal(chosen, self.chosen):
-            self.moments = moments_of(source, extended)
+            self.moments = moments_of(source, self.extended)
             self.chosen = chosen
         start = np.ones((source.targets, source.features))  # any last feature has the slope 1
         start[:, : len(chosen)] = self.working_set.slopes[:, chosen]
-        solution = solve_path(self.moments, [options], extended, start)[0]
-        if solution.verdict & Verdict.DOUBTS:
-            return solve_rows(source, options, self.moments)
-        return solution
+        solution = solve_path(self.moments, [options], self.extended, start)[0]
+        if self.extended or not solution.verdict & Verdict.DOUBTS:
+            return solution
+        # A weaker penalty is seldom easier, so the rest of the path stays on the top rung.
+        self.extended = True
+        self.moments = None
+        return self._solve_chosen(source, options)
 
 
 def follow_lassos(source: Source, grid: Sequence[Options]) -> Iterator[tuple[int, Outcome]]:
