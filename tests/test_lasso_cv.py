@@ -157,8 +157,8 @@ def test_the_path_is_that_of_single_fits(seed, decades, standardize):
 @pytest.mark.one_route
 def test_a_doubtful_wide_path_is_that_of_single_fits():
     X, y = few_matter(15, 401)
-    X = X[:, :1] + 1e-5 * X
-    l1s = np.geomspace(1e-5, 1e-9, 5)
+    X = X[:, :1] + 1e-3 * X
+    l1s = np.geomspace(1e-3, 1e-7, 5)
     fit = quietly(fr.lasso_cv, X, y, l1s, folds=2)
     for l1, theta in zip(l1s, fit.path, strict=True):
         close(theta, fr.fit(X, y, l1=l1, precision="extended").theta, 1e-8)

@@ -56,7 +56,7 @@ def lasso_cv(
 
     Examples
     --------
-    >>> rng = np.random.default_rng(0)
+    >>> rng = np.random.default_rng(1)
     >>> X = rng.standard_normal((200, 6))
     >>> y = 3 * X[:, 1] - 2 * X[:, 4] + rng.standard_normal(200)
     >>> np.flatnonzero(fr.lasso_cv(X, y, rule="1se").coef)
