@@ -1,5 +1,8 @@
 """The scikit-learn estimators."""
 
+import inspect
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,14 +12,23 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from fastreg import sklearn as estimators
 from fastreg.sklearn import GradientDescentRegressor, LinearRegression
 
 from . import reference
 from .problems import close, problem, some_weights
 
 
+@pytest.mark.one_route
 @pytest.mark.filterwarnings("ignore::fastreg.FastregWarning")
-@parametrize_with_checks([LinearRegression(), GradientDescentRegressor()])
+@parametrize_with_checks(
+    [
+        *(getattr(estimators, name)() for name in estimators.__all__ if "CV" not in name),
+        estimators.RidgeCV(),
+        estimators.LassoCV(alphas=10),
+        estimators.ElasticNetCV(alphas=10),
+    ]
+)
 def test_conventions(estimator, check):
     check(estimator)
 
@@ -88,3 +100,37 @@ def test_masked_values_are_not_fitted():
     X, y = problem(40, 2)
     with pytest.raises(ValueError, match="missing value"):
         LinearRegression().fit(np.ma.masked_greater(X, 1), y)
+
+
+@pytest.mark.one_route
+@pytest.mark.parametrize("name", sorted(set(estimators.__all__) & set(linear_model.__all__)))
+def test_the_parameters_and_defaults_are_those_of_scikit_learn(name):
+    ours = inspect.signature(getattr(estimators, name)).parameters
+    for parameter in inspect.signature(getattr(linear_model, name)).parameters.values():
+        if parameter.name == "store_cv_values":  # deprecated in 1.6, and then removed
+            continue
+        assert ours[parameter.name].kind == parameter.kind
+        # Their defaults differ between versions of scikit-learn, and mean the same.
+        respelled = parameter.name in ("alphas", "n_alphas", "store_cv_results")
+        assert respelled or ours[parameter.name].default == parameter.default
+
+
+def test_positive_slopes_in_one_fit_or_in_batches():
+    X, y = problem(90, 6, 2)
+    expected = linear_model.LinearRegression(positive=True).fit(X, y).coef_
+    model = LinearRegression(positive=True, copy_X=False, n_jobs=2, tol=1.0)
+    assert (expected == 0).any()
+    close(model.fit(X, y).coef_, expected)
+    close(model.fit(X[:30], y[:30]).partial_fit(X[30:], y[30:]).coef_, expected)
+
+
+def test_a_pickle_without_the_later_parameters_works():
+    X, y = problem(40, 2)
+    model = LinearRegression(l2=3.0).fit(X, y)
+    for name in ("positive", "copy_X", "n_jobs", "tol"):
+        delattr(model, name)
+    pickled = pickle.dumps(model, protocol=2)
+    assert b"fastreg.sklearn\nLinearRegression" in pickled
+    loaded = pickle.loads(pickled)
+    assert loaded.get_params() == LinearRegression(l2=3.0).get_params()
+    close(loaded.partial_fit(X, y).coef_, linear_model.Ridge(1.5).fit(X, y).coef_)

@@ -1,0 +1,227 @@
+"""The estimator for ridge with a penalty chosen by cross-validation."""
+
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.metrics import check_scoring, get_scorer
+from sklearn.model_selection import GridSearchCV
+from sklearn.utils import assert_all_finite
+from sklearn.utils.metadata_routing import MetadataRouter
+
+from .._api.fits import fit
+from .._inputs.checks import check_flag, check_penalties
+from .._solvers.leave_one_out import leave_one_out
+from .._types import Array, Data
+from .base import Sample
+from .folds import FoldSearch, Pairs, split
+from .ridge import Ridge, RidgeRegressor
+from .routing import route, router_for, routing_is_on
+
+Scorer: TypeAlias = Callable[..., float]
+
+
+class _Echo(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """A scorer wants an estimator, so this one hands back predictions that are already made."""
+
+    def predict(self, predictions: Array) -> Array:
+        return predictions
+
+
+def _left_out_predictions(sample: Sample, intercept: bool, alphas: Array) -> Iterator[Array]:
+    """For each penalty. A row of zero weight is left out of the ordinary fit already."""
+    assert sample.weights is not None
+    counts = sample.weights > 0
+    weightless = sample.X[~counts]
+    for alpha, residuals in zip(
+        alphas, _left_out_residuals(sample, intercept, alphas), strict=True
+    ):
+        predictions = sample.y - residuals
+        if not counts.all():
+            whole = fit(sample.X, sample.y, intercept=intercept, weights=sample.weights, l2=alpha)
+            predictions[~counts] = whole.predict(weightless)
+        yield predictions
+
+
+def _left_out_residuals(sample: Sample, intercept: bool, alphas: Array) -> Iterator[Array]:
+    """For each penalty, with 0 for the rows of zero weight."""
+    assert sample.weights is not None
+    counts = sample.weights > 0
+    if counts.sum() < 2:
+        raise ValueError("Leave-one-out needs at least two rows with weight; got 1 sample.")
+    X, y, _ = sample if counts.all() else sample.take(counts)
+    for found in leave_one_out(X, y, sample.weights[counts], intercept, alphas):
+        residuals = np.zeros_like(sample.y)
+        residuals[counts] = found
+        yield residuals
+
+
+def _best(scores: Array) -> Array:
+    """The first of the greatest along the first axis, where a NaN is the worst."""
+    return np.where(np.isnan(scores), -np.inf, scores).argmax(axis=0)
+
+
+class RidgeCV(RidgeRegressor):
+    """`Ridge`, with the penalty that predicts held-out rows best.
+
+    Parameters
+    ----------
+    alphas : array-like of shape (penalties,), default (0.1, 1.0, 10.0)
+        The candidates. Leave-one-out needs them to be positive.
+    fit_intercept : bool, default True
+    scoring : str or callable, optional
+        A scikit-learn scorer. By default it is minus the mean squared error or, with ``cv``, R².
+    cv : int, splitter or iterable of (train, test) pairs, optional
+        By default each row is left out in turn: exactly, and from one decomposition.
+    store_cv_results : bool, default False
+        Keep ``cv_results_``. Not with ``cv``.
+    alpha_per_target : bool, default False
+        Choose for each target apart. Not with ``cv``.
+    gcv_mode
+        Accepted, with no effect.
+
+    Attributes
+    ----------
+    alpha_, best_score_ : float, or ndarray of shape (k,) with ``alpha_per_target``
+    cv_results_ : ndarray of shape (m, penalties) or (m, k, penalties)
+        Each left-out row's weighted squared error or, with ``scoring``, its prediction.
+    coef_, intercept_, fit_
+        As in `Ridge`.
+
+    Examples
+    --------
+    >>> from fastreg.sklearn import RidgeCV
+    >>> RidgeCV().fit([[0], [1], [2], [3]], [1, 3, 5, 7]).alpha_
+    0.1
+    """
+
+    def __init__(
+        self,
+        alphas: Data = (0.1, 1.0, 10.0),
+        *,
+        fit_intercept: bool = True,
+        scoring: str | Scorer | None = None,
+        cv: Data = None,
+        gcv_mode: str | None = None,
+        store_cv_results: bool = False,
+        alpha_per_target: bool = False,
+    ) -> None:
+        self.alphas = alphas
+        self.fit_intercept = fit_intercept
+        self.scoring = scoring
+        self.cv = cv
+        self.gcv_mode = gcv_mode
+        self.store_cv_results = store_cv_results
+        self.alpha_per_target = alpha_per_target
+
+    def _scorer(self) -> Scorer:
+        if self.scoring is not None:
+            return check_scoring(self, self.scoring)
+        r2 = get_scorer("r2")
+        return r2.set_score_request(sample_weight=True) if routing_is_on() else r2
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Say that the extra arguments of `fit` go to the splitter and the scorer."""
+        return router_for(self, self._scorer())
+
+    def _score(self, predictions: Array, y: Array, params: dict[str, Data]) -> Array:
+        """One score, or one for each target."""
+        scorer = self._scorer()
+        if not self.alpha_per_target and y.shape[1] > 1:
+            return np.array([scorer(_Echo(), predictions, y, **params)])
+        columns = zip(predictions.T, y.T, strict=True)
+        return np.array([scorer(_Echo(), *pair, **params) for pair in columns])
+
+    def _scores_left_out(self, sample: Sample, alphas: Array, params: dict[str, Data]) -> Array:
+        """Of shape (penalties, 1), or (penalties, k) to choose for each target."""
+        if not alphas.all():
+            raise ValueError("Leave-one-out needs alphas above 0. Remove the 0, or pass cv=5.")
+        assert_all_finite(sample.X, input_name="X")
+        rows = len(sample.y)
+        weights = np.ones(rows) if sample.weights is None else sample.weights
+        table = Sample(sample.X, sample.y.reshape(rows, -1), weights)
+        results: Iterator[Array]
+        if self.scoring is None:
+            residuals = _left_out_residuals(table, self.fit_intercept, alphas)
+            results = (each**2 * weights[:, None] for each in residuals)
+        else:
+            results = _left_out_predictions(table, self.fit_intercept, alphas)
+
+        if self.store_cv_results:
+            self.cv_results_ = np.empty((*sample.y.shape, len(alphas)))
+        scores = []
+        for i, result in enumerate(results):
+            if self.store_cv_results:
+                self.cv_results_[..., i] = result.reshape(sample.y.shape)
+            if self.scoring is None:
+                scores.append(-result.mean(axis=0 if self.alpha_per_target else None))
+            else:
+                scores.append(self._score(result, table.y, params))
+        return np.reshape(scores, (len(alphas), -1))
+
+    def _scores_from_errors(self, sample: Sample, alphas: Array, pairs: Pairs) -> Array | None:
+        """From one pass for all the penalties, if the score follows from squared errors alone."""
+        if sample.weights is not None:  # whether a scorer gets them is up to GridSearchCV
+            return None
+        if self.scoring == "neg_mean_squared_error":
+            return -FoldSearch(sample, pairs, "l2", self.fit_intercept, False).errors(alphas)
+        if self.scoring not in (None, "r2") or sample.y.ndim > 1:
+            return None
+        if not all(np.ptp(sample.y[test]) for _, test in pairs):  # R² has special cases there
+            return None
+        errors = FoldSearch(sample, pairs, "l2", self.fit_intercept, False).errors(alphas)
+        return 1 - errors / [sample.y[test].var() for _, test in pairs]
+
+    def _scores_over_folds(self, sample: Sample, alphas: Array, params: dict[str, Data]) -> Array:
+        """Of shape (penalties, 1)."""
+        for name in ("store_cv_results", "alpha_per_target"):
+            if getattr(self, name):
+                raise ValueError(f"{name}=True is for leave-one-out only. Pass cv=None.")
+        routed = route(self, sample.weights, params)
+        pairs = split(self.cv, sample, routed.split)
+        scores = None if routed.score else self._scores_from_errors(sample, alphas, pairs)
+        if scores is not None:
+            return scores.mean(axis=1, keepdims=True)
+
+        ridge = Ridge(fit_intercept=self.fit_intercept)
+        if routing_is_on():
+            ridge.set_fit_request(sample_weight=True)
+        weighting = {} if sample.weights is None else {"sample_weight": sample.weights}
+        search = GridSearchCV(
+            ridge,
+            {"alpha": alphas},
+            scoring=self._scorer(),
+            cv=pairs,
+            refit=False,
+            error_score="raise",
+        )
+        search.fit(sample.X, sample.y, **(routed.score | weighting))
+        return search.cv_results_["mean_test_score"][:, None]
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, **params: Data) -> "RidgeCV":
+        """Choose the penalty and fit ``X`` of shape (m, n) to ``y`` of shape (m,) or (m, k).
+
+        Under metadata routing, ``params`` such as ``groups`` go to the splitter and the scorer.
+        """
+        alphas = np.atleast_1d(check_penalties("alphas", self.alphas))
+        if not len(alphas):
+            raise ValueError("alphas must have at least one penalty.")
+        check_flag("store_cv_results", self.store_cv_results)
+        check_flag("alpha_per_target", self.alpha_per_target)
+        sample = self._read_checked(X, y, sample_weight)
+        if hasattr(self, "cv_results_"):  # of an earlier fit
+            del self.cv_results_
+        if self.cv is None:
+            routed = route(self, sample.weights, params)
+            scores = self._scores_left_out(sample, alphas, routed.score)
+        else:
+            scores = self._scores_over_folds(sample.squeezed(), alphas, params)
+
+        best = _best(scores)
+        chosen = alphas[best]
+        best_scores = scores[best, np.arange(len(best))]
+        self.alpha_ = chosen if len(best) > 1 else chosen.item()
+        self.best_score_ = best_scores if len(best) > 1 else best_scores.item()
+        self._fit_ridge(sample, chosen)
+        return self
