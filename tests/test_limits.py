@@ -276,3 +276,13 @@ def test_a_vertex_of_the_sum_has_true_zeros():
         y = X @ [-0.5, 3.0] + 0.1 * rng.normal(size=12)
         coef = fr.fit(X, y, l1=0.1, bounds=(-1, 1), sum_to=1).coef
         assert coef[1] < 1 or coef[0] == 0
+
+
+@pytest.mark.parametrize("features", [40, 401])
+@pytest.mark.parametrize("l1", [1e-7, 1e-9, 1e-12])
+def test_a_faint_penalty_still_chooses_among_near_copies(features, l1):
+    rng = np.random.default_rng(0)
+    own = rng.normal(size=(12, features))
+    X = own[:, :1] + 1e-5 * own
+    y = own[:, :3] @ [2.0, -3.0, 1.0] + rng.normal(size=12)
+    assert check(fr.fit(X, y, l1=l1), X, y, l1=l1) == 0

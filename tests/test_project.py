@@ -29,6 +29,7 @@ LAYERS = [
     "_results",
     "_solvers",
     "_api",
+    "_estimators",
 ]
 
 

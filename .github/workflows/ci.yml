@@ -37,7 +37,7 @@ jobs:
         with:
           python-version: "3.12"
       - run: pip install -e ".[test]"
-      - run: pytest -q -n auto -k "not in_numpy" tests/test_{direct,model,features,groups,rolling,each,row_space}.py
+      - run: pytest -q -n auto -k "not in_numpy" tests/test_{direct,model,features,groups,rolling,each,row_space,hard_columns,limits}.py
 
   lint:
     runs-on: ubuntu-latest

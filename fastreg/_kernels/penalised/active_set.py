@@ -124,6 +124,16 @@ def _find_gradient(gram: Grid, state: State, numbers: Numbers, n: int, target: i
 
 
 @helper
+def _residual(gram: Grid, state: State, numbers: Numbers, n: int, target: int) -> float:
+    """The residual sum of squares, from the gradient."""
+    total = gram[target, target]
+    for j in range(n):
+        value = numbers.theta[j]
+        total += value * (numbers.gradient[j] - state.ridge[j] * value - gram[target, j])
+    return max(rounded(total), 0.0)
+
+
+@helper
 def _find_slopes(state: State, numbers: Numbers, count: int) -> None:
     for q in range(count):
         j = int(state.member[q])
@@ -198,7 +208,7 @@ def _keenest(gram: Grid, state: State, numbers: Numbers, n: int, error: float) -
 @helper
 def _try_to_free(
     gram: Grid, factor: Grid, state: State, numbers: Numbers, n: int, j: int, way: float,
-    error: float, size: float,
+    error: float, residual: float,
 ) -> bool:  # fmt: skip
     """Free or move slope ``j`` if that surely helps. If rounding hides whether it does, note so."""
     count = int(state.members[0])
@@ -226,7 +236,9 @@ def _try_to_free(
             rebuild(gram, factor, state, numbers, n, count + 1)
         return True
     # The members can undo it all, so only the penalty changes, until one meets a breakpoint.
-    if gain > math.sqrt(weigh_squares(direction, state, count + 1, state.floor) * size):
+    # What they cannot undo is the data's rounding, and that much gain is no reason to move.
+    leftover = weigh_squares(direction, state, count + 1, state.floor)
+    if gain > noise + math.sqrt(leftover * (residual + error)):
         for q in range(count + 1):
             direction[q] *= way
         stopper = _move(state, numbers, direction, count + 1, math.inf)
@@ -264,13 +276,10 @@ def _settled_on_breakpoint(state: State, numbers: Numbers, count: int, error: fl
 @helper
 def _conclude(gram: Grid, state: State, numbers: Numbers, n: int, target: int, error: float) -> int:
     """Sum up, and judge the members' system as `judge` does a whole one."""
-    residual = gram[target, target]
     paid = 0.0
     size = 0.0
     for j in range(n):
-        value = numbers.theta[j]
-        residual += value * (numbers.gradient[j] - state.ridge[j] * value - gram[target, j])
-        slope = rounded(value)
+        slope = rounded(numbers.theta[j])
         paid += state.ridge[j] * slope * slope + 2 * rounded(numbers.pull[j]) * abs(slope)
         size += slope * slope * state.spread[j]
     growth = 0.0
@@ -280,7 +289,7 @@ def _conclude(gram: Grid, state: State, numbers: Numbers, n: int, target: int, e
         noise += state.variance[q] * state.error[int(state.member[q])]
     moved = math.sqrt(error * growth * noise) + state.doubt[0]
     state.estimate[0] = moved / math.sqrt(max(size, state.spread[target])) if moved != 0 else 0.0
-    state.residual[0] = max(rounded(residual), 0.0)
+    state.residual[0] = _residual(gram, state, numbers, n, target)
     state.residual_error[0] = error
     state.penalty_paid[0] = paid
     verdict = int(state.flags[0])
@@ -332,9 +341,8 @@ def minimise(
                 state.repeats[0] = 0.0
             continue
 
-        size = rounded(gram[target, target])
+        residual = _residual(gram, state, numbers, n, target)
         for j in range(n):
-            size += rounded(numbers.theta[j]) ** 2 * state.spread[j]
             state.checked[j] = 0.0
             state.tied[j] = 0.0
         for q in range(count):
@@ -344,7 +352,7 @@ def minimise(
         state.repeats[0] = 0.0
         while True:
             j, way = _keenest(gram, state, numbers, n, error)
-            if j < 0 or _try_to_free(gram, factor, state, numbers, n, j, way, error, size):
+            if j < 0 or _try_to_free(gram, factor, state, numbers, n, j, way, error, residual):
                 break
             state.checked[j] = 1.0
         if j < 0:

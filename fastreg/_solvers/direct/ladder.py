@@ -17,6 +17,7 @@ from ..._moments.solution import Solution
 from ..._moments.verdict import Verdict
 from ..._passes.reduce import reduce_mixed
 from ..._route import in_numpy
+from ..._types import Array
 from .lapack import solve_by_lapack
 from .refinement import refine
 
@@ -33,12 +34,14 @@ def _kernels_solver() -> Callable[[Moments, Options, bool], Solution]:
     return solve_by_elimination
 
 
-def solve_moments(moments: Moments, options: Options, extended: bool) -> Solution:
+def solve_moments(
+    moments: Moments, options: Options, extended: bool, start: Array | None = None
+) -> Solution:
     """Solve in float64, or with ``extended`` in double-double."""
     if options.limited:
         from ..penalised.on_moments import solve_path  # which imports Numba
 
-        return solve_path(moments, [options], extended)[0]
+        return solve_path(moments, [options], extended, start)[0]
     n = moments.features
     if options.ridge:
         moments = moments.rescaled(options.scale_for_penalties(moments.coordinates.scale, n))
@@ -71,14 +74,16 @@ def climb(
     options: Options,
     reduce_precisely: Callable[[], Moments] | None = None,
     rows: Source | None = None,
+    start: Array | None = None,
 ) -> Solution:
     """Solve on the lowest rung that keeps the promise, or else on the highest within reach.
 
     An array can give both its moments again in double-double, and its ``rows``. Folds and Dask
-    can give only the first, and an accumulator neither.
+    can give only the first, and an accumulator neither. A limited fit is quicker from a
+    ``start``: nearly right slopes of shape (k, n), in the user's units.
     """
     extended = moments.extended and (options.precision == "extended" or moments.columns < _NARROW)
-    solution = solve_moments(moments, options, extended)
+    solution = solve_moments(moments, options, extended, start)
     if not solution.verdict or not solution.verdict & Verdict.CURABLE:
         return solution
 
@@ -93,7 +98,7 @@ def climb(
     if _wants_precision(solution):
         if reduce_precisely is not None and not moments.extended:
             moments = reduce_precisely()
-        solution = solve_moments(moments, options, extended=True)
+        solution = solve_moments(moments, options, extended=True, start=start)
 
     has_residual = moments.count > moments.features + options.intercept or options.limited
     if solution.verdict & Verdict.CANCELLED and has_residual and rows is not None:

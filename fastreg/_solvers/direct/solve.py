@@ -7,6 +7,7 @@ from ..._inputs.target_chunks import split_targets
 from ..._moments.moments import Moments
 from ..._moments.solution import Solution
 from ..._passes.reduce import is_small, reduce
+from ..._types import Array
 from ..penalised.working_set import WorkingSet, wants_working_set
 from .ladder import climb
 from .outcome import Outcome, join, outcome_of
@@ -26,12 +27,14 @@ def moments_of(source: Source, extended: bool, mix: bool = False) -> Moments:
     return moments
 
 
-def solve_rows(source: Source, options: Options, moments: Moments | None = None) -> Solution:
+def solve_rows(
+    source: Source, options: Options, start: Array | None = None, moments: Moments | None = None
+) -> Solution:
     """Climb with the rows at hand, from their moments if those are known."""
     if moments is None:
         extended = options.precision == "extended" or is_small(source)
         moments = moments_of(source, extended, mix=not options.limited)
-    return climb(moments, options, lambda: moments_of(source, extended=True), source)
+    return climb(moments, options, lambda: moments_of(source, extended=True), source, start)
 
 
 def solve_directly(source: Source, options: Options) -> Outcome:

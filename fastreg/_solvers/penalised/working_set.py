@@ -25,9 +25,10 @@ from ..direct.outcome import Outcome
 _MANY = 400  # features
 _FEWEST_ADDED = 64
 _NEAR = 1e-7  # a gradient this close to moving its slope is left to the moments to judge
-_ROUNDING = 1e-13
+_BLUR = 1e-15  # so is one within the rounding of the predictions
+_PERFECT = 1e-13  # the residual of a perfect fit, as a share of the terms that cancel in it
 
-Solver = Callable[[Source, Options], Solution]
+Solver = Callable[[Source, Options, Array], Solution]  # the last is the slopes to start from
 
 
 def wants_working_set(source: Source, options: Options) -> bool:
@@ -102,8 +103,9 @@ class WorkingSet:
             falling = np.where(slopes > self.low, down - price, -np.inf)
             gain = np.maximum(rising, falling) * share / norms
             size = self.norms[n + t] + np.abs(slopes * self.scale[n + t] / share) @ self.norms[:n]
-            # After a perfect fit every gradient is rounding, and any of many answers serves.
-            slack = -_NEAR * residuals[t] if residuals[t] > _ROUNDING * size else _ROUNDING * size
+            slack = -_NEAR * residuals[t] - _BLUR * size
+            if residuals[t] <= _PERFECT * size and not pulls.any():
+                slack = _PERFECT * size  # every gradient is rounding, and many answers serve
             inert = (self.norms[:n] == 0) & (gain <= 0)
             eagerness = np.maximum(
                 eagerness, np.where((gain > slack) & ~inert, gain / (size or 1), -np.inf)
@@ -140,7 +142,8 @@ class WorkingSet:
             if options.sum_to is None
             else math.fsum([options.sum_to, *fixed, *-resting]),
         )
-        return self.solver(some_features(source, chosen, extra), own)
+        start = np.hstack([self.slopes[:, chosen], np.tile(fixed, (source.targets, 1))])
+        return self.solver(some_features(source, chosen, extra), own, start)
 
     def solve(self, options: Options) -> Outcome:
         """The options may differ from the first ones in ``l1`` and ``l2``."""

@@ -172,5 +172,5 @@ class OnMoments:
 
     def solve(self, options: Options) -> Outcome:
         return outcome_of(
-            [solve_rows(chunk.source, options, chunk.split.whole) for chunk in self.chunks]
+            [solve_rows(chunk.source, options, moments=chunk.split.whole) for chunk in self.chunks]
         )

@@ -10,6 +10,7 @@ from ..._inputs.target_chunks import split_targets
 from ..._moments.moments import Moments
 from ..._moments.solution import Solution
 from ..._moments.verdict import Verdict
+from ..._types import Array
 from ..direct.outcome import Outcome, join
 from ..direct.solve import moments_of
 from ..penalised.working_set import WorkingSet
@@ -24,22 +25,20 @@ class _Follower:
         self.extended = options.precision == "extended"
         self.moments: Moments | None = None
 
-    def _solve_chosen(self, source: Source, options: Options) -> Solution:
+    def _solve_chosen(self, source: Source, options: Options, start: Array) -> Solution:
         from ..penalised.on_moments import solve_path  # which imports Numba
 
         chosen = self.working_set.chosen
         if self.moments is None or not np.array_equal(chosen, self.chosen):
             self.moments = moments_of(source, self.extended)
             self.chosen = chosen
-        start = np.ones((source.targets, source.features))  # any last feature has the slope 1
-        start[:, : len(chosen)] = self.working_set.slopes[:, chosen]
         solution = solve_path(self.moments, [options], self.extended, start)[0]
         if self.extended or not solution.verdict & Verdict.DOUBTS:
             return solution
         # A weaker penalty is seldom easier, so the rest of the path stays on the top rung.
         self.extended = True
         self.moments = None
-        return self._solve_chosen(source, options)
+        return self._solve_chosen(source, options, start)
 
 
 def follow_lassos(source: Source, grid: Sequence[Options]) -> Iterator[tuple[int, Outcome]]:
