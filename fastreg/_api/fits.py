@@ -96,7 +96,7 @@ def fit(
     >>> fr.fit([[1, 0], [0, 1], [1, 1], [2, 1]], [3, 4, 6, 8]).theta
     array([1., 2., 3.])
     >>> fr.fit([[1, 0], [0, 1], [1, 1], [2, 1]], [3, 4, 6, 8], bounds=(0, None), sum_to=1).coef
-    array([1., 0.])
+    array([0.90909091, 0.09090909])
     """
     return _fit(locals(), fit_automatically)
 
