@@ -1,5 +1,7 @@
 """Each column's sums and range, by the kernels."""
 
+from functools import reduce
+
 import numpy as np
 
 from ..._inputs.source import Coordinates, Source
@@ -39,8 +41,15 @@ def measure_about(source: Source, scale: Array, centre: Array) -> ColumnSums:
             count, slab_weight = measure_columns(slab.reader, slab.start, slab.stop, centre, sums)
             kept += count
             weight += slab_weight
+        # Lane by lane, since NumPy is slow to reduce along so short an axis.
         with np.errstate(all="ignore"):
-            totals = sums.total.sum(axis=1), sums.squares.sum(axis=1)
-        return ColumnSums(kept, weight, *totals, sums.low.min(axis=1), sums.high.max(axis=1))
+            return ColumnSums(
+                kept,
+                weight,
+                total=reduce(np.add, sums.total.T),
+                squares=reduce(np.add, sums.squares.T),
+                low=reduce(np.minimum, sums.low.T),
+                high=reduce(np.maximum, sums.high.T),
+            )
 
     return run_blocks(task, split(source.rows, 1.5 * source.columns, 32), _fold)
