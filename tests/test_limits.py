@@ -13,7 +13,11 @@ from sklearn.linear_model import ElasticNet, Lasso
 
 import fastreg as fr
 import fastreg.dask
+from fastreg._inputs.options import Options
+from fastreg._inputs.prepare import prepare
+from fastreg._solvers.direct.solve import moments_of
 from fastreg._solvers.penalised import working_set
+from fastreg._solvers.penalised.on_moments import solve_path
 
 from . import reference
 from .problems import close, conditioned, noting_warnings, problem, some_weights
@@ -286,3 +290,11 @@ def test_a_faint_penalty_still_chooses_among_near_copies(features, l1):
     X = own[:, :1] + 1e-5 * own
     y = own[:, :3] @ [2.0, -3.0, 1.0] + rng.normal(size=12)
     assert check(fr.fit(X, y, l1=l1), X, y, l1=l1) == 0
+
+
+def test_the_solver_recovers_from_a_far_start():
+    X, y = problem(50, 3)
+    options = Options(l1=0.01)
+    moments = moments_of(prepare(X, y, None, options)[1], extended=False)
+    far = solve_path(moments, [options], extended=False, start=np.full((1, 3), 1e100))[0]
+    close(far.record()["theta"][:, 0], fr.fit(X, y, l1=0.01).theta)
