@@ -21,6 +21,9 @@ _SHARED = {
         ``(low, high)`` by a feature's name.
     sum_to : float, optional
         What the slopes must add up to.""",
+    "absorb": """absorb : array-like or frame of shape (m,) or (m, s), a list of columns, or names
+        Keys, each column of which has an effect for every level, as if it were in `OneHot`.
+        There may be millions of levels. Columns of X that it names are not features.""",
     "terms": """standardize : bool, default False
         Whether the penalties act on each slope times its column's standard deviation.
     expand : Polynomial, Powers, OneHot or a list of them, optional

@@ -18,12 +18,22 @@ from .._solvers.descent.iterative import Schedule, iterate, warn_if_short
 from .._solvers.direct.messages import tell_and_fit
 from .._solvers.direct.small import fit_small, fit_small_source
 from .._solvers.direct.solve import solve_directly
+from .._solvers.effects.least_squares import fit_absorbed
+from .._solvers.effects.reading import read_panel
 from .._types import Collinear, Data, Missing, Precision
 from .docs import documented
 
 
 def _fit_directly(design: Design, source: Source, options: Options) -> Fit:
     return tell_and_fit(design, options, solve_directly(source, options))
+
+
+def _fit_absorbed(X: Data, y: Data, weights: Data, absorb: Data, options: Options) -> Fit:
+    def read(features: Data, weights: Data) -> tuple[Design, Source]:
+        return prepare(features, y, weights, options._replace(intercept=True))
+
+    data = read_panel(X, y, weights, absorb, options, read)
+    return fit_absorbed(data, options.for_design(data.design))
 
 
 def _is_plain(call: dict[str, Data]) -> bool:
@@ -43,6 +53,8 @@ def _fit(call: dict[str, Data], solver: Callable[[Design, Source, Options], Fit]
     """``call`` is a public function's arguments."""
     X = call["X"]
     y = call["y"]
+    if call["absorb"] is not None:
+        return _fit_absorbed(X, y, call["weights"], call["absorb"], check_options(call))
     short = kernels_in_charge() and _is_plain(call)
     small = fit_small(X, y, call["intercept"], call["l2"]) if short else None
     if small is not None:
@@ -70,6 +82,7 @@ def fit(
     l1: Data = 0.0,
     bounds: Data = None,
     sum_to: float | None = None,
+    absorb: Data = None,
 ) -> Fit:
     """Minimise ``sum(w * (h - y)**2) + sum(l2 * slopes**2)`` with the solver that suits the data.
 
@@ -86,6 +99,7 @@ def fit(
     $terms
     $direct
     $limits
+    $absorb
 
     Returns
     -------
@@ -97,6 +111,8 @@ def fit(
     array([1., 2., 3.])
     >>> fr.fit([[1, 0], [0, 1], [1, 1], [2, 1]], [3, 4, 6, 8], bounds=(0, None), sum_to=1).coef
     array([0.90909091, 0.09090909])
+    >>> fr.fit([1, 2, 1, 2], [12, 14, 22, 24], absorb=["a", "a", "b", "b"]).theta
+    array([15.,  2.])
     """
     return _fit(locals(), fit_automatically)
 
@@ -114,6 +130,7 @@ def normal_equation(
     missing: Missing = "raise",
     collinear: Collinear = "min_norm",
     precision: Precision = "auto",
+    absorb: Data = None,
 ) -> Fit:
     """Solve ``(X'WX + l2) theta = X'Wy`` directly, to ten digits or with a warning.
 
@@ -125,6 +142,7 @@ def normal_equation(
     $l2
     $terms
     $direct
+    $absorb
 
     Returns
     -------

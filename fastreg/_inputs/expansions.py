@@ -244,8 +244,8 @@ def _levels(found: Categories, j: int, category: OneHot, kept: Array | None) -> 
     if len(levels) > MOST_LEVELS:
         raise SizeError(
             f"{X.where(j)} has {len(levels):,} levels, and OneHot's limit is {MOST_LEVELS:,}. They "
-            f"would need {gibibytes(24 * len(levels) ** 2)}. Merge rare levels, use fit_groups, or "
-            "pass a sparse matrix of indicators."
+            f"would need {gibibytes(24 * len(levels) ** 2)}. Pass that column as absorb= instead, "
+            "which takes millions of levels. Or merge the rare ones."
         )
     return distinct_labels(levels, X.where(j))
 

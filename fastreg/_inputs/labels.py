@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal, InvalidOperation
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -240,18 +241,33 @@ def _by_decimal_value(known: Sequence[Label]) -> dict[Decimal, int]:
     return places
 
 
+class Lookup:
+    """Finds levels among known labels. It is worth keeping where those are many."""
+
+    def __init__(self, known: Sequence[Label], microseconds_only: bool = False) -> None:
+        self._known = known
+        self._microseconds_only = microseconds_only
+        self._places = {label: place for place, label in enumerate(known)}
+
+    @cached_property
+    def _decimals(self) -> dict[Decimal, int]:
+        return _by_decimal_value(self._known)
+
+    def find(self, levels: Array) -> Array:
+        """Each level's place among the labels, or -1."""
+        places = self._places
+        labels = plain_labels(levels, self._microseconds_only)
+        found = np.array([places.get(label, -1) for label in labels], np.int64)
+        for i in np.flatnonzero(found < 0).tolist():
+            label = labels[i]
+            if isinstance(label, float):
+                near = (places[other] for other in _other_precisions(label) if other in places)
+                found[i] = next(near, -1)
+            elif isinstance(levels[i], Decimal):
+                found[i] = self._decimals.get(levels[i], -1)
+        return found
+
+
 def match(levels: Array, known: Sequence[Label], *, microseconds_only: bool = False) -> Array:
     """Each level's place among the known labels, or -1."""
-    places = {label: place for place, label in enumerate(known)}
-    labels = plain_labels(levels, microseconds_only)
-    found = np.array([places.get(label, -1) for label in labels], np.int64)
-    decimals = None
-    for i in np.flatnonzero(found < 0).tolist():
-        label = labels[i]
-        if isinstance(label, float):
-            near = (places[other] for other in _other_precisions(label) if other in places)
-            found[i] = next(near, -1)
-        elif isinstance(levels[i], Decimal):
-            decimals = _by_decimal_value(known) if decimals is None else decimals
-            found[i] = decimals.get(levels[i], -1)
-    return found
+    return Lookup(known, microseconds_only).find(levels)

@@ -11,7 +11,15 @@ from .reader import Reader, load_tile, new_tile
 from .simd.grids import beside, release, scalars, zeros
 from .simd.numbers import LANES, as_precise_as
 from .simd.products import BREADTH
-from .tiles import add_means, add_products, fill_queue, new_queue, sum_log_weights, weigh
+from .tiles import (
+    add_means,
+    add_products,
+    fill_queue,
+    fold_products,
+    new_queue,
+    sum_log_weights,
+    weigh,
+)
 
 FOLD_ROWS = 2048
 SAMPLE_RUN = 16  # adjacent rows in a sample, which share their cache lines
@@ -53,10 +61,7 @@ def reduce_rows(
         add_products(partial, tile, columns, rows, queue, ahead)
         if pending >= FOLD_ROWS or start == stop:
             pending = 0
-            for i in range(columns + 1):
-                for j in range(i + 1):
-                    total[i, j] += partial[i, j]
-                    partial[i, j] = 0.0
+            fold_products(total, partial, columns)
     release((tile, scratch, partial, queue.memory))
     return kept, log_weight
 

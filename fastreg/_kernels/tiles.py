@@ -77,6 +77,15 @@ def add_products(
 
 
 @helper
+def fold_products(total: Grid, partial: Grid, columns: int) -> None:
+    """Move a running sum of products into the total."""
+    for i in range(columns + 1):
+        for j in range(i + 1):
+            total[i, j] += partial[i, j]
+            partial[i, j] = 0.0
+
+
+@helper
 def weigh(tile: Grid, columns: int, rows: int) -> None:
     """Multiply by the roots of the weights, so that plain products are weighted."""
     weights = below(tile, columns)

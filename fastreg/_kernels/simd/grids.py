@@ -35,6 +35,7 @@ from .llvm import (
 from .numbers import LANES, Number, lanes_of, number, pack, parts_of, unpack
 
 LINE = 64  # bytes in a cache line
+LINE_NUMBERS = LINE // 8
 
 
 class Grid(types.Type):
@@ -185,6 +186,12 @@ def scalars(typing: Typing, source: Kind) -> Definition:
 def vectors(typing: Typing, source: Kind) -> Definition:
     """View a float64 array, or a grid, one vector at a time."""
     return _view(source, LANES)
+
+
+@intrinsic
+def lines(typing: Typing, source: Kind) -> Definition:
+    """View a float64 array, or a grid, one cache line at a time: a vector or two."""
+    return _view(source, LINE_NUMBERS)
 
 
 @intrinsic

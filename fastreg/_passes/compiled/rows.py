@@ -22,12 +22,18 @@ class Panel(NamedTuple):
     finite: bool
 
 
+def _on_a_line(memory: Array, shape: tuple[int, ...]) -> Array:
+    skip = -memory.ctypes.data // 8 % 8
+    return memory[skip : skip + len(memory) - 8].reshape(shape)
+
+
 def aligned_empty(*shape: int) -> Array:
     """A float64 array that starts on a cache line."""
-    size = math.prod(shape)
-    memory = np.empty(size + 8)
-    skip = -memory.ctypes.data // 8 % 8
-    return memory[skip : skip + size].reshape(shape)
+    return _on_a_line(np.empty(math.prod(shape) + 8), shape)
+
+
+def aligned_zeros(*shape: int) -> Array:
+    return _on_a_line(np.zeros(math.prod(shape) + 8), shape)
 
 
 def load_panel(

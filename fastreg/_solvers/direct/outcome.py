@@ -14,7 +14,11 @@ from ..._results.record import Details, Recorded
 from ..._types import Array, Record
 
 _NONE = np.zeros(0, int)
-_PER_TARGET = ("theta", "level", "cost", "r2", "residual", "spread")
+_PER_TARGET = {
+    *("theta", "level", "cost", "r2", "residual", "spread"),
+    *("effects", "overall", "r2_within"),  # with absorbed effects
+    *("sargan", "explained"),  # with instruments
+}
 
 
 class Outcome(NamedTuple):
@@ -25,14 +29,18 @@ class Outcome(NamedTuple):
     dropped: Array = _NONE
 
 
-def _side_by_side(records: Sequence[Record]) -> Record:
-    joined = {name: np.hstack([record[name] for record in records]) for name in _PER_TARGET}
+def side_by_side(records: Sequence[Record]) -> Record:
+    """The record of all the targets, from those of their chunks."""
+    if len(records) == 1:
+        return records[0]
+    names = _PER_TARGET & records[0].keys()
+    joined = {name: np.hstack([record[name] for record in records]) for name in names}
     return records[0] | joined
 
 
 def join(outcomes: Sequence[Outcome]) -> Outcome:
     """From an outcome for each chunk of the targets."""
-    record = _side_by_side([outcome.details.record() for outcome in outcomes])
+    record = side_by_side([outcome.details.record() for outcome in outcomes])
     verdict = reduce(or_, (outcome.verdict for outcome in outcomes))
     tied = reduce(np.union1d, (outcome.tied for outcome in outcomes))
     return outcomes[0]._replace(details=Recorded(record), verdict=verdict, tied=tied)
@@ -48,7 +56,7 @@ class SideBySide(NamedTuple):
         return np.hstack([solution.theta for solution in self.solutions])
 
     def record(self) -> Record:
-        return _side_by_side([solution.record() for solution in self.solutions])
+        return side_by_side([solution.record() for solution in self.solutions])
 
 
 def outcome_of(solutions: Sequence[Solution]) -> Outcome:

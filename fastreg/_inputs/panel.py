@@ -1,0 +1,83 @@
+"""The sets of effects that a model absorbs, and each row's level in them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .._types import Array
+from .columns import NativeType
+from .labels import Label, Lookup, distinct_labels
+
+
+@dataclass(frozen=True, eq=False)
+class EffectSet:
+    """What a model remembers of one column of keys."""
+
+    name: str
+    levels: Array  # sorted
+    native: NativeType | None = None
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return EffectSet, (self.name, self.levels, self.native)
+
+    @cached_property
+    def labels(self) -> list[Label]:
+        return distinct_labels(self.levels, f"absorb column {self.name!r}")
+
+    @cached_property
+    def lookup(self) -> Lookup:
+        return Lookup(self.labels)
+
+    def places(self, levels: Array) -> Array:
+        """The place here of each of some levels, or -1."""
+        if levels.dtype != self.levels.dtype or levels.dtype.kind not in "iuMm":
+            return self.lookup.find(levels)
+        if np.array_equal(levels, self.levels):
+            return np.arange(len(levels))
+        places = np.searchsorted(self.levels, levels).clip(max=len(self.levels) - 1)
+        return np.where(self.levels[places] == levels, places, -1)
+
+
+def first_levels(sizes: Sequence[int]) -> Array:
+    """Where each set starts in a table with a row for every level, and where the last ends."""
+    return np.cumsum([0, *sizes])
+
+
+def spans_of(sizes: Sequence[int]) -> list[slice]:
+    """Each set's rows in such a table."""
+    firsts = first_levels(sizes).tolist()
+    return [slice(first, first + size) for first, size in zip(firsts, sizes, strict=False)]
+
+
+class RowLevels(NamedTuple):
+    """Each row's level in several sets. A row that does not count has level 0."""
+
+    codes: Array  # int32, of shape (sets, rows)
+    sizes: tuple[int, ...]  # the levels in each set
+
+    @property
+    def firsts(self) -> Array:
+        return first_levels(self.sizes)
+
+    @property
+    def spans(self) -> list[slice]:
+        return spans_of(self.sizes)
+
+
+class Effects(NamedTuple):
+    """An effect of every level on each of a source's columns."""
+
+    levels: RowLevels
+    table: Array  # as wide as the engine's own, after an axis of high and low parts if it has them
+
+
+class Panel(NamedTuple):
+    """The keys of the rows that are being fitted."""
+
+    sets: tuple[EffectSet, ...]
+    levels: RowLevels
+    counts: tuple[Array, ...]  # the kept rows of each set's levels
+    kept: Array | None  # marks the rows that count, unless all do

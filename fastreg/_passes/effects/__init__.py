@@ -1,0 +1,1 @@
+"""Passes over the rows and levels of a panel."""

@@ -1,0 +1,103 @@
+"""Turn the columns that ``absorb=`` gives into each row's levels."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._errors import SizeError
+from ..._inputs.columns import Columns
+from ..._inputs.labels import factorise, factorise_array
+from ..._inputs.panel import EffectSet, Panel, RowLevels
+from ..._threads import run_blocks
+from ..._types import Array
+from .engine import Engine
+from .shapes import Numbered
+
+_MOST_ROWS = 2**29  # so that codes, and the slots of their hash table, fit 32 bits
+_THREADED = 50_000  # rows
+
+
+class KeyCodes(NamedTuple):
+    """Columns of keys, numbered. A missing key has the code -1."""
+
+    codes: Array  # int32, of shape (columns, rows)
+    found: list[Numbered]
+
+    def lacking(self) -> Array | None:
+        """Mark the rows that lack a key, if any do."""
+        if all(found.counts.sum() == self.codes.shape[1] for found in self.found):
+            return None
+        return self.codes.min(axis=0) < 0
+
+
+def _number(engine: Engine, data: Columns, j: int, codes: Array, sort: bool) -> Numbered:
+    values, absent = (None, None) if data.is_text(j) else data.values(j)
+    if values is None or absent is not None:
+        levels, codes[:] = factorise(data, j, sort=sort)
+    elif values.dtype.kind in "iu" and len(values):
+        return engine.number_integers(values, codes)
+    elif values.dtype.kind in "Mm" and len(values) and not np.isnat(values).any():
+        ticks, counts = engine.number_integers(values.astype(np.int64), codes)
+        return Numbered(ticks.astype(values.dtype), counts)
+    elif sort or values.dtype != object:
+        levels, codes[:] = factorise_array(values, data.where(j))
+    else:
+        levels, codes[:] = factorise(data, j, sort=False)
+    return Numbered(levels, np.bincount(codes + 1, minlength=len(levels) + 1)[1:])
+
+
+def number_keys(
+    engine: Engine, columns: Sequence[tuple[Columns, int]], sort: bool = True
+) -> KeyCodes:
+    """Without ``sort``, text keeps the order in which it came, which is quicker."""
+    rows = columns[0][0].shape[0]
+    if rows > _MOST_ROWS:
+        raise SizeError(
+            f"absorb= takes at most {_MOST_ROWS:,} rows at once; got {rows:,}. For one set of "
+            "effects, feed an Accumulator batches."
+        )
+    codes = np.empty((len(columns), rows), np.int32)
+
+    def task(first: int, stop: int) -> list[Numbered]:
+        return [_number(engine, *columns[s], codes[s], sort) for s in range(first, stop)]
+
+    edges = range(len(columns) + 1) if rows > _THREADED else (0, len(columns))
+    return KeyCodes(codes, run_blocks(task, edges, list.__add__))
+
+
+def set_names(columns: Sequence[tuple[Columns, int]]) -> list[str]:
+    """The columns' own names or, if any lacks one or two share one, key1, key2 and so on."""
+    names = [str(data.labels[j]) if data.labels else "" for data, j in columns]
+    if "" not in names and len(set(names)) == len(names):
+        return names
+    return ["key"] if len(names) == 1 else [f"key{s + 1}" for s in range(len(names))]
+
+
+def _among_kept(codes: Array, levels: Array, kept: Array) -> Numbered:
+    """Renumber in place, without the levels that only dropped rows have."""
+    counts = np.bincount(codes[kept], minlength=len(levels))
+    present = counts > 0
+    if not present.all():
+        codes[:] = (np.cumsum(present, dtype=np.int32) - 1)[codes]
+    codes *= kept
+    return Numbered(levels[present], counts[present])
+
+
+def missing_key(data: Columns, j: int, row: int, cure: str) -> ValueError:
+    return ValueError(f"{data.where(j)} has a missing key in row {row}. {cure}")
+
+
+def as_panel(columns: Sequence[tuple[Columns, int]], keys: KeyCodes, kept: Array | None) -> Panel:
+    """``kept`` marks the rows that count, none of which may lack a key."""
+    sets = []
+    counts = []
+    for s, name in enumerate(set_names(columns)):
+        data, j = columns[s]
+        found = keys.found[s]
+        if kept is not None:
+            found = _among_kept(keys.codes[s], found.levels, kept)
+        sets.append(EffectSet(name, found.levels, data.native_type(j)))
+        counts.append(found.counts)
+    levels = RowLevels(keys.codes, tuple(map(len, counts)))
+    return Panel(tuple(sets), levels, tuple(counts), kept)

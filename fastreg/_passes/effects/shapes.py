@@ -1,0 +1,40 @@
+"""What the passes over a panel take and give, on either route."""
+
+from typing import NamedTuple, Protocol
+
+from ..._types import Array
+
+
+class Numbered(NamedTuple):
+    levels: Array  # sorted
+    counts: Array
+
+
+class LevelSums(NamedTuple):
+    table: Array  # for each level, the weighted sum of each column, then the weight, then any zeros
+    squares: float = 0.0  # of the residuals, if those were part of the weights
+
+
+class Grouped(NamedTuple):
+    """The kept rows, sorted into groups by their level in the largest set."""
+
+    bounds: Array
+    codes: Array  # for each of the other sets, each row's place in a table of their levels
+    sizes: tuple[int, ...]  # of those sets
+    weights: Array | None
+    group_weights: Array
+
+    @property
+    def rows(self) -> int:
+        return int(self.bounds[-1])
+
+
+class Balance(Protocol):
+    def __call__(
+        self, effects: Array, wanted: Array | None = None, found: Array | None = None
+    ) -> Array:
+        """Fit the groups around the other sets' ``effects``, and sum the fit by their levels.
+
+        Each group gets the effect that brings its rows' fitted values to its ``wanted`` weighted
+        sum, or else to zero. With ``wanted``, those effects are written to ``found``.
+        """

@@ -1,0 +1,198 @@
+"""What a fit with absorbed effects needs of new rows, or of the fitted ones again."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._errors import CollinearityWarning, listing, warn
+from .._inputs.columns import Columns, near_miss
+from .._inputs.design import Design
+from .._inputs.keys import key_columns
+from .._inputs.labels import plain_labels
+from .._inputs.panel import Effects, EffectSet, RowLevels, spans_of
+from .._inputs.rows import kept_rows
+from .._inputs.source import Source
+from .._passes.effects.census import Census, find_singletons
+from .._passes.effects.engine import Engine, panel_engine
+from .._passes.effects.keys import missing_key, number_keys
+from .._types import Array, Data, Record
+from .effects import LevelEffects
+
+MISSING = -1  # codes, in place of a level
+UNSEEN = -2
+
+
+def census_of(record: Record) -> Census:
+    levels = [int(count) for count in record["counted_levels"]]
+    return Census(int(record["singletons"]), levels, int(record["components"]))
+
+
+def effects_by_set(design: Design, record: Record) -> dict[str, LevelEffects]:
+    spans = spans_of([len(keys.levels) for keys in design.absorbed])
+    tables = [record["effects"][span] for span in spans]
+    if not design.intercept:
+        tables[0] = tables[0] + record["overall"]
+    pairs = zip(design.absorbed, tables, strict=True)
+    return {keys.name: LevelEffects(design, keys, table) for keys, table in pairs}
+
+
+def _columns_in_X(sets: tuple[EffectSet, ...], X: Columns) -> list[tuple[Columns, int]]:
+    places = {str(label): j for j, label in enumerate(X.labels or ())} if X.by_name else {}
+    lacking = [keys.name for keys in sets if keys.name not in places]
+    if lacking:
+        raise ValueError(
+            f"This fit absorbed effects, so it needs each row's {listing(lacking)}."
+            f"{near_miss(lacking[0], list(places))} Pass the keys as absorb=, or as columns of X."
+        )
+    return [(X, places[keys.name]) for keys in sets]
+
+
+def _key_columns(design: Design, source: Source, absorb: Data) -> list[tuple[Columns, int]]:
+    """A column for each set: by name if they have the sets' names, and otherwise in order."""
+    X, _, y = source.origin
+    if absorb is None:
+        return _columns_in_X(design.absorbed, X)
+    columns = key_columns(absorb, X, "absorb", y)
+    ours = [keys.name for keys in design.absorbed]
+    if len(columns) != len(ours):
+        raise ValueError(
+            f"absorb has {len(columns)} columns, but the fit has the effects of {listing(ours)}."
+        )
+    theirs = [str(data.labels[j]) if data.labels else "" for data, j in columns]
+    if sorted(theirs) == sorted(ours):
+        return [columns[theirs.index(name)] for name in ours]
+    if any(name in ours and name != own for name, own in zip(theirs, ours, strict=True)):
+        raise ValueError(
+            f"absorb has the columns {listing(theirs)}, but the fit has the effects of "
+            f"{listing(ours)}. Rename them, or put them in that order."
+        )
+    return columns
+
+
+class RowKeys:
+    """Some rows' levels among those of a fit."""
+
+    def __init__(self, design: Design, source: Source, absorb: Data) -> None:
+        self._sets = design.absorbed
+        self.columns = _key_columns(design, source, absorb)
+        self.engine: Engine = panel_engine(source.rows, source.columns, sets=1)
+        codes, self._found = number_keys(self.engine, self.columns, sort=False)
+        self._unseen: dict[int, Array] = {}  # by set, the rows' places among their own keys
+        self.complete = True
+        for s, (keys, found) in enumerate(zip(self._sets, self._found, strict=True)):
+            places = keys.places(found.levels)
+            if (places < 0).any():
+                self._unseen[s] = codes[s].copy()
+            self.complete &= s not in self._unseen and found.counts.sum() == source.rows
+            if not np.array_equal(places, np.arange(len(places))):
+                codes[s] = np.append(np.where(places < 0, UNSEEN, places), MISSING)[codes[s]]
+        self.levels = RowLevels(codes, tuple(len(keys.levels) for keys in self._sets))
+
+    def rows_with(self, code: int) -> Array:
+        return (self.levels.codes == code).any(axis=0)
+
+    def refuse(self, code: int, among: Array | bool = True) -> None:
+        """Raise for the first of some rows that has a `MISSING` or an `UNSEEN` key."""
+        rows = () if self.complete else np.flatnonzero(self.rows_with(code) & among)
+        if not len(rows):
+            return
+        row = rows[0]
+        s = int((self.levels.codes[:, row] == code).argmax())
+        data, j = self.columns[s]
+        if code == MISSING:
+            raise missing_key(data, j, row, "Fill it in or remove the row.")
+        (label,) = plain_labels(self._found[s].levels[self._unseen[s][[row]]])
+        raise ValueError(
+            f"{data.where(j)} has the unseen level {label!r} in row {row}, which has no effect. "
+            "Remove such rows, or fit with them."
+        )
+
+    def add_up(self, table: Array) -> Array:
+        """Each row's sum of its levels' entries: NaN for a missing key, and 0 for an unseen one."""
+        total = np.zeros((self.levels.codes.shape[1], *table.shape[1:]))
+        for codes, span in zip(self.levels.codes, self.levels.spans, strict=True):
+            entries = table[span].take(codes, axis=0, mode="clip")
+            if not self.complete:
+                entries[codes == UNSEEN] = 0.0
+                entries[codes == MISSING] = np.nan
+            total += entries
+        return total
+
+
+def new_keys(design: Design, source: Source, absorb: Data) -> RowKeys | None:
+    """The levels of rows to predict, if the fit absorbed any."""
+    if not design.absorbed:
+        refuse_keys(absorb)
+        return None
+    keys = RowKeys(design, source, absorb)
+    if not keys.complete:
+        if not design.drop:
+            keys.refuse(MISSING)
+        # A row that would be dropped predicts NaN, whatever its other keys.
+        checked = source.replace(source.inputs, source.outputs, None, design.drop)
+        keys.refuse(UNSEEN, kept_rows(checked) & ~keys.rows_with(MISSING))
+    return keys
+
+
+def refuse_keys(absorb: Data) -> None:
+    if absorb is not None:
+        raise ValueError("absorb= is only for a fit that absorbed effects. Leave it out.")
+
+
+def tell_unlinked(record: Record, keys: RowKeys) -> None:
+    """Warn of rows whose levels no chain of fitted rows connects."""
+    if "unlinked" not in record:
+        return
+    gaps = np.abs(keys.add_up(record["unlinked"])) > 0.5
+    rows = np.flatnonzero(gaps if keys.complete else gaps & ~keys.rows_with(UNSEEN))
+    if len(rows):
+        warn(
+            f"The fitted data does not determine {len(rows):,} of these rows, from row {rows[0]}: "
+            "they combine levels from unconnected parts of the panel. Their predictions are one "
+            "choice among many. Fit with rows that link those parts, or absorb less.",
+            CollinearityWarning,
+        )
+
+
+class FittedRows(NamedTuple):
+    """The rows that a model was fitted to, and what its effects explain of them."""
+
+    source: Source
+    keys: RowKeys | None = None
+    effects: Effects | None = None
+
+    def counted(self, record: Record) -> Array | None:
+        """Mark the kept rows that are no singletons, unless that is all the rows."""
+        kept = kept_rows(self.source) if self.source.screened else None
+        if self.keys is None or not record["singletons"]:
+            return kept
+        levels = self.keys.levels
+        rows = slice(None) if kept is None else kept
+        sets = zip(levels.codes, levels.sizes, strict=True)
+        counts = [np.bincount(codes[rows], minlength=size) for codes, size in sets]
+        alone = find_singletons(self.keys.engine, levels, counts, kept)
+        if alone is None:
+            return kept
+        return ~alone if kept is None else ~alone & kept
+
+
+def fitted_rows(design: Design, record: Record, source: Source, absorb: Data) -> FittedRows:
+    if not design.absorbed:
+        refuse_keys(absorb)
+        return FittedRows(source)
+    keys = RowKeys(design, source, absorb)
+    if not keys.complete:
+        if design.drop:
+            weights = np.where(keys.rows_with(MISSING), 0.0, source.weight_values())
+            source = source.replace(source.inputs, source.outputs, weights[:, None])
+        kept = kept_rows(source)
+        keys.refuse(MISSING, kept)
+        keys.refuse(UNSEEN, kept)
+        keys.levels.codes[:, ~kept] = 0
+    features = record["feature_effects"]
+    slopes = record["theta"][int(design.intercept) :]
+    table = keys.engine.new_table(len(features), source.columns)
+    table[:, : source.features] = features
+    targets = table[:, source.features : source.columns]
+    targets[:] = np.einsum("lj,jk->lk", features[:, : len(slopes)], slopes) + record["effects"]
+    return FittedRows(source, keys, Effects(keys.levels, table))

@@ -1,0 +1,1 @@
+"""Fits that absorb sets of effects."""

@@ -1,0 +1,81 @@
+"""Absorb a panel's effects from a source, for any solver that works from moments."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..._errors import check_memory
+from ..._inputs.source import Source
+from ..._inputs.target_chunks import split_targets
+from ..._moments.moments import Moments
+from ..._passes.effects.census import find_components, find_singletons, take_census
+from ..._types import Array, Record
+from ..direct.solve import moments_of
+from .equations import LevelEquations
+from .messages import only_singletons
+from .reading import PanelData
+from .record import Explained, Structure, with_effects
+from .within import Within
+
+_TABLES = 6  # of levels by columns, at the most at once
+
+
+def _check_size(data: PanelData) -> None:
+    levels = sum(data.panel.levels.sizes)
+    columns = data.source.columns
+    check_memory(
+        8 * _TABLES * levels * (columns + 8),
+        f"Absorbing {levels:,} levels from {columns:,} features and targets",
+        "Use fewer features or targets at a time, or absorb any OneHot columns too.",
+    )
+
+
+class Absorption:
+    """What all chunks of the targets share."""
+
+    def __init__(self, data: PanelData) -> None:
+        _check_size(data)
+        self._data = data
+        panel = data.panel
+        alone = find_singletons(data.engine, panel.levels, panel.counts, panel.kept)
+        self._counted: Array | None = None
+        if alone is not None:
+            self._counted = ~alone if panel.kept is None else ~alone & panel.kept
+            if not self._counted.any():
+                raise only_singletons(panel.sets)
+        self._roots = None
+        if len(panel.sets) > 1:
+            self._roots = find_components(data.engine, panel.levels, panel.kept)
+        self.census = take_census(data.engine, panel, self._counted, self._roots)
+
+    def chunks(self) -> Iterator[Within]:
+        _, source, panel, engine = self._data
+        equations: LevelEquations | None = None
+        for chunk in split_targets(source):
+            within = Within(engine, chunk, panel, moments_of(chunk, extended=False), equations)
+            equations = within.equations
+            yield within
+
+    def _without_singletons(self, source: Source, total: Moments) -> Moments:
+        if self._counted is None:
+            return total
+        weights = self._counted
+        if source.weights is not None:
+            weights = np.where(self._counted, source.weight_values(), 0.0)
+        return moments_of(source.replace(source.inputs, source.outputs, weights[:, None]), False)
+
+    def record(self, within: Within, record: Record) -> Record:
+        """Complete the ``record`` of a fit to the latest moments."""
+        columns = within.total.columns
+        scale = within.coordinates.scale
+        table = within.table[:, :columns]
+        if (scale != 1).any():
+            table = table / scale[:-1]
+        counted = self._without_singletons(within.source, within.total)
+        own_scale = counted.coordinates.scale
+        spread = np.sqrt(counted.variances * counted.weight / own_scale[-1]) / own_scale[:-1]
+        sizes = self._data.panel.levels.sizes
+        explained = Explained(table, spread[counted.features :], counted.log_weight, within.null)
+        weights = within.equations.level_weights / scale[-1]
+        structure = Structure(sizes, weights, self.census, self._roots)
+        return with_effects(record, structure, explained, self._data.design.intercept)
