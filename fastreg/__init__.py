@@ -1,6 +1,7 @@
 """Fast, accurate linear regression with many variables."""
 
 from ._api.accumulator import Accumulator
+from ._api.fit_iv import fit_iv
 from ._api.fits import fit, gradient_descent, normal_equation
 from ._api.lasso_cv import lasso_cv
 from ._api.load import load
@@ -19,6 +20,7 @@ from ._errors import (
     GridEdgeWarning,
     SizeError,
     UnavailableError,
+    WeakInstrumentWarning,
 )
 from ._inputs.expansions import OneHot, Polynomial, Powers
 from ._results.fit import Fit
@@ -46,10 +48,12 @@ __all__ = [
     "Scaler",
     "SizeError",
     "UnavailableError",
+    "WeakInstrumentWarning",
     "cost",
     "fit",
     "fit_each",
     "fit_groups",
+    "fit_iv",
     "fit_rolling",
     "fit_stacked",
     "gradient",

@@ -114,3 +114,31 @@ def test_two_way_clusters():
         fit.robust(X, y, "cluster", by=by).cov,
         model.fit(cov_type="cluster", cov_kwds={"groups": by}).cov_params(),
     )
+
+
+@pytest.mark.parametrize("kind", ["HC1", "HAC", "cluster", "two ways"])
+def test_robust_fits_can_use_t(kind, tmp_path):
+    rng = np.random.default_rng(3)
+    X = rng.normal(size=(120, 2))
+    y = X @ [0.3, 0.1] + rng.normal(size=120)
+    keys = np.column_stack([np.arange(120) // 6, np.arange(120) % 11])
+    ours, theirs = {
+        "HC1": ({}, {}),
+        "HAC": ({"lags": 2}, {"maxlags": 2}),
+        "cluster": ({"by": keys[:, 0]}, {"groups": keys[:, 0]}),
+        "two ways": ({"by": keys}, {"groups": keys}),
+    }[kind]
+    kind = kind.replace("two ways", "cluster")
+    fit = fr.fit(X, y)
+    for use_t in (True, None, False):  # each from the last, which must leave no trace
+        expected = sm.OLS(y, sm.add_constant(X)).fit(
+            cov_type=kind, cov_kwds=theirs, use_t=bool(use_t)
+        )
+        fit.robust(X, y, kind, use_t=use_t, **ours).save(tmp_path / "fit.json")
+        fit = fr.load(tmp_path / "fit.json")
+        np.testing.assert_allclose(fit.pvalues, expected.pvalues)
+        np.testing.assert_allclose(fit.conf_int(), expected.conf_int())
+        at_zero = fit.predict_interval([[0, 0]], kind="mean")
+        np.testing.assert_allclose(at_zero, expected.conf_int()[:1])
+    with pytest.raises(TypeError, match="use_t"):
+        fit.robust(X, y, use_t="yes")

@@ -82,7 +82,7 @@ def test_redundant_and_wide_fits(tmp_path):
         (lambda text: text[:200], "damaged"),
         (lambda text: "", "not JSON"),
         (lambda text: "[1]", "not a fastreg"),
-        (lambda text: text.replace('"version":1', '"version":3'), "newer"),
+        (lambda text: text.replace('"version":1', '"version":4'), "newer"),
         (lambda text: text.replace('"n_samples":12', '"n_samples":13'), "checksum"),
         (lambda text: text.replace('"kind":"fit"', '"kind":"cat"'), "damaged"),
     ],

@@ -1,7 +1,7 @@
 """How the user's columns become a model's features: names, expanded terms and levels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
@@ -83,13 +83,15 @@ class Layout:
             if lacking:
                 unused = [name for name in places if name not in self.columns]
                 raise ValueError(
-                    f"X lacks the columns {listing(lacking)}, which the model uses."
+                    f"{X.argument} lacks the columns {listing(lacking)}, which the model uses."
                     f"{near_miss(lacking[0], unused)}"
                 )
             return [places[name] for name in self.columns]
         if X.shape[1] != self.width:
             hint = " A 1-D X is one feature: pass one row as [[...]]." if X.ndim == 1 else ""
-            raise ValueError(f"X has {X.shape[1]} columns but the model has {self.width}.{hint}")
+            raise ValueError(
+                f"{X.argument} has {X.shape[1]} columns but the model has {self.width}.{hint}"
+            )
         return None
 
     def _codes(self, column: int, levels: Array, codes: Array) -> Array:
@@ -124,6 +126,22 @@ def default_targets(count: int) -> tuple[str, ...]:
     return tuple(f"y{t + 1}" for t in range(count))
 
 
+class Instruments(NamedTuple):
+    """What stands in for a model's endogenous features, besides its other ones."""
+
+    layout: Layout
+    endogenous: tuple[int, ...]  # places among the model's features
+    in_X: bool  # whether the instruments' columns were all among X's
+
+    @staticmethod
+    def column_names(layout: Layout) -> tuple[str, ...]:
+        return layout.columns or tuple(f"z{j + 1}" for j in range(layout.width))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return replace(self.layout, columns=self.column_names(self.layout)).names
+
+
 class Design(NamedTuple):
     """All that a fit remembers about the data that it was given."""
 
@@ -133,6 +151,7 @@ class Design(NamedTuple):
     targets: tuple[str, ...] | None = None  # None for a 1-D y
     backend: str | None = None  # the frame library
     named_targets: bool = False  # tells a frame's own y1 and y2 from the default names
+    instruments: Instruments | None = None
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -37,10 +37,12 @@ def tell_undetermined(record: Record, source: Source, consequence: str) -> Array
         return np.zeros(0, int)
     rows = _undetermined(record, source)
     if len(rows):
+        cure = "Fit with such rows, remove the redundant features, or add l2=."
+        if "projector" in record:  # instrumented fits take no penalty
+            cure = "Fit with such rows, or remove the redundant features."
         warn(
             f"The fitted data does not determine {len(rows):,} of these rows, from row {rows[0]}: "
-            f"they break a dependency that its redundant features had. {consequence} "
-            "Fit with such rows, remove the redundant features, or add l2=.",
+            f"they break a dependency that its redundant features had. {consequence} {cure}",
             CollinearityWarning,
         )
     return rows

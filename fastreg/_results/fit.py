@@ -10,18 +10,20 @@ from .._errors import UnavailableError, listing
 from .._inputs.checks import check_choice
 from .._inputs.design import Design
 from .._inputs.faults import raise_on_non_finite
+from .._inputs.instruments import prepare_fitted
 from .._inputs.prepare import prepare_like
 from .._inputs.source import Source
 from .._passes.sweep import predict
 from .._route import kernels_in_charge
 from .._types import Array, Data, Json, Record
-from . import display, storage
+from . import display, instrumented, storage
 from .estimable import tell_undetermined
 from .frozen import Frozen, read_only
 from .inference import Inference
 from .record import Details, Recorded, decode_record
-from .robust import robust_meat, tell_negative_variance
+from .robust import robust_record, tell_negative_variance
 from .scaler import Scaler
+from .tested import Tested
 
 _FEW = 4096  # cells under which describing the rows costs more than predicting them
 _CURES = {
@@ -30,6 +32,7 @@ _CURES = {
     "path": "that describes a search for the penalty. Use fr.ridge_cv(X, y) or fr.lasso_cv(X, y)",
     "l2s": "that describes a search for the ridge penalty. Use fr.ridge_cv(X, y)",
     "l1s": "that describes a search for the lasso penalty. Use fr.lasso_cv(X, y)",
+    "sargan": "that describes instruments. Use fr.fit_iv(X, y, endogenous, instruments)",
 }
 
 
@@ -66,6 +69,7 @@ class Fit(Frozen):
     n_samples : int
         The kept rows of positive weight.
     solver : {"normal_equation", "active_set", "gradient_descent", "conjugate_gradient"}
+        Or ``"two_stage_least_squares"``, from `fit_iv`.
     rank, df_resid, sigma, cov, stderr, tvalues, pvalues
         Direct fits only. ``stderr`` is NaN for an unidentified coefficient, for ``df_resid``
         0, and with a penalty, bounds or a sum.
@@ -77,6 +81,8 @@ class Fit(Frozen):
         From `ridge_cv` and `lasso_cv` only. ``path[i]`` is the ``theta`` for candidate ``i``.
     l2s, l1s
         The candidates of `ridge_cv`, and those of `lasso_cv`.
+    first_stage_f, sargan
+        From `fit_iv` only.
 
     Examples
     --------
@@ -194,6 +200,19 @@ class Fit(Frozen):
     cv_errors = property(lambda self: self._part("path")["cv_errors"])
     path = property(lambda self: self._shown(self._part("path")["path"]))
 
+    @property
+    def first_stage_f(self) -> dict[str, float]:
+        """By endogenous feature, the classical F test that the instruments do not explain it."""
+        return instrumented.first_stage_f(self._design, self._part("sargan"))
+
+    @property
+    def sargan(self) -> Tested:
+        """Sargan's test that the instruments agree: ``statistic``, ``pvalue`` and ``df``.
+
+        The first two are NaN if there are only as many instruments as endogenous features.
+        """
+        return instrumented.sargan(self._design, self._part("sargan"))
+
     @cached_property
     def _predictor(self) -> _Predictor:
         record = self._record
@@ -275,10 +294,12 @@ class Fit(Frozen):
         by: Data = None,
         lags: int | None = None,
         weights: Data = None,
+        instruments: Data = None,
+        use_t: bool | None = None,
     ) -> "Fit":
         """The same fit with a robust covariance, as statsmodels' ``fit(cov_type=kind)`` gives it.
 
-        Its p values and intervals use the normal distribution.
+        An instrumented fit follows fixest where the two differ.
 
         Parameters
         ----------
@@ -289,6 +310,12 @@ class Fit(Frozen):
             Each row's cluster, for ``"cluster"``. Two columns cluster in two ways.
         lags : int
             The longest lag of the Bartlett kernel, for ``"HAC"``.
+        instruments : array-like or frame of shape (m, q)
+            For a fit from `fit_iv`, unless they are named columns of X.
+        use_t : bool, optional
+            Whether p values and intervals use the t distribution, and not the normal one. By
+            default only instrumented fits do. It has ``df_resid`` degrees of freedom or, with
+            clusters, one less than their number (the smaller number, for two ways).
 
         Examples
         --------
@@ -297,8 +324,8 @@ class Fit(Frozen):
         array([0.23 , 0.164])
         """
         inference = self._inference
-        source = prepare_like(self._design, X, y, weights, drop=self._design.drop)
-        details = Recorded({**self._record, "meat": robust_meat(inference, source, kind, by, lags)})
+        source = prepare_fitted(self._design, X, y, weights, instruments)
+        details = Recorded(robust_record(inference, source, kind, by, lags, use_t))
         result = Fit(self._design, self.solver, self.n_samples, details, kind)
         lost = (np.isnan(result._inference.stderr) & ~np.isnan(inference.stderr)).any(axis=1)
         if lost.any():
@@ -321,7 +348,11 @@ class Fit(Frozen):
         if statistics:
             title += f", with {self._errors} errors"
             counts.update(rank=self.rank, df_resid=self.df_resid)
+            if "t_freedom" in self._record:
+                title += f" and t({int(self._record['t_freedom'])})"
             figures = self._inference.goodness()
+            if self._design.instruments is not None:
+                figures |= instrumented.figures(self._design, self._record)
             reach = self._inference.quantile(0.95) * columns["stderr"]
             columns.update({"2.5%": columns["theta"] - reach, "97.5%": columns["theta"] + reach})
         elif "converged" in self._record:

@@ -29,6 +29,9 @@ class Inference:
         self.rank = int(record["rank"])
         self.freedom = count - self.rank
         self.meat: Array | None = record.get("meat")
+        self.instrumented = "projector" in record
+        # Of the t distribution for tests and intervals, or None for the normal one.
+        self.t_freedom = self.freedom if self.meat is None else record.get("t_freedom")
         self.sigma: Array = record["residual"] / (self.freedom**0.5 if self.freedom else np.nan)
         self.valid = self.freedom > 0 and not record["ridge"]
 
@@ -78,7 +81,7 @@ class Inference:
         from scipy.special import ndtr, stdtr
 
         tail = -np.abs(self.tvalues)
-        return 2 * (stdtr(self.freedom, tail) if self.meat is None else ndtr(tail))
+        return 2 * (ndtr(tail) if self.t_freedom is None else stdtr(self.t_freedom, tail))
 
     def quantile(self, level: float) -> float:
         """How many standard errors an interval reaches on each side."""
@@ -87,11 +90,17 @@ class Inference:
         if check_positive("level", level) >= 1:
             raise ValueError(f"level must be between 0 and 1, such as 0.95; got {level}.")
         tail = (1 - level) / 2
-        return -float(stdtrit(self.freedom, tail) if self.meat is None else ndtri(tail))
+        return -float(ndtri(tail) if self.t_freedom is None else stdtrit(self.t_freedom, tail))
 
     def chunks(self, source: Source) -> Iterator[Chunk]:
-        for place, rows in in_chunks(source, self.record["centre"]):
-            whitened = rows.values[: source.features].T @ self.record["whitener"].T
+        """A source that has the instruments too is whitened as the first stage fits it."""
+        centre = self.record["centre"]
+        whitener = self.record["whitener"]
+        if source.features > len(centre):
+            centre = np.append(centre, self.record["instrument_centre"])
+            whitener = self.record["projector"]
+        for place, rows in in_chunks(source, centre):
+            whitened = rows.values[: source.features].T @ whitener.T
             if self.intercept:
                 whitened = np.column_stack([np.full(len(whitened), self.basis[0, 0]), whitened])
             yield Chunk(place, rows, whitened)
@@ -108,6 +117,8 @@ class Inference:
         slopes = self.rank - self.intercept
         if not self.valid or not slopes:
             return np.full(len(self.sigma), np.nan)
+        if self.meat is None and self.instrumented:
+            return (record["explained"] / self.sigma) ** 2 / slopes
         if self.meat is None:
             return ((record["spread"] / self.sigma) ** 2 - self.freedom).clip(0) / slopes
         skip = int(self.intercept)
@@ -129,7 +140,7 @@ class Inference:
         with np.errstate(all="ignore"):
             log_variance = 2 * np.log(record["residual"]) - np.log(m)
             deviance = m * (log_variance + np.log(2 * np.pi) + 1) - record["log_weight"]
-            if record["ridge"]:
+            if record["ridge"] or self.instrumented:  # neither maximises the likelihood
                 deviance = deviance * np.nan
             unexplained = (1 - record["r2"]) * (m - self.intercept) / (self.freedom or np.nan)
             return {

@@ -1,7 +1,8 @@
 """The arrays that describe a fit, in the user's units, and their form in a file.
 
 Axes: ``p`` parameters, ``n`` features, ``k`` targets, ``r`` independent features, ``u`` those
-and the intercept, ``e`` costs, ``l`` penalties and ``f`` folds.
+and the intercept, ``e`` costs, ``l`` penalties and ``f`` folds. With instruments: ``q`` of them,
+``d`` endogenous features, and ``j`` features and instruments together.
 """
 
 from typing import NamedTuple, Protocol
@@ -27,6 +28,7 @@ _OPTIONAL = (
     {"blind": "n"},  # slopes that change no fitted value, where features are redundant
     {"l1": "n", "low": "n", "high": "n", "sum_to": ""},  # the last is NaN for none
     {"meat": "kuu"},  # a robust covariance of the whitened parameters, over sigma squared
+    {"t_freedom": ""},  # of the t distribution that goes with it, in place of the normal
     {
         "cost_history": "ek",
         "converged": "",
@@ -41,6 +43,15 @@ _OPTIONAL = (
     {"l1s": "l"},
     {"fold_errors": "lf"},
 )
+# The whitener is then of the features as the first stage fits them.
+_INSTRUMENTED = {
+    "first_stage_f": "d",
+    "sargan": "k",
+    "sargan_df": "",
+    "explained": "k",  # the root of the sum of squares that the second stage explains
+    "instrument_centre": "q",
+    "projector": "rj",  # turns centred features and instruments into whitened fitted features
+}
 
 
 class Details(Protocol):
@@ -71,4 +82,9 @@ def decode_record(encoded: Json, design: Design) -> Record:
         shapes.update(group if group.keys() & encoded.keys() else {})
     n = design.layout.features
     k = len(design.targets or "y")
-    return storage.decode_arrays(encoded, shapes, n=n, p=n + design.intercept, k=k)
+    sizes = {"n": n, "p": n + design.intercept, "k": k}
+    if design.instruments is not None:
+        q = design.instruments.layout.features
+        shapes |= _INSTRUMENTED
+        sizes |= {"d": len(design.instruments.endogenous), "q": q, "j": n + q}
+    return storage.decode_arrays(encoded, shapes, **sizes)

@@ -1,4 +1,7 @@
-"""Sandwich covariances, with statsmodels' conventions, from a second look at the rows."""
+"""Sandwich covariances, from a second look at the rows.
+
+The conventions are statsmodels' for ordinary fits, and fixest's for instrumented ones.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -6,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from .._errors import AccuracyWarning, check_memory, warn
-from .._inputs.checks import check_choice, check_count
+from .._inputs.checks import check_choice, check_count, check_flag
 from .._inputs.faults import raise_on_non_finite
 from .._inputs.keys import read_keys
 from .._inputs.labels import factorise_array
 from .._inputs.source import Source
-from .._types import Array, Data
+from .._types import Array, Data, Record
 from .inference import Inference
 
 KINDS = ("HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
@@ -25,20 +28,51 @@ class _Scores(NamedTuple):
     leverages: Array
 
 
+class _Sandwich(NamedTuple):
+    meat: Array
+    t_freedom: int  # should its tests use the t distribution
+
+
+class _Balance:
+    """Checks instruments, which the residuals do not depend on.
+
+    The right ones make whitened fitted features that have unit length, as have their products
+    with the whitened real ones.
+    """
+
+    def __init__(self, inference: Inference) -> None:
+        self.whitener = inference.record["whitener"]
+        self.lengths = np.zeros((2, len(self.whitener)))
+
+    def add(self, x: Array, whitened: Array, weights: Array) -> None:
+        fitted = whitened[:, whitened.shape[1] - len(self.whitener) :]
+        weighted = fitted * weights[:, None]
+        self.lengths[0] += np.einsum("ir,ir->r", weighted, fitted)
+        self.lengths[1] += np.einsum("ir,ir->r", weighted, x @ self.whitener.T)
+
+    def holds(self) -> bool:
+        return bool((np.abs(self.lengths - 1) < 1e-3).all())
+
+
+def _follows_fixest(inference: Inference) -> bool:
+    return inference.instrumented
+
+
 def _scores(inference: Inference, source: Source) -> Iterator[_Scores]:
     """At the end it checks that these were the fitted rows."""
     record = inference.record
-    slopes = record["theta"][-source.features :]
+    slopes = record["theta"][int(inference.intercept) :]
     sigma = np.where(inference.sigma > 0, inference.sigma, 1.0)
     count = 0
     weight = 0.0
     squares = 0.0
     sizes = 0.0  # of what the residuals are the difference of, which bounds their rounding
+    balance = _Balance(inference)
     for place, (values, weights, _), whitened in inference.chunks(source):
         if not (np.isfinite(values).all() and np.isfinite(weights).all()):
             raise_on_non_finite(source, droppable=False)
         kept = np.flatnonzero(weights)
-        x, y = np.hsplit(values.T[kept], [source.features])
+        x, _instruments, y = np.hsplit(values.T[kept], [len(slopes), source.features])
         weights = weights[kept]
         whitened = whitened[kept]
         residuals = (y - record["level"] - x @ slopes) / sigma
@@ -47,6 +81,8 @@ def _scores(inference: Inference, source: Source) -> Iterator[_Scores]:
         squares += weights @ residuals**2
         sizes += weights @ ((np.abs(y) + np.abs(x) @ np.abs(slopes)) / sigma) ** 2
         scores = (residuals.T * weights)[:, :, None] * whitened
+        if inference.instrumented:
+            balance.add(x, whitened, weights)
         yield _Scores(place.start + kept, scores, weights * (whitened**2).sum(axis=1))
     expected = record["residual"] / sigma
     close = np.abs(np.sqrt(squares) - expected) <= 1e-5 * expected + 1e-9 * np.sqrt(sizes)
@@ -54,6 +90,11 @@ def _scores(inference: Inference, source: Source) -> Iterator[_Scores]:
         raise ValueError(
             "robust needs the rows that were fitted, but these give other residuals. Pass the "
             "same X and y, and the same weights= if the fit had any."
+        )
+    if inference.instrumented and not balance.holds():
+        raise ValueError(
+            "robust needs the instruments that were fitted, but these give another first stage. "
+            "Pass the same instruments, in the same order."
         )
 
 
@@ -72,10 +113,8 @@ def _heteroskedastic(inference: Inference, source: Source, kind: str) -> Array:
     return meat * (inference.count / inference.freedom if kind == "HC1" else 1.0)
 
 
-def _one_way(inference: Inference, sums: Array) -> Array:
-    groups = sums.shape[1]
-    if groups < 2:
-        raise ValueError("by must have at least two clusters.")
+def _one_way(inference: Inference, sums: Array, groups: int) -> Array:
+    """``groups`` is the count that corrects for few clusters."""
     return _cross(sums, sums) * (groups / (groups - 1) * (inference.count - 1) / inference.freedom)
 
 
@@ -84,7 +123,13 @@ def _totals(scores: Array, codes: Array, sums: Array) -> Array:
     return sums
 
 
-def _clustered(inference: Inference, source: Source, by: Data) -> Array:
+def _merged(sums: Array, keys: Array) -> Array:
+    """Add up the clusters' sums that have the same key."""
+    levels, codes = factorise_array(keys, "by")
+    return _totals(sums, codes, np.zeros((len(sums), len(levels), sums.shape[2])))
+
+
+def _clustered(inference: Inference, source: Source, by: Data) -> _Sandwich:
     keys = read_keys(by, source.origin.X, source.origin.y)
     if len(keys.names) > 2:
         raise ValueError(f"by must have one column, or two for two ways; got {len(keys.names)}.")
@@ -98,15 +143,19 @@ def _clustered(inference: Inference, source: Source, by: Data) -> Array:
             raise ValueError(f"by has a missing key in row {rows[codes[rows].argmin()]}.")
         _totals(scores, codes[rows], sums)
         seen[codes[rows]] = True
-    joint = _one_way(inference, sums[:, seen])
-    if len(keys.names) == 1:
-        return joint
-    meat = -joint
-    for _, column in keys.named_columns():
-        levels, codes = factorise_array(column[seen], "by")
-        empty = np.zeros((shape[0], len(levels), shape[2]))
-        meat += _one_way(inference, _totals(sums[:, seen], codes, empty))
-    return meat
+    joint = sums[:, seen]
+    ways = [joint]
+    if len(keys.names) == 2:
+        ways = [_merged(joint, column[seen]) for _, column in keys.named_columns()]
+    fewest = min(way.shape[1] for way in ways)
+    if fewest < 2:
+        raise ValueError("by must have at least two clusters.")
+
+    def term(way: Array) -> Array:
+        return _one_way(inference, way, fewest if _follows_fixest(inference) else way.shape[1])
+
+    meat = term(joint) if len(ways) == 1 else term(ways[0]) - term(joint) + term(ways[1])
+    return _Sandwich(meat, fewest - 1)
 
 
 def _autocorrelated(inference: Inference, source: Source, lags: int) -> Array:
@@ -135,9 +184,9 @@ def tell_negative_variance(affected: str) -> None:
     )
 
 
-def robust_meat(
+def _sandwich(
     inference: Inference, source: Source, kind: str, by: Data, lags: int | None
-) -> Array:
+) -> _Sandwich:
     check_choice("kind", kind, KINDS)
     if (by is not None) != (kind == "cluster") or (lags is not None) != (kind == "HAC"):
         raise ValueError(
@@ -150,5 +199,19 @@ def robust_meat(
     if kind == "cluster":
         return _clustered(inference, source, by)
     if kind == "HAC":
-        return _autocorrelated(inference, source, check_count("lags", lags, 0))
-    return _heteroskedastic(inference, source, kind)
+        meat = _autocorrelated(inference, source, check_count("lags", lags, 0))
+    else:
+        meat = _heteroskedastic(inference, source, kind)
+    return _Sandwich(meat, inference.freedom)
+
+
+def robust_record(
+    inference: Inference, source: Source, kind: str, by: Data, lags: int | None, use_t: bool | None
+) -> Record:
+    """The fit's record, with this covariance in place of any other."""
+    use_t = _follows_fixest(inference) if use_t is None else check_flag("use_t", use_t)
+    sandwich = _sandwich(inference, source, kind, by, lags)
+    record = inference.record | {"meat": sandwich.meat, "t_freedom": sandwich.t_freedom}
+    if not use_t:
+        del record["t_freedom"]
+    return record

@@ -11,12 +11,12 @@ from typing import TextIO, TypeAlias
 
 import numpy as np
 
-from .._inputs.design import Design, Layout
+from .._inputs.design import Design, Instruments, Layout
 from .._inputs.program import Term
 from .._types import Json, Record
 
 FORMAT = "fastreg"
-VERSION = 2
+VERSION = 3
 FilePath: TypeAlias = str | os.PathLike[str]
 
 
@@ -102,26 +102,39 @@ def decode_arrays(encoded: Json, shapes: dict[str, str], **sizes: int) -> Record
     return record
 
 
-def encode_design(design: Design) -> dict[str, Json]:
-    layout = design.layout
+def _encode_layout(layout: Layout) -> dict[str, Json]:
     return {
         "width": layout.width,
         "columns": layout.columns,
         "terms": layout.terms,
         "levels": list(layout.levels.items()),
+        "microsecond_levels": layout.microsecond_levels,
+    }
+
+
+def _encode_instruments(instruments: Instruments) -> dict[str, Json]:
+    roles = {"endogenous": instruments.endogenous, "in_X": instruments.in_X}
+    return _encode_layout(instruments.layout) | roles
+
+
+def encode_design(design: Design) -> dict[str, Json]:
+    encoded = _encode_layout(design.layout) | {
         "intercept": design.intercept,
         "drop": design.drop,
         "targets": design.targets,
         "backend": design.backend,
         "named_targets": design.named_targets,
-        "microsecond_levels": layout.microsecond_levels,
     }
+    if design.instruments is not None:
+        encoded["instruments"] = _encode_instruments(design.instruments)
+    return encoded
 
 
-def decode_design(encoded: Json) -> Design:
-    def names(key: str) -> tuple[str, ...] | None:
-        return None if encoded[key] is None else tuple(map(str, encoded[key]))
+def _decode_names(encoded: Json) -> tuple[str, ...] | None:
+    return None if encoded is None else tuple(map(str, encoded))
 
+
+def _decode_layout(encoded: Json) -> Layout:
     width = int(encoded["width"])
     terms = encoded["terms"]
     levels = dict(encoded["levels"])
@@ -132,11 +145,33 @@ def decode_design(encoded: Json) -> Design:
             whole = len(factors) == 1 or all(power in range(1, 65) for _, power in factors)
             if not (inside and whole and (level is None or level < len(levels[factors[0][0]]))):
                 raise ValueError("a term does not fit the columns")
-    # Version 1 has neither of these keys.
-    microsecond_levels = bool(encoded.get("microsecond_levels", True))
-    named_targets = bool(encoded.get("named_targets", False))
-    layout = Layout(width, names("columns"), terms, levels, microsecond_levels)
-    if width < 1 or len(layout.columns or range(width)) != width or encoded["targets"] == []:
+    microsecond_levels = bool(encoded.get("microsecond_levels", True))  # version 1 has no such key
+    layout = Layout(width, _decode_names(encoded["columns"]), terms, levels, microsecond_levels)
+    if width < 1 or len(layout.columns or range(width)) != width:
         raise ValueError("the names do not fit the columns")
-    flags = bool(encoded["intercept"]), bool(encoded["drop"])
-    return Design(layout, *flags, names("targets"), encoded["backend"], named_targets)
+    return layout
+
+
+def _decode_instruments(encoded: Json, features: int) -> Instruments:
+    endogenous = tuple(map(int, encoded["endogenous"]))
+    if not all(j in range(features) for j in endogenous):
+        raise ValueError("an endogenous feature is not among the features")
+    return Instruments(_decode_layout(encoded), endogenous, bool(encoded["in_X"]))
+
+
+def decode_design(encoded: Json) -> Design:
+    layout = _decode_layout(encoded)
+    if encoded["targets"] == []:
+        raise ValueError("the names do not fit the columns")
+    instruments = None
+    if "instruments" in encoded:
+        instruments = _decode_instruments(encoded["instruments"], layout.features)
+    return Design(
+        layout,
+        intercept=bool(encoded["intercept"]),
+        drop=bool(encoded["drop"]),
+        targets=_decode_names(encoded["targets"]),
+        backend=encoded["backend"],
+        named_targets=bool(encoded.get("named_targets", False)),  # version 1 has no such key
+        instruments=instruments,
+    )

@@ -1,0 +1,70 @@
+"""Fit one regression with instruments."""
+
+from .._inputs.expansions import ColumnChoice, Expand
+from .._inputs.instruments import prepare_instrumented
+from .._inputs.options import check_options
+from .._results.fit import Fit
+from .._solvers.instruments.messages import tell_and_fit
+from .._solvers.instruments.solve import solve_instrumented
+from .._types import Collinear, Data, Missing, Precision
+from .docs import documented
+
+
+@documented
+def fit_iv(
+    X: Data,
+    y: Data,
+    endogenous: ColumnChoice,
+    instruments: Data,
+    *,
+    intercept: bool = True,
+    weights: Data = None,
+    expand: Expand = None,
+    missing: Missing = "raise",
+    collinear: Collinear = "min_norm",
+    precision: Precision = "auto",
+) -> Fit:
+    """Fit by two-stage least squares, to ten digits or with a warning.
+
+    Parameters
+    ----------
+    $data
+    endogenous : name, position or a list of them
+        The columns of X that may be correlated with the errors. Every term that ``expand``
+        makes from one is endogenous too. The other features are their own instruments.
+    instruments : array-like or frame of shape (m, q), or names of columns of X
+        At least one for each endogenous feature. Named columns of X are then not features.
+    $intercept
+    $weights
+    expand : Polynomial, Powers, OneHot or a list of them, optional
+        Terms to make from the columns. One that names only instruments makes instruments.
+    missing : {"raise", "drop"}
+        What to do with rows that have NaN or null.
+    $direct
+
+    Returns
+    -------
+    Fit
+        With ``first_stage_f`` and ``sargan``. Its residuals, ``sigma`` and ``r2`` use the real
+        features, and ``predict`` needs no instruments.
+
+    Raises
+    ------
+    ValueError
+        If the instruments are too few, or do not identify the slopes.
+
+    Warns
+    -----
+    WeakInstrumentWarning
+        If a first stage's F is under 10.
+
+    Examples
+    --------
+    >>> price, sales, tax = [1, 2, 3, 5, 6, 7], [9, 9, 9, 5, 5, 5], [0, 0, 0, 1, 1, 1]
+    >>> fit = fr.fit_iv(price, sales, endogenous=0, instruments=tax)
+    >>> fit.theta, round(fit.first_stage_f["x1"], 6)
+    (array([11., -1.]), 24.0)
+    """
+    options = check_options(locals())
+    design, source = prepare_instrumented(X, y, endogenous, instruments, weights, options)
+    return tell_and_fit(design, options, solve_instrumented(design, source, options))

@@ -1,0 +1,188 @@
+"""Read the data of an instrumented fit into one source, of [regressors, instruments, targets]."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from numbers import Integral
+
+import numpy as np
+
+from .._errors import listing
+from .._types import Array, Data
+from . import traps
+from .columns import Columns, near_miss
+from .containers import check_aligned
+from .design import Design, Instruments, Layout
+from .expansions import Expansion, OneHot, lay_out, learns_levels
+from .keys import key_columns, split_off_keys
+from .options import Options
+from .picked import Pick, PickedColumns
+from .prepare import prepare_like, read_first
+from .program import Term
+from .rows import kept_rows
+from .source import Origin, Source
+
+
+def _read_instruments(instruments: Data, X: Columns, y: Columns | None) -> PickedColumns:
+    columns = key_columns(instruments, X, "instruments", y)
+    picks = [Pick(*column) for column in dict.fromkeys(columns)]
+    labels = [data.labels[j] for data, j in picks if data.labels]
+    if len(set(map(str, labels))) < len(picks):
+        return PickedColumns(picks, "instruments", None, by_name=False)
+    return PickedColumns(picks, "instruments", labels, all(data.by_name for data, _ in picks))
+
+
+def _terms_of(layout: Layout) -> tuple[Term, ...]:
+    plain = (Term(((j, 1),)) for j in range(layout.width))
+    return tuple(plain) if layout.terms is None else layout.terms
+
+
+def _joint_layout(regressors: Layout, instruments: Layout) -> Layout:
+    skip = regressors.width
+    names = [*map(regressors.column_name, range(skip)), *Instruments.column_names(instruments)]
+    if regressors.terms is None and instruments.terms is None:
+        return Layout(len(names), tuple(names))
+    moved = tuple(
+        term._replace(factors=tuple((skip + j, power) for j, power in term.factors))
+        for term in _terms_of(instruments)
+    )
+    levels = regressors.levels | {skip + j: known for j, known in instruments.levels.items()}
+    return Layout(len(names), tuple(names), _terms_of(regressors) + moved, levels)
+
+
+def _join(
+    source: Source, layout: Layout, Z: Columns, places: Sequence[int] | None, drop: bool
+) -> Source:
+    """Put the terms that ``layout`` makes from ``Z``, at ``places``, after a source's features."""
+    X, own_places, y = source.origin
+    width = X.shape[1]
+    # All of X stays in the origin, where `by=` may name a column that is no feature.
+    picks = [Pick(X, j) for j in range(width)] + [Pick(Z, j) for j in range(Z.shape[1])]
+    labels = X.labels + (None,) * Z.shape[1] if X.labels else None
+    joint_places = [
+        *(own_places or range(width)),
+        *(width + j for j in places or range(layout.width)),
+    ]
+    return Source(
+        _joint_layout(source.layout, layout),
+        source.inputs + layout.parts(Z, places),
+        source.outputs,
+        source.weights,
+        drop,
+        Origin(PickedColumns(picks, X.argument, labels, X.by_name), joint_places, y),
+    )
+
+
+def _expands_instruments(expansion: Expansion, X: Columns, Z: Columns) -> bool:
+    """Whether it names only columns that are instruments and not regressors."""
+    named = (expansion.column,) if isinstance(expansion, OneHot) else expansion.columns or ()
+    names = {label for label in Z.labels or () if isinstance(label, str)} - set(X.labels or ())
+    return bool(named) and set(named) <= names
+
+
+def _place_of(column: Hashable, X: Columns) -> int:
+    if isinstance(column, (bool, np.bool_)) or not isinstance(column, (str, Integral)):
+        raise TypeError(
+            "endogenous takes the name or the position of a column of X, or a list of them; got "
+            f"an item of type {type(column).__name__}. Put the endogenous data in X."
+        )
+    if X.labels is not None and column in X.labels:
+        return X.labels.index(column)
+    if isinstance(column, Integral) and -X.shape[1] <= int(column) < X.shape[1]:
+        return int(column) % X.shape[1]
+    known = listing(X.labels) if X.labels else f"known by position, 0 to {X.shape[1] - 1}"
+    raise ValueError(
+        f"endogenous names the column {column!r}, but X's columns are {known}."
+        f"{near_miss(column, X.labels)}"
+    )
+
+
+def _endogenous_columns(endogenous: Data, whole: Columns, regressors: Columns) -> set[int]:
+    """Their places among the regressors' columns."""
+    several = isinstance(endogenous, Iterable) and not isinstance(endogenous, str)
+    is_table = getattr(endogenous, "ndim", 1) != 1
+    named = list(endogenous) if several and not is_table else [endogenous]
+    places = {_place_of(column, whole) for column in named}
+    if not places:
+        raise ValueError("endogenous is empty. Without endogenous features, use fr.fit.")
+    if regressors is whole or whole.labels is None:
+        return places
+    kept = regressors.labels or ()
+    labels = [whole.labels[j] for j in sorted(places)]
+    both = [label for label in labels if label not in kept]
+    if both:
+        raise ValueError(
+            f"endogenous and instruments both name {listing(both)}. A feature cannot be its own "
+            "instrument: leave it out of one of them."
+        )
+    return {kept.index(label) for label in labels}
+
+
+def _endogenous_features(layout: Layout, columns: set[int]) -> tuple[int, ...]:
+    terms = enumerate(_terms_of(layout))
+    features = tuple(j for j, term in terms if any(c in columns for c, _ in term.factors))
+    if not features:
+        raise ValueError("endogenous leaves no features: it is only categories with one level.")
+    return features
+
+
+def _check_enough(design: Design, instruments: Instruments) -> None:
+    needed = len(instruments.endogenous)
+    given = instruments.layout.features
+    if given < needed:
+        names = [design.layout.names[j] for j in instruments.endogenous]
+        raise ValueError(
+            f"There are too few instruments: {given:,} for the {needed:,} endogenous features "
+            f"{listing(names)}. Each needs at least one. Add instruments, or name fewer as "
+            "endogenous."
+        )
+
+
+def _tell_traps(design: Design, regressors: Source, joint: Source) -> None:
+    traps.warn_of_lost_row(traps.find_lost_row(joint))
+    traps.warn_if_X_holds_y(regressors)
+    if traps.may_lack_constant(design) and not traps.rows_span_constant(regressors):
+        traps.warn_of_missing_constant(design)
+
+
+def prepare_instrumented(
+    X: Data, y: Data, endogenous: Data, instruments: Data, weights: Data, options: Options
+) -> tuple[Design, Source]:
+    """Read all the data for a new model. The design's own layout is of the regressors alone."""
+    whole, regressors = split_off_keys(X, instruments)
+    endogenous_columns = _endogenous_columns(endogenous, whole, regressors)
+    Z = _read_instruments(instruments, whole, None)
+    theirs = [item for item in options.expand if _expands_instruments(item, regressors, Z)]
+    ours = options._replace(expand=tuple(item for item in options.expand if item not in theirs))
+
+    def read(weights: Data, kept: Array | None) -> tuple[Design, Source, Layout, Source]:
+        design, source, _ = read_first(regressors, y, weights, ours)
+        check_aligned(whole, source.origin.y, *(pick.container for pick in Z.picks))
+        layout = lay_out(Z, theirs, kept)
+        return design, source, layout, _join(source, layout, Z, None, design.drop)
+
+    design, source, layout, joint = read(weights, None)
+    if joint.screened and any(map(learns_levels, options.expand)):
+        # A level that only dropped rows have is no level, whichever column they lack.
+        kept = kept_rows(joint)
+        if kept.any() and not kept.all():
+            design, source, layout, joint = read(np.where(kept, joint.weight_values(), 0.0), kept)
+    features = _endogenous_features(design.layout, endogenous_columns)
+    described = Instruments(layout, features, in_X=all(data is whole for data, _ in Z.picks))
+    _check_enough(design, described)
+    _tell_traps(design, source, joint)
+    return design._replace(instruments=described), joint
+
+
+def prepare_fitted(design: Design, X: Data, y: Data, weights: Data, instruments: Data) -> Source:
+    """The rows that a model was fitted to, with any instruments after its features."""
+    source = prepare_like(design, X, y, weights, drop=design.drop)
+    if design.instruments is None:
+        if instruments is not None:
+            raise ValueError("instruments= is only for a fit from fr.fit_iv. Leave it out.")
+        return source
+    Z = source.origin.X
+    if instruments is not None:
+        Z = _read_instruments(instruments, source.origin.X, source.origin.y)
+    elif not (design.instruments.in_X and Z.by_name):
+        raise ValueError("robust needs this fit's instruments too. Pass them as instruments=.")
+    layout = design.instruments.layout
+    return _join(source, layout, Z, layout.match(Z), design.drop)

@@ -1,0 +1,1 @@
+"""Two-stage least squares, from the moments of [regressors, instruments, targets]."""

@@ -1,0 +1,106 @@
+"""The one place that turns what two-stage least squares found into warnings and errors."""
+
+import numpy as np
+
+from ..._errors import (
+    AccuracyWarning,
+    CollinearityError,
+    CollinearityWarning,
+    FastregWarning,
+    WeakInstrumentWarning,
+    listing,
+    warn,
+)
+from ..._inputs.design import Design, Instruments
+from ..._inputs.options import Options
+from ..._moments.verdict import Verdict
+from ..._results.fit import Fit
+from ..._results.record import Recorded
+from .two_stage import TwoStage
+
+WEAK = 10  # Staiger and Stock's rule of thumb for the first stage's F
+
+
+def _idle_instruments(instruments: Instruments, found: TwoStage) -> str:
+    names = listing([instruments.names[j] for j in found.redundant_instruments])
+    return (
+        f"Redundant instruments add nothing to the exogenous features and the earlier ones: {names}"
+    )
+
+
+def _unidentified(design: Design, instruments: Instruments, found: TwoStage) -> ValueError:
+    lost = [j for j in instruments.endogenous if j in found.tied] or instruments.endogenous
+    names = listing([design.layout.names[j] for j in lost])
+    idle = f" {_idle_instruments(instruments, found)}." if len(found.redundant_instruments) else ""
+    return ValueError(
+        f"There are too few useful instruments to identify the slopes of {names}: what they "
+        f"predict is constant, or is linearly dependent on the other features.{idle} Each "
+        "endogenous feature needs an instrument that moves it apart from the rest."
+    )
+
+
+def _tell_redundant_instruments(
+    instruments: Instruments, options: Options, found: TwoStage
+) -> None:
+    problem = _idle_instruments(instruments, found)
+    cure = "Remove them. The exogenous features are instruments already."
+    if options.collinear == "raise":
+        raise CollinearityError(f"{problem}. {cure}")
+    warn(f"{problem}. They do not count, and change no result. {cure}", CollinearityWarning)
+
+
+def _tell_redundant_features(design: Design, options: Options, found: TwoStage) -> None:
+    names = design.layout.names
+    tied = listing([names[j] for j in found.tied])
+    problem = f"The features {tied} are redundant: they are linearly dependent"
+    if len(found.tied) == 1:
+        nature = "constant" if design.intercept else "zero"
+        problem = f"The feature {tied} is redundant: it is {nature}"
+    if options.collinear == "raise":
+        raise CollinearityError(f'{problem}. Remove some, or pass collinear="min_norm".')
+    done = 'The slopes are the smallest that fit. Remove some, or pass collinear="drop".'
+    if options.collinear == "drop":
+        done = f"Dropped, with slope 0: {listing([names[j] for j in found.dropped])}."
+    warn(f"{problem}. {done}", CollinearityWarning)
+
+
+def _tell_strength(fit: Fit, rows_to_spare: bool) -> None:
+    strengths = fit.first_stage_f
+    weak = {name: f for name, f in strengths.items() if f < WEAK}
+    if weak:
+        warn(
+            f"The instruments are weak for {listing(list(weak))}: the first stage's F is "
+            f"{'as low as ' * (len(weak) > 1)}{min(weak.values()):.3g}, under {WEAK}. The slopes "
+            "may be biased and their tests misleading. Find stronger instruments, or leave out "
+            "the weakest.",
+            WeakInstrumentWarning,
+        )
+    copied = [name for name, f in strengths.items() if np.isinf(f) or not rows_to_spare]
+    if copied:
+        cure = "Leave endogenous features out of the instruments."
+        if not rows_to_spare:
+            cure = "Use fewer instruments: the first stage has a parameter for every row."
+        warn(
+            f"The instruments predict {listing(copied)} exactly, so they correct nothing. {cure}",
+            FastregWarning,
+        )
+
+
+def tell_and_fit(design: Design, options: Options, found: TwoStage) -> Fit:
+    instruments = design.instruments
+    assert instruments is not None
+    if found.unidentified:
+        raise _unidentified(design, instruments, found)
+    if found.verdict & Verdict.REDUNDANT:
+        _tell_redundant_features(design, options, found)
+    if len(found.redundant_instruments):
+        _tell_redundant_instruments(instruments, options, found)
+    if found.verdict & Verdict.INEXACT:
+        warn(
+            "The features or the instruments are so nearly redundant that the slopes may have "
+            "under ten digits. Centre or remove the nearly redundant ones.",
+            AccuracyWarning,
+        )
+    fit = Fit(design, "two_stage_least_squares", found.kept, Recorded(found.record))
+    _tell_strength(fit, rows_to_spare=fit.df_resid > found.record["sargan_df"])
+    return fit
