@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
@@ -154,16 +154,19 @@ def exact_slopes(X, y, endogenous, Z, intercept):
     seed=st.integers(0, 1000),
     offset=st.sampled_from([0, 1e3, 1e9]),
     closeness=st.sampled_from([1, 3e-2, 1e-3, 1e-6, 1e-9, 1e-12]),
-    hard=st.sampled_from(["instruments", "regressors", "strength", "fit"]),
+    hard=st.sampled_from(["instruments", "regressors", "exogenous", "strength", "fit"]),
     unit=st.sampled_from([1, 1e-150, 1e140]),
     intercept=st.booleans(),
 )
+@example(seed=0, offset=0, closeness=1e-13, hard="strength", unit=1, intercept=True)
 def test_it_keeps_the_promise(seed, offset, closeness, hard, unit, intercept):
     X, y, Z = problem(150, seed)
     if hard == "instruments":
         Z[:, 2] = Z[:, 0] + closeness * Z[:, 2]
     elif hard == "regressors":
         X[:, 3] = X[:, 1] + closeness * X[:, 3]
+    elif hard == "exogenous":
+        X[:, 1] = X[:, 0] + closeness * X[:, 1]
     elif hard == "strength":
         every = np.column_stack([np.ones(150), X[:, [0, 2]], Z])
         X[:, 3] -= (1 - closeness) * every @ np.linalg.lstsq(every, X[:, 3], rcond=None)[0]
@@ -315,6 +318,8 @@ def test_weak_and_perfect_instruments_are_told():
     assert np.isnan(fit.sargan[:2]).all() and fit.sargan.df == 0
     with pytest.warns(fr.FastregWarning, match="predict 'x2' exactly"):
         assert_allclose(fr.fit_iv(X, y, 1, X[:, 1]).cov, fr.fit(X, y).cov)
+    with pytest.warns(fr.FastregWarning, match="predict the target exactly"):
+        fr.fit_iv(X, y, 1, y)
     with pytest.warns(fr.FastregWarning, match="every row"):
         fr.fit_iv(X[:4, 0], y[:4], 0, X[:4, 1:])
 
@@ -331,6 +336,7 @@ def test_mistakes_are_named():
         (lambda: fr.fit_iv(data, y, [], "u"), "endogenous is empty"),
         (lambda: fr.fit_iv(X, y, X.b, Z), "Put the endogenous data in X"),
         (lambda: fr.fit_iv(X, y, X[["b"]], Z), "Put the endogenous data in X"),
+        (lambda: fr.fit_iv(data, y, 1, [4, 5]), "takes no positions"),
         (lambda: fr.fit_iv(X, y, "b", Z[1:]), "instruments has 399"),
         (lambda: fr.fit_iv(X, y, "b", Z[::-1]), "different pandas indexes"),
         (lambda: fr.fit_iv(data, pd.Series(y)[::-1], "b", "u"), "different pandas indexes"),

@@ -60,7 +60,7 @@ def fit_iv(
 
     Examples
     --------
-    >>> price, sales, tax = [1, 2, 3, 5, 6, 7], [9, 9, 9, 5, 5, 5], [0, 0, 0, 1, 1, 1]
+    >>> price, sales, tax = [1, 2, 3, 5, 6, 7], [10, 8, 9, 5, 6, 4], [0, 0, 0, 1, 1, 1]
     >>> fit = fr.fit_iv(price, sales, endogenous=0, instruments=tax)
     >>> fit.theta, round(fit.first_stage_f["x1"], 6)
     (array([11., -1.]), 24.0)

@@ -21,7 +21,19 @@ from .rows import kept_rows
 from .source import Origin, Source
 
 
+def _refuse_positions(instruments: Data, X: Columns) -> None:
+    """Whole numbers are data here, although ``endogenous`` takes them as positions."""
+    items = instruments if isinstance(instruments, (list, tuple)) else [instruments]
+    if len(items) != X.shape[0] and items and all(isinstance(item, Integral) for item in items):
+        raise ValueError(
+            f"instruments needs a value for each of the {X.shape[0]:,} rows, or names of columns, "
+            f"and takes no positions; got {listing(items)}. Pass the instruments' columns as an "
+            "array of their own, and leave them out of X."
+        )
+
+
 def _read_instruments(instruments: Data, X: Columns, y: Columns | None) -> PickedColumns:
+    _refuse_positions(instruments, X)
     columns = key_columns(instruments, X, "instruments", y)
     picks = [Pick(*column) for column in dict.fromkeys(columns)]
     labels = [data.labels[j] for data, j in picks if data.labels]

@@ -34,8 +34,8 @@ def _unidentified(design: Design, instruments: Instruments, found: TwoStage) -> 
     idle = f" {_idle_instruments(instruments, found)}." if len(found.redundant_instruments) else ""
     return ValueError(
         f"There are too few useful instruments to identify the slopes of {names}: what they "
-        f"predict is constant, or is linearly dependent on the other features.{idle} Each "
-        "endogenous feature needs an instrument that moves it apart from the rest."
+        f"predict is, to rounding, constant or linearly dependent on the other features.{idle} "
+        "Each endogenous feature needs an instrument that moves it apart from the rest."
     )
 
 
@@ -97,10 +97,17 @@ def tell_and_fit(design: Design, options: Options, found: TwoStage) -> Fit:
         _tell_redundant_instruments(instruments, options, found)
     if found.verdict & Verdict.INEXACT:
         warn(
-            "The features or the instruments are so nearly redundant that the slopes may have "
-            "under ten digits. Centre or remove the nearly redundant ones.",
+            "The instruments, or the features as they predict them, are so nearly redundant that "
+            "the slopes may have under ten digits. Centre or remove the nearly redundant ones.",
             AccuracyWarning,
         )
     fit = Fit(design, "two_stage_least_squares", found.kept, Recorded(found.record))
-    _tell_strength(fit, rows_to_spare=fit.df_resid > found.record["sargan_df"])
+    rows_to_spare = fit.df_resid > found.record["sargan_df"]
+    _tell_strength(fit, rows_to_spare)
+    if found.copies_target and rows_to_spare:
+        warn(
+            "The instruments predict the target exactly, so they cannot be free of its errors. "
+            "Leave the target out of the instruments.",
+            FastregWarning,
+        )
     return fit

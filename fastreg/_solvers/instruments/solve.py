@@ -27,7 +27,10 @@ def side_by_side(chunks: list[TwoStage]) -> TwoStage:
     verdict = first.verdict
     for chunk in chunks:
         verdict |= chunk.verdict
-    return first._replace(record=first.record | joined, verdict=verdict)
+    copies_target = any(chunk.copies_target for chunk in chunks)
+    return first._replace(
+        record=first.record | joined, verdict=verdict, copies_target=copies_target
+    )
 
 
 def solve_instrumented(design: Design, source: Source, options: Options) -> TwoStage:

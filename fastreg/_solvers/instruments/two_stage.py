@@ -14,7 +14,7 @@ from ..._inputs.design import Design
 from ..._inputs.options import Options
 from ..._moments.moments import Moments
 from ..._moments.solution import Solution
-from ..._moments.tolerances import EXTENDED_ROUNDOFF, PROMISE, RESIDUAL_PROMISE
+from ..._moments.tolerances import EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF, PROMISE, RESIDUAL_PROMISE
 from ..._moments.verdict import Verdict
 from ..._types import Array, Record
 from ..direct.ladder import solve_moments
@@ -31,6 +31,7 @@ class TwoStage(NamedTuple):
     dropped: Array
     redundant_instruments: Array  # places among the instruments
     unidentified: bool  # whether the fitted features have dependencies that the real ones lack
+    copies_target: bool  # whether the instruments explain all of a target, as the features do not
 
 
 class _Residuals(NamedTuple):
@@ -90,11 +91,16 @@ def _slopes_error(first: FirstStage, second: Solution, residuals: _Residuals) ->
     leftovers = (np.eye(*fitted.shape) - fitted)[roles.endogenous]
     through_leftovers = np.linalg.norm(_blur(inverse[:, roles.endogenous] @ leftovers, errors))
 
-    # Each column is projected by itself, so those roundings do not cancel in the residuals.
-    each = _blur(first.solution.slopes, spread[roles.explaining] * EXTENDED_ROUNDOFF)
-    apart = np.abs(residuals.combinations[:, roles.explained]) @ each
     moved = through_fitted * _blur(residuals.combinations, errors)
-    moved += through_leftovers * (_blur(residuals.projections, errors) + apart)
+    moved += through_leftovers * _blur(residuals.projections, errors)
+
+    # Each entry of X'X - V'V is rounded by itself, so those errors cancel in no combination.
+    each = _blur(first.solution.slopes, spread[roles.explaining] * EXTENDED_ROUNDOFF)
+    adds_means = not (second.options.intercept or second.extended)  # afterwards, in float64
+    each += np.sqrt(spread[roles.explained] * (FLOAT_ROUNDOFF if adds_means else EXTENDED_ROUNDOFF))
+    through_entries = np.abs(inverse[:, roles.endogenous]) @ each[: len(roles.endogenous)]
+    in_residuals = np.abs(residuals.combinations[:, roles.explained]) @ each
+    moved += np.linalg.norm(through_entries) * in_residuals
     sizes = np.maximum(_blur(second.slopes, spread[roles.regressors]), spread[roles.targets] ** 0.5)
     return float(np.max(np.where(sizes > 0, moved / sizes, 0.0)))
 
@@ -131,12 +137,20 @@ def _loses_rank(first: FirstStage, second: Solution) -> bool:
     return bool(second.factor.redundant.sum() > ordinary.factor.redundant.sum())
 
 
+def _copies_target(first: FirstStage, residuals: _Residuals) -> bool:
+    left = first.solution.residual[len(first.roles.endogenous) :]
+    rounding = _blur(residuals.combinations, first.columns.floor) ** 2
+    return bool(((left <= rounding) & (residuals.squares > 1e6 * rounding)).any())
+
+
 def _second_stage(first: FirstStage, options: Options, absorbed: int) -> TwoStage:
     second = solve_moments(first.projected_moments(), options, first.solution.extended)
     residuals = _residuals(first, second)
     blur = _blur(residuals.combinations, first.columns.error)
     verdict = second.verdict
-    if not verdict & Verdict.AMBIGUOUS:  # it took the fitted features for data
+    # In float64 its own rounding counts too. In double-double its estimate is far too gloomy,
+    # since the fitted features' noise includes their floor.
+    if second.extended and not verdict & Verdict.AMBIGUOUS:
         verdict &= Verdict.REDUNDANT | Verdict.UNCONFIRMED
     if not _slopes_error(first, second, residuals) < PROMISE:
         verdict |= Verdict.INEXACT
@@ -153,6 +167,7 @@ def _second_stage(first: FirstStage, options: Options, absorbed: int) -> TwoStag
         dropped=np.flatnonzero(second.factor.redundant),
         redundant_instruments=np.flatnonzero(first.redundant_instruments),
         unidentified=unidentified,
+        copies_target=_copies_target(first, residuals),
     )
 
 
