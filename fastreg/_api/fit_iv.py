@@ -1,9 +1,13 @@
 """Fit one regression with instruments."""
 
+from .._inputs.design import Design
 from .._inputs.expansions import ColumnChoice, Expand
-from .._inputs.instruments import prepare_instrumented
+from .._inputs.instruments import name_columns, prepare_instrumented
 from .._inputs.options import check_options
+from .._inputs.source import Source
 from .._results.fit import Fit
+from .._solvers.effects.instrumented import fit_absorbed_iv
+from .._solvers.effects.reading import read_panel
 from .._solvers.instruments.messages import tell_and_fit
 from .._solvers.instruments.solve import solve_instrumented
 from .._types import Collinear, Data, Missing, Precision
@@ -17,6 +21,7 @@ def fit_iv(
     endogenous: ColumnChoice,
     instruments: Data,
     *,
+    absorb: Data = None,
     intercept: bool = True,
     weights: Data = None,
     expand: Expand = None,
@@ -34,6 +39,7 @@ def fit_iv(
         makes from one is endogenous too. The other features are their own instruments.
     instruments : array-like or frame of shape (m, q), or names of columns of X
         At least one for each endogenous feature. Named columns of X are then not features.
+    $absorb
     $intercept
     $weights
     expand : Polynomial, Powers, OneHot or a list of them, optional
@@ -66,5 +72,13 @@ def fit_iv(
     (array([11., -1.]), 24.0)
     """
     options = check_options(locals())
-    design, source = prepare_instrumented(X, y, endogenous, instruments, weights, options)
-    return tell_and_fit(design, options, solve_instrumented(design, source, options))
+    if absorb is None:
+        design, source = prepare_instrumented(X, y, endogenous, instruments, weights, options)
+        return tell_and_fit(design, options, solve_instrumented(design, source, options))
+    named = name_columns(endogenous, X)
+
+    def read(features: Data, weights: Data) -> tuple[Design, Source]:
+        centred = options._replace(intercept=True)
+        return prepare_instrumented(features, y, named, instruments, weights, centred)
+
+    return fit_absorbed_iv(read_panel(X, y, weights, absorb, options, read), options)

@@ -12,6 +12,7 @@ from .._errors import listing
 from .._types import Array, Data
 from .columns import Columns, Part, near_miss
 from .labels import Categories, Label, match
+from .panel import EffectSet
 from .program import Program, Term, write_program  # pickles look for Term here
 
 
@@ -152,6 +153,7 @@ class Design(NamedTuple):
     backend: str | None = None  # the frame library
     named_targets: bool = False  # tells a frame's own y1 and y2 from the default names
     instruments: Instruments | None = None
+    absorbed: tuple[EffectSet, ...] = ()
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from .._errors import listing
 from .._types import Array, Data
 from . import traps
 from .columns import Columns, near_miss
-from .containers import check_aligned
+from .containers import as_columns, check_aligned
 from .design import Design, Instruments, Layout
 from .expansions import Expansion, OneHot, lay_out, learns_levels
 from .keys import key_columns, split_off_keys
@@ -107,12 +107,24 @@ def _place_of(column: Hashable, X: Columns) -> int:
     )
 
 
-def _endogenous_columns(endogenous: Data, whole: Columns, regressors: Columns) -> set[int]:
-    """Their places among the regressors' columns."""
+def _places_of(endogenous: Data, X: Columns) -> set[int]:
     several = isinstance(endogenous, Iterable) and not isinstance(endogenous, str)
     is_table = getattr(endogenous, "ndim", 1) != 1
     named = list(endogenous) if several and not is_table else [endogenous]
-    places = {_place_of(column, whole) for column in named}
+    return {_place_of(column, X) for column in named}
+
+
+def name_columns(endogenous: Data, X: Data) -> Data:
+    """Names in place of positions, which would not outlast the removal of other columns."""
+    whole = as_columns(X, "X")
+    if not (whole.by_name and whole.labels):
+        return endogenous
+    return [whole.labels[j] for j in sorted(_places_of(endogenous, whole))]
+
+
+def _endogenous_columns(endogenous: Data, whole: Columns, regressors: Columns) -> set[int]:
+    """Their places among the regressors' columns."""
+    places = _places_of(endogenous, whole)
     if not places:
         raise ValueError("endogenous is empty. Without endogenous features, use fr.fit.")
     if regressors is whole or whole.labels is None:

@@ -41,12 +41,12 @@ class EffectSet:
         return np.where(self.levels[places] == levels, places, -1)
 
 
-def first_levels(sizes: Sequence[int]) -> Array:
+def first_levels(sizes: Sequence[int] | Array) -> Array:
     """Where each set starts in a table with a row for every level, and where the last ends."""
-    return np.cumsum([0, *sizes])
+    return np.cumsum([0, *sizes], dtype=np.int64)
 
 
-def spans_of(sizes: Sequence[int]) -> list[slice]:
+def spans_of(sizes: Sequence[int] | Array) -> list[slice]:
     """Each set's rows in such a table."""
     firsts = first_levels(sizes).tolist()
     return [slice(first, first + size) for first, size in zip(firsts, sizes, strict=False)]

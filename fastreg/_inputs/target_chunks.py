@@ -42,6 +42,17 @@ def _pieces(parts: list[Part], size: int) -> Iterator[list[Part]]:
         yield piece
 
 
+def _in_chunks(source: Source, size: int) -> list[Source]:
+    weights = source.weights
+    if source.drop:
+        weights = np.where(kept_rows(source), source.weight_values(), 0.0)[:, None]
+    chunks = []
+    for place, outputs in enumerate(_pieces(source.outputs, size)):
+        chunks.append(source.replace(source.inputs, outputs, weights))
+        chunks[-1].first_target = source.first_target + place * size
+    return chunks
+
+
 def split_targets(source: Source) -> list[Source]:
     """A source for each chunk of the targets, all with the same kept rows."""
     if source.targets <= 96:
@@ -49,11 +60,8 @@ def split_targets(source: Source) -> list[Source]:
     ranges = chunk_ranges(source.features, source.targets)
     if len(ranges) == 1:
         return [source]
-    weights = source.weights
-    if source.drop:
-        weights = np.where(kept_rows(source), source.weight_values(), 0.0)[:, None]
-    chunks = []
-    for targets, outputs in zip(ranges, _pieces(source.outputs, len(ranges[0])), strict=True):
-        chunks.append(source.replace(source.inputs, outputs, weights))
-        chunks[-1].first_target = source.first_target + targets.start
-    return chunks
+    return _in_chunks(source, len(ranges[0]))
+
+
+def each_target(source: Source) -> list[Source]:
+    return [source] if source.targets == 1 else _in_chunks(source, 1)

@@ -36,6 +36,21 @@ def effects_by_set(design: Design, record: Record) -> dict[str, LevelEffects]:
     return {keys.name: LevelEffects(design, keys, table) for keys, table in pairs}
 
 
+def describe_sets(design: Design, record: Record) -> list[str]:
+    """A summary's line for each set."""
+    census = census_of(record)
+    lines = []
+    for keys, counted in zip(design.absorbed, census.levels, strict=True):
+        name = keys.name if keys.name.isprintable() else repr(keys.name)
+        idle = len(keys.levels) - counted
+        lines.append(f"Absorbed {name}: {len(keys.levels):,} levels")
+        if idle:
+            lines[-1] += f", {idle:,} of them with only singletons"
+    if census.components > 1:
+        lines[1] += f", in {census.components:,} unconnected parts with the set before"
+    return lines
+
+
 def _columns_in_X(sets: tuple[EffectSet, ...], X: Columns) -> list[tuple[Columns, int]]:
     places = {str(label): j for j, label in enumerate(X.labels or ())} if X.by_name else {}
     lacking = [keys.name for keys in sets if keys.name not in places]
@@ -93,7 +108,7 @@ class RowKeys:
 
     def refuse(self, code: int, among: Array | bool = True) -> None:
         """Raise for the first of some rows that has a `MISSING` or an `UNSEEN` key."""
-        rows = () if self.complete else np.flatnonzero(self.rows_with(code) & among)
+        rows = np.flatnonzero(self.rows_with(code) & among)
         if not len(rows):
             return
         row = rows[0]
@@ -160,6 +175,13 @@ class FittedRows(NamedTuple):
     source: Source
     keys: RowKeys | None = None
     effects: Effects | None = None
+
+    def effects_size(self, record: Record) -> Array | float:
+        """About the root of the sum of squares that the effects explain of each target."""
+        if self.effects is None:
+            return 0.0
+        of_targets = self.effects.table[:, self.source.features : self.source.columns]
+        return np.abs(of_targets).mean(axis=0) * np.sqrt(record["weight"])
 
     def counted(self, record: Record) -> Array | None:
         """Mark the kept rows that are no singletons, unless that is all the rows."""

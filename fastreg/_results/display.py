@@ -17,6 +17,7 @@ class Section(NamedTuple):
     figures: dict[str, int | float]
     names: Sequence[str]
     columns: dict[str, Array]
+    notes: Sequence[str] = ()  # lines under the table
 
     def heading(self) -> list[str]:
         return [
@@ -47,7 +48,7 @@ def to_text(sections: Iterable[Section], most: int | None = None) -> str:
         first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
         for name, *cells in rows:
             lines.append("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip())
-        blocks.append("\n".join(lines))
+        blocks.append("\n".join([*lines, *section.notes]))
     return "\n\n".join(blocks)
 
 
@@ -64,6 +65,8 @@ def to_html(sections: Iterable[Section], most: int | None = None) -> str:
             f"</p><table><thead>{row(header, 'th')}</thead>"
             f"<tbody>{''.join(row(cells, 'td') for cells in body)}</tbody></table>"
         )
+        if section.notes:
+            html += f"<p>{'<br>'.join(map(escape, section.notes))}</p>"
     # Jupyter would typeset a name with dollar signs as mathematics.
     return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
 

@@ -12,13 +12,18 @@ from .._inputs.source import Source
 from .._moments.tolerances import RANK_CUT
 from .._passes.sweep import in_chunks, predict
 from .._types import Array, Record
+from .absorbed import UNSEEN, RowKeys
 
 _MARGIN = 100
 
 
-def _undetermined(record: Record, source: Source) -> Array:
+def _undetermined(record: Record, source: Source, keys: RowKeys | None) -> Array:
     blind = record["blind"]
-    changes = np.abs(predict(source, record["centre"], blind[None], 0.0, allow_nan=None)[:, 0])
+    changes = predict(source, record["centre"], blind[None], 0.0, allow_nan=None)[:, 0]
+    if keys is not None:  # the effects take part in the dependency
+        changes -= keys.add_up(record["feature_effects"][:, : len(blind)] @ blind)
+        changes[keys.rows_with(UNSEEN)] = 0.0
+    changes = np.abs(changes)
     suspects = np.flatnonzero(changes > _MARGIN)
     # A row far larger than those that were fitted has more rounding of its own.
     sizes = np.zeros(len(suspects))
@@ -31,11 +36,13 @@ def _undetermined(record: Record, source: Source) -> Array:
     return suspects[changes[suspects] >= _MARGIN * RANK_CUT * sizes]
 
 
-def tell_undetermined(record: Record, source: Source, consequence: str) -> Array:
+def tell_undetermined(
+    record: Record, source: Source, consequence: str, keys: RowKeys | None = None
+) -> Array:
     """Warn of any such rows, and return their numbers."""
     if "blind" not in record:
         return np.zeros(0, int)
-    rows = _undetermined(record, source)
+    rows = _undetermined(record, source, keys)
     if len(rows):
         cure = "Fit with such rows, remove the redundant features, or add l2=."
         if "projector" in record:  # instrumented fits take no penalty

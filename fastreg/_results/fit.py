@@ -16,7 +16,9 @@ from .._inputs.source import Source
 from .._passes.sweep import predict
 from .._route import kernels_in_charge
 from .._types import Array, Data, Json, Record
-from . import display, instrumented, storage
+from . import absorbed, display, instrumented, storage
+from .absorbed import RowKeys
+from .effects import LevelEffects
 from .estimable import tell_undetermined
 from .frozen import Frozen, read_only
 from .inference import Inference
@@ -32,6 +34,7 @@ _CURES = {
     "path": "that describes a search for the penalty. Use fr.ridge_cv(X, y) or fr.lasso_cv(X, y)",
     "l2s": "that describes a search for the ridge penalty. Use fr.ridge_cv(X, y)",
     "l1s": "that describes a search for the lasso penalty. Use fr.lasso_cv(X, y)",
+    "effects": "that describes absorbed effects. Use fr.fit(X, y, absorb=...)",
     "sargan": "that describes instruments. Use fr.fit_iv(X, y, endogenous, instruments)",
 }
 
@@ -83,6 +86,9 @@ class Fit(Frozen):
         The candidates of `ridge_cv`, and those of `lasso_cv`.
     first_stage_f, sargan
         From `fit_iv` only.
+    effects, r2_within
+        With ``absorb=`` only. ``n_samples`` and ``r2`` then leave out singletons, and ``rank``
+        counts the effects.
 
     Examples
     --------
@@ -213,6 +219,16 @@ class Fit(Frozen):
         """
         return instrumented.sargan(self._design, self._part("sargan"))
 
+    @property
+    def effects(self) -> dict[str, LevelEffects]:
+        """By the name of each absorbed set, a mapping from its levels to their effects.
+
+        Each set averages zero over the rows. With ``intercept=False`` the first has the level.
+        """
+        return absorbed.effects_by_set(self._design, self._part("effects"))
+
+    r2_within = property(lambda self: self._shown(self._part("effects")["r2_within"]))
+
     @cached_property
     def _predictor(self) -> _Predictor:
         record = self._record
@@ -222,16 +238,29 @@ class Fit(Frozen):
     @cached_property
     def _is_plain(self) -> bool:
         """Whether predicting is one product with the columns as they come, and nothing to tell."""
-        return not (self._design.targets or self._design.layout.terms or "blind" in self._record)
+        design = self._design
+        more = design.targets or design.layout.terms or design.absorbed
+        return not (more or "blind" in self._record)
 
-    def _predict(self, source: Source) -> Array:
-        return predict(source, *self._predictor, allow_nan=self._design.drop)
+    def _predict(self, source: Source, keys: RowKeys | None) -> Array:
+        predictions = predict(source, *self._predictor, allow_nan=self._design.drop)
+        if keys is not None:
+            predictions += keys.add_up(self._record["effects"])
+            absorbed.tell_unlinked(self._record, keys)
+        return predictions
 
-    def predict(self, X: Data) -> Array:
+    def predict(self, X: Data, absorb: Data = None) -> Array:
         """Predict from the raw columns, of shape (m, n). Frames are matched by name.
 
         A missing value is an error or, if the fit had ``missing="drop"``, predicts NaN. Rows
-        that break a dependency among redundant features get a `CollinearityWarning`.
+        that break a dependency among redundant features get a `CollinearityWarning`, as do those
+        with levels from unconnected parts of a panel.
+
+        Parameters
+        ----------
+        X : array-like, frame or sparse matrix of shape (m, n)
+        absorb : as in `fit`
+            The rows' keys for any absorbed effects, unless X has columns of their names.
 
         Returns
         -------
@@ -239,22 +268,26 @@ class Fit(Frozen):
         """
         design = self._design
         few = type(X) is np.ndarray and X.size < _FEW and X.dtype == np.float64
-        if few and self._is_plain and kernels_in_charge():
+        if few and absorb is None and self._is_plain and kernels_in_charge():
             centre, slopes, level = self._predictor
             if X.shape[1:] == centre.shape:
                 out = np.empty(len(X))
                 if _few_rows_kernel()(X, centre, slopes, level, out):
                     return out
         source = prepare_like(design, X)
-        predictions = self._predict(source)
+        keys = absorbed.new_keys(design, source, absorb)
+        predictions = self._predict(source, keys)
         if self.n_samples >= len(self._record["theta"]):  # with fewer, guessing is the whole point
-            tell_undetermined(self._record, source, "Their predictions are one choice among many.")
+            consequence = "Their predictions are one choice among many."
+            tell_undetermined(self._record, source, consequence, keys)
         return design.mirror(predictions)
 
-    def residuals(self, X: Data, y: Data) -> Array:
+    def residuals(self, X: Data, y: Data, absorb: Data = None) -> Array:
         """``y`` minus the predictions for ``X``, in the shape of ``y``."""
         source = prepare_like(self._design, X, y)
-        errors = source.target_values() - self._predict(source.replace(source.inputs, [], None))
+        keys = absorbed.new_keys(self._design, source, absorb)
+        features = source.replace(source.inputs, [], None)
+        errors = source.target_values() - self._predict(features, keys)
         if not np.isfinite(errors).all():
             checked = source.replace(source.inputs, source.outputs, None, self._design.drop)
             raise_on_non_finite(checked, droppable=False)
@@ -270,17 +303,29 @@ class Fit(Frozen):
         return self._interval(self._record["theta"], self._inference.stderr, level)
 
     def predict_interval(
-        self, X: Data, level: float = 0.95, kind: Literal["observation", "mean"] = "observation"
+        self,
+        X: Data,
+        level: float = 0.95,
+        kind: Literal["observation", "mean"] = "observation",
+        *,
+        absorb: Data = None,
     ) -> Array:
-        """The interval, of shape (m, 2), for a new observation of weight 1 or for the mean."""
+        """The interval, of shape (m, 2), for a new observation of weight 1 or for the mean.
+
+        With ``absorb=``, that takes one set of effects, classical errors and no instruments.
+        """
         check_choice("kind", kind, ("observation", "mean"))
         inference = self._inference
         source = prepare_like(self._design, X)
-        middle = self._predict(source)
-        errors = inference.prediction_errors(source)
+        keys = absorbed.new_keys(self._design, source, absorb)
+        middle = self._predict(source, keys)
+        if keys is None:
+            errors = inference.prediction_errors(source)
+        else:
+            errors = inference.errors_about_levels(source, keys.levels)
         if inference.valid and (np.isnan(errors) & ~np.isnan(middle)).any():
             tell_negative_variance("some predictions, whose intervals are NaN")
-        errors[tell_undetermined(self._record, source, "Their intervals are NaN.")] = np.nan
+        errors[tell_undetermined(self._record, source, "Their intervals are NaN.", keys)] = np.nan
         if kind == "observation":
             errors = np.hypot(errors, inference.sigma)
         return self._interval(middle, errors, level)
@@ -294,28 +339,30 @@ class Fit(Frozen):
         by: Data = None,
         lags: int | None = None,
         weights: Data = None,
+        absorb: Data = None,
         instruments: Data = None,
         use_t: bool | None = None,
     ) -> "Fit":
         """The same fit with a robust covariance, as statsmodels' ``fit(cov_type=kind)`` gives it.
 
-        An instrumented fit follows fixest where the two differ.
+        A fit with effects or instruments follows fixest where the two differ.
 
         Parameters
         ----------
         X, y, weights
             The data that was fitted.
         kind : {"HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}, default "HC3"
+            HC2 and HC3 take at most one set of absorbed effects.
         by : array-like of shape (m,), or the name of a column of X
             Each row's cluster, for ``"cluster"``. Two columns cluster in two ways.
         lags : int
             The longest lag of the Bartlett kernel, for ``"HAC"``.
-        instruments : array-like or frame of shape (m, q)
-            For a fit from `fit_iv`, unless they are named columns of X.
+        absorb, instruments
+            As they were given to the fit, unless they are named columns of X.
         use_t : bool, optional
             Whether p values and intervals use the t distribution, and not the normal one. By
-            default only instrumented fits do. It has ``df_resid`` degrees of freedom or, with
-            clusters, one less than their number (the smaller number, for two ways).
+            default only fits with effects or instruments do. It has ``df_resid`` degrees of
+            freedom or, with clusters, one less than their number (the smaller, for two ways).
 
         Examples
         --------
@@ -325,7 +372,8 @@ class Fit(Frozen):
         """
         inference = self._inference
         source = prepare_fitted(self._design, X, y, weights, instruments)
-        details = Recorded(robust_record(inference, source, kind, by, lags, use_t))
+        fitted = absorbed.fitted_rows(self._design, self._record, source, absorb)
+        details = Recorded(robust_record(inference, fitted, kind, by, lags, use_t))
         result = Fit(self._design, self.solver, self.n_samples, details, kind)
         lost = (np.isnan(result._inference.stderr) & ~np.isnan(inference.stderr)).any(axis=1)
         if lost.any():
@@ -345,6 +393,9 @@ class Fit(Frozen):
         columns = self._columns(statistics)
         counts = {"n_samples": self.n_samples}
         figures = {"R²": self._record["r2"], "cost": self._record["cost"]}
+        notes = absorbed.describe_sets(self._design, self._record) if self._design.absorbed else []
+        if self._record.get("singletons"):
+            counts["singletons"] = int(self._record["singletons"])
         if statistics:
             title += f", with {self._errors} errors"
             counts.update(rank=self.rank, df_resid=self.df_resid)
@@ -364,6 +415,7 @@ class Fit(Frozen):
                 counts | {name: values[t] for name, values in figures.items()},
                 self.names,
                 {name: values[:, t] for name, values in columns.items()},
+                notes,
             )
             for t, target in enumerate((self._design.targets or ("",))[:most])
         ]

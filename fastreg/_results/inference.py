@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._errors import UnavailableError
 from .._inputs.checks import check_positive
+from .._inputs.panel import Effects, RowLevels
 from .._inputs.rows import Loaded
 from .._inputs.source import Source
 from .._passes.sweep import in_chunks
@@ -30,9 +32,14 @@ class Inference:
         self.freedom = count - self.rank
         self.meat: Array | None = record.get("meat")
         self.instrumented = "projector" in record
+        self.absorbed = "effects" in record
+        self.follows_fixest = self.instrumented or self.absorbed
+        self.has_leverages = not self.absorbed or "level_weights" in record
+        self.slopes: Array = record["theta"][int(intercept) :]
         # Of the t distribution for tests and intervals, or None for the normal one.
         self.t_freedom = self.freedom if self.meat is None else record.get("t_freedom")
         self.sigma: Array = record["residual"] / (self.freedom**0.5 if self.freedom else np.nan)
+        self.safe_sigma = np.where(self.sigma > 0, self.sigma, 1.0)  # to divide by
         self.valid = self.freedom > 0 and not record["ridge"]
 
     @cached_property
@@ -92,14 +99,25 @@ class Inference:
         tail = (1 - level) / 2
         return -float(ndtri(tail) if self.t_freedom is None else stdtrit(self.t_freedom, tail))
 
-    def chunks(self, source: Source) -> Iterator[Chunk]:
-        """A source that has the instruments too is whitened as the first stage fits it."""
-        centre = self.record["centre"]
-        whitener = self.record["whitener"]
-        if source.features > len(centre):
-            centre = np.append(centre, self.record["instrument_centre"])
-            whitener = self.record["projector"]
+    def had_rows(self, count: int, weight: float) -> bool:
+        """Whether so many kept rows, of this total weight, may be those that were fitted."""
+        counted = count - self.record.get("singletons", 0)
+        return bool(counted == self.count and abs(weight / self.record["weight"] - 1) <= 1e-9)
+
+    def whitening(self, features: int) -> tuple[Array, Array]:
+        """The centre and the whitener. With the instruments too, it goes by the first stage."""
+        record = self.record
+        if features == len(record["centre"]):
+            return record["centre"], record["whitener"]
+        return np.append(record["centre"], record["instrument_centre"]), record["projector"]
+
+    def chunks(self, source: Source, effects: Effects | None = None) -> Iterator[Chunk]:
+        """The rows less any ``effects``."""
+        centre, whitener = self.whitening(source.features)
         for place, rows in in_chunks(source, centre):
+            if effects is not None:
+                for places in effects.levels.codes[:, place] + effects.levels.firsts[:-1, None]:
+                    rows.values[:] -= effects.table.take(places, axis=0)[:, : source.columns].T
             whitened = rows.values[: source.features].T @ whitener.T
             if self.intercept:
                 whitened = np.column_stack([np.full(len(whitened), self.basis[0, 0]), whitened])
@@ -111,10 +129,27 @@ class Inference:
             errors[chunk.place] = self._errors(chunk.whitened)
         return errors
 
+    def errors_about_levels(self, source: Source, levels: RowLevels) -> Array:
+        """The same with one set of effects, each of which is as uncertain as its level's mean."""
+        if not self.has_leverages or self.meat is not None or self.instrumented:
+            raise UnavailableError(
+                "The effects' own errors are known only for one set of them, with classical errors "
+                "and no instruments. For intervals, pass the other keys to OneHot instead."
+            )
+        levels = levels._replace(codes=levels.codes.clip(0))  # a row with no level predicts NaN
+        errors = np.empty((source.rows, len(self.sigma)))
+        own = self.record["level_weights"] ** -0.5
+        for chunk in self.chunks(source, Effects(levels, self.record["feature_effects"])):
+            within = chunk.whitened[:, int(self.intercept) :]
+            errors[chunk.place] = self._errors(
+                np.column_stack([own[levels.codes[0, chunk.place]], within])
+            )
+        return errors
+
     def _f_statistic(self) -> Array:
         """The Wald test that all slopes are zero."""
         record = self.record
-        slopes = self.rank - self.intercept
+        slopes = len(record["whitener"]) if self.absorbed else self.rank - self.intercept
         if not self.valid or not slopes:
             return np.full(len(self.sigma), np.nan)
         if self.meat is None and self.instrumented:
@@ -142,10 +177,13 @@ class Inference:
             deviance = m * (log_variance + np.log(2 * np.pi) + 1) - record["log_weight"]
             if record["ridge"] or self.instrumented:  # neither maximises the likelihood
                 deviance = deviance * np.nan
-            unexplained = (1 - record["r2"]) * (m - self.intercept) / (self.freedom or np.nan)
+            centred = self.intercept or self.absorbed
+            unexplained = (1 - record["r2"]) * (m - centred) / (self.freedom or np.nan)
+            within = {"within R²": record["r2_within"]} if self.absorbed else {}
             return {
                 "R²": record["r2"],
                 "adjusted R²": 1 - unexplained,
+                **within,
                 "sigma": self.sigma,
                 "F": self._f_statistic(),
                 "AIC": deviance + 2 * self.rank,

@@ -2,7 +2,8 @@
 
 Axes: ``p`` parameters, ``n`` features, ``k`` targets, ``r`` independent features, ``u`` those
 and the intercept, ``e`` costs, ``l`` penalties and ``f`` folds. With instruments: ``q`` of them,
-``d`` endogenous features, and ``j`` features and instruments together.
+``d`` endogenous features, and ``j`` features and instruments together. With absorbed
+effects: ``s`` sets of them, and ``g`` levels in all.
 """
 
 from typing import NamedTuple, Protocol
@@ -42,6 +43,8 @@ _OPTIONAL = (
     {"l2s": "l"},
     {"l1s": "l"},
     {"fold_errors": "lf"},
+    {"level_weights": "g"},  # of a single set of effects
+    {"unlinked": "g"},  # these add up to nothing in the rows that the panel determines
 )
 # The whitener is then of the features as the first stage fits them.
 _INSTRUMENTED = {
@@ -51,6 +54,16 @@ _INSTRUMENTED = {
     "explained": "k",  # the root of the sum of squares that the second stage explains
     "instrument_centre": "q",
     "projector": "rj",  # turns centred features and instruments into whitened fitted features
+}
+# The whitener, the spread and the F test are then of what the effects leave.
+_ABSORBED = {
+    "effects": "gk",
+    "overall": "k",  # the intercept, even if `theta` has none
+    "feature_effects": "gj",  # what the levels explain of each centred feature and instrument
+    "r2_within": "k",
+    "singletons": "",
+    "counted_levels": "s",
+    "components": "",
 }
 
 
@@ -82,7 +95,10 @@ def decode_record(encoded: Json, design: Design) -> Record:
         shapes.update(group if group.keys() & encoded.keys() else {})
     n = design.layout.features
     k = len(design.targets or "y")
-    sizes = {"n": n, "p": n + design.intercept, "k": k}
+    sizes = {"n": n, "p": n + design.intercept, "k": k, "j": n}
+    if design.absorbed:
+        shapes |= _ABSORBED
+        sizes |= {"s": len(design.absorbed), "g": sum(len(keys.levels) for keys in design.absorbed)}
     if design.instruments is not None:
         q = design.instruments.layout.features
         shapes |= _INSTRUMENTED

@@ -12,6 +12,7 @@ from typing import TextIO, TypeAlias
 import numpy as np
 
 from .._inputs.design import Design, Instruments, Layout
+from .._inputs.panel import EffectSet
 from .._inputs.program import Term
 from .._types import Json, Record
 
@@ -117,6 +118,15 @@ def _encode_instruments(instruments: Instruments) -> dict[str, Json]:
     return _encode_layout(instruments.layout) | roles
 
 
+def _encode_effect_set(keys: EffectSet) -> dict[str, Json]:
+    """Numbers and times keep their dtype. Other levels become labels."""
+    if keys.levels.dtype.kind in "Mm":
+        ticks = keys.levels.astype(np.int64).tolist()
+        return {"name": keys.name, "dtype": keys.levels.dtype.str, "levels": ticks}
+    dtype = keys.levels.dtype.str if keys.levels.dtype.kind in "biuf" else None
+    return {"name": keys.name, "dtype": dtype, "levels": keys.labels}
+
+
 def encode_design(design: Design) -> dict[str, Json]:
     encoded = _encode_layout(design.layout) | {
         "intercept": design.intercept,
@@ -127,6 +137,8 @@ def encode_design(design: Design) -> dict[str, Json]:
     }
     if design.instruments is not None:
         encoded["instruments"] = _encode_instruments(design.instruments)
+    if design.absorbed:
+        encoded["absorbed"] = [_encode_effect_set(keys) for keys in design.absorbed]
     return encoded
 
 
@@ -159,6 +171,13 @@ def _decode_instruments(encoded: Json, features: int) -> Instruments:
     return Instruments(_decode_layout(encoded), endogenous, bool(encoded["in_X"]))
 
 
+def _decode_effect_set(encoded: Json) -> EffectSet:
+    levels = np.array(encoded["levels"], encoded["dtype"] or object)
+    if levels.ndim != 1 or not len(levels):
+        raise ValueError("a set of effects has no levels")
+    return EffectSet(str(encoded["name"]), levels)
+
+
 def decode_design(encoded: Json) -> Design:
     layout = _decode_layout(encoded)
     if encoded["targets"] == []:
@@ -174,4 +193,5 @@ def decode_design(encoded: Json) -> Design:
         backend=encoded["backend"],
         named_targets=bool(encoded.get("named_targets", False)),  # version 1 has no such key
         instruments=instruments,
+        absorbed=tuple(map(_decode_effect_set, encoded.get("absorbed", ()))),
     )

@@ -206,14 +206,15 @@ def groups_of(grouped: Grouped) -> Groups:
 def _balance(
     groups: Groups, effects: Array, wanted: Array | None = None, found: Array | None = None
 ) -> Array:
-    tables = (_NO_TABLE, _NO_TABLE) if wanted is None else (wanted, found)
+    if wanted is None or found is None:
+        wanted = found = _NO_TABLE
 
     given = aligned_zeros(*effects.shape)
     given[:] = effects
 
     def task(first: int, stop: int) -> Array:
         sums = aligned_zeros(*effects.shape)
-        balance_groups(groups, first, stop, given, *tables, sums)
+        balance_groups(groups, first, stop, given, wanted, found, sums)
         return sums
 
     cost = 0.2 * effects.shape[1] * (1 + len(groups.codes))

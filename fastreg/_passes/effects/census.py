@@ -52,7 +52,7 @@ def find_components(engine: Engine, levels: RowLevels, kept: Array | None) -> Ar
     return roots
 
 
-def _count_distinct(codes: Array) -> int:
+def count_distinct(codes: Array) -> int:
     return int(np.count_nonzero(np.bincount(codes)))
 
 
@@ -66,12 +66,12 @@ def take_census(engine: Engine, panel: Panel, counted: Array | None, roots: Arra
         components = 1 if roots is None else np.count_nonzero(roots == np.arange(len(roots)))
         return Census(0, list(levels.sizes), int(components))
     singletons = int(panel.counts[0].sum()) - int(np.count_nonzero(counted))
-    sizes = [_count_distinct(codes[counted]) for codes in levels.codes]
+    sizes = [count_distinct(codes[counted]) for codes in levels.codes]
     if roots is None:
         return Census(singletons, sizes)
     if len(sizes) > 2:  # a third set's singleton may have been all that joined two parts
         roots = find_components(engine, levels, counted)
-    return Census(singletons, sizes, _count_distinct(roots[levels.codes[0][counted]]))
+    return Census(singletons, sizes, count_distinct(roots[levels.codes[0][counted]]))
 
 
 def is_nested(codes: Array, levels: int, clusters: Array) -> bool:

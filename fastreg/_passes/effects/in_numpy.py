@@ -97,7 +97,8 @@ def sum_by_level(
             weights = weights * residuals
             squares = float(weights @ residuals)
         weighted = z.high * weights
-    return LevelSums(np.vstack([_totals(codes, size, weighted) for codes, size in sets]), squares)
+    tables = [_totals(codes, size, weighted) for codes, size in sets]
+    return LevelSums(np.vstack([np.zeros((0, len(weighted))), *tables]), squares)
 
 
 def sum_within(source: Source, coordinates: Coordinates, less: Effects) -> Array:

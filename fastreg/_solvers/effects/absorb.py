@@ -59,7 +59,7 @@ class Absorption:
     def _without_singletons(self, source: Source, total: Moments) -> Moments:
         if self._counted is None:
             return total
-        weights = self._counted
+        weights = self._counted.view(np.uint8)
         if source.weights is not None:
             weights = np.where(self._counted, source.weight_values(), 0.0)
         return moments_of(source.replace(source.inputs, source.outputs, weights[:, None]), False)

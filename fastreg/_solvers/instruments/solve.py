@@ -2,17 +2,14 @@
 
 from functools import partial
 
-import numpy as np
-
 from ..._inputs.design import Design
 from ..._inputs.options import Options
 from ..._inputs.source import Source
 from ..._inputs.target_chunks import split_targets
 from ..._passes.reduce import is_small
+from ..direct.outcome import side_by_side
 from ..direct.solve import moments_of
 from .two_stage import TwoStage, solve_two_stage
-
-_PER_TARGET = ("theta", "level", "cost", "r2", "residual", "spread", "sargan", "explained")
 
 
 def _solve_chunk(design: Design, source: Source, options: Options) -> TwoStage:
@@ -20,18 +17,16 @@ def _solve_chunk(design: Design, source: Source, options: Options) -> TwoStage:
     return solve_two_stage(moments, partial(moments_of, source, extended=True), design, options)
 
 
-def side_by_side(chunks: list[TwoStage]) -> TwoStage:
+def join_chunks(chunks: list[TwoStage]) -> TwoStage:
     """From a result for each chunk of the targets."""
     first = chunks[0]
-    joined = {name: np.hstack([chunk.record[name] for chunk in chunks]) for name in _PER_TARGET}
+    record = side_by_side([chunk.record for chunk in chunks])
     verdict = first.verdict
     for chunk in chunks:
         verdict |= chunk.verdict
     copies_target = any(chunk.copies_target for chunk in chunks)
-    return first._replace(
-        record=first.record | joined, verdict=verdict, copies_target=copies_target
-    )
+    return first._replace(record=record, verdict=verdict, copies_target=copies_target)
 
 
 def solve_instrumented(design: Design, source: Source, options: Options) -> TwoStage:
-    return side_by_side([_solve_chunk(design, chunk, options) for chunk in split_targets(source)])
+    return join_chunks([_solve_chunk(design, chunk, options) for chunk in split_targets(source)])

@@ -1,0 +1,43 @@
+"""Two-stage least squares with absorbed effects: both stages, on the within moments."""
+
+import numpy as np
+
+from ..._inputs.options import Options
+from ..._moments.verdict import Verdict
+from ..._moments.within import absorbed_features
+from ..._results.fit import Fit
+from ..instruments.messages import tell_and_fit
+from ..instruments.solve import join_chunks
+from ..instruments.two_stage import solve_two_stage
+from .absorb import Absorption
+from .messages import tell_absorbed
+from .reading import PanelData
+
+
+def fit_absorbed_iv(data: PanelData, options: Options) -> Fit:
+    design = data.design
+    absorption = Absorption(data)
+    census = absorption.census
+    spent = census.singletons + census.parameters - 1
+    centred = options._replace(intercept=True)
+    chunks = []
+    for within in absorption.chunks():
+        if options.precision == "extended":
+            within.refine()
+        found = solve_two_stage(within.moments, within.refine, design, centred, spent)
+        absorbed = np.flatnonzero(absorbed_features(within.moments)[: design.layout.features])
+        tied = np.setdiff1d(found.tied, absorbed)
+        kept = found.kept - census.singletons
+        found.record["sargan"] *= kept / found.kept
+        found.record["identified"][0] |= not len(tied)
+        chunks.append(
+            found._replace(
+                record=absorption.record(within, found.record),
+                kept=kept,
+                verdict=found.verdict if len(tied) else found.verdict & ~Verdict.REDUNDANT,
+                tied=tied,
+                dropped=np.setdiff1d(found.dropped, absorbed),
+            )
+        )
+    tell_absorbed(design, options, absorbed)
+    return tell_and_fit(design, options, join_chunks(chunks))
