@@ -108,6 +108,15 @@ def _limited_tables() -> None:
         fit_rolling(X, y, None, l1=0.01, precision=precision)
 
 
+def _effects() -> None:
+    X, y = _problem(80_000, 1)
+    rows = np.arange(len(y))
+    ring = [rows // 4 * 1000, rows % 8002]  # which only a factor solves
+    ring[0][:2] = -1, 8000  # a singleton, and a row out of order
+    model = fit(X, y, absorb=ring, precision="extended")
+    model.robust(X, y, "cluster", by=ring, absorb=ring)
+
+
 def _shared_features() -> None:
     Y, x = _problem(50, 100)
     fit_each(x, Y).predict(x)
@@ -123,6 +132,7 @@ JOBS: tuple[Callable[[], None], ...] = (
     _shared_features,
     _limited_tables,
     _limited_fits,
+    _effects,
     _hard_fits,
     _sparse_fits,
     _sweeps,

@@ -43,7 +43,7 @@ class EffectSet:
 
 def first_levels(sizes: Sequence[int] | Array) -> Array:
     """Where each set starts in a table with a row for every level, and where the last ends."""
-    return np.cumsum([0, *sizes], dtype=np.int64)
+    return np.append(0, np.cumsum(sizes, dtype=np.int64))
 
 
 def spans_of(sizes: Sequence[int] | Array) -> list[slice]:

@@ -1,6 +1,5 @@
 """Clustered errors, from one pass that sums the rows' scores by cluster."""
 
-from collections import deque
 from typing import NamedTuple
 
 import numpy as np
@@ -8,19 +7,15 @@ import numpy as np
 from .._errors import check_memory
 from .._inputs.columns import Columns
 from .._inputs.keys import key_columns
-from .._inputs.panel import Effects, RowLevels
+from .._inputs.panel import RowLevels
 from .._inputs.rows import kept_rows
-from .._inputs.source import Source
-from .._inputs.target_chunks import each_target
-from .._moments.solution import generic
 from .._passes.effects.census import count_distinct, is_nested
-from .._passes.effects.engine import Engine, panel_engine
+from .._passes.effects.engine import Engine
 from .._passes.effects.keys import number_keys
-from .._passes.effects.shapes import LevelSums
 from .._types import Array, Data
 from .absorbed import FittedRows, census_of
 from .inference import Inference
-from .scores import scores_of
+from .score_sums import cluster_products, engine_of
 
 
 class Sandwich(NamedTuple):
@@ -55,9 +50,7 @@ def _read_clusters(engine: Engine, fitted: FittedRows, by: Data) -> RowLevels:
         return RowLevels(codes[0][None], sizes)
     ways = np.empty((3, fitted.source.rows), np.int32)
     ways[0], ways[1] = codes
-    pairs = np.multiply(codes[0], sizes[1], dtype=np.int64)
-    pairs += codes[1]
-    return RowLevels(ways, (*sizes, len(engine.number_integers(pairs, ways[2]).levels)))
+    return RowLevels(ways, (*sizes, engine.number_pairs(RowLevels(ways[:2], sizes), ways[2])))
 
 
 def _nested_sets(fitted: FittedRows, ways: RowLevels, counted: Array | None) -> list[bool]:
@@ -83,90 +76,14 @@ def _freedom(inference: Inference, nested: list[bool]) -> int:
     return inference.freedom + census.parameters - fewer.parameters
 
 
-class _Summer:
-    """Sums one target's scores by cluster, and sees whether they are those of the fitted rows."""
-
-    def __init__(
-        self, engine: Engine, inference: Inference, fitted: FittedRows, source: Source, t: int
-    ) -> None:
-        self.engine = engine
-        self.inference = inference
-        self.source = source
-        self.sigma = inference.safe_sigma[t]
-        self.residual = inference.record["residual"][t] / self.sigma
-        centre, self.whitener = inference.whitening(source.features)
-        self.coordinates = source.identity()
-        self.coordinates.shift[:-1] = np.append(centre, inference.record["level"][t])
-        self.combination = np.zeros(source.columns)
-        self.combination[: len(inference.slopes)] = -inference.slopes[:, t] / self.sigma
-        self.combination[-1] = 1 / self.sigma
-        self.effects = fitted.effects
-        if fitted.effects is not None and fitted.source.targets > 1:
-            levels, whole = fitted.effects
-            table = engine.new_table(len(whole), source.columns)
-            table[:, : source.columns] = whole[:, [*range(source.features), source.features + t]]
-            self.effects = Effects(levels, table)
-
-    def _sum(self, ways: RowLevels, combination: Array) -> LevelSums:
-        return self.engine.sum_by_level(
-            self.source, self.coordinates, ways, self.effects, combination
-        )
-
-    def _instruments_look_right(self) -> bool:
-        """Any mixture of the whitened fitted features has the length of its coefficients."""
-        mixture = generic(len(self.whitener))
-        nowhere = RowLevels(np.zeros((0, self.source.rows), np.int32), ())
-        squares = self._sum(nowhere, np.append(mixture @ self.whitener, 0.0)).squares
-        return bool(abs(squares - mixture @ mixture) <= 1e-6 * (mixture @ mixture))
-
-    def products(self, ways: RowLevels) -> tuple[list[Array], bool]:
-        """For each way, the products of its clusters' scores. And whether all looks right."""
-        table, squares = self._sum(ways, self.combination)
-        whitening = np.zeros((len(self.inference.basis), table.shape[1]))
-        whitening[len(whitening) - len(self.whitener) :, : self.source.features] = self.whitener
-        if self.inference.intercept:
-            whitening[0, self.source.columns] = self.inference.basis[0, 0]
-        with np.errstate(all="ignore"):
-            found = [_whitened_products(table[span], whitening) for span in ways.spans]
-            plausible = abs(np.sqrt(squares) - self.residual) <= 1e-6 * self.residual
-        if self.inference.instrumented:
-            plausible = plausible and self._instruments_look_right()
-        return found, bool(plausible)
-
-
-def _whitened_products(sums: Array, whitening: Array) -> Array:
-    """In pieces that stay in cache, and are too small for BLAS to wake its threads for."""
-    products = np.zeros((len(whitening), len(whitening)))
-    size = max(256, 2**17 // whitening.size if whitening.size else 0)
-    for start in range(0, len(sums), size):
-        scores = sums[start : start + size] @ whitening.T
-        products += scores.T @ scores
-    return products
-
-
-def _has_fitted_weights(inference: Inference, source: Source) -> bool:
-    if not source.screened:
-        return inference.had_rows(source.rows, source.rows)
-    weights = source.weight_values()[kept_rows(source)]
-    return inference.had_rows(len(weights), weights.sum())
-
-
 def clustered(inference: Inference, fitted: FittedRows, by: Data) -> Sandwich:
     source = fitted.source
-    engine = fitted.keys.engine if fitted.keys else panel_engine(source.rows, source.columns, 1)
+    engine = engine_of(fitted)
     ways = _read_clusters(engine, fitted, by)
     size = 24 * sum(ways.sizes) * (source.features + 8)
     check_memory(size, f"{max(ways.sizes):,} clusters", "Use fewer clusters.")
 
-    by_target = []
-    plausible = _has_fitted_weights(inference, source)
-    for t, one in enumerate(each_target(source)):
-        products, looks_right = _Summer(engine, inference, fitted, one, t).products(ways)
-        by_target.append(products)
-        plausible &= looks_right
-    if not plausible:  # a closer look finds the fault, or that the residuals are only rounding
-        deque(scores_of(inference, fitted), maxlen=0)
-
+    by_target = cluster_products(engine, inference, fitted, ways)
     counted = fitted.counted(inference.record)
     counts = np.array(ways.sizes)
     if counted is not None:

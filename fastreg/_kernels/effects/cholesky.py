@@ -2,7 +2,8 @@
 
 Eliminating a node links all its neighbours to one another, which would soon fill the graph in.
 Following Gao, Kyng and Spielman, a random tree among them stands in for those links. It has the
-same expected weights, and fewer edges than the node had.
+same expected weights, and fewer edges than the node had. Splitting each edge into copies, which
+are drawn apart, makes the factor closer and dearer.
 """
 
 from typing import NamedTuple
@@ -11,9 +12,10 @@ import numpy as np
 
 from ..._types import Array
 from ..compiler import helper, kernel
-from ..simd.grids import vectors
-from ..simd.numbers import LANES
+from ..simd.grids import LINE_NUMBERS, lines
 from .groups import Groups
+
+EXACT_STAR = 5  # levels of a group that are all linked, which takes at most two edges a row
 
 
 class Star(NamedTuple):
@@ -22,7 +24,8 @@ class Star(NamedTuple):
     places: Array  # each node's place among the neighbours, or -1
     nodes: Array
     weights: Array
-    links: Array  # the half-edges that lead to them
+    links: Array  # for each, the first of a list of the half-edges that lead to it
+    copies: Array  # the length of that list
     order: Array  # of the neighbours, lightest first
     tails: Array  # the weight of those from each place in that order on
     seed: Array
@@ -60,10 +63,12 @@ def _meet(star: Star, count: int, node: int, weight: float) -> int:
     """Add an edge to a star of ``count`` neighbours, and return their new count."""
     if star.places[node] >= 0:
         star.weights[star.places[node]] += weight
+        star.copies[star.places[node]] += 1
         return count
     star.places[node] = count
     star.nodes[count] = node
     star.weights[count] = weight
+    star.copies[count] = 1
     return count + 1
 
 
@@ -91,9 +96,9 @@ def _arrange(star: Star, count: int) -> None:
 
 
 @helper
-def _draw_edge(star: Star, count: int, i: int) -> tuple[int, float]:
+def _draw_edge(star: Star, count: int, i: int, chance: float) -> tuple[int, float]:
     """A heavier partner for the ``i``-th lightest neighbour, and the weight of their edge."""
-    drawn = _uniform(star.seed) * star.tails[i + 1]
+    drawn = chance * star.tails[i + 1]
     low = i + 1
     span = count - low
     while span > 1:
@@ -115,9 +120,17 @@ def eliminate_groups(
         for r in range(groups.bounds[g], groups.bounds[g + 1]):
             count = _meet(star, count, codes[r], groups.weights[r] if len(groups.weights) else 1.0)
         _arrange(star, count)
+        if count <= EXACT_STAR:
+            for i in range(count):
+                for j in range(i):
+                    ends[0, edges] = star.nodes[i]
+                    ends[1, edges] = star.nodes[j]
+                    weights[edges] = star.weights[i] * (star.weights[j] / star.tails[0])
+                    edges += 1
+            continue
         for i in range(count - 1):
             ends[0, edges] = star.nodes[star.order[i]]
-            ends[1, edges], weights[edges] = _draw_edge(star, count, i)
+            ends[1, edges], weights[edges] = _draw_edge(star, count, i, _uniform(star.seed))
             edges += 1
     return edges
 
@@ -141,19 +154,23 @@ def _collect(graph: Graph, node: int, star: Star) -> int:
     count = 0
     half = graph.heads[node]
     while half >= 0:
+        following = graph.following[half]
         if graph.weights[half >> 1] > 0:
             target = graph.targets[half]
-            star.links[count] = half
             count = _meet(star, count, target, graph.weights[half >> 1])
+            graph.following[half] = star.links[star.places[target]]
+            star.links[star.places[target]] = half
             graph.weights[half >> 1] = 0.0
             graph.degrees[target] -= 1
-        half = graph.following[half]
+        half = following
     graph.degrees[node] = -1
     return count
 
 
 @kernel
-def eliminate_nodes(graph: Graph, candidates: Array, most: int, star: Star, factor: Factor) -> int:
+def eliminate_nodes(
+    graph: Graph, candidates: Array, most: int, copies: int, star: Star, factor: Factor
+) -> int:
     """Eliminate the candidates that have at most so many edges, and return how many did."""
     done = 0
     entries = 0
@@ -171,20 +188,26 @@ def eliminate_nodes(graph: Graph, candidates: Array, most: int, star: Star, fact
         factor.ends[done] = entries
         done += 1
         for i in range(count - 1):
-            # The old edge is used again: its far half is still in the neighbour's list.
             half = star.links[star.order[i]]
-            partner, graph.weights[half >> 1] = _draw_edge(star, count, i)
-            graph.targets[half ^ 1] = partner
-            graph.degrees[graph.targets[half]] += 1
-            _attach(graph, half, partner)
+            draws = min(copies, star.copies[star.order[i]])
+            chance = _uniform(star.seed)
+            for draw in range(draws):
+                partner, weight = _draw_edge(star, count, i, (draw + chance) / draws)
+                # The old edge is used again: its far half is still in the neighbour's list.
+                following = graph.following[half]
+                graph.weights[half >> 1] = weight / draws
+                graph.targets[half ^ 1] = partner
+                graph.degrees[graph.targets[half]] += 1
+                _attach(graph, half, partner)
+                half = following
     return done
 
 
 @kernel
 def solve_factored(factor: Factor, values: Array) -> None:
     """Multiply ``values``, with a row for each node, by the factored Laplacian's inverse."""
-    x = vectors(values)
-    for v in range(values.shape[1] // LANES):
+    x = lines(values)
+    for v in range(values.shape[1] // LINE_NUMBERS):
         for i in range(len(factor.nodes)):
             own = x[factor.nodes[i], v]
             for e in range(factor.ends[i - 1] if i else 0, factor.ends[i]):

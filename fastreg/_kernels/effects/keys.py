@@ -40,3 +40,24 @@ def renumber(codes: Array, numbers: Array) -> None:
     """``codes[:] = numbers[codes]``, which NumPy would do through two copies."""
     for r in range(len(codes)):
         codes[r] = numbers[codes[r]]
+
+
+@kernel
+def number_cells(order: Array, left: Array, right: Array, latest: Array, codes: Array) -> int:
+    """Number the pairs of two codes that occur, and count them.
+
+    ``order`` sorts the rows by ``left``. ``latest`` starts at -1, and has each right level's
+    latest cell.
+    """
+    count = 0
+    first = 0  # of this left level's cells
+    current = -1
+    for r in order:
+        if left[r] != current:
+            current = left[r]
+            first = count
+        if latest[right[r]] < first:
+            latest[right[r]] = count
+            count += 1
+        codes[r] = latest[right[r]]
+    return count

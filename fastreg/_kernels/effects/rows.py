@@ -63,6 +63,13 @@ def _weigh_by_residuals(tile: Grid, columns: int, rows: int, combination: Array)
     return sum_lanes(squares)
 
 
+@helper
+def _multiply_by_weights(tile: Grid, columns: int, rows: int) -> None:
+    for j in range(columns):
+        for u in range(length_of(rows)):
+            tile[j, u] *= tile[columns, u]
+
+
 @kernel
 def add_by_level(
     reader: Reader, start: int, stop: int, effects: LevelTable, combination: Array,
@@ -84,9 +91,8 @@ def add_by_level(
         _subtract_effects(tile, columns, first, rows, effects, by_row, square)
         if len(combination):
             squares += _weigh_by_residuals(tile, columns, rows, combination)
-        for j in range(columns if reader.weighted or len(combination) else 0):
-            for u in range(length_of(rows)):
-                tile[j, u] *= tile[columns, u]
+        if reader.weighted or len(combination):
+            _multiply_by_weights(tile, columns, rows)
         for left in range(0, columns + 1, LINE_NUMBERS):
             for r in range(rows if left + LINE_NUMBERS - LANES > columns else 0):
                 by_row[r] = 0.0  # the tile ends a vector short of this line
@@ -104,10 +110,10 @@ def add_by_level(
 
 @kernel
 def add_within_products(
-    reader: Reader, start: int, stop: int, effects: LevelTable, products: Array,
-    extended: bool | None,
+    reader: Reader, start: int, stop: int, effects: LevelTable, combination: Array,
+    products: Array, extended: bool | None,
 ) -> None:  # fmt: skip
-    """As `reduce_rows`, for the rows less their effects."""
+    """As `reduce_rows`, of the rows less their effects or, with a ``combination``, of scores."""
     columns = reader.columns
     size = reader.tile_rows
     tile, scratch = new_tile(reader, extended)
@@ -119,7 +125,10 @@ def add_within_products(
         rows = min(size, stop - first)
         load_tile(reader, first, rows, tile, scratch)
         _subtract_effects(tile, columns, first, rows, effects, by_row, square)
-        if reader.weighted:
+        if len(combination):
+            _weigh_by_residuals(tile, columns, rows, combination)
+            _multiply_by_weights(tile, columns, rows)
+        elif reader.weighted:
             weigh(tile, columns, rows)
         ahead = fill_queue(queue, reader, first + 2 * size, size)
         add_products(partial, tile, columns, rows, queue, ahead)

@@ -13,7 +13,7 @@ from ..._inputs.source import Coordinates, Source
 from ..._kernels.compiler import kernel
 from ..._kernels.effects import graph
 from ..._kernels.effects.groups import Groups, balance_groups, sort_into_groups
-from ..._kernels.effects.keys import count_far_keys, count_near_keys, renumber
+from ..._kernels.effects.keys import count_far_keys, count_near_keys, number_cells, renumber
 from ..._kernels.effects.rows import LevelTable, add_by_level, add_within_products
 from ..._kernels.reduce import FOLD_ROWS, add_triangles
 from ..._kernels.simd.grids import LINE_NUMBERS
@@ -61,6 +61,13 @@ def number_integers(keys: Array, codes: Array) -> Numbered:
     numbers[slots] = np.arange(len(slots))
     renumber(codes, numbers)
     return Numbered(levels, counts[slots])
+
+
+def number_pairs(levels: RowLevels, codes: Array) -> int:
+    left, right = levels.codes
+    bounds = first_levels(np.bincount(left))
+    order = order_by_group(left, None, bounds)
+    return number_cells(order, left, right, np.full(levels.sizes[1], -1, np.int32), codes)
 
 
 def _width(columns: int) -> int:
@@ -171,7 +178,10 @@ def _add_in_tables(
     return run_blocks(task, edges, fold).squares
 
 
-def sum_within(source: Source, coordinates: Coordinates, less: Effects) -> Array:
+def sum_within(
+    source: Source, coordinates: Coordinates, less: Effects | None, combination: Array | None = None
+) -> Array:
+    factors = _NOTHING if combination is None else combination
     effects = _table_of(less)
     extended = effects.table.ndim == 3
     slabs = Slabs(source, coordinates, extended)
@@ -181,7 +191,7 @@ def sum_within(source: Source, coordinates: Coordinates, less: Effects) -> Array
         products = np.zeros((2, size, size))
         for slab in slabs.between(start, stop):
             place = slab.reader, slab.start, slab.stop
-            add_within_products(*place, effects, products, extended or None)
+            add_within_products(*place, effects, factors, products, extended or None)
         return products
 
     def fold(total: Array, part: Array) -> Array:

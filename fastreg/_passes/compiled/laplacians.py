@@ -1,10 +1,10 @@
 """Factor the graphs that link a panel's levels, approximately."""
 
-from itertools import pairwise
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array
 
 from ..._kernels.effects.cholesky import (
     Factor,
@@ -15,12 +15,16 @@ from ..._kernels.effects.cholesky import (
     eliminate_nodes,
     solve_factored,
 )
-from ..._kernels.simd.numbers import padded
+from ..._kernels.simd.grids import LINE_NUMBERS
+from ..._threads import run_blocks
 from ..._types import Array
 from ..effects.shapes import Grouped
-from .effects import groups_of
+from .effects import groups_of, number_integers
+from .rows import aligned_zeros
 
 _AT_A_TIME = 2**21  # edges, so that Ctrl-C is answered
+_ROWS_AN_EDGE = 6
+_MOST_COPIES = 8
 
 
 class Edges(NamedTuple):
@@ -32,20 +36,26 @@ class Edges(NamedTuple):
 
     @staticmethod
     def merged(nodes: int, left: Array, right: Array, weights: Array) -> "Edges":
-        ends = np.minimum(left, right), np.maximum(left, right)
-        matrix = coo_array((weights, ends), shape=(nodes, nodes)).tocsr().tocoo()
-        return Edges(nodes, np.column_stack([matrix.row, matrix.col]).astype(np.int32), matrix.data)
+        pairs = np.multiply(np.minimum(left, right), nodes, dtype=np.int64)
+        pairs += np.maximum(left, right)
+        if not len(pairs):
+            return Edges(nodes, np.zeros((0, 2), np.int32), weights)
+        codes = np.empty(len(pairs), np.int32)
+        distinct = number_integers(pairs, codes).levels
+        ends = np.column_stack(np.divmod(distinct, nodes)).astype(np.int32)
+        return Edges(nodes, ends, np.bincount(codes, weights))
 
 
-def _new_star(nodes: int) -> Star:
+def _new_star(nodes: int, seed: int = 0) -> Star:
     return Star(
         places=np.full(nodes, -1, np.int32),
         nodes=np.empty(nodes, np.int32),
         weights=np.empty(nodes),
         links=np.empty(nodes, np.int64),
+        copies=np.empty(nodes, np.int64),
         order=np.empty(nodes, np.int32),
         tails=np.empty(nodes),
-        seed=np.ones(1, np.uint64),
+        seed=np.array([seed], np.uint64),
     )
 
 
@@ -58,16 +68,19 @@ def edges_through_groups(grouped: Grouped, s: int) -> Edges:
     groups = groups_of(grouped)
     codes = _own_codes(grouped, s)
     nodes = grouped.sizes[s]
-    star = _new_star(nodes)
     bounds = grouped.bounds
-    parts = []
-    cuts = np.searchsorted(bounds, [*range(0, len(codes), _AT_A_TIME), len(codes)]).tolist()
-    for first, stop in pairwise(cuts):
-        rows = bounds[stop] - bounds[first]
-        ends = np.empty((2, rows), np.int32)
-        weights = np.empty(rows)
+
+    def task(first: int, stop: int) -> list[Edges]:
+        room = 2 * (bounds[stop] - bounds[first])
+        ends = np.empty((2, room), np.int32)
+        weights = np.empty(room)
+        star = _new_star(nodes, seed=first)
         count = eliminate_groups(groups, first, stop, codes, star, ends, weights)
-        parts.append(Edges.merged(nodes, ends[0, :count], ends[1, :count], weights[:count]))
+        return [Edges.merged(nodes, ends[0, :count], ends[1, :count], weights[:count])]
+
+    blocks = 2 + len(codes) // _AT_A_TIME * 2  # few, since each merges its own edges
+    cuts = np.searchsorted(bounds, np.arange(blocks + 1) * len(codes) // blocks)
+    parts = run_blocks(task, cuts.tolist(), list.__add__)
     if len(parts) == 1:
         return parts[0]
     left, right = np.concatenate([part.ends for part in parts]).T
@@ -82,7 +95,7 @@ def edges_between(grouped: Grouped, s: int, t: int) -> Edges:
     return Edges.merged(sizes[s] + sizes[t], _own_codes(grouped, s), right, weights)
 
 
-def _eliminate(graph: Graph, candidates: Array, most: int, star: Star) -> Factor:
+def _eliminate(graph: Graph, candidates: Array, most: int, copies: int, star: Star) -> Factor:
     count = len(candidates)
     room = Factor(
         nodes=np.empty(count, np.int32),
@@ -91,7 +104,7 @@ def _eliminate(graph: Graph, candidates: Array, most: int, star: Star) -> Factor
         neighbours=np.empty(count * most, np.int32),
         shares=np.empty(count * most),
     )
-    done = eliminate_nodes(graph, candidates, most, star, room)
+    done = eliminate_nodes(graph, candidates, most, copies, star, room)
     entries = room.ends[done - 1] if done else 0
     return Factor(
         nodes=room.nodes[:done],
@@ -102,13 +115,17 @@ def _eliminate(graph: Graph, candidates: Array, most: int, star: Star) -> Factor
     )
 
 
-def factor_laplacian(edges: Edges) -> Factor:
-    """Eliminate the nodes in rounds, those with the fewest edges first. It uses up the edges."""
+def _factor(edges: Edges, rows: int) -> Factor:
+    """Eliminate the nodes in rounds, those with the fewest edges first.
+
+    A closer factor saves passes over the ``rows``, so it pays where those dwarf the edges.
+    """
+    copies = min(max(1, rows // (_ROWS_AN_EDGE * len(edges.ends) + 1)), _MOST_COPIES)
     graph = Graph(
         heads=np.full(edges.nodes, -1, np.int64),
-        following=np.empty(edges.ends.size, np.int64),
-        targets=edges.ends.ravel(),
-        weights=edges.weights,
+        following=np.empty(edges.ends.size * copies, np.int64),
+        targets=edges.ends.repeat(copies, axis=0).ravel(),
+        weights=(edges.weights / copies).repeat(copies),
         degrees=np.zeros(edges.nodes, np.int64),
     )
     attach_edges(graph)
@@ -118,20 +135,27 @@ def factor_laplacian(edges: Edges) -> Factor:
     while len(remaining):
         degrees = graph.degrees[remaining]
         rank = len(degrees) // 4
-        most = max(2, int(np.partition(degrees, rank)[rank]))  # two are eliminated exactly
+        most = max(
+            2 * copies, int(np.partition(degrees, rank)[rank])
+        )  # two neighbours need no draw
         candidates = remaining[degrees <= most]
         size = max(1, _AT_A_TIME // most)
         for first in range(0, len(candidates), size):
-            pieces.append(_eliminate(graph, candidates[first : first + size], most, star))
+            pieces.append(_eliminate(graph, candidates[first : first + size], most, copies, star))
         remaining = remaining[graph.degrees[remaining] >= 0]
     factor = Factor(*map(np.concatenate, zip(*pieces, strict=True)))
     return factor._replace(ends=factor.ends.cumsum())
 
 
-def solve_laplacian(factor: Factor, values: Array) -> Array:
+def _solve(factor: Factor, values: Array) -> Array:
     """A solution for each column of ``values``, which has a row for each node."""
     width = values.shape[1]
-    solution = np.zeros((len(values), padded(width)))
+    solution = aligned_zeros(len(values), width + -width % LINE_NUMBERS)
     solution[:, :width] = values
     solve_factored(factor, solution)
     return solution[:, :width]
+
+
+def solver_of(edges: Edges, rows: int) -> Callable[[Array], Array]:
+    """An approximate inverse of the graph's Laplacian, for a panel of so many rows."""
+    return partial(_solve, _factor(edges, rows))

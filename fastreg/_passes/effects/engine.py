@@ -15,6 +15,8 @@ class Engine(Protocol):
 
     def number_integers(self, keys: Array, codes: Array) -> Numbered: ...
 
+    def number_pairs(self, levels: RowLevels, codes: Array) -> int: ...
+
     def new_table(self, levels: int, columns: int) -> Array: ...
 
     def sum_by_level(
@@ -26,7 +28,13 @@ class Engine(Protocol):
         combination: Array | None = None,
     ) -> LevelSums: ...
 
-    def sum_within(self, source: Source, coordinates: Coordinates, less: Effects) -> Array: ...
+    def sum_within(
+        self,
+        source: Source,
+        coordinates: Coordinates,
+        less: Effects | None,
+        combination: Array | None = None,
+    ) -> Array: ...
 
     def order_by_group(self, groups: Array, kept: Array | None, bounds: Array) -> Array: ...
 

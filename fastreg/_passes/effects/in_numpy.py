@@ -19,6 +19,7 @@ __all__ = [
     "join_components",
     "new_table",
     "number_integers",
+    "number_pairs",
     "order_by_group",
     "peel_singletons",
     "sum_by_level",
@@ -30,6 +31,12 @@ def number_integers(keys: Array, codes: Array) -> Numbered:
     """Write each key's place among the distinct ones to ``codes``."""
     levels, codes[:] = factorise_array(keys, "absorb")
     return Numbered(levels, np.bincount(codes))
+
+
+def number_pairs(levels: RowLevels, codes: Array) -> int:
+    """Write to ``codes`` a number for each pair of two sets' levels that occurs. Count those."""
+    left, right = levels.codes
+    return len(number_integers(left.astype(np.int64) * levels.sizes[1] + right, codes).levels)
 
 
 def new_table(levels: int, columns: int) -> Array:
@@ -101,10 +108,18 @@ def sum_by_level(
     return LevelSums(np.vstack([np.zeros((0, len(weighted))), *tables]), squares)
 
 
-def sum_within(source: Source, coordinates: Coordinates, less: Effects) -> Array:
-    """The products of the rows less their effects, in the precision of those."""
+def sum_within(
+    source: Source, coordinates: Coordinates, less: Effects | None, combination: Array | None = None
+) -> Array:
+    """The products of the rows less their effects, in the precision of those.
+
+    With a ``combination`` that gives residuals, they are the products of the rows' scores.
+    """
     z, weights = _within(source, coordinates, less)
-    if less.table.ndim == 3:
+    if combination is not None:
+        with np.errstate(all="ignore"):
+            products = gram(z.high * (weights * (combination @ z.high[:-1])))
+    elif less is not None and less.table.ndim == 3:
         products = precise_gram(z * DoubleDouble.of(weights).sqrt())
     else:
         products = gram(z.high * np.sqrt(weights))

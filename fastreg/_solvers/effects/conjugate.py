@@ -8,22 +8,22 @@ import numpy as np
 from ..._types import Array
 
 Operator: TypeAlias = Callable[[Array], Array]
+GiveUp: TypeAlias = Callable[[int, float], bool]  # from the steps taken, and those still to go
 
 MOST_STEPS = 3000
 _NEAR = 1e4  # within this factor of its goal, a column that stops improving has met rounding
-_RECENT = 3  # steps over which the rate of progress is judged
+_RECENT = 3  # steps over which the rate of progress is judged, at the least
 
 
 def _dots(left: Array, right: Array) -> Array:
     return np.einsum("lj,lj->j", left, right)
 
 
-def _is_hopeless(excesses: list[float], patience: int) -> bool:
-    """Whether the recent rate would take too many steps. An excess is a logarithm over the goal."""
-    if len(excesses) <= _RECENT + 1:
-        return False
-    rate = (excesses[-1 - _RECENT] - excesses[-1]) / _RECENT
-    return rate * (patience - len(excesses)) < excesses[-1]
+def _steps_to_go(excesses: list[float]) -> float:
+    """At the recent rate. An excess is the logarithm of the worst residual over its goal."""
+    recent = max(_RECENT, len(excesses) // 3)
+    gain = excesses[-1 - recent] - excesses[-1]
+    return excesses[-1] * recent / gain if gain > 0 else np.inf
 
 
 def conjugate_gradients(
@@ -32,37 +32,37 @@ def conjugate_gradients(
     x: Array,
     residual: Array,
     goals: Array,
-    patience: int | None,
+    give_up: GiveUp | None,
 ) -> tuple[Array, bool]:
     """Improve ``x`` and its ``residual`` in place, until ``r' M r`` is under each column's goal.
 
-    With ``patience``, it stops as soon as that looks to need more steps. It returns the last
-    ``r' M r``, and whether every column is done.
+    It returns the last ``r' M r``, and whether every column is done.
     """
     direction = precondition(residual)
     sizes = _dots(residual, direction)
     active = sizes > goals
     excesses: list[float] = []
-    for _ in range(MOST_STEPS):
+    for taken in range(MOST_STEPS):
         if not active.any():
             break
         excesses.append(np.log(sizes[active] / goals[active]).max())
-        if patience is not None and _is_hopeless(excesses, patience):
+        if give_up and taken > _RECENT and give_up(taken, _steps_to_go(excesses)):
             break
         product = multiply(direction)
         curvatures = _dots(direction, product)
         active &= curvatures > 0
         steps = np.divide(sizes, curvatures, out=np.zeros_like(sizes), where=active)
-        residual -= product * steps
+        product *= steps
+        residual -= product
         preconditioned = precondition(residual)
         new_sizes = _dots(residual, preconditioned)
 
         # The equations are singular, so steps that chase their rounding would soon diverge.
         stalled = active & (new_sizes >= sizes) & (sizes < _NEAR * goals)
         if stalled.any():
-            residual += product * (steps * stalled)
+            residual += product * stalled
             active &= ~stalled
-        x += direction * (steps * active)
+        x += np.multiply(direction, steps * active, out=product)
         direction *= np.divide(new_sizes, sizes, out=np.zeros_like(sizes), where=active)
         direction += preconditioned
         sizes = np.where(active, new_sizes, sizes)

@@ -74,11 +74,11 @@ class LevelEquations:
         own = sums[self._largest]
         residual = sums[self._others] - self._balance(x, own, np.empty_like(own))
         while True:
-            precondition, patience = self._stage
+            precondition, give_up = self._stage
             sizes, done = conjugate_gradients(
-                self._balance, precondition, x, residual, goals, patience
+                self._balance, precondition, x, residual, goals, give_up
             )
-            if done or patience is None:
+            if done or give_up is None:
                 break
             self._stage = next(self._stages)
         sums[self._others] = x

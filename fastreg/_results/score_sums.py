@@ -1,0 +1,143 @@
+"""The products of a fit's scores, by passes that form no array of them.
+
+A row's score is its weight, times its residual over sigma, times its whitened features. These
+passes sum first and whiten afterwards. ``scores.py`` goes row by row, and is the one to read.
+"""
+
+from collections import deque
+
+import numpy as np
+
+from .._inputs.panel import Effects, RowLevels
+from .._inputs.rows import kept_rows
+from .._inputs.source import Source
+from .._inputs.target_chunks import each_target
+from .._moments.solution import generic
+from .._passes.effects.engine import Engine, panel_engine
+from .._passes.effects.shapes import LevelSums
+from .._types import Array
+from .absorbed import FittedRows
+from .inference import Inference
+from .scores import scores_of
+
+_MOST_CANCELLED = 1e4  # of the products, as they are whitened
+
+
+def engine_of(fitted: FittedRows) -> Engine:
+    if fitted.keys is not None:
+        return fitted.keys.engine
+    return panel_engine(fitted.source.rows, fitted.source.columns, sets=1)
+
+
+class _Target:
+    """One target's scores."""
+
+    def __init__(
+        self, engine: Engine, inference: Inference, fitted: FittedRows, source: Source, t: int
+    ) -> None:
+        self._engine = engine
+        self._source = source
+        self._instrumented = inference.instrumented
+        sigma = inference.safe_sigma[t]
+        self._residual = inference.record["residual"][t] / sigma
+        centre, self._whitener = inference.whitening(source.features)
+        self._coordinates = source.identity()
+        self._coordinates.shift[:-1] = np.append(centre, inference.record["level"][t])
+        self._combination = np.zeros(source.columns)
+        self._combination[: len(inference.slopes)] = -inference.slopes[:, t] / sigma
+        self._combination[-1] = 1 / sigma
+
+        # This turns [features, target, 1] into the whitened parameters.
+        self.whitening = np.zeros((len(inference.basis), source.columns + 1))
+        self.whitening[int(inference.intercept) :, : source.features] = self._whitener
+        if inference.intercept:
+            self.whitening[0, -1] = inference.basis[0, 0]
+
+        self._effects = fitted.effects
+        if fitted.effects is not None and fitted.source.targets > 1:
+            levels, whole = fitted.effects
+            table = engine.new_table(len(whole), source.columns)
+            table[:, : source.columns] = whole[:, [*range(source.features), source.features + t]]
+            self._effects = Effects(levels, table)
+
+    def sums(self, ways: RowLevels | None = None, combination: Array | None = None) -> LevelSums:
+        if ways is None:
+            ways = RowLevels(np.zeros((0, self._source.rows), np.int32), ())
+        if combination is None:
+            combination = self._combination
+        rows = self._source, self._coordinates
+        return self._engine.sum_by_level(*rows, ways, self._effects, combination)
+
+    def row_products(self) -> Array:
+        """Before whitening."""
+        rows = self._source, self._coordinates
+        lower = np.tril(self._engine.sum_within(*rows, self._effects, self._combination)[0])
+        return lower + np.tril(lower, -1).T
+
+    def looks_right(self, squares: float) -> bool:
+        """Whether this residual sum of squares, and any instruments, are those of the fit."""
+        if not abs(np.sqrt(squares) - self._residual) <= 1e-6 * self._residual:
+            return False
+        if not self._instrumented:
+            return True
+        # Any mixture of the whitened fitted features has the length of its coefficients.
+        mixture = generic(len(self._whitener))
+        length = self.sums(combination=np.append(mixture @ self._whitener, 0.0)).squares
+        return bool(abs(length - mixture @ mixture) <= 1e-6 * (mixture @ mixture))
+
+
+def _has_fitted_weights(inference: Inference, source: Source) -> bool:
+    if not source.screened:
+        return inference.had_rows(source.rows, source.rows)
+    weights = source.weight_values()[kept_rows(source)]
+    return inference.had_rows(len(weights), weights.sum())
+
+
+def _whitened_products(sums: Array, whitening: Array) -> Array:
+    """In pieces that stay in cache, and are too small for BLAS to wake its threads for."""
+    products = np.zeros((len(whitening), len(whitening)))
+    mixing = whitening.T.copy()
+    size = max(256, 2**17 // (whitening.size + 1))
+    for start in range(0, len(sums), size):
+        scores = sums[start : start + size, : len(mixing)] @ mixing
+        products += scores.T @ scores
+    return products
+
+
+def cluster_products(
+    engine: Engine, inference: Inference, fitted: FittedRows, ways: RowLevels
+) -> Array:
+    """For each target and way, the products of the clusters' summed scores."""
+    products = []
+    plausible = _has_fitted_weights(inference, fitted.source)
+    for t, source in enumerate(each_target(fitted.source)):
+        target = _Target(engine, inference, fitted, source, t)
+        with np.errstate(all="ignore"):
+            table, squares = target.sums(ways)
+            products.append(
+                [_whitened_products(table[span], target.whitening) for span in ways.spans]
+            )
+            plausible = plausible and target.looks_right(squares)
+    if not plausible:  # a closer look finds the fault, or that the residuals are only rounding
+        deque(scores_of(inference, fitted), maxlen=0)
+    return np.array(products)
+
+
+def row_products(inference: Inference, fitted: FittedRows) -> Array | None:
+    """For each target, the products of the rows' scores. None if that needs a closer look."""
+    if not _has_fitted_weights(inference, fitted.source):
+        return None
+    engine = engine_of(fitted)
+    products = []
+    for t, source in enumerate(each_target(fitted.source)):
+        target = _Target(engine, inference, fitted, source, t)
+        with np.errstate(all="ignore"):
+            raw = target.row_products()
+            whitened = target.whitening @ raw @ target.whitening.T
+            uncancelled = target.whitening**2 @ raw.diagonal()
+            precise = (uncancelled < _MOST_CANCELLED * whitened.diagonal()).all()
+            in_range = (raw.diagonal() > 1e-250).all() and np.isfinite(whitened).all()
+            if not (precise and in_range and target.looks_right(target.sums().squares)):
+                return None
+        products.append(whitened)
+    return np.array(products)
