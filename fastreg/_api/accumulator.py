@@ -7,23 +7,26 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from .._errors import FastregWarning, warn
+from .._inputs.batch_keys import joint_name, too_many_sets
 from .._inputs.columns import Columns
 from .._inputs.containers import as_columns
 from .._inputs.design import Design
 from .._inputs.expansions import Expand, Expansion, OneHot, Polynomial, Powers, learns_levels
 from .._inputs.faults import empty_columns, no_rows_because
+from .._inputs.keys import split_off_keys
 from .._inputs.limits import plain_bounds
 from .._inputs.options import check_options
-from .._inputs.prepare import read_first, read_more, target_names
-from .._inputs.target_chunks import chunk_ranges
+from .._inputs.prepare import Reading, read_first, read_more, target_names
 from .._inputs.traps import warn_of_lost_row
-from .._moments.moments import RECORD_SHAPES, Moments
 from .._results import storage
 from .._results.fit import Fit
 from .._solvers.direct.messages import tell_and_fit
-from .._solvers.direct.stream import Total, check_constant, combine, reduce_batch, solve_total
+from .._solvers.direct.stream import Total, check_constant, reduce_batch, solve_total
+from .._solvers.effects.batches import read_keyed, reduce_keyed
+from .._solvers.effects.stream import AnyTotal, PanelTotal, add_totals, fit_total, mixed_batches
 from .._types import Collinear, Data, Json, Missing, Precision
 from .docs import documented
+from .saved_totals import decode_total, encode_total
 
 
 def _adopt_names(design: Design, X: Columns, y: Columns) -> Design:
@@ -49,11 +52,24 @@ def _check_single_target(design: Design, y: Columns) -> None:
         )
 
 
+def _key_name(absorb: Data) -> str:
+    names = absorb if isinstance(absorb, (list, tuple)) else [absorb]
+    if not names or not all(isinstance(name, str) for name in names):
+        raise TypeError(
+            "Accumulator's absorb= is the name of a column of X. To pass the keys themselves, "
+            "use update(X, y, absorb=keys)."
+        )
+    if len(names) > 1:
+        raise too_many_sets(len(names))
+    return str(names[0])
+
+
 @documented
 class Accumulator:
     """Gather batches of rows, in any split and order, into the fit of them all.
 
-    Its size depends on the number of features alone. Threads may update it at once.
+    Its size depends on the number of features, and of any absorbed levels, but not on the rows.
+    Threads may update it at once.
 
     Parameters
     ----------
@@ -62,6 +78,9 @@ class Accumulator:
     $terms
     $direct
     $limits
+    absorb : str, optional
+        The column of every batch's X that holds keys, with an effect for each level. It is not
+        a feature. Only one set of effects can be absorbed.
 
     Notes
     -----
@@ -73,8 +92,12 @@ class Accumulator:
     >>> total = fr.Accumulator().update([0, 1], [1, 3]).update([2, 3], [5, 7])
     >>> total.solve().theta
     array([1., 2.])
+    >>> total = fr.Accumulator().update([1, 1], [12, 22], absorb=["a", "b"])
+    >>> total.update([2, 2], [24, 14], absorb=["b", "a"]).solve().theta
+    array([15.,  2.])
     """
 
+    _absorb: str | None = None
     _matching: Design | None = None  # the design, with any names that came after the first batch
     _empty_columns: Sequence[str] = ()  # why the last batch had no rows
 
@@ -91,9 +114,12 @@ class Accumulator:
         l1: Data = 0.0,
         bounds: Data = None,
         sum_to: float | None = None,
+        absorb: str | None = None,
     ) -> None:
         self._options = check_options(locals())
-        self._total = Total()
+        if absorb is not None:
+            self._absorb = _key_name(absorb)
+        self._total: AnyTotal = Total()
         self._lock = threading.Lock()
         if any(map(learns_levels, self._options.expand)):
             raise ValueError("A batch may lack some levels, so pass OneHot(column, levels=[...]).")
@@ -109,12 +135,35 @@ class Accumulator:
         """The kept rows of positive weight so far."""
         return self._total.rows
 
-    def _add(self, total: Total) -> "Accumulator":
+    def _add(self, total: AnyTotal) -> "Accumulator":
+        if self._absorb is not None and total.rows:
+            if not isinstance(total, PanelTotal):
+                raise mixed_batches()
+            total = total._replace(name=joint_name(self._absorb, total.name))
         with self._lock:
-            self._total = combine(self._total, total)  # one assignment, so all or nothing
+            self._total = add_totals(self._total, total)  # one assignment, so all or nothing
         return self
 
-    def update(self, X: Data, y: Data, weights: Data = None) -> "Accumulator":
+    def _read(self, design: Design | None, X: Columns, y: Columns, weights: Data) -> Reading:
+        """``design`` is that of the earlier batches, if any had rows."""
+        if design is None:
+            return read_first(X, y, weights, self._options, allow_empty=True)
+        matching = _adopt_names(self._matching or design, X, y)
+        reading = read_more(matching, X, y, weights, design.drop)
+        _check_single_target(matching, y)
+        return reading
+
+    def _keys(self, X: Columns, absorb: Data) -> tuple[Columns, Data]:
+        """A batch's keys. Where others stand in for the named column, it is still no feature."""
+        if absorb is None:
+            return X, self._absorb
+        if self._absorb is None or not X.by_name or self._absorb not in (X.labels or ()):
+            return X, absorb
+        if self._absorb not in (split_off_keys(X, absorb)[1].labels or ()):
+            return X, absorb
+        return split_off_keys(X, self._absorb)[1], absorb
+
+    def update(self, X: Data, y: Data, weights: Data = None, absorb: Data = None) -> "Accumulator":
         """Add rows and return the accumulator. A batch that raises leaves it unchanged.
 
         Parameters
@@ -124,21 +173,33 @@ class Accumulator:
         y : array-like or frame of shape (m,) or (m, k)
             Likewise.
         weights : array-like of shape (m,), optional
+        absorb : array-like of shape (m,) or str, optional
+            The rows' keys, or their column in X, unless the accumulator names it. Every batch
+            has keys, or none does.
         """
         if isinstance(X, (list, tuple)) and not len(X) and not len(y):
             return self
-        inputs = as_columns(X, "X")
+        inputs, absorb = self._keys(as_columns(X, "X"), absorb)
         outputs = as_columns(y, "y")
-        design = self._total.design
-        if design is None:
-            reading = read_first(inputs, outputs, weights, self._options, allow_empty=True)
-            design = reading.design
+        so_far = self._total
+        design = so_far.design
+        if so_far.rows and isinstance(so_far, PanelTotal) != (absorb is not None):
+            raise mixed_batches()
+
+        def read(features: Columns, weights: Data) -> Reading:
+            return self._read(design, features, outputs, weights)
+
+        batch: AnyTotal
+        if absorb is None:
+            reading = read(inputs, weights)
+            batch = reduce_batch(design or reading.design, reading.source, self._options)
         else:
-            matching = _adopt_names(self._matching or design, inputs, outputs)
-            reading = read_more(matching, inputs, outputs, weights, design.drop)
-            _check_single_target(matching, outputs)
+            reading, data = read_keyed(inputs, outputs, weights, absorb, self._options, read)
+            batch = reduce_keyed(
+                data and data._replace(design=design or data.design), self._options
+            )
+        design = design or reading.design
         source = reading.source
-        batch = reduce_batch(design, source, self._options)
         self._options.for_design(design).penalties(source.features)
         warn_of_lost_row(reading.lost_row)
         if not batch.rows:
@@ -187,26 +248,26 @@ class Accumulator:
         total = self._total
         assert total.design is not None
         options = options.for_design(total.design)
-        check_constant(total)
         cure = "" if total.extended else 'Accumulate again with precision="extended".'
+        if isinstance(total, PanelTotal):
+            return fit_total(total, options, cure)
+        check_constant(total)
         return tell_and_fit(total.design, options, solve_total(total, options), cure)
 
     def save(self, path: storage.FilePath) -> None:
         """Write the accumulator to a JSON file, atomically. `load` resumes it."""
-        design, chunks = self._total
         expand = [{"kind": type(item).__name__, **asdict(item)} for item in self._options.expand]
-        arrays = [storage.encode_arrays(moments.to_record()) for moments in chunks]
-        content = {
-            "settings": self._settings() | {"expand": expand},
-            "design": design and storage.encode_design(design),
-            "arrays": arrays if len(arrays) > 1 else next(iter(arrays), None),
-        }
-        storage.write(path, "accumulator", content)
+        settings = self._settings() | {"expand": expand}
+        if self._absorb is not None:
+            settings["absorb"] = self._absorb
+        storage.write(path, "accumulator", {"settings": settings} | encode_total(self._total))
 
     def __repr__(self) -> str:
-        design = self._total.design
-        features = design.layout.features if design else 0
-        return f"<Accumulator of {self.n_samples:,} rows by {features} features>"
+        total = self._total
+        features = total.design.layout.features if total.design else 0
+        name = total.name if isinstance(total, PanelTotal) else self._absorb
+        keys = "" if name is None else f", absorbing {name!r}"
+        return f"<Accumulator of {total.rows:,} rows by {features} features{keys}>"
 
 
 def _decode_expansion(kind: str, **fields: Json) -> Expansion:
@@ -215,26 +276,7 @@ def _decode_expansion(kind: str, **fields: Json) -> Expansion:
     return {"Polynomial": Polynomial, "OneHot": OneHot}[kind](**fields)
 
 
-def _decode_moments(arrays: Json, features: int, targets: int) -> Moments:
-    size = features + targets + 1
-    sizes = {"2": 2, "3": 3, "c": size, "t": size * (size + 1) // 2}
-    return Moments.from_record(storage.decode_arrays(arrays, RECORD_SHAPES, **sizes), features)
-
-
-def _decode_chunks(arrays: Json, design: Design) -> list[Moments]:
-    n = design.layout.features
-    ranges = chunk_ranges(n, len(design.targets or "y"))
-    if isinstance(arrays, list):
-        pairs = zip(arrays, ranges, strict=True)
-        return [_decode_moments(chunk, n, len(targets)) for chunk, targets in pairs]
-    whole = _decode_moments(arrays, n, ranges[-1].stop)  # version 1 holds any number in one
-    return [whole.select(np.arange(n), n + np.array(targets)) for targets in ranges]
-
-
 def decode_accumulator(content: Json) -> Accumulator:
     expand = [_decode_expansion(**fields) for fields in content["settings"]["expand"]]
     accumulator = Accumulator(**content["settings"] | {"expand": expand})
-    if content["design"] is None:
-        return accumulator
-    design = storage.decode_design(content["design"])
-    return accumulator._add(Total(design, tuple(_decode_chunks(content["arrays"], design))))
+    return accumulator._add(decode_total(content))

@@ -1,4 +1,4 @@
-"""Cut Dask collections into blocks that hold the same rows of X, y and the weights.
+"""Cut Dask collections into blocks that hold the same rows of X, y, the weights and the keys.
 
 Dask optimises each collection apart. It may then read each in different partitions, which costs
 a pass to count their rows, or shuffle each into a different order, which cannot be undone.
@@ -187,16 +187,15 @@ def _count_rows(block: Data) -> int:
 def _check_unique_index(*blocks: Data) -> tuple[Data, ...]:
     """Frames that were sorted apart pair up if their indexes are equal and have no ties."""
     if not blocks[0].index.is_unique:
-        raise _shuffled_apart("y or weights")
+        raise _shuffled_apart("y, weights or absorb")
     return blocks
 
 
-def pair_rows(X: Data, y: Data, weights: Data, *, count_rows: bool = False) -> list[Delayed]:
-    """A task for each block of X, which gives it and the same rows of y and of any weights.
+def pair_rows(arguments: dict[str, Data], *, count_rows: bool = False) -> list[Delayed]:
+    """A task for each block of X, which gives it and the same rows of the other arguments.
 
     Blocks of unknown size are paired in order if they are equally many, unless ``count_rows``.
     """
-    arguments = {"X": X, "y": y} if weights is None else {"X": X, "y": y, "weights": weights}
     arguments = _without_xarray(arguments)
     if not dask.is_dask_collection(arguments["X"]):
         raise TypeError("X must be a Dask array or data frame. For data in memory, use fr.fit.")

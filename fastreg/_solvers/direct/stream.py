@@ -16,10 +16,12 @@ from ..._moments.moments import Moments
 from ..._moments.verdict import Verdict
 from ..._passes.merge import about, merge
 from ..._passes.reduce import reduce
+from ..._types import Array
 from .ladder import climb, solve_moments
 from .outcome import Outcome, outcome_of
 
 _CHEAP = 200_000  # products whose extended sums cost less than the Python around a batch
+_FEW_ROWS = 4  # for each column, which make a batch short
 _WIDE = 512  # columns past which even a short batch's extended sums are dear
 
 
@@ -38,16 +40,24 @@ class Total(NamedTuple):
         return all(moments.extended for moments in self.chunks)
 
 
+def is_cheap(source: Source) -> bool:
+    """Whether a batch's extended sums cost little."""
+    short = source.rows <= _FEW_ROWS * source.columns and source.columns <= _WIDE
+    return short or source.rows * source.columns**2 <= _CHEAP
+
+
+def residual_cancels(moments: Moments, intercept: bool) -> bool:
+    """Whether a batch is fitted so closely that its float64 moments lose the residual."""
+    if moments.extended or moments.count <= _FEW_ROWS * moments.columns:
+        return False
+    verdict = solve_moments(moments, Options(intercept), extended=False).verdict
+    return bool(verdict & Verdict.CANCELLED and not verdict & Verdict.DOUBTS)
+
+
 def _reduce_chunk(source: Source, options: Options) -> Moments | None:
     """Float64 moments, unless extended ones are cheap or the residual would cancel."""
-    few_rows = 4 * source.columns
-    short = source.rows <= few_rows and source.columns <= _WIDE
-    cheap = source.rows * source.columns**2 <= _CHEAP
-    moments = reduce(source, short or cheap or options.precision == "extended")
-    if moments is None or moments.extended or moments.count <= few_rows:
-        return moments
-    verdict = solve_moments(moments, Options(options.intercept), extended=False).verdict
-    if verdict & Verdict.CANCELLED and not verdict & Verdict.DOUBTS:
+    moments = reduce(source, is_cheap(source) or options.precision == "extended")
+    if moments is not None and residual_cancels(moments, options.intercept):
         return reduce(source, extended=True)
     return moments
 
@@ -82,19 +92,29 @@ def _target_order(ours: Design, theirs: Design, chunked: bool) -> list[int] | No
     return [theirs.targets.index(name) for name in ours.targets]
 
 
-def _in_order(design: Design, theirs: Design, chunks: tuple[Moments, ...]) -> tuple[Moments, ...]:
-    """The moments of another design, with features and targets matched by name to this one's."""
+def column_order(design: Design, theirs: Design, chunks: tuple[Moments, ...]) -> list[Array] | None:
+    """Where this design's columns are in each of another's chunks, unless they are in order."""
     if theirs is design:
-        return chunks
+        return None
     features = _feature_order(design, theirs)
     targets = _target_order(design, theirs, len(chunks) > 1)
     if targets is None and features == sorted(features):
-        return chunks
+        return None
     n = len(features)
-    return tuple(
-        moments.select(np.array(features), n + np.array(targets or range(moments.columns - n)))
+    return [
+        np.append(features, n + np.array(targets or range(moments.columns - n)))
         for moments in chunks
-    )
+    ]
+
+
+def _in_order(design: Design, theirs: Design, chunks: tuple[Moments, ...]) -> tuple[Moments, ...]:
+    """The moments of another design, with features and targets matched by name to this one's."""
+    orders = column_order(design, theirs, chunks)
+    if orders is None:
+        return chunks
+    n = design.layout.features
+    pairs = zip(chunks, orders, strict=True)
+    return tuple(moments.select(order[:n], order[n:]) for moments, order in pairs)
 
 
 def combine(*totals: Total) -> Total:

@@ -1,0 +1,125 @@
+"""Read a batch with one set of keys, and reduce it to its levels' means and what they leave."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._double_double import DoubleDouble
+from ..._inputs.batch_keys import too_many_sets
+from ..._inputs.design import Design
+from ..._inputs.options import Options
+from ..._inputs.panel import Effects
+from ..._inputs.prepare import Reading
+from ..._inputs.rows import kept_rows
+from ..._inputs.source import Coordinates, Source
+from ..._inputs.target_chunks import split_targets
+from ..._moments.moments import Moments
+from ..._moments.within import within_moments
+from ..._types import Array, Data
+from ..direct.solve import moments_of
+from ..direct.stream import Total, is_cheap, residual_cancels
+from .pooling import LevelMeans, as_remainder
+from .reading import PanelData, read_panel
+from .stream import PanelTotal
+
+# A column's sum of squares over what the effects leave of it, past which subtracting them in
+# float64 would cost digits.
+_MOSTLY_EXPLAINED = 1e4
+
+
+class KeyedReading(NamedTuple):
+    reading: Reading  # of the features, the targets and the weights
+    data: PanelData | None  # None if no row counts
+
+
+class _NoRowsError(Exception):
+    """Leaves `read_panel` early, since a batch may well have no rows that count."""
+
+
+def read_keyed(
+    X: Data,
+    y: Data,
+    weights: Data,
+    absorb: Data,
+    options: Options,
+    read: Callable[[Data, Data], Reading],
+) -> KeyedReading:
+    """``read`` takes X without any column that ``absorb`` names, and the weights."""
+    readings = []
+
+    def prepare(features: Data, weights: Data) -> tuple[Design, Source]:
+        readings.append(read(features, weights))
+        design, source, _ = readings[0]
+        if not source.rows or (source.screened and not kept_rows(source).any()):
+            raise _NoRowsError
+        return design, source
+
+    try:
+        data = read_panel(X, y, weights, absorb, options, prepare)
+    except _NoRowsError:
+        return KeyedReading(readings[0], None)
+    if len(data.panel.sets) > 1:
+        raise too_many_sets(len(data.panel.sets))
+    return KeyedReading(readings[0], data)
+
+
+def _find_effects(data: PanelData, coordinates: Coordinates) -> tuple[Effects, Array]:
+    """The levels' means in double-double, and their weights.
+
+    Here, unlike in memory, an error in a mean does not enter as its square: a later batch with
+    the same level is compared with it.
+    """
+    _, source, panel, engine = data
+    columns = source.columns
+    sums = engine.sum_by_level(source, coordinates, panel.levels).table
+    # A level's weight may have underflowed beside the others'.
+    divisors = np.maximum(sums[:, [columns]], np.finfo(float).smallest_subnormal)
+    table = np.zeros((2, *sums.shape))
+    table[0, :, :columns] = sums[:, :columns] / divisors
+    effects = Effects(panel.levels, table)
+    left = engine.sum_by_level(source, coordinates, panel.levels, effects).table
+    means = DoubleDouble.of(table[0, :, :columns]) + left[:, :columns] / divisors
+    table[0, :, :columns] = means.high
+    table[1, :, :columns] = means.low
+    return effects, left[:, columns]
+
+
+def _sum_remainder(
+    data: PanelData, coordinates: Coordinates, effects: Effects, total: Moments, options: Options
+) -> Moments:
+    """In float64, unless double-double is cheap or either subtraction would cancel."""
+    _, source, _, engine = data
+    if options.precision != "extended" and not is_cheap(source):
+        rounded = effects._replace(table=effects.table[0])
+        products = engine.sum_within(source, coordinates, rounded)
+        left = products[0].diagonal()[:-1]
+        if (total.variances * total.weight <= _MOSTLY_EXPLAINED * left).all():
+            within = within_moments(products.copy(), total, np.zeros(len(left)), extended=False)
+            if not residual_cancels(within, intercept=True):
+                remainder = as_remainder(products, total, extended=False)
+                return replace(remainder, noise=np.maximum(remainder.noise, within.noise))
+    return as_remainder(engine.sum_within(source, coordinates, effects), total, extended=True)
+
+
+def reduce_keyed(data: PanelData | None, options: Options) -> PanelTotal | Total:
+    if data is None:
+        return Total()
+    totals = []
+    remainders = []
+    means = []
+    for source in split_targets(data.source):
+        chunk = data._replace(source=source)
+        total = moments_of(source, extended=False)
+        scale = total.coordinates.scale
+        coordinates = Coordinates(np.append(total.means, 0.0), scale)
+        effects, weights = _find_effects(chunk, coordinates)
+        totals.append(total)
+        remainders.append(_sum_remainder(chunk, coordinates, effects, total, options))
+        whole = DoubleDouble(*effects.table[:, :, : source.columns]) + total.means
+        means.append(np.array([whole.high, whole.low]) / scale[:-1])
+    (keys,) = data.panel.sets
+    table = LevelMeans(keys, data.panel.counts[0], weights / scale[-1], tuple(means))
+    plain = Total(data.design._replace(absorbed=()), tuple(totals))
+    return PanelTotal(keys.name, plain, tuple(remainders), (table,))
