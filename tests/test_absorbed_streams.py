@@ -74,8 +74,9 @@ def exact_slopes(X, y, keys, weights=None):
 
 def assert_same(found, wanted, inference=True):
     names = ["theta", "r2", "r2_within", "n_samples"]
-    for name in names + ["stderr", "df_resid", "aic"] * inference:
+    for name in names + ["stderr", "df_resid"] * inference:
         assert_allclose(getattr(found, name), getattr(wanted, name), 1e-9, 1e-12, err_msg=name)
+    assert found.summary() == wanted.summary()  # which has the singletons and AIC
     assert list(found.effects) == list(wanted.effects)
     for name, effects in wanted.effects.items():
         assert_array_equal(found.effects[name].levels, effects.levels)

@@ -70,7 +70,9 @@ def _concatenate(first: Array, second: Array) -> Array:
         with np.errstate(invalid="ignore"):
             if all(part.astype(whole).tolist() == part.tolist() for part in parts):
                 return np.concatenate([part.astype(whole) for part in parts])
-    if len(kinds) == 1 or kinds <= set("biuf"):
+    # A widened float32 must not pass for a float64, which would differ from the same decimal.
+    two_precisions = kinds == {"f"} and first.dtype != second.dtype
+    if (len(kinds) == 1 or kinds <= set("biuf")) and not two_precisions:
         common = np.result_type(*parts)
         if all(np.array_equal(part.astype(common).astype(part.dtype), part) for part in parts):
             return np.concatenate(parts)
@@ -94,9 +96,10 @@ def _number(parts: Sequence[Array]) -> tuple[Array, list[Array]]:
 
 
 def _unite_levels(parts: Sequence[Array]) -> tuple[Array, list[Array]]:
-    alike: dict[tuple[np.dtype, type], list[int]] = {}
+    alike: dict[object, list[int]] = {}  # parts whose levels are the same only if equal
     for p, part in enumerate(parts):
-        alike.setdefault((part.dtype, type(part[0])), []).append(p)
+        of_any_precision = type(part[0]) is float
+        alike.setdefault(p if of_any_precision else (part.dtype, type(part[0])), []).append(p)
     if len(alike) == 1:
         return _number(parts)
 
