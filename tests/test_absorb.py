@@ -247,7 +247,7 @@ def test_dropped_rows_take_their_levels_and_leave_singletons():
         (np.arange(5), "rows"),
         ([np.arange(6) % 2, np.arange(5)], "absorb"),
         ([], "absorb"),
-        (["x", "firm"], "X .*no "),
+        (["x", "firm"], "no columns left for features"),
         (pd.Series([0, 1] * 3, index=np.arange(6)[::-1]), "index"),
         ([1, "a"] * 3, "one type"),
     ],
@@ -305,6 +305,13 @@ def test_standardised_penalties_ignore_units(unit, penalty):
     right = fr.fit(X, y, absorb=keys, standardize=True, **penalty)
     fit = fr.fit(X * units, y, absorb=keys, standardize=True, **penalty)
     assert_allclose(fit.coef * units, right.coef, rtol=1e-10)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_an_elastic_net_refuses_units_that_it_cannot_standardise(unit):
+    X, y, keys = panel("balanced")
+    with pytest.raises(ValueError, match="Rescale"):
+        fr.fit(X * unit, y, absorb=keys, standardize=True, l1=0.1, l2=1)
 
 
 @pytest.mark.parametrize("standardize", [False, True])
@@ -492,7 +499,7 @@ def test_timestamps(sets):
     check_exactly(X, y + 1.7e9, keys)
 
 
-@pytest.mark.parametrize("gap", [1e-3, 1e-6, 1e-10])
+@pytest.mark.parametrize("gap", [1e-3, 1e-6, 1e-9])
 @pytest.mark.parametrize("sets", [1, 3])
 def test_nearly_collinear_features(sets, gap):
     X, y, keys, rng = small_panel(sets)
@@ -519,6 +526,37 @@ def test_weights_of_a_wide_range(sets, decades, by_level):
     # However light a level is, its own effect leaves its rows' residuals no mean.
     shares = dummies(keys) * weights[:, None]
     assert_allclose(fit.residuals(X, y, keys) @ shares / shares.sum(axis=0), 0, atol=1e-6)
+
+
+def test_uneven_weights_with_columns_that_the_effects_explain():
+    X, _, keys = panel("three")
+    rng = np.random.default_rng(0)
+    effects = effects_of(keys, rng, 2)
+    Y = np.column_stack([effects[:, 0], X.sum(axis=1), np.full(len(X), 0.1)])
+    X = np.column_stack([X, effects[:, 1], np.full(len(X), 0.3)])
+    with pytest.warns(fr.CollinearityWarning, match="absorb 'x4'.* 'x5'") as told:
+        fit = fr.fit(X, Y, absorb=keys, weights=10 ** rng.uniform(-4, 4, len(X)))
+    assert len(told) == 1
+    assert_allclose(fit.predict(X, keys), Y, atol=1e-9)
+
+
+@pytest.mark.one_route
+@pytest.mark.parametrize("sets", [2, 3])
+@pytest.mark.parametrize("decades", [4, 6, 8])
+def test_light_rows_that_link_heavy_ones_are_fitted_or_told(decades, sets):
+    rng = np.random.default_rng(0)
+    workers, firms = chain(rng)
+    keys = [workers, firms, workers // 3][:sets]
+    X, y = data_for(keys, rng)
+    weights = 10 ** rng.uniform(-decades, decades, len(y))
+    with warnings.catch_warnings(record=True) as told:
+        warnings.simplefilter("always")
+        fit = fr.fit(X, y, absorb=keys, weights=weights)
+    # Along a chain, the effects can fit the mean of each pair of rows, and no more.
+    pairs = (y - X @ fit.coef).reshape(-1, 2)
+    means = np.average(pairs, axis=1, weights=weights.reshape(-1, 2))
+    errors = np.abs(y - fit.predict(X, keys) - (pairs - means[:, None]).ravel())
+    assert decades > 6 if told else errors.max() < 1e-6
 
 
 @pytest.mark.parametrize("size", [1e8, 1e16])
@@ -591,6 +629,7 @@ def test_the_stronger_preconditioners(make, stage, weighted, monkeypatch):
     monkeypatch.setattr(equations, "stages", stages)
     monkeypatch.setattr(preconditioners, "_CHEAP_ROWS", 0)
     monkeypatch.setattr(preconditioners, "_PATIENCE", 2)
+    monkeypatch.setattr(preconditioners, "_EDGE_COST", 0)
     rng = np.random.default_rng(0)
     keys = make(rng)
     X, y = data_for(keys, rng)

@@ -271,7 +271,7 @@ def test_summary_has_a_line_for_each_set():
     fit = fr.fit(X, y, absorb=pd.DataFrame({"worker": keys[0], "<firm>": keys[1]}))
     summary = fit.summary()
     assert [line for line in summary.splitlines() if "Absorbed" in line] == [
-        "Absorbed worker: 30 levels",
+        "Absorbed worker: 30 levels, 2 of them with only singletons",
         "Absorbed <firm>: 12 levels, in 3 unconnected parts with the set before",
     ]
     assert "within R²" in summary
@@ -372,6 +372,16 @@ def test_named_instruments_and_keys_with_gaps(endogenous, intercept):
     assert_allclose(errors**2, right.clustered(keys[0])[0].diagonal(), rtol=1e-8)
     residuals = fit.residuals(data[30:].drop(columns=["u", "v"]), y[30:])
     assert_allclose(residuals, right.weighted_residuals[30:], atol=1e-9)
+
+
+def test_instruments_beside_large_effects():
+    """In multiples of 1/1024, adding the effects rounds nothing."""
+    X, y, keys, Z = instrumented("three")
+    X, y, Z = (np.rint(values * 1024) / 1024 for values in (X, y, Z))
+    rng = np.random.default_rng(1)
+    large = sum(rng.integers(10**10, size=(key.max() + 1, 6))[key] for key in keys)
+    fit = fr.fit_iv(X + large[:, :3], y + large[:, 3], 0, Z + large[:, 4:], absorb=keys)
+    assert_allclose(fit.coef, Dummies(X, y, keys, instruments=Z).coef, rtol=1e-10)
 
 
 def test_instruments_with_many_targets():

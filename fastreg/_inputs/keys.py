@@ -159,6 +159,11 @@ def split_off_keys(X: Data, *keys: Data) -> tuple[Columns, Columns]:
     if not names:
         return whole, whole
     features = [j for j, label in enumerate(whole.labels or ()) if label not in names]
+    if not features:
+        raise ValueError(
+            f"X has no columns left for features, since {listing(sorted(names))} are keys. Add "
+            "at least one."
+        )
     return whole, whole.select(features)
 
 

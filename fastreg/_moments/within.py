@@ -1,5 +1,7 @@
 """Moments from which effects have been absorbed."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from .._inputs.source import Coordinates
@@ -20,7 +22,9 @@ def within_moments(products: Array, total: Moments, missed: Array, extended: boo
     left = products[0].diagonal()[:-1].copy()
     before = total.variances * total.weight
     absorbed = np.flatnonzero(left <= RANK_CUT**2 * (before + total.means**2 * total.weight))
-    noise = roundoff * (left + _SUBTRACTION * np.sqrt(left * before)) + missed
+    # What one column loses in the subtraction spoils its products with all the others.
+    shrinkage = np.sqrt(np.delete(before, absorbed) / np.delete(left, absorbed)).max(initial=0.0)
+    noise = roundoff * left * (1 + _SUBTRACTION * shrinkage) + missed
     # A dependency among the features is blurred by their rounding before anything was absorbed.
     noise += RANK_CUT**2 * before
     noise[absorbed] = np.where(absorbed < total.features, RANK_CUT**2 * before[absorbed], 0.0)
@@ -36,6 +40,16 @@ def within_moments(products: Array, total: Moments, missed: Array, extended: boo
         total.log_weight,
         roundoff,
     )
+
+
+def without_blur(within: Moments, total: Moments) -> Moments:
+    """The same moments, with only the noise of the arithmetic.
+
+    Once no dependency has been found, the features' own rounding is part of the data.
+    """
+    blur = RANK_CUT**2 * total.variances * total.weight * (within.squares > 0)
+    noise = np.maximum(within.noise[:-1] - blur, within.roundoff * within.squares)
+    return replace(within, noise=np.append(noise, within.noise[-1]))
 
 
 def absorbed_features(within: Moments) -> Array:

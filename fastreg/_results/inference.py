@@ -28,7 +28,7 @@ class Inference:
         self.record = record
         self.intercept = intercept
         self.count = count
-        self.rank = int(record["rank"])
+        self.rank = min(int(record["rank"]), count)  # sets of effects can be counted too often
         self.freedom = count - self.rank
         self.meat: Array | None = record.get("meat")
         self.instrumented = "projector" in record

@@ -12,9 +12,10 @@ from ..._passes.effects.census import find_components, find_singletons, take_cen
 from ..._types import Array, Record
 from ..direct.solve import moments_of
 from .equations import LevelEquations
-from .messages import only_singletons
+from .messages import only_singletons, tell_unsettled
 from .reading import PanelData
 from .record import Explained, Structure, with_effects
+from .uneven import is_uneven, settle, unweighted_null
 from .within import Within
 
 _TABLES = 6  # of levels by columns, at the most at once
@@ -47,14 +48,21 @@ class Absorption:
         if len(panel.sets) > 1:
             self._roots = find_components(data.engine, panel.levels, panel.kept)
         self.census = take_census(data.engine, panel, self._counted, self._roots)
+        self._uneven = is_uneven(data)
+        self._null = unweighted_null(data) if self._uneven and len(panel.sets) > 2 else None
 
     def chunks(self) -> Iterator[Within]:
         _, source, panel, engine = self._data
         equations: LevelEquations | None = None
+        settled = True
         for chunk in split_targets(source):
             within = Within(engine, chunk, panel, moments_of(chunk, extended=False), equations)
             equations = within.equations
+            if self._uneven:
+                settled &= settle(within)
             yield within
+        if not settled:
+            tell_unsettled()
 
     def _without_singletons(self, source: Source, total: Moments) -> Moments:
         if self._counted is None:
@@ -75,7 +83,8 @@ class Absorption:
         own_scale = counted.coordinates.scale
         spread = np.sqrt(counted.variances * counted.weight / own_scale[-1]) / own_scale[:-1]
         sizes = self._data.panel.levels.sizes
-        explained = Explained(table, spread[counted.features :], counted.log_weight, within.null)
+        null = within.null if self._null is None else self._null
+        explained = Explained(table, spread[counted.features :], counted.log_weight, null)
         weights = within.equations.level_weights / scale[-1]
         structure = Structure(sizes, weights, self.census, self._roots)
         return with_effects(record, structure, explained, self._data.design.intercept)

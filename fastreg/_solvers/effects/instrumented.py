@@ -4,7 +4,7 @@ import numpy as np
 
 from ..._inputs.options import Options
 from ..._moments.verdict import Verdict
-from ..._moments.within import absorbed_features
+from ..._moments.within import absorbed_features, without_blur
 from ..._results.fit import Fit
 from ..instruments.messages import tell_and_fit
 from ..instruments.solve import join_chunks
@@ -26,6 +26,10 @@ def fit_absorbed_iv(data: PanelData, options: Options) -> Fit:
             within.refine()
         found = solve_two_stage(within.moments, within.refine, design, centred, spent)
         absorbed = np.flatnonzero(absorbed_features(within.moments)[: design.layout.features])
+        dependent = len(np.setdiff1d(found.dropped, absorbed)) or len(found.redundant_instruments)
+        if found.verdict & Verdict.INEXACT and not dependent:
+            sharper = without_blur(within.moments, within.total)
+            found = solve_two_stage(sharper, within.refine, design, centred, spent)
         tied = np.setdiff1d(found.tied, absorbed)
         kept = found.kept - census.singletons
         found.record["sargan"] *= kept / found.kept

@@ -1,6 +1,7 @@
 """Least squares with absorbed effects: the direct solver's ladder, on the within moments."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,27 +10,67 @@ from ..._inputs.options import Options
 from ..._moments.moments import Moments
 from ..._moments.solution import Solution
 from ..._moments.verdict import Verdict
-from ..._moments.within import absorbed_features
+from ..._moments.within import absorbed_features, without_blur
 from ..._results.fit import Fit
 from ..._results.record import Recorded
-from ..._types import Record
+from ..._types import Array, Record
 from ..direct.ladder import climb
 from ..direct.messages import tell_and_fit
 from ..direct.outcome import outcome_of, side_by_side
 from .absorb import Absorption
-from .messages import INEXACT_CURE, tell_absorbed
+from .messages import INEXACT_CURE, extreme_units, tell_absorbed
 from .reading import PanelData
 
 
-def _for_within(options: Options, total: Moments) -> Options:
-    """The effects span an intercept. And penalties are standardised before anything is absorbed."""
-    options = options._replace(intercept=True)
-    if not options.standardize:
-        return options
+def _climb(
+    within: Moments,
+    total: Moments,
+    options: Options,
+    reduce_precisely: Callable[[], Moments] | None,
+) -> Solution:
+    solution = climb(within, options, reduce_precisely)
+    moments = solution.moments
+    dependent = (solution.tied & ~absorbed_features(moments)).any()
+    if solution.verdict & Verdict.INEXACT and moments.extended and not dependent:
+        return climb(without_blur(moments, total.rescaled(moments.coordinates.scale)), options)
+    return solution
+
+
+def _standardised(options: Options, total: Moments) -> Options:
+    """Penalties are standardised before anything is absorbed."""
     n = total.features
     deviations = np.sqrt(total.variances[:n]) / total.coordinates.scale[:n]
-    l2 = options.penalties(n) * deviations * deviations
+    given = options.penalties(n)
+    with np.errstate(over="ignore"):
+        l2 = given * deviations * deviations
+    vanished = (l2 < np.finfo(float).tiny) & (given > 0) & (deviations > 0)
+    if np.isinf(l2).any() or (vanished & (total.coordinates.scale[:n] > 1)).any():
+        raise extreme_units()
     return options._replace(standardize=False, l2=l2, l1=options.pulls(n) * deviations)
+
+
+def _with_scale(moments: Moments, scale: Array) -> Moments:
+    """The same numbers, taken to be in other units."""
+    return replace(moments, coordinates=moments.coordinates._replace(scale=scale))
+
+
+def _climb_standardised(
+    within: Moments,
+    total: Moments,
+    options: Options,
+    reduce_precisely: Callable[[], Moments] | None,
+) -> Solution:
+    if options.limited:  # bounds and sums are in the user's units
+        return _climb(within, total, _standardised(options, total), reduce_precisely)
+
+    # Ridge is solved in the moments' own units, in which the features' variances cannot overflow.
+    scale = total.coordinates.scale
+    own = np.append(np.ones(total.features), scale[total.features :])
+    total = _with_scale(total, own)
+    precisely = reduce_precisely and (lambda: _with_scale(reduce_precisely(), own))
+    solution = _climb(_with_scale(within, own), total, _standardised(options, total), precisely)
+    solution.moments = _with_scale(solution.moments, scale)
+    return solution
 
 
 def solve_within(
@@ -39,7 +80,9 @@ def solve_within(
     reduce_precisely: Callable[[], Moments] | None = None,
 ) -> tuple[Solution, Record]:
     """The solution, and its record without the effects."""
-    solution = climb(within, _for_within(options, total), reduce_precisely)
+    solve = _climb_standardised if options.standardize else _climb
+    centred = options._replace(intercept=True)  # the effects span one
+    solution = solve(within, total, centred, reduce_precisely)
     absorbed = absorbed_features(solution.moments)
     # The intercept is the level with an absorbed feature's slope at 0, so it stays identified.
     solution.tied = solution.tied & ~absorbed

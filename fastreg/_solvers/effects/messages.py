@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..._errors import CollinearityError, CollinearityWarning, listing, warn
+from ..._errors import AccuracyWarning, CollinearityError, CollinearityWarning, listing, warn
 from ..._inputs.design import Design
 from ..._inputs.options import Options
 from ..._inputs.panel import EffectSet
@@ -19,6 +19,21 @@ def only_singletons(sets: Sequence[EffectSet]) -> ValueError:
     )
 
 
+def extreme_units() -> ValueError:
+    return ValueError(
+        "A feature's units are too extreme to standardise l2 by, with absorb= and also l1, bounds "
+        "or sum_to. Rescale it to between 1e-100 and 1e100."
+    )
+
+
+def tell_unsettled() -> None:
+    warn(
+        "The weights differ so widely that the effects which only light rows determine, and those "
+        "rows' predictions, may have few digits. Give the lightest rows the weight 0, or more.",
+        AccuracyWarning,
+    )
+
+
 def tell_absorbed(design: Design, options: Options, features: Array) -> None:
     """``features`` has the places of those that the effects explain."""
     if not len(features):
@@ -28,8 +43,7 @@ def tell_absorbed(design: Design, options: Options, features: Array) -> None:
     found = f"The effects of {sets} absorb {names}: nothing is left to find a slope from"
     if options.collinear == "raise":
         raise CollinearityError(f"{found}. Remove such features, or absorb less.")
-    warn(
-        f"{found}. Such a feature gets the slope 0, and no standard error. Remove it, or absorb "
-        "less.",
-        CollinearityWarning,
-    )
+    done = "Such a feature gets the slope 0, and no standard error"
+    if options.bounds is not None or options.sum_to is not None:
+        done = "Only the bounds, the sum and any penalty settle such a feature's slope"
+    warn(f"{found}. {done}. Remove it, or absorb less.", CollinearityWarning)

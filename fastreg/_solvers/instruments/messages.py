@@ -21,17 +21,18 @@ from .two_stage import TwoStage
 WEAK = 10  # Staiger and Stock's rule of thumb for the first stage's F
 
 
-def _idle_instruments(instruments: Instruments, found: TwoStage) -> str:
+def _idle_instruments(design: Design, instruments: Instruments, found: TwoStage) -> str:
     names = listing([instruments.names[j] for j in found.redundant_instruments])
-    return (
-        f"Redundant instruments add nothing to the exogenous features and the earlier ones: {names}"
-    )
+    others = "the effects, the exogenous features" if design.absorbed else "the exogenous features"
+    return f"Redundant instruments add nothing to {others} and the earlier ones: {names}"
 
 
 def _unidentified(design: Design, instruments: Instruments, found: TwoStage) -> ValueError:
     lost = [j for j in instruments.endogenous if j in found.tied] or instruments.endogenous
     names = listing([design.layout.names[j] for j in lost])
-    idle = f" {_idle_instruments(instruments, found)}." if len(found.redundant_instruments) else ""
+    idle = ""
+    if len(found.redundant_instruments):
+        idle = f" {_idle_instruments(design, instruments, found)}."
     return ValueError(
         f"There are too few useful instruments to identify the slopes of {names}: what they "
         f"predict is, to rounding, constant or linearly dependent on the other features.{idle} "
@@ -40,9 +41,9 @@ def _unidentified(design: Design, instruments: Instruments, found: TwoStage) -> 
 
 
 def _tell_redundant_instruments(
-    instruments: Instruments, options: Options, found: TwoStage
+    design: Design, instruments: Instruments, options: Options, found: TwoStage
 ) -> None:
-    problem = _idle_instruments(instruments, found)
+    problem = _idle_instruments(design, instruments, found)
     cure = "Remove them. The exogenous features are instruments already."
     if options.collinear == "raise":
         raise CollinearityError(f"{problem}. {cure}")
@@ -94,7 +95,7 @@ def tell_and_fit(design: Design, options: Options, found: TwoStage) -> Fit:
     if found.verdict & Verdict.REDUNDANT:
         _tell_redundant_features(design, options, found)
     if len(found.redundant_instruments):
-        _tell_redundant_instruments(instruments, options, found)
+        _tell_redundant_instruments(design, instruments, options, found)
     if found.verdict & Verdict.INEXACT:
         warn(
             "The instruments, or the features as they predict them, are so nearly redundant that "
