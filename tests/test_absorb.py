@@ -560,15 +560,16 @@ def test_light_rows_that_link_heavy_ones_are_fitted_or_told(decades, sets):
 
 
 @pytest.mark.parametrize("size", [1e8, 1e16])
-def test_a_wild_singleton_changes_no_slope(size):
+@pytest.mark.parametrize("column", [0, -1])
+def test_a_wild_singleton_changes_no_slope_or_is_told(column, size):
     X, y, keys = panel("cascade")
     right = Dummies(X, y, keys)
-    X[-1, 0] = size
-    y[-1] = -size
+    data = np.column_stack([X, y])
+    data[-1, column] = size
     with warnings.catch_warnings(record=True) as told:
         warnings.simplefilter("always")
-        fit = fr.fit(X, y, absorb=keys)
-    assert (told and size > 1e14) or np.allclose(fit.coef, right.coef, rtol=1e-10, atol=0)
+        fit = fr.fit(data[:, :-1], data[:, -1], absorb=keys)
+    assert size > 1e14 if told else np.allclose(fit.coef, right.coef, rtol=1e-10, atol=0)
 
 
 @pytest.mark.parametrize(

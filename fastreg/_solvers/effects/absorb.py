@@ -12,12 +12,13 @@ from ..._passes.effects.census import find_components, find_singletons, take_cen
 from ..._types import Array, Record
 from ..direct.solve import moments_of
 from .equations import LevelEquations
-from .messages import only_singletons, tell_unsettled
+from .messages import only_singletons, tell_swamped, tell_unsettled
 from .reading import PanelData
 from .record import Explained, Structure, with_effects
 from .uneven import is_uneven, settle, unweighted_null
 from .within import Within
 
+_SWAMPING = 1e-4  # a spread so far under that with singletons keeps under ten digits beside them
 _TABLES = 6  # of levels by columns, at the most at once
 
 
@@ -29,6 +30,13 @@ def _check_size(data: PanelData) -> None:
         f"Absorbing {levels:,} levels from {columns:,} features and targets",
         "Use fewer features or targets at a time, or absorb any OneHot columns too.",
     )
+
+
+def _spreads(moments: Moments) -> Array:
+    """The roots of the targets' sums of squares about their means, in the user's units."""
+    scale = moments.coordinates.scale
+    roots = np.sqrt(moments.variances * moments.weight / scale[-1]) / scale[:-1]
+    return roots[moments.features :]
 
 
 class Absorption:
@@ -80,11 +88,13 @@ class Absorption:
         if (scale != 1).any():
             table = table / scale[:-1]
         counted = self._without_singletons(within.source, within.total)
-        own_scale = counted.coordinates.scale
-        spread = np.sqrt(counted.variances * counted.weight / own_scale[-1]) / own_scale[:-1]
+        spread = _spreads(counted)
+        vanished = (within.moments.squares[counted.features :] == 0) & (spread > 0)
+        if (vanished & (spread < _SWAMPING * _spreads(within.total))).any():
+            tell_swamped()
         sizes = self._data.panel.levels.sizes
         null = within.null if self._null is None else self._null
-        explained = Explained(table, spread[counted.features :], counted.log_weight, null)
+        explained = Explained(table, spread, counted.log_weight, null)
         weights = within.equations.level_weights / scale[-1]
         structure = Structure(sizes, weights, self.census, self._roots)
         return with_effects(record, structure, explained, self._data.design.intercept)
