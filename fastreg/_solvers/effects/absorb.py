@@ -12,11 +12,13 @@ from ..._passes.effects.census import find_components, find_singletons, take_cen
 from ..._types import Array, Record
 from ..direct.solve import moments_of
 from .equations import LevelEquations
-from .messages import only_singletons
+from .messages import only_singletons, tell_swamped, tell_unsettled
 from .reading import PanelData
 from .record import Explained, Structure, with_effects
+from .uneven import is_uneven, settle, unweighted_null
 from .within import Within
 
+_SWAMPING = 1e-4  # a spread so far under that with singletons keeps under ten digits beside them
 _TABLES = 6  # of levels by columns, at the most at once
 
 
@@ -28,6 +30,13 @@ def _check_size(data: PanelData) -> None:
         f"Absorbing {levels:,} levels from {columns:,} features and targets",
         "Use fewer features or targets at a time, or absorb any OneHot columns too.",
     )
+
+
+def _spreads(moments: Moments) -> Array:
+    """The roots of the targets' sums of squares about their means, in the user's units."""
+    scale = moments.coordinates.scale
+    roots = np.sqrt(moments.variances * moments.weight / scale[-1]) / scale[:-1]
+    return roots[moments.features :]
 
 
 class Absorption:
@@ -47,14 +56,21 @@ class Absorption:
         if len(panel.sets) > 1:
             self._roots = find_components(data.engine, panel.levels, panel.kept)
         self.census = take_census(data.engine, panel, self._counted, self._roots)
+        self._uneven = is_uneven(data)
+        self._null = unweighted_null(data) if self._uneven and len(panel.sets) > 2 else None
 
     def chunks(self) -> Iterator[Within]:
         _, source, panel, engine = self._data
         equations: LevelEquations | None = None
+        settled = True
         for chunk in split_targets(source):
             within = Within(engine, chunk, panel, moments_of(chunk, extended=False), equations)
             equations = within.equations
+            if self._uneven:
+                settled &= settle(within)
             yield within
+        if not settled:
+            tell_unsettled()
 
     def _without_singletons(self, source: Source, total: Moments) -> Moments:
         if self._counted is None:
@@ -72,10 +88,13 @@ class Absorption:
         if (scale != 1).any():
             table = table / scale[:-1]
         counted = self._without_singletons(within.source, within.total)
-        own_scale = counted.coordinates.scale
-        spread = np.sqrt(counted.variances * counted.weight / own_scale[-1]) / own_scale[:-1]
+        spread = _spreads(counted)
+        vanished = (within.moments.squares[counted.features :] == 0) & (spread > 0)
+        if (vanished & (spread < _SWAMPING * _spreads(within.total))).any():
+            tell_swamped()
         sizes = self._data.panel.levels.sizes
-        explained = Explained(table, spread[counted.features :], counted.log_weight, within.null)
+        null = within.null if self._null is None else self._null
+        explained = Explained(table, spread, counted.log_weight, null)
         weights = within.equations.level_weights / scale[-1]
         structure = Structure(sizes, weights, self.census, self._roots)
         return with_effects(record, structure, explained, self._data.design.intercept)
