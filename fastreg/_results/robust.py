@@ -11,6 +11,7 @@ from .._types import Array, Data, Record
 from .absorbed import FittedRows
 from .clusters import Sandwich, clustered
 from .inference import Inference
+from .score_sums import row_products
 from .scores import leverages_of, scores_of
 
 KINDS = ("HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
@@ -20,13 +21,8 @@ def _cross(left: Array, right: Array) -> Array:
     return left.transpose(0, 2, 1) @ right
 
 
-def _heteroskedastic(inference: Inference, fitted: FittedRows, kind: str) -> Array:
-    power = {"HC2": 0.5, "HC3": 1.0}.get(kind)
-    if power and not inference.has_leverages:
-        raise ValueError(
-            f"{kind} needs each row's leverage, which is not known with several sets of effects. "
-            'Pass kind="HC1", or kind="cluster" and by=.'
-        )
+def _row_by_row(inference: Inference, fitted: FittedRows, power: float | None) -> Array:
+    """The products of the scores, each over its ``1 - leverage`` to any ``power``."""
     meat = np.zeros(())
     for some in scores_of(inference, fitted):
         scores = some.values()
@@ -36,6 +32,19 @@ def _heteroskedastic(inference: Inference, fitted: FittedRows, kind: str) -> Arr
             room = np.where(leverages < 1 - 1e-10, 1 - leverages, np.inf)
             scores /= (room**power)[:, None]
         meat = meat + _cross(scores, scores)
+    return meat
+
+
+def _heteroskedastic(inference: Inference, fitted: FittedRows, kind: str) -> Array:
+    power = {"HC2": 0.5, "HC3": 1.0}.get(kind)
+    if power and not inference.has_leverages:
+        raise ValueError(
+            f"{kind} needs each row's leverage, which is not known with several sets of effects. "
+            'Pass kind="HC1", or kind="cluster" and by=.'
+        )
+    meat = None if power else row_products(inference, fitted)
+    if meat is None:
+        meat = _row_by_row(inference, fitted, power)
     return meat * (inference.count / inference.freedom if kind == "HC1" else 1.0)
 
 

@@ -67,11 +67,11 @@ def number_keys(
 
 
 def set_names(columns: Sequence[tuple[Columns, int]]) -> list[str]:
-    """The columns' own names or, if any lacks one or two share one, key1, key2 and so on."""
-    names = [str(data.labels[j]) if data.labels else "" for data, j in columns]
-    if "" not in names and len(set(names)) == len(names):
-        return names
-    return ["key"] if len(names) == 1 else [f"key{s + 1}" for s in range(len(names))]
+    """The columns' own names. One that has none, or shares it, is key1 or key2 by its place."""
+    own = [str(data.labels[j]) if data.labels else "" for data, j in columns]
+    by_place = ["key"] if len(own) == 1 else [f"key{s + 1}" for s in range(len(own))]
+    names = [name if name and own.count(name) == 1 else by_place[s] for s, name in enumerate(own)]
+    return names if len(set(names)) == len(names) else by_place
 
 
 def _among_kept(codes: Array, levels: Array, kept: Array) -> Numbered:
