@@ -1,6 +1,7 @@
 """Fast, accurate linear regression with many variables."""
 
 from ._api.accumulator import Accumulator
+from ._api.fit_formula import fit_formula
 from ._api.fit_iv import fit_iv
 from ._api.fits import fit, gradient_descent, normal_equation
 from ._api.lasso_cv import lasso_cv
@@ -23,6 +24,7 @@ from ._errors import (
     WeakInstrumentWarning,
 )
 from ._inputs.expansions import OneHot, Polynomial, Powers
+from ._inputs.formulas.terms import Terms
 from ._results.fit import Fit
 from ._results.scaler import Scaler
 from ._results.table import FitTable
@@ -47,11 +49,13 @@ __all__ = [
     "Powers",
     "Scaler",
     "SizeError",
+    "Terms",
     "UnavailableError",
     "WeakInstrumentWarning",
     "cost",
     "fit",
     "fit_each",
+    "fit_formula",
     "fit_groups",
     "fit_iv",
     "fit_rolling",

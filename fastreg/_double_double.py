@@ -100,7 +100,9 @@ class DoubleDouble:
         return DoubleDouble(root.high, remainder / np.where(root.high > 0, 2 * root.high, 1.0))
 
     def sum(self) -> "DoubleDouble":
-        """The sum over the first axis, which must not be empty."""
+        """The sum over the first axis."""
+        if not len(self.high):
+            return DoubleDouble.of(self.high.sum(axis=0))
         terms = self
         while (count := len(terms.high)) > 1:
             half = count // 2

@@ -9,13 +9,12 @@ import dask
 
 from ._api.docs import documented
 from ._inputs.batch_keys import too_many_sets
-from ._inputs.expansions import Expand, OneHot, found_levels, learns_levels, place_of
+from ._inputs.expansions import Expand
 from ._inputs.faults import empty_columns, no_rows_because
-from ._inputs.labels import unite_levels
 from ._inputs.options import Options, check_options
 from ._inputs.partitions import Delayed, UnequalBlocksError, pair_rows
 from ._inputs.prepare import Reading, read_first
-from ._inputs.rows import kept_rows
+from ._inputs.study import Learned, Lessons, UnlearnedError, unite_lessons
 from ._inputs.traps import warn_of_lost_row
 from ._results.fit import Fit
 from ._solvers.direct.messages import tell_and_fit
@@ -23,7 +22,7 @@ from ._solvers.direct.stream import Total, check_constant, reduce_batch, solve_t
 from ._solvers.effects.batches import KeyedReading, read_keyed, reduce_keyed
 from ._solvers.effects.stream import AnyTotal, PanelTotal, add_totals, fit_total
 from ._threads import one_thread
-from ._types import Array, Collinear, Data, Missing, Precision
+from ._types import Collinear, Data, Missing, Precision
 
 __all__ = ["fit"]
 
@@ -39,16 +38,10 @@ class _Job(NamedTuple):
     options: Options
     arguments: tuple[str, ...]  # the names of a block's parts
     key_column: str | None  # of X, if absorb= names one
+    learned: Learned  # by the expansions, from all the partitions
 
     def with_options(self, **changes: Data) -> "_Job":
         return self._replace(options=self.options._replace(**changes))
-
-
-class _Levels(NamedTuple):
-    """What some partitions found of the categories that have no levels yet."""
-
-    values: dict[str | int, Array]  # by column
-    empty_columns: list[str] | None  # None if there were no rows at all
 
 
 class _Report(NamedTuple):
@@ -56,7 +49,8 @@ class _Report(NamedTuple):
 
     total: AnyTotal
     lost_row: str | None
-    empty_columns: list[str] | None
+    empty_columns: list[str] | None  # None if there were no rows at all
+    lessons: Lessons  # what the expansions must learn before there can be moments
 
 
 @contextmanager
@@ -78,10 +72,9 @@ def _read(job: _Job, block: Block) -> KeyedReading | None:
         return None
     given = dict(zip(job.arguments, block, strict=True))
     options = job.options
-    learning = any(map(learns_levels, options.expand))
 
     def read(features: Data, weights: Data) -> Reading:
-        return read_first(features, given["y"], weights, options, allow_empty=learning)
+        return read_first(features, given["y"], weights, options, learned=job.learned)
 
     absorb = given.get("absorb", job.key_column)
     if absorb is None:
@@ -96,35 +89,14 @@ def _empty_in_all(parts: list[list[str] | None]) -> list[str] | None:
     return [name for name in found[0] if all(name in names for names in found)]
 
 
-def _learn(job: _Job, number: int, block: Block) -> _Levels:
-    categories = [item for item in job.options.expand if isinstance(item, OneHot)]
-    with _partition(number):
-        found = _read(job.with_options(expand=tuple(categories)), block)
-        if found is None:
-            return _Levels({}, None)
-        source = found.reading.source
-        kept = kept_rows(source)
-        if not kept.any():
-            return _Levels({}, empty_columns(source))
-        X = source.origin.X
-        columns = [item.column for item in categories if item.levels is None]
-        return _Levels({name: found_levels(X, place_of(X, name), kept) for name in columns}, [])
-
-
-def _unite(*parts: _Levels) -> _Levels:
-    found = [part.values for part in parts if part.values]
-    values = {
-        column: unite_levels((levels[column] for levels in found), f"X column {column!r}")
-        for column in (found[0] if found else ())
-    }
-    return _Levels(values, _empty_in_all([part.empty_columns for part in parts]))
-
-
 def _reduce(job: _Job, number: int, block: Block) -> _Report:
     with _partition(number):
-        found = _read(job, block)
+        try:
+            found = _read(job, block)
+        except UnlearnedError as error:
+            return _Report(Total(), None, error.empty_columns, unite_lessons([error.lessons]))
         if found is None:
-            return _Report(Total(), None, None)
+            return _Report(Total(), None, None, {})
         reading = found.reading
         total: AnyTotal
         if "absorb" in job.arguments or job.key_column is not None:
@@ -133,13 +105,14 @@ def _reduce(job: _Job, number: int, block: Block) -> _Report:
             total = reduce_batch(reading.design, reading.source, job.options)
         empty = [] if total.rows else empty_columns(reading.source)
     lost_row = reading.lost_row and f"{reading.lost_row} of partition {number}"
-    return _Report(total, lost_row, empty)
+    return _Report(total, lost_row, empty, {})
 
 
 def _merge(*reports: _Report) -> _Report:
     total = add_totals(*(report.total for report in reports))
     lost_row = next((report.lost_row for report in reports if report.lost_row), None)
-    return _Report(total, lost_row, _empty_in_all([report.empty_columns for report in reports]))
+    empty = _empty_in_all([report.empty_columns for report in reports])
+    return _Report(total, lost_row, empty, unite_lessons([report.lessons for report in reports]))
 
 
 def _map_and_merge(
@@ -152,24 +125,20 @@ def _map_and_merge(
     return parts[0].compute()
 
 
-def _with_levels(job: _Job, blocks: list[Delayed]) -> _Job:
-    """The job with the levels of all partitions, so that each makes the same features."""
-    levels = _map_and_merge(partial(_learn, job), _unite, blocks)
-    if not levels.values:
-        raise no_rows_because(levels.empty_columns or ())
-    expand = [
-        OneHot(item.column, levels=levels.values[item.column], base=item.base)
-        if isinstance(item, OneHot) and item.levels is None
-        else item
-        for item in job.options.expand
-    ]
-    return job.with_options(expand=tuple(expand))
+def _reduce_all(job: _Job, blocks: list[Delayed]) -> tuple[_Job, _Report]:
+    """A pass that finds terms with something to learn reports that, and is then repeated."""
+    while True:
+        report = _map_and_merge(partial(_reduce, job), _merge, blocks)
+        if not report.lessons:
+            return job, report
+        if report.empty_columns:
+            raise no_rows_because(report.empty_columns)
+        found = {key: each.conclude(each.observation) for key, each in report.lessons.items()}
+        job = job._replace(learned={**job.learned, **found})
 
 
 def _fit_blocks(job: _Job, blocks: list[Delayed]) -> Fit:
-    if any(map(learns_levels, job.options.expand)):
-        job = _with_levels(job, blocks)
-    total, lost_row, empty = _map_and_merge(partial(_reduce, job), _merge, blocks)
+    job, (total, lost_row, empty, _) = _reduce_all(job, blocks)
     if total.design is None:
         raise no_rows_because(empty or ())
 
@@ -226,7 +195,7 @@ def fit(
 
     Only moments travel, with the means of any absorbed levels. It runs on the current Dask
     scheduler or ``distributed.Client``. It repeats the pass in extended precision if float64 was
-    not enough, and takes a first pass for the levels of any `OneHot` that has none, and one to
+    not enough, and takes a first pass for what a `OneHot` or `Terms` must learn, and one to
     count rows if the partitions of X and y differ.
 
     Parameters
@@ -264,7 +233,7 @@ def fit(
         arguments["weights"] = weights
     if absorb is not None and key_column is None:
         arguments["absorb"] = absorb
-    job = _Job(options, tuple(arguments), key_column)
+    job = _Job(options, tuple(arguments), key_column, learned={})
     try:
         return _fit_blocks(job, pair_rows(arguments))
     except UnequalBlocksError:

@@ -11,8 +11,17 @@ from .._inputs.batch_keys import joint_name, too_many_sets
 from .._inputs.columns import Columns
 from .._inputs.containers import as_columns
 from .._inputs.design import Design
-from .._inputs.expansions import Expand, Expansion, OneHot, Polynomial, Powers, learns_levels
+from .._inputs.expansions import (
+    LEVELS_CURE,
+    Expand,
+    Expansion,
+    OneHot,
+    Polynomial,
+    Powers,
+    learns_levels,
+)
 from .._inputs.faults import empty_columns, no_rows_because
+from .._inputs.formulas.terms import Terms, decode_terms, encode_terms
 from .._inputs.keys import split_off_keys
 from .._inputs.limits import plain_bounds
 from .._inputs.options import check_options
@@ -32,7 +41,7 @@ from .saved_totals import decode_total, encode_total
 def _adopt_names(design: Design, X: Columns, y: Columns) -> Design:
     """Give a design that began with arrays the names of its first frames."""
     layout = design.layout
-    if layout.columns is None and X.by_name and X.shape[1] == layout.width:
+    if layout.columns is None and X.by_name and X.shape[1] == layout.width and not layout.copies:
         design = design._replace(layout=replace(layout, columns=tuple(map(str, X.labels or ()))))
     if design.targets and y.by_name and not design.named_targets:
         names = target_names(design.match_targets(y))
@@ -85,7 +94,7 @@ class Accumulator:
     Notes
     -----
     It cannot revisit rows, so where float64 was not enough `solve` warns, and the cure is
-    ``precision="extended"``. `OneHot` needs explicit ``levels=``.
+    ``precision="extended"``. `OneHot` and `Terms` need their levels, knots and scales written out.
 
     Examples
     --------
@@ -122,7 +131,7 @@ class Accumulator:
         self._total: AnyTotal = Total()
         self._lock = threading.Lock()
         if any(map(learns_levels, self._options.expand)):
-            raise ValueError("A batch may lack some levels, so pass OneHot(column, levels=[...]).")
+            raise ValueError(LEVELS_CURE)
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_lock"}
@@ -147,7 +156,7 @@ class Accumulator:
     def _read(self, design: Design | None, X: Columns, y: Columns, weights: Data) -> Reading:
         """``design`` is that of the earlier batches, if any had rows."""
         if design is None:
-            return read_first(X, y, weights, self._options, allow_empty=True)
+            return read_first(X, y, weights, self._options, allow_empty=True, learned={})
         matching = _adopt_names(self._matching or design, X, y)
         reading = read_more(matching, X, y, weights, design.drop)
         _check_single_target(matching, y)
@@ -256,7 +265,7 @@ class Accumulator:
 
     def save(self, path: storage.FilePath) -> None:
         """Write the accumulator to a JSON file, atomically. `load` resumes it."""
-        expand = [{"kind": type(item).__name__, **asdict(item)} for item in self._options.expand]
+        expand = list(map(_encode_expansion, self._options.expand))
         settings = self._settings() | {"expand": expand}
         if self._absorb is not None:
             settings["absorb"] = self._absorb
@@ -270,7 +279,14 @@ class Accumulator:
         return f"<Accumulator of {total.rows:,} rows by {features} features{keys}>"
 
 
+def _encode_expansion(expansion: Data) -> dict[str, Json]:
+    fields = encode_terms(expansion) if isinstance(expansion, Terms) else asdict(expansion)
+    return {"kind": type(expansion).__name__, **fields}
+
+
 def _decode_expansion(kind: str, **fields: Json) -> Expansion:
+    if kind == "Terms":
+        return decode_terms(**fields)
     if kind == "Powers":
         return Powers(*fields.pop("exponents"), **fields)
     return {"Polynomial": Polynomial, "OneHot": OneHot}[kind](**fields)

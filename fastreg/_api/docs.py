@@ -26,7 +26,7 @@ _SHARED = {
         There may be millions of levels. Columns of X that it names are not features.""",
     "terms": """standardize : bool, default False
         Whether the penalties act on each slope times its column's standard deviation.
-    expand : Polynomial, Powers, OneHot or a list of them, optional
+    expand : Polynomial, Powers, OneHot, Terms or a list of them, optional
         Terms to make from the columns. ``predict`` then takes the raw columns.
     missing : {"raise", "drop"}
         What to do with rows that have NaN or null.""",

@@ -8,6 +8,8 @@ import numpy as np
 
 from .._errors import FastregWarning
 from .._inputs.expansions import OneHot, Polynomial
+from .._inputs.formulas.syntax import Factor, Side
+from .._inputs.formulas.terms import Terms
 from .._results.scaler import Scaler
 from .._route import put_kernels_in_charge
 from .._types import Array
@@ -27,6 +29,8 @@ def _single_fits() -> None:
     fit(X, y).predict(X[:2])
     fit(X, y, weights=y**2)
     fit(X, y, expand=Polynomial(2))
+    factor = Factor("abs(x1)", "python", 0, 7)  # parsed here, as formulaic may be absent
+    fit(X, y, expand=Terms._of(factor.text, Side(((factor,),))))
 
 
 def _small_fits() -> None:

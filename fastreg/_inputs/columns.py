@@ -56,6 +56,8 @@ class Columns(ABC):
     by_name = False  # whether the labels identify the columns, which a series' name does not
     backend: str | None = None  # the frame library
     index: Data = None  # pandas' labels for the rows
+    infinite = "an infinite value"  # what messages call one
+    may_be_empty = False  # as the columns of y ~ 1 are
 
     def where(self, j: int) -> str:
         """Name a column for a message."""
@@ -82,6 +84,10 @@ class Columns(ABC):
     def encode(self, j: int) -> tuple[Array, Array]:
         """The distinct values in any order, and each row's place among them, or -1."""
         raise TypeError(f"{self.where(j)} is not text.")
+
+    def declared_levels(self, j: int) -> list[Data] | None:
+        """The categories of a column's dtype, in their order, if it has any."""
+        return None
 
     def native_type(self, j: int) -> NativeType | None:
         return None

@@ -1,12 +1,14 @@
 """Recognise the container that holds the user's data."""
 
 import sys
+from collections.abc import Mapping
 
 import numpy as np
 
 from .._types import Data
 from .arrays import ArrayColumns, RecordColumns, as_array
 from .columns import Columns, NativeType
+from .dicts import DictColumns
 from .native_arrow import ArrowColumns
 from .native_pandas import PandasColumns, column_names
 from .native_polars import PolarsColumns
@@ -50,6 +52,9 @@ def as_columns(data: Data, argument: str) -> Columns:
     native = _as_native(data, argument)
     if native is not None:
         return native
+    listed = isinstance(data, (list, tuple)) and len(data) > 0
+    if isinstance(data[0] if listed else data, Mapping):
+        return DictColumns(data, argument, as_columns)
     if hasattr(type(data), "__dask_graph__") and data.__dask_graph__() is not None:
         raise TypeError(
             f"{argument} is a Dask collection, which would be computed whole. "

@@ -26,6 +26,11 @@ class Layout:
     levels: dict[int, list[Label]] = field(default_factory=dict)
     # Whether durations among the levels were cut to microseconds, as in format version 1.
     microsecond_levels: bool = field(default=False, compare=False)
+    # A formula may read a column in several ways. The last columns then repeat those at `copies`.
+    copies: tuple[int, ...] = ()
+    compared: dict[int, list[Label]] = field(default_factory=dict)  # text that terms look for
+    # Each level's share of the fitted rows, where the features' means may not tell.
+    shares: dict[int, tuple[float, ...]] = field(default_factory=dict, compare=False)
 
     def __getstate__(self) -> dict[str, object]:
         """The fields alone: what is cached may not suit another version."""
@@ -33,7 +38,7 @@ class Layout:
 
     def __setstate__(self, state: dict[str, object]) -> None:
         """Older pickles hold cached programs too."""
-        state = {"microsecond_levels": True} | state
+        state = {"microsecond_levels": True, "copies": (), "compared": {}, "shares": {}} | state
         vars(self).update({item.name: state[item.name] for item in fields(self)})
 
     @property
@@ -41,7 +46,14 @@ class Layout:
         return self.width if self.terms is None else len(self.terms)
 
     def column_name(self, column: int) -> str:
-        return self.columns[column] if self.columns else f"x{column + 1}"
+        if self.columns:
+            return self.columns[column]
+        return f"x{(self.places[column] if self.places else column) + 1}"
+
+    @cached_property
+    def places(self) -> list[int] | None:
+        """Where each column is among those that were fitted, unless they are just those."""
+        return [*range(self.width - len(self.copies)), *self.copies] if self.copies else None
 
     def _name(self, term: Term) -> str:
         def factor(column: int, exponent: float) -> str:
@@ -50,7 +62,7 @@ class Layout:
                 return f"{name}={self.levels[column][term.level]}"
             return {1: name, 0.5: f"sqrt({name})"}.get(exponent, f"{name}^{exponent:g}")
 
-        return "*".join(factor(*pair) for pair in term.factors)
+        return term.name or "*".join(factor(*pair) for pair in term.factors)
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -61,8 +73,13 @@ class Layout:
     @cached_property
     def products(self) -> list[int]:
         """The features that are products, which float64 rounds before it can shift them."""
-        terms = enumerate(self.terms or ())
-        return [j for j, term in terms if sum(power for _, power in term.factors) > 1]
+        return [j for j, term in enumerate(self.terms or ()) if term.is_rounded]
+
+    @cached_property
+    def formula_steps(self) -> int:
+        """About the work of a row, beyond that of reading its features."""
+        expressions = (term.expression for term in self.terms or () if term.expression)
+        return sum(1 for expression in expressions for _ in expression.nodes())
 
     def program(self, targets: int) -> Program | None:
         """The steps that make the terms, if there are any."""
@@ -78,9 +95,11 @@ class Layout:
 
     def match(self, X: Columns) -> Sequence[int] | None:
         """Where each of the model's columns is in ``X``, or None if ``X`` is just those."""
+        if not self.width:  # y ~ 1 takes any rows
+            return []
         if X.by_name and self.columns is not None:
             places = {str(label): j for j, label in enumerate(X.labels or ())}
-            lacking = [name for name in self.columns if name not in places]
+            lacking = [name for name in dict.fromkeys(self.columns) if name not in places]
             if lacking:
                 unused = [name for name in places if name not in self.columns]
                 raise ValueError(
@@ -88,38 +107,47 @@ class Layout:
                     f"{near_miss(lacking[0], unused)}"
                 )
             return [places[name] for name in self.columns]
-        if X.shape[1] != self.width:
+        width = self.width - len(self.copies)
+        if X.shape[1] != width:
             hint = " A 1-D X is one feature: pass one row as [[...]]." if X.ndim == 1 else ""
             raise ValueError(
-                f"{X.argument} has {X.shape[1]} columns but the model has {self.width}.{hint}"
+                f"{X.argument} has {X.shape[1]} columns but the model has {width}.{hint}"
             )
-        return None
+        return self.places
 
-    def _codes(self, column: int, levels: Array, codes: Array) -> Array:
-        known = match(levels, self.levels[column], microseconds_only=self.microsecond_levels)
-        numbers = np.where(known < 0, np.inf, known)
+    def is_coded(self, column: int) -> bool:
+        return column in self.levels or column in self.compared
+
+    def part(self, X: Columns, column: int, place: int, found: Categories) -> Part:
+        """One of the model's columns, from its ``place`` in X.
+
+        An unseen level is infinite, so it is an error exactly when its row counts. Text that is
+        only compared may be anything, and all that is not looked for has the next code.
+        """
+        if not self.is_coded(column):
+            return X.parts([place])[0]
+        labels = self.levels[column] if column in self.levels else self.compared[column]
+        levels, codes = found.factorised(place)
+        known = match(levels, labels, microseconds_only=self.microsecond_levels)
+        numbers = np.where(known < 0, np.inf if column in self.levels else len(labels), known)
         numbers = np.append(numbers, np.nan).astype(np.float32)  # for the missing code, -1
         return numbers.take(codes)[:, None]
 
     def parts(
         self, X: Columns, places: Sequence[int] | None, found: Categories | None = None
     ) -> list[Part]:
-        """The columns to load, with categories as codes.
-
-        An unseen level is infinite, so it is an error exactly when its row counts.
-        """
-        if not self.levels:
-            return X.parts(places)
+        """The columns to load, with categories as codes."""
+        if not self.levels and not self.compared:
+            return X.parts(places) if self.width else [np.empty((X.shape[0], 0))]
         parts: list[Part] = []
         places = places or range(self.width)
-        for are_categories, run in groupby(range(self.width), self.levels.__contains__):
+        found = found or Categories(X)
+        for are_coded, run in groupby(range(self.width), self.is_coded):
             columns = list(run)
-            if not are_categories:
+            if are_coded:
+                parts += [self.part(X, column, places[column], found) for column in columns]
+            else:
                 parts += X.parts(places[columns[0] : columns[-1] + 1])
-                continue
-            for column in columns:
-                levels, codes = (found or Categories(X)).factorised(places[column])
-                parts.append(self._codes(column, levels, codes))
         return parts
 
 
@@ -143,6 +171,14 @@ class Instruments(NamedTuple):
         return replace(self.layout, columns=self.column_names(self.layout)).names
 
 
+class Response(NamedTuple):
+    """Where a formula's frame has the rest of a fit's data."""
+
+    layout: Layout  # which makes the targets
+    weights: str | None  # a column's name
+    joined: dict[str, list[str]]  # the columns of each set of effects that combines several
+
+
 class Design(NamedTuple):
     """All that a fit remembers about the data that it was given."""
 
@@ -154,6 +190,7 @@ class Design(NamedTuple):
     named_targets: bool = False  # tells a frame's own y1 and y2 from the default names
     instruments: Instruments | None = None
     absorbed: tuple[EffectSet, ...] = ()
+    response: Response | None = None
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -1,31 +1,30 @@
 """The feature expansions that ``expand=`` takes."""
 
 import math
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations_with_replacement
 from numbers import Integral
-from typing import NamedTuple, TypeAlias
+from typing import ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._errors import SizeError, gibibytes, listing
+from .._errors import SizeError
 from .._types import Array, Data
 from .checks import check_count, check_flag, check_numbers
-from .columns import Columns, near_miss
 from .containers import as_columns
-from .design import Layout
 from .faults import raise_on_non_finite
-from .labels import Categories, Label, distinct_labels, plain_labels
+from .labels import Label, distinct_labels, plain_labels
+from .plan import Block, Plan, all_features, check_level_count, lay_out, place_of
 from .program import Term
-from .rows import load
 from .source import Origin, Source
-from .sparse import SparseColumns
+from .study import Levels, Study
 
-MOST_TERMS = 20_000
-MOST_LEVELS = 5_000
 MOST_DEGREE = 64
+LEVELS_CURE = "A batch may lack some levels, so pass OneHot(column, levels=[...])."
 
 
 Column: TypeAlias = Hashable  # a name or a position
@@ -39,7 +38,18 @@ def _as_tuple(columns: Data) -> tuple[Column, ...] | None:
     return tuple(column.item() if isinstance(column, np.generic) else column for column in listed)
 
 
-class _Expansion:
+class Expansion(ABC):
+    """What ``expand=`` takes."""
+
+    _turn: ClassVar[int]
+
+    @abstractmethod
+    def _add_to(self, plan: Plan) -> None: ...
+
+    @abstractmethod
+    def _names(self) -> Sequence[Column]:
+        """The columns that it names."""
+
     def transform(self, X: Data) -> Array:
         """Build the expanded matrix, which a fit with ``expand=`` never needs.
 
@@ -52,21 +62,45 @@ class _Expansion:
         ndarray of shape (m, terms)
             The terms in the order of a fit's ``names``, with no column of ones.
         """
-        columns = as_columns(X, "X")
-        found = Categories(columns)
-        layout = lay_out(columns, [self], None, found)  # type: ignore[list-item]
-        parts = layout.parts(columns, None, found)
-        source = Source(layout, parts, [], None, False, Origin(columns))
-        terms = np.empty((source.rows, source.features))
-        for start, stop in source.chunks():
-            terms[start:stop] = load(source, start, stop).values.T
+        study = Study(as_columns(X, "X"))
+        layout = lay_out(study, [self], intercept=None)
+        parts = layout.parts(study.X, layout.places, study.categories)
+        source = Source(layout, parts, [], None, False, Origin(study.X, layout.places))
+        terms = all_features(source)
         if not np.isfinite(terms).all():
             raise_on_non_finite(source, droppable=False)
         return terms
 
 
+class _OfNumbers(Expansion):
+    _turn = 2
+
+    columns: tuple[Column, ...] | None
+
+    @abstractmethod
+    def _count(self, columns: int) -> int: ...
+
+    @abstractmethod
+    def _terms(self, columns: Sequence[int]) -> Iterator[Term]: ...
+
+    def _names(self) -> Sequence[Column]:
+        return self.columns or ()
+
+    def _add_to(self, plan: Plan) -> None:
+        X = plan.X
+        columns = [j for j in range(X.shape[1]) if j not in plan.claimed]
+        if self.columns is not None:
+            columns = [place_of(X, column) for column in self.columns]
+        categories = set(columns) & {*plan.levels, *plan.compared}
+        if categories:
+            raise ValueError(f"{X.where(min(categories))} cannot be both a category and a number.")
+        plan.expanded.update(columns)
+        size = self._count(len(columns))
+        plan.blocks[len(plan.blocks)] = Block(min(columns, default=0), size, self._terms(columns))
+
+
 @dataclass(frozen=True, init=False)
-class Polynomial(_Expansion):
+class Polynomial(_OfNumbers):
     """Powers and products of columns, up to a degree.
 
     Parameters
@@ -74,7 +108,8 @@ class Polynomial(_Expansion):
     degree : int
         The highest total degree, from 1 to 64.
     columns : name, position or a list of them, optional
-        The columns to expand; the others pass through. By default, all but those of a `OneHot`.
+        The columns to expand; the others pass through. By default, all that no `OneHot` or
+        `Terms` names.
     interactions : bool, default True
         Whether to include products of different columns.
 
@@ -114,7 +149,7 @@ class Polynomial(_Expansion):
 
 
 @dataclass(frozen=True, init=False)
-class Powers(_Expansion):
+class Powers(_OfNumbers):
     """Each column to each exponent.
 
     Parameters
@@ -122,7 +157,8 @@ class Powers(_Expansion):
     *exponents : float
         Any but zero. Include 1 to keep the column itself.
     columns : name, position or a list of them, optional
-        The columns to expand; the others pass through. By default, all but those of a `OneHot`.
+        The columns to expand; the others pass through. By default, all that no `OneHot` or
+        `Terms` names.
 
     Examples
     --------
@@ -151,7 +187,7 @@ class Powers(_Expansion):
 
 
 @dataclass(frozen=True, init=False)
-class OneHot(_Expansion):
+class OneHot(Expansion):
     """An indicator for each level of a column, by default without the first, which is the base.
 
     Parameters
@@ -175,6 +211,8 @@ class OneHot(_Expansion):
     array([10., 20.])
     """
 
+    _turn = 0
+
     column: str | int
     levels: tuple[Label, ...] | None
     base: bool = True
@@ -190,10 +228,30 @@ class OneHot(_Expansion):
             base=check_flag("base", base),
         )
 
-    def _indicators(self, column: int, levels: int) -> list[Term]:
-        first = 1 if self.base else 0
-        factors = ((column, 1),)
-        return [Term(factors, level) for level in range(first, levels)]
+    def _names(self) -> Sequence[Column]:
+        return [self.column]
+
+    def _add_to(self, plan: Plan) -> None:
+        j = plan.claim(place_of(plan.X, self.column), "OneHot")
+        found = _Found(self.levels or (), None)
+        if self.levels is None:
+            observe = partial(plan.study.levels, j)
+            found = plan.study.learn(("OneHot", j), observe, _sorted_levels, LEVELS_CURE)
+        check_level_count(len(found.labels), plan.X.where(j))
+        # With an intercept, the indicators' means are the shares.
+        plan.set_levels(j, found.labels, None if plan.intercept else found.counts)
+        codes = range(1 if self.base else 0, len(found.labels))
+        plan.blocks["OneHot", j] = Block(j, len(codes), [Term(((j, 1),), code) for code in codes])
+
+
+class _Found(NamedTuple):
+    labels: Sequence[Label]
+    counts: Array | None
+
+
+def _sorted_levels(levels: Levels) -> _Found:
+    check_level_count(len(levels.values), levels.where)
+    return _Found(distinct_labels(levels.values, levels.where), levels.counts)
 
 
 def _check_levels(levels: Data) -> tuple[Label, ...]:
@@ -204,7 +262,6 @@ def _check_levels(levels: Data) -> tuple[Label, ...]:
     return labels
 
 
-Expansion: TypeAlias = Polynomial | Powers | OneHot
 Expand: TypeAlias = Expansion | Sequence[Expansion] | None
 
 
@@ -212,100 +269,12 @@ def check_expand(expand: Expand) -> list[Expansion]:
     if expand is None:
         return []
     expansions: list[Data] = list(expand) if isinstance(expand, (list, tuple)) else [expand]
-    if not all(isinstance(item, _Expansion) for item in expansions):
-        raise TypeError(f"expand takes a Polynomial, Powers, OneHot or a list; got {expand!r}.")
+    if not all(isinstance(item, Expansion) for item in expansions):
+        raise TypeError(
+            f"expand takes a Polynomial, Powers, OneHot, Terms or a list; got {expand!r}."
+        )
     return expansions
 
 
 def learns_levels(expansion: Expansion) -> bool:
     return isinstance(expansion, OneHot) and expansion.levels is None
-
-
-def place_of(X: Columns, column: Column) -> int:
-    if X.labels is not None and column in X.labels:
-        return X.labels.index(column)
-    if isinstance(column, Integral) and -X.shape[1] <= int(column) < X.shape[1]:
-        return int(column) % X.shape[1]
-    known = listing(X.labels) if X.labels else f"known by position, 0 to {X.shape[1] - 1}"
-    raise ValueError(
-        f"expand names the column {column!r}, but X's columns are {known}."
-        f"{near_miss(column, X.labels)}"
-    )
-
-
-def found_levels(X: Columns, j: int, kept: Array | None) -> Array:
-    """The sorted values of a column, in the kept rows."""
-    return Categories(X).levels(j, kept)
-
-
-def _levels(found: Categories, j: int, category: OneHot, kept: Array | None) -> list[Label]:
-    X = found.X
-    levels = found.levels(j, kept) if category.levels is None else category.levels
-    if len(levels) > MOST_LEVELS:
-        raise SizeError(
-            f"{X.where(j)} has {len(levels):,} levels, and OneHot's limit is {MOST_LEVELS:,}. They "
-            f"would need {gibibytes(24 * len(levels) ** 2)}. Pass that column as absorb= instead, "
-            "which takes millions of levels. Or merge the rare ones."
-        )
-    return distinct_labels(levels, X.where(j))
-
-
-class _Block(NamedTuple):
-    """The terms of one expansion, which are not made until their count is known to be safe."""
-
-    first_column: int
-    size: int
-    terms: Iterable[Term]
-
-
-def _numeric_blocks(
-    X: Columns, expansions: Sequence[Expansion], numeric: list[int]
-) -> list[_Block]:
-    blocks = []
-    untouched = set(numeric)
-    for expansion in expansions:
-        if isinstance(expansion, OneHot):
-            continue
-        columns = numeric
-        if expansion.columns is not None:
-            columns = [place_of(X, column) for column in expansion.columns]
-        categories = set(columns).difference(numeric)
-        if categories:
-            raise ValueError(f"{X.where(min(categories))} cannot be both a category and a number.")
-        untouched -= set(columns)
-        size = expansion._count(len(columns))
-        blocks.append(_Block(min(columns, default=0), size, expansion._terms(columns)))
-    return blocks + [_Block(j, 1, [Term(((j, 1),))]) for j in untouched]
-
-
-def lay_out(
-    X: Columns,
-    expansions: Sequence[Expansion],
-    kept: Array | None = None,
-    found: Categories | None = None,
-) -> Layout:
-    """Resolve expansions against the columns of ``X``. Each stands where its first column did."""
-    width = X.shape[1]
-    names = tuple(map(str, X.labels)) if X.labels else None
-    if not expansions:
-        return Layout(width, names)
-    if isinstance(X, SparseColumns):
-        raise TypeError("expand= cannot take a sparse X. Add the terms to the matrix instead.")
-    categories = {place_of(X, item.column): item for item in expansions if isinstance(item, OneHot)}
-    levels = {}
-    blocks = []
-    for j, category in categories.items():
-        levels[j] = _levels(found or Categories(X), j, category, kept)
-        indicators = category._indicators(j, len(levels[j]))
-        blocks.append(_Block(j, len(indicators), indicators))
-    blocks += _numeric_blocks(X, expansions, [j for j in range(width) if j not in levels])
-    count = sum(block.size for block in blocks)
-    if count > MOST_TERMS:
-        raise SizeError(
-            f"expand would make {count:,} features, and the limit is {MOST_TERMS:,}. A fit would "
-            f"need {gibibytes(24 * count**2)} of memory. Lower the degree, or narrow the expansion "
-            "with columns= or interactions=False."
-        )
-    blocks.sort(key=lambda block: block.first_column)
-    terms = tuple(dict.fromkeys(term for block in blocks for term in block.terms))
-    return Layout(width, names, terms, levels)

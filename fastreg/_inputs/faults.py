@@ -7,6 +7,7 @@ import numpy as np
 from .._errors import listing
 from .._types import Array
 from .labels import factorise, plain_labels
+from .program import Term
 from .rows import load
 from .source import Source
 
@@ -85,6 +86,19 @@ def _unseen_level(source: Source, j: int, position: int) -> str:
     )
 
 
+def _describe_expression(source: Source, term: Term, raw: Array, number: str) -> str:
+    numbers = [j for j, _ in term.factors if not source.layout.is_coded(j)]
+    values = " and ".join(f"{_where(source, j)} is {raw[j]:g}" for j in numbers)
+    cure = "Remove such rows, or change the term, as from log(x) to log1p(x)."
+    if "bs(" in (term.name or ""):
+        cure = (
+            "If that is beyond the spline's bounds, widen them, or fit with "
+            'bs(..., extrapolation="clip") or "extend".'
+        )
+    problem = f"The term {term.name!r} is not a finite real number in row {number}"
+    return f"{problem}, where {values}. {cure}"
+
+
 def _describe(source: Source, row: int, loaded: Array, droppable: bool) -> str:
     position = row if source.positions is None else source.positions[row]
     number = source.name_row(position)
@@ -96,6 +110,8 @@ def _describe(source: Source, row: int, loaded: Array, droppable: bool) -> str:
     if np.isfinite(raw).all():
         feature = int(np.isfinite(loaded).argmin())
         term = (source.layout.terms or ())[feature]
+        if term.expression is not None:
+            return _describe_expression(source, term, raw, number)
         column, _ = term.factors[0]
         return (
             f"The term {source.layout.names[feature]!r} is not a finite real number in row "
@@ -111,7 +127,9 @@ def _describe(source: Source, row: int, loaded: Array, droppable: bool) -> str:
         return f"{where} has a missing value (NaN or null) in row {number}. {cure}"
     if j in source.layout.levels:
         return _unseen_level(source, j, position)
-    return f"{where} has an infinite value in row {number}. Replace it or remove the row."
+    _, _, y = source.origin
+    found = y.infinite if y is not None and j >= source.layout.width else "an infinite value"
+    return f"{where} has {found} in row {number}. Replace it or remove the row."
 
 
 def raise_on_non_finite(source: Source, droppable: bool = True) -> None:

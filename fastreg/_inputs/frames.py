@@ -192,6 +192,15 @@ class FrameColumns(Columns):
             series = series.drop_nulls()
         return _to_numpy(series), absent
 
+    def declared_levels(self, j: int) -> list[Data] | None:
+        series = self._as_given(j)
+        if isinstance(series.dtype, nw.Enum):
+            return list(series.dtype.categories)
+        # Polars' Categorical declares no order: its own is that of first use in the process.
+        if series.dtype != nw.Categorical or series.implementation.is_polars():
+            return None
+        return series.cat.get_categories().to_list()
+
     def native_type(self, j: int) -> NativeType:
         series = self._as_given(j)
         native = series.to_native()

@@ -1,7 +1,8 @@
 """Read the data of an instrumented fit into one source, of [regressors, instruments, targets]."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from numbers import Integral
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,14 +12,16 @@ from . import traps
 from .columns import Columns, near_miss
 from .containers import as_columns, check_aligned
 from .design import Design, Instruments, Layout
-from .expansions import Expansion, OneHot, lay_out, learns_levels
+from .expansions import Expansion
 from .keys import key_columns, split_off_keys
 from .options import Options
 from .picked import Pick, PickedColumns
-from .prepare import prepare_like, read_first
+from .plan import lay_out
+from .prepare import complete_rows, prepare_like, read_first, without_rows
 from .program import Term
 from .rows import kept_rows
 from .source import Origin, Source
+from .study import Study
 
 
 def _refuse_positions(instruments: Data, X: Columns) -> None:
@@ -52,12 +55,11 @@ def _joint_layout(regressors: Layout, instruments: Layout) -> Layout:
     names = [*map(regressors.column_name, range(skip)), *Instruments.column_names(instruments)]
     if regressors.terms is None and instruments.terms is None:
         return Layout(len(names), tuple(names))
-    moved = tuple(
-        term._replace(factors=tuple((skip + j, power) for j, power in term.factors))
-        for term in _terms_of(instruments)
-    )
+    moved = tuple(term.moved(skip) for term in _terms_of(instruments))
     levels = regressors.levels | {skip + j: known for j, known in instruments.levels.items()}
-    return Layout(len(names), tuple(names), _terms_of(regressors) + moved, levels)
+    compared = regressors.compared | {skip + j: own for j, own in instruments.compared.items()}
+    terms = _terms_of(regressors) + moved
+    return Layout(len(names), tuple(names), terms, levels, compared=compared)
 
 
 def _join(
@@ -70,7 +72,7 @@ def _join(
     picks = [Pick(X, j) for j in range(width)] + [Pick(Z, j) for j in range(Z.shape[1])]
     labels = X.labels + (None,) * Z.shape[1] if X.labels else None
     joint_places = [
-        *(own_places or range(width)),
+        *(own_places or range(source.layout.width)),
         *(width + j for j in places or range(layout.width)),
     ]
     return Source(
@@ -85,7 +87,7 @@ def _join(
 
 def _expands_instruments(expansion: Expansion, X: Columns, Z: Columns) -> bool:
     """Whether it names only columns that are instruments and not regressors."""
-    named = (expansion.column,) if isinstance(expansion, OneHot) else expansion.columns or ()
+    named = expansion._names()
     names = {label for label in Z.labels or () if isinstance(label, str)} - set(X.labels or ())
     return bool(named) and set(named) <= names
 
@@ -140,14 +142,6 @@ def _endogenous_columns(endogenous: Data, whole: Columns, regressors: Columns) -
     return {kept.index(label) for label in labels}
 
 
-def _endogenous_features(layout: Layout, columns: set[int]) -> tuple[int, ...]:
-    terms = enumerate(_terms_of(layout))
-    features = tuple(j for j, term in terms if any(c in columns for c, _ in term.factors))
-    if not features:
-        raise ValueError("endogenous leaves no features: it is only categories with one level.")
-    return features
-
-
 def _check_enough(design: Design, instruments: Instruments) -> None:
     needed = len(instruments.endogenous)
     given = instruments.layout.features
@@ -167,33 +161,74 @@ def _tell_traps(design: Design, regressors: Source, joint: Source) -> None:
         traps.warn_of_missing_constant(design)
 
 
-def prepare_instrumented(
-    X: Data, y: Data, endogenous: Data, instruments: Data, weights: Data, options: Options
-) -> tuple[Design, Source]:
+class Roles(NamedTuple):
+    """The columns of an instrumented fit."""
+
+    regressors: Columns
+    instruments: Columns
+    expand_instruments: Sequence[Expansion]
+    is_endogenous: Callable[[str, set[int]], bool]  # by a term's group or name, and its columns
+    in_X: bool
+
+
+def _endogenous_features(layout: Layout, roles: Roles) -> tuple[int, ...]:
+    places = layout.places or range(layout.width)
+    features = tuple(
+        j
+        for j, term in enumerate(_terms_of(layout))
+        if roles.is_endogenous(term.group or layout.names[j], {places[c] for c, _ in term.factors})
+    )
+    if not features:
+        raise ValueError("endogenous leaves no features: it is only categories with one level.")
+    return features
+
+
+def _without_lacking_instruments(roles: Roles, weights: Data, options: Options) -> Data:
+    """What the regressors' terms learn must come from the rows that have instruments too."""
+    if options.missing != "drop" or not options.expand:
+        return weights
+    complete = complete_rows(
+        roles.instruments, options._replace(expand=tuple(roles.expand_instruments))
+    )
+    if complete.all() or not complete.any():
+        return weights
+    return without_rows(~complete, weights, roles.regressors)
+
+
+def prepare_roles(roles: Roles, y: Data, weights: Data, options: Options) -> tuple[Design, Source]:
     """Read all the data for a new model. The design's own layout is of the regressors alone."""
-    whole, regressors = split_off_keys(X, instruments)
-    endogenous_columns = _endogenous_columns(endogenous, whole, regressors)
-    Z = _read_instruments(instruments, whole, None)
-    theirs = [item for item in options.expand if _expands_instruments(item, regressors, Z)]
-    ours = options._replace(expand=tuple(item for item in options.expand if item not in theirs))
+    Z = roles.instruments
+    check_aligned(roles.regressors, as_columns(y, "y"), Z)
+    fewer = _without_lacking_instruments(roles, weights, options)
+    design, source, _ = read_first(roles.regressors, y, fewer, options)
 
-    def read(weights: Data, kept: Array | None) -> tuple[Design, Source, Layout, Source]:
-        design, source, _ = read_first(regressors, y, weights, ours)
-        check_aligned(whole, source.origin.y, *(pick.container for pick in Z.picks))
-        layout = lay_out(Z, theirs, kept)
-        return design, source, layout, _join(source, layout, Z, None, design.drop)
+    def find_kept() -> Array | None:
+        own = options._replace(expand=tuple(roles.expand_instruments))
+        kept = kept_rows(source) & complete_rows(Z, own)
+        return kept if source.screened and kept.any() else None
 
-    design, source, layout, joint = read(weights, None)
-    if joint.screened and any(map(learns_levels, options.expand)):
-        # A level that only dropped rows have is no level, whichever column they lack.
-        kept = kept_rows(joint)
-        if kept.any() and not kept.all():
-            design, source, layout, joint = read(np.where(kept, joint.weight_values(), 0.0), kept)
-    features = _endogenous_features(design.layout, endogenous_columns)
-    described = Instruments(layout, features, in_X=all(data is whole for data, _ in Z.picks))
+    layout = lay_out(Study(Z, find_kept), roles.expand_instruments)
+    joint = _join(source, layout, Z, layout.places, design.drop)
+    described = Instruments(layout, _endogenous_features(design.layout, roles), roles.in_X)
     _check_enough(design, described)
     _tell_traps(design, source, joint)
     return design._replace(instruments=described), joint
+
+
+def prepare_instrumented(
+    X: Data, y: Data, endogenous: Data, instruments: Data, weights: Data, options: Options
+) -> tuple[Design, Source]:
+    """The same, from the arguments of `fit_iv`."""
+    whole, regressors = split_off_keys(X, instruments)
+    columns = _endogenous_columns(endogenous, whole, regressors)
+    Z = _read_instruments(instruments, whole, None)
+    check_aligned(whole, as_columns(y, "y"), *(pick.container for pick in Z.picks))
+    theirs = [item for item in options.expand if _expands_instruments(item, regressors, Z)]
+    ours = options._replace(expand=tuple(item for item in options.expand if item not in theirs))
+
+    in_X = all(data is whole for data, _ in Z.picks)
+    roles = Roles(regressors, Z, theirs, lambda _, used: bool(used & columns), in_X)
+    return prepare_roles(roles, y, weights, ours)
 
 
 def prepare_fitted(design: Design, X: Data, y: Data, weights: Data, instruments: Data) -> Source:

@@ -141,14 +141,17 @@ class Categories:
             self._found[j] = factorise(self.X, j, sort=False)
         return self._found[j]
 
-    def levels(self, j: int, kept: Array | None) -> Array:
-        """The sorted values of a column, in the kept rows."""
+    def tally(self, j: int, kept: Array | None) -> tuple[Array, Array]:
+        """The sorted values of a column in the kept rows, and how often each occurs."""
         levels, codes = self.factorised(j)
-        if kept is not None:
-            present = np.zeros(len(levels) + 1, bool)  # the last is for the missing code, -1
-            present[codes[kept]] = True
-            levels = levels[present[:-1]]
-        return factorise_array(levels, self.X.where(j))[0]
+        if kept is None and codes.min(initial=0) >= 0:
+            counts = np.bincount(codes, minlength=len(levels))
+        else:
+            counted = codes if kept is None else codes[kept]
+            counts = np.bincount(counted + 1, minlength=len(levels) + 1)[1:]
+        present = counts > 0
+        ordered, places = factorise_array(levels[present], self.X.where(j))
+        return ordered, np.bincount(places, counts[present], len(ordered))
 
 
 def unite_levels(parts: Iterable[Array], where: str) -> Array:

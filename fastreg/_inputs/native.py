@@ -102,5 +102,8 @@ class NativeColumns(Columns):
     def encode(self, j: int) -> tuple[Array, Array]:
         return self._general.encode(j)
 
+    def declared_levels(self, j: int) -> list[Data] | None:
+        return self._general.declared_levels(j)
+
     def native_type(self, j: int) -> NativeType | None:
         return self._general.native_type(j)

@@ -6,18 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._types import Data
+from .._types import Array, Data
 from . import traps
 from .columns import Columns, Part
 from .containers import as_columns, check_aligned
 from .design import Design, Layout, default_targets
-from .expansions import lay_out, learns_levels
-from .faults import no_rows
+from .expansions import OneHot
+from .faults import empty_columns, no_rows, no_rows_because
 from .labels import Categories
 from .options import DEFAULTS, Options
+from .plan import lay_out, place_of
 from .rows import kept_rows
 from .source import Origin, Source
 from .sparse import SparseColumns, clear_missing_rows
+from .study import Learned, Study, UnlearnedError, holds_numbers
 
 _plain_layout = lru_cache(maxsize=64)(Layout)
 
@@ -50,7 +52,7 @@ def _read(X: Data, y: Data, weights: Data) -> _Arguments:
     scales = None if weights is None else _dense(weights, "weights")
     check_aligned(inputs, outputs, scales)
     for columns in (inputs, outputs):
-        if columns is not None and not columns.shape[1]:
+        if columns is not None and not (columns.shape[1] or columns.may_be_empty):
             raise ValueError(f"{columns.argument} is empty: it has no columns.")
     if scales is None:
         return _Arguments(inputs, outputs, None)
@@ -111,31 +113,67 @@ def target_names(y: Columns) -> tuple[str, ...] | None:
     return tuple(map(str, y.labels)) if y.labels else default_targets(y.shape[1])
 
 
+def _survey(data: _Arguments, options: Options, found: Categories) -> Source:
+    """The columns as they come, before any is expanded. Of a category it has only the gaps."""
+    X = data.X
+    named = {place_of(X, item.column) for item in options.expand if isinstance(item, OneHot)}
+    labelled = [j for j in range(X.shape[1]) if j in named or not holds_numbers(X, j)]
+    layout = Layout(X.shape[1], compared={j: [] for j in labelled})
+    return _source(layout, data, None, options.missing == "drop", found)
+
+
+def _lay_out(
+    data: _Arguments, options: Options, found: Categories, learned: Learned | None
+) -> Layout:
+    """What is learned comes from the rows that count: a level that only others have is none."""
+    empty: list[str] = []
+
+    def find_kept() -> Array | None:
+        if data.weights is None and options.missing != "drop":
+            return None
+        survey = _survey(data, options, found)
+        kept = kept_rows(survey)
+        if not kept.any():
+            empty.extend(empty_columns(survey))
+            if learned is None:
+                raise no_rows_because(empty)
+        return None if kept.all() else kept
+
+    try:
+        return lay_out(Study(data.X, find_kept, learned, found), options.expand, options.intercept)
+    except UnlearnedError as error:
+        error.empty_columns = empty
+        raise
+
+
 def read_first(
-    X: Data, y: Data, weights: Data, options: Options, *, allow_empty: bool = False
+    X: Data,
+    y: Data,
+    weights: Data,
+    options: Options,
+    *,
+    allow_empty: bool = False,
+    learned: Learned | None = None,
 ) -> Reading:
-    """Read the data for a new model, and leave the warnings to a caller that sees all its rows."""
+    """Read the data for a new model, and leave the warnings to a caller that sees all its rows.
+
+    With ``learned``, these are only some of the rows, and expansions may know no more than it.
+    """
     drop = options.missing == "drop"
     intercept = options.intercept
     data = _read(X, y, weights)
     if not data.X.shape[0] and not allow_empty:
         raise ValueError("X is empty: it has no rows.")
-    expansions = options.expand
-    plain = not expansions and data.X.labels is None
-    found = Categories(data.X) if expansions else None
-    layout = _plain_layout(data.X.shape[1]) if plain else lay_out(data.X, expansions, None, found)
-    source = _source(layout, data, None, drop, found)
+    if not options.expand and data.X.labels is None:
+        layout = _plain_layout(data.X.shape[1])
+        source = _source(layout, data, None, drop)
+    else:
+        found = Categories(data.X)
+        layout = _lay_out(data, options, found, learned)
+        source = _source(layout, data, layout.places, drop, found)
     if layout.levels and not all(layout.levels.values()) and not allow_empty:
         raise no_rows(source)
-    if source.screened and any(map(learns_levels, expansions)):
-        # A level that only dropped rows have is no level.
-        kept = kept_rows(source)
-        some_dropped = kept.any() and not kept.all()
-        fewer = lay_out(data.X, expansions, kept, found) if some_dropped else layout
-        if fewer.levels != layout.levels:
-            layout = fewer
-            source = _source(layout, data, None, drop, found)
-    if not layout.features and not allow_empty:
+    if layout.width and not layout.features and not allow_empty:
         raise ValueError("expand leaves no features: X is only categories with a single level.")
     if data.y is None:
         design = Design(layout, intercept, drop, None, data.X.backend)
@@ -176,3 +214,19 @@ def prepare_like(
 ) -> Source:
     """The source alone, for a model that has been fitted and has given its warnings."""
     return read_more(design, X, y, weights, drop).source
+
+
+def complete_rows(X: Columns, options: Options) -> Array:
+    """Mark the rows in which no column is missing."""
+    return kept_rows(_survey(_Arguments(X, None, None), options, Categories(X)))
+
+
+def without_rows(rows: Array, weights: Data, X: Columns) -> Data:
+    """The weights, with zeros for the marked rows of X."""
+    if weights is None:
+        return ~rows
+    given = as_columns(weights, "weights")
+    check_aligned(X, given)
+    if given.shape[1] != 1:
+        return weights  # which will be refused
+    return np.where(rows, 0.0, given.parts()[0][0 : len(rows)][:, 0])

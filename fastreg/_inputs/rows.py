@@ -6,8 +6,8 @@ import numpy as np
 
 from .._double_double import DoubleDouble
 from .._types import Array
-from .program import EQUALS, PRODUCT, Program
 from .source import Coordinates, Source
+from .steps import run_program
 
 
 class Loaded(NamedTuple):
@@ -34,23 +34,6 @@ def _read_raw(source: Source, start: int, stop: int) -> tuple[Array, Array]:
     return raw, weights
 
 
-def _run(program: Program, raw: Array) -> DoubleDouble:
-    zeros = np.zeros(raw.shape[1])
-    slots = [DoubleDouble(column, zeros) for column in (*raw, zeros)]
-    for operation, left, right, number in program.steps.tolist():
-        values = slots[left].high
-        if operation == PRODUCT:
-            slots.append(slots[left] * slots[right])
-        elif operation == EQUALS:
-            slots.append(DoubleDouble((values == number) + values * 0, zeros))
-        else:
-            slots.append(DoubleDouble(np.sqrt(values) if number == 0.5 else values**number, zeros))
-    high = np.array([slots[slot].high for slot in program.slots])
-    low = np.array([slots[slot].low for slot in program.slots])
-    # Splitting a factor near the end of float64 overflows, although the product need not.
-    return DoubleDouble(high, np.nan_to_num(low, copy=False, posinf=0.0, neginf=0.0))
-
-
 def load(
     source: Source,
     start: int,
@@ -64,7 +47,7 @@ def load(
         rounding = None
         program = source.layout.program(source.targets)
         if program is not None:
-            terms = _run(program, values)
+            terms = run_program(program, values)
             values = terms.high
             rounding = terms.low * scale[:-1, None]
         if (scale != 1).any():

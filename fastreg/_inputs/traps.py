@@ -49,7 +49,8 @@ def may_lack_constant(design: Design) -> bool:
     layout = design.layout
     if design.intercept or not layout.levels:
         return False
-    return not any(term.level == 0 for term in layout.terms or ())
+    # A formula codes its categories to suit the intercept.
+    return not any(term.level == 0 or term.name for term in layout.terms or ())
 
 
 def spans_constant(products: Array) -> bool:

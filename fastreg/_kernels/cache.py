@@ -15,7 +15,12 @@ _PACKAGE = Path(__file__).parent.parent
 # Numba notices an edit to a kernel's own file, but not to the helpers and constants that it uses.
 _SOURCES = [
     path
-    for pattern in ("_kernels/**/*.py", "_moments/*.py", "_inputs/program.py")
+    for pattern in (
+        "_kernels/**/*.py",
+        "_moments/*.py",
+        "_inputs/program.py",
+        "_inputs/expressions.py",
+    )
     for path in sorted(_PACKAGE.glob(pattern))
 ]
 

@@ -1,10 +1,10 @@
 """The three stages that fill a tile. Each is compiled once, and only if some data needs it."""
 
-from .._inputs.program import EQUALS, PRODUCT
+from .._inputs.program import EQUALS, POWER, PRODUCT
 from .compiler import helper, kernel
 from .reader import Reader, block_at, length_of
 from .simd.grids import Grid, below, beside, high_parts, low_parts, scalars, vectors
-from .simd.memory import copy_column, copy_squares, read_scalar
+from .simd.memory import call_at, copy_column, copy_squares, read_scalar
 from .simd.numbers import (
     LANES,
     Number,
@@ -117,12 +117,15 @@ def expand_columns(reader: Reader, rows: int, slots: Grid, tile: Grid) -> int:
             for v in range(length):
                 spoiled = if_greater(_INFINITY, high[left, v], 0.0, high[left, v])
                 high[result, v] = if_equal(high[left, v], number, 1.0, spoiled)
+        elif step.operation != POWER:
+            call_at(reader.formula, (reader, place, rows, slots))
         elif number == 0.5:
             for v in range(length):
                 high[result, v] = sqrt(high[left, v])
         else:
             for r in range(rows):
-                scalars(high)[result, r] = scalars(high)[left, r] ** number
+                base = scalars(high)[left, r]
+                scalars(high)[result, r] = base**number + base * 0.0
     weights = below(high, reader.raw_columns)
     for j in range(reader.columns):
         slot = reader.slots[j]

@@ -22,8 +22,9 @@ class Reader(NamedTuple):
     raw_scale: Array
     weighted: bool
     drop: bool  # whether a row with NaN does not count
-    steps: Array  # these two are the `Program`
+    steps: Array  # these three are the `Program`
     slots: Array
+    numbers: Array
     columns: int  # features and targets
     shift: Array
     scale: Array
@@ -34,6 +35,7 @@ class Reader(NamedTuple):
     read: int
     screen: int
     expand: int
+    formula: int
     mix: int
 
 

@@ -64,5 +64,8 @@ def engine_for(numbers: int, nanoseconds_each: float, calls: float = 1) -> Engin
 
 def engine_of(source: Source, nanoseconds_each: float, calls: float = 1) -> Engine:
     """The same for a pass over a source, whose terms cost more to make than to read."""
-    reading = 20 if source.layout.products else 2
+    layout = source.layout
+    reading = 2.0
+    if layout.terms is not None:
+        reading = max(20 if layout.products else 2, 20 * layout.formula_steps / source.columns)
     return engine_for(source.rows * source.columns, reading + nanoseconds_each, calls)

@@ -11,10 +11,10 @@ from typing import TextIO, TypeAlias
 
 import numpy as np
 
-from .._inputs.design import Design, Instruments, Layout
+from .._inputs.design import Design, Instruments, Response
 from .._inputs.panel import EffectSet
-from .._inputs.program import Term
 from .._types import Json, Record
+from .saved_layout import decode_layout, decode_names, encode_layout
 
 FORMAT = "fastreg"
 VERSION = 3
@@ -103,19 +103,9 @@ def decode_arrays(encoded: Json, shapes: dict[str, str], **sizes: int) -> Record
     return record
 
 
-def _encode_layout(layout: Layout) -> dict[str, Json]:
-    return {
-        "width": layout.width,
-        "columns": layout.columns,
-        "terms": layout.terms,
-        "levels": list(layout.levels.items()),
-        "microsecond_levels": layout.microsecond_levels,
-    }
-
-
 def _encode_instruments(instruments: Instruments) -> dict[str, Json]:
     roles = {"endogenous": instruments.endogenous, "in_X": instruments.in_X}
-    return _encode_layout(instruments.layout) | roles
+    return encode_layout(instruments.layout) | roles
 
 
 def _encode_effect_set(keys: EffectSet) -> dict[str, Json]:
@@ -128,7 +118,7 @@ def _encode_effect_set(keys: EffectSet) -> dict[str, Json]:
 
 
 def encode_design(design: Design) -> dict[str, Json]:
-    encoded = _encode_layout(design.layout) | {
+    encoded = encode_layout(design.layout) | {
         "intercept": design.intercept,
         "drop": design.drop,
         "targets": design.targets,
@@ -139,36 +129,17 @@ def encode_design(design: Design) -> dict[str, Json]:
         encoded["instruments"] = _encode_instruments(design.instruments)
     if design.absorbed:
         encoded["absorbed"] = [_encode_effect_set(keys) for keys in design.absorbed]
+    if design.response is not None:
+        layout, weights, joined = design.response
+        encoded["response"] = encode_layout(layout) | {"weights": weights, "joined": joined}
     return encoded
-
-
-def _decode_names(encoded: Json) -> tuple[str, ...] | None:
-    return None if encoded is None else tuple(map(str, encoded))
-
-
-def _decode_layout(encoded: Json) -> Layout:
-    width = int(encoded["width"])
-    terms = encoded["terms"]
-    levels = dict(encoded["levels"])
-    if terms is not None:
-        terms = tuple(Term(tuple(map(tuple, factors)), level) for factors, level in terms)
-        for factors, level in terms:
-            inside = factors and all(column in range(width) for column, _ in factors)
-            whole = len(factors) == 1 or all(power in range(1, 65) for _, power in factors)
-            if not (inside and whole and (level is None or level < len(levels[factors[0][0]]))):
-                raise ValueError("a term does not fit the columns")
-    microsecond_levels = bool(encoded.get("microsecond_levels", True))  # version 1 has no such key
-    layout = Layout(width, _decode_names(encoded["columns"]), terms, levels, microsecond_levels)
-    if width < 1 or len(layout.columns or range(width)) != width:
-        raise ValueError("the names do not fit the columns")
-    return layout
 
 
 def _decode_instruments(encoded: Json, features: int) -> Instruments:
     endogenous = tuple(map(int, encoded["endogenous"]))
     if not all(j in range(features) for j in endogenous):
         raise ValueError("an endogenous feature is not among the features")
-    return Instruments(_decode_layout(encoded), endogenous, bool(encoded["in_X"]))
+    return Instruments(decode_layout(encoded), endogenous, bool(encoded["in_X"]))
 
 
 def _decode_effect_set(encoded: Json) -> EffectSet:
@@ -178,8 +149,13 @@ def _decode_effect_set(encoded: Json) -> EffectSet:
     return EffectSet(str(encoded["name"]), levels)
 
 
+def _decode_response(encoded: Json) -> Response:
+    joined = {str(name): list(map(str, parts)) for name, parts in encoded["joined"].items()}
+    return Response(decode_layout(encoded), encoded["weights"] and str(encoded["weights"]), joined)
+
+
 def decode_design(encoded: Json) -> Design:
-    layout = _decode_layout(encoded)
+    layout = decode_layout(encoded)
     if encoded["targets"] == []:
         raise ValueError("the names do not fit the columns")
     instruments = None
@@ -189,9 +165,10 @@ def decode_design(encoded: Json) -> Design:
         layout,
         intercept=bool(encoded["intercept"]),
         drop=bool(encoded["drop"]),
-        targets=_decode_names(encoded["targets"]),
+        targets=decode_names(encoded["targets"]),
         backend=encoded["backend"],
         named_targets=bool(encoded.get("named_targets", False)),  # version 1 has no such key
         instruments=instruments,
+        response=_decode_response(encoded["response"]) if "response" in encoded else None,
         absorbed=tuple(map(_decode_effect_set, encoded.get("absorbed", ()))),
     )

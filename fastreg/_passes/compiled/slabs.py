@@ -19,6 +19,7 @@ from ..._kernels.reduce import FOLD_ROWS
 from ..._kernels.simd.grids import Grid
 from ..._kernels.simd.memory import DTYPES
 from ..._kernels.simd.numbers import LANES, padded
+from ..._kernels.steps import run_formula_step
 from ..._moments.basis import Basis
 from ..._types import Array
 
@@ -28,7 +29,7 @@ _CONVERTED = {Deferred, Gathered}
 _NO_STEPS = np.zeros(0, STEP)
 _NO_BASIS = Basis(np.zeros((0, 0)), np.zeros(0))
 _NO_SLOTS = np.zeros(0, np.int64)
-_NO_PROGRAM = Program(_NO_STEPS, _NO_SLOTS)
+_NO_PROGRAM = Program(_NO_STEPS, _NO_SLOTS, np.zeros(0))
 
 
 class Slab(NamedTuple):
@@ -44,16 +45,19 @@ class _Stages(NamedTuple):
     read: int
     screen: int
     expand: int
+    formula: int
     mix: int
 
 
 @cache
-def _stages(screened: bool, expanded: bool, extended: bool, mixed: bool = False) -> _Stages:
+def _stages(
+    screened: bool, expanded: bool, extended: bool, mixed: bool = False, formula: bool = False
+) -> _Stages:
     """Compile or load the stages of loading that a kind of source needs."""
     numbers = np.zeros(0)
     example = Reader(
-        table_of([numbers[:, None]]), 0, 0, numbers, numbers, False, False, _NO_STEPS, _NO_SLOTS, 0,
-        numbers, numbers, *_NO_BASIS, 0, 0, 0, 0, 0,
+        table_of([numbers[:, None]]), 0, 0, numbers, numbers, False, False, *_NO_PROGRAM, 0,
+        numbers, numbers, *_NO_BASIS, 0, 0, 0, 0, 0, 0,
     )  # fmt: skip
     reader = numba.typeof(example)
     count = numba.int64
@@ -63,6 +67,7 @@ def _stages(screened: bool, expanded: bool, extended: bool, mixed: bool = False)
         address_of(read_columns, reader, count, count, raw),
         address_of(screen_rows, count, numba.boolean, count, raw) if screened else 0,
         address_of(expand_columns, reader, count, Grid(LANES, 2), tile) if expanded else 0,
+        address_of(run_formula_step, reader, count, count, Grid(LANES, 2)) if formula else 0,
         address_of(mix_columns, reader, count, Grid(LANES, 2), raw) if mixed else 0,
     )
 
@@ -100,7 +105,7 @@ def plain_reader(X: Array, y: Array, shift: Array, scale: Array) -> Reader:
     """The reader of two arrays with no terms or weights, which the caller must keep alive."""
     columns = len(shift) - 1
     return Reader(
-        table_of([X, y]), 0, columns, shift, scale, False, False, _NO_STEPS, _NO_SLOTS, columns,
+        table_of([X, y]), 0, columns, shift, scale, False, False, *_NO_PROGRAM, columns,
         shift, scale, *_NO_BASIS, _tile_rows(columns), *_stages(False, False, False),
     )  # fmt: skip
 
@@ -124,8 +129,10 @@ class Slabs:
         self.raw_columns = source.layout.width + source.targets
         program = source.layout.program(source.targets)
         if program is None and extended:  # only the last stage can shift exactly
-            program = Program(_NO_STEPS, np.arange(source.columns))
-        self.stages = _stages(source.screened, program is not None, extended, basis is not None)
+            program = _NO_PROGRAM._replace(slots=np.arange(source.columns))
+        expanded = program is not None
+        formula = program is not None and program.has_formula_steps
+        self.stages = _stages(source.screened, expanded, extended, basis is not None, formula)
         self.basis = basis or _NO_BASIS
         self.program = program or _NO_PROGRAM
         self.raw = coordinates

@@ -11,11 +11,12 @@ from ..._inputs.faults import no_rows
 from ..._inputs.keys import key_columns, split_off_keys
 from ..._inputs.options import Options
 from ..._inputs.panel import Panel
+from ..._inputs.prepare import without_rows
 from ..._inputs.rows import kept_rows
 from ..._inputs.source import Source
 from ..._passes.effects.engine import Engine, panel_engine
 from ..._passes.effects.keys import as_panel, missing_key, number_keys
-from ..._types import Array, Data
+from ..._types import Data
 
 
 class PanelData(NamedTuple):
@@ -23,14 +24,6 @@ class PanelData(NamedTuple):
     source: Source
     panel: Panel
     engine: Engine
-
-
-def _without(rows: Array, weights: Data) -> Array:
-    """The weights, with zeros for some rows."""
-    if weights is None:
-        return ~rows
-    (given,) = as_columns(weights, "weights").parts([0])
-    return np.where(rows, 0.0, given[0 : len(rows)][:, 0])
 
 
 def read_panel(
@@ -52,12 +45,8 @@ def read_panel(
     engine = panel_engine(*whole.shape, len(columns))
     keys = number_keys(engine, columns)
     lacking = keys.lacking()
-    if (
-        lacking is not None
-        and options.missing == "drop"
-        and (given[1] is None or given[1].shape[1] == 1)
-    ):
-        weights = _without(lacking, weights)
+    if lacking is not None and options.missing == "drop":
+        weights = without_rows(lacking, weights, whole)
 
     design, source = prepare(features, weights)
     kept = kept_rows(source) if source.screened else None

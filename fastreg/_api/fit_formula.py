@@ -1,0 +1,140 @@
+"""Fit a formula to a frame."""
+
+from typing import Literal
+
+from .._inputs.checks import check_choice
+from .._inputs.design import Design
+from .._inputs.formulas.model import Model, read_model
+from .._inputs.instruments import Roles, prepare_roles
+from .._inputs.options import Options, check_options
+from .._inputs.prepare import prepare
+from .._inputs.source import Source
+from .._results.fit import Fit
+from .._results.robust import KINDS
+from .._solvers.direct import messages
+from .._solvers.direct.solve import solve_directly
+from .._solvers.effects.instrumented import fit_absorbed_iv
+from .._solvers.effects.least_squares import fit_absorbed
+from .._solvers.effects.reading import read_panel
+from .._solvers.instruments import messages as iv_messages
+from .._solvers.instruments.solve import solve_instrumented
+from .._types import Collinear, Data, Missing, Precision
+from .docs import documented
+
+
+def _prepare(model: Model, weights: Data, options: Options) -> tuple[Design, Source]:
+    if model.instruments is None:
+        return prepare(model.features.columns, model.targets, weights, options)
+    roles = Roles(
+        regressors=model.features.columns,
+        instruments=model.instruments.columns,
+        expand_instruments=[model.instruments.terms],
+        is_endogenous=lambda name, _: name in model.endogenous,
+        in_X=True,
+    )
+    return prepare_roles(roles, model.targets, weights, options)
+
+
+def _fit(model: Model, options: Options) -> Fit:
+    instrumented = model.instruments is not None
+    if instrumented and (options.ridge or options.limited):
+        raise ValueError("A formula with instruments takes no l2, l1, bounds or sum_to.")
+    if model.keys is None:
+        design, source = _prepare(model, model.weights, options)
+        options = options.for_design(design)
+        if instrumented:
+            found = solve_instrumented(design, source, options)
+            return iv_messages.tell_and_fit(design, options, found)
+        return messages.tell_and_fit(design, options, solve_directly(source, options))
+
+    def read(features: Data, weights: Data) -> tuple[Design, Source]:
+        return _prepare(model, weights, options._replace(intercept=True))
+
+    data = read_panel(model.frame, model.targets, model.weights, model.keys, options, read)
+    solve = fit_absorbed_iv if instrumented else fit_absorbed
+    return solve(data, options.for_design(data.design))
+
+
+def _kind_of(errors: str | None, by: Data, lags: int | None) -> Data:
+    if errors is None:
+        return "cluster" if by is not None else "classical" if lags is None else "HAC"
+    check_choice("errors", errors, ("classical", *KINDS))
+    if (by is not None) != (errors == "cluster") or (lags is not None) != (errors == "HAC"):
+        raise ValueError(
+            'errors="cluster" needs by=, errors="HAC" needs lags=, and no other takes them.'
+        )
+    return errors
+
+
+@documented
+def fit_formula(
+    formula: str,
+    data: Data,
+    *,
+    errors: Literal["classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"] | None = None,
+    by: Data = None,
+    lags: int | None = None,
+    use_t: bool | None = None,
+    weights: Data = None,
+    l2: Data = 0.0,
+    standardize: bool = False,
+    missing: Missing = "raise",
+    collinear: Collinear = "min_norm",
+    precision: Precision = "auto",
+    l1: Data = 0.0,
+    bounds: Data = None,
+    sum_to: float | None = None,
+) -> Fit:
+    """Fit a formula directly, with its effects, instruments and robust errors.
+
+    It needs the ``formula`` extra. The formula is only ever read as text.
+
+    Parameters
+    ----------
+    formula : str
+        As in ``"log(y) ~ x + C(town) + [d ~ z] | firm + year"``. The terms are those of `Terms`,
+        and a dot is all the columns with no other role. ``[d ~ z]`` makes ``z`` the instruments
+        of ``d``. The columns after ``|`` are absorbed, and ``a:b`` there combines two.
+    data : pandas, Polars or Arrow frame, or dict, of shape (m, any)
+        Columns that the formula does not use are ignored.
+    errors : {"classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}, optional
+        The kind of covariance, as in `Fit.robust`. By default ``by`` or ``lags`` implies it.
+    by, lags, use_t
+        As in `Fit.robust`.
+    weights : str or array-like of shape (m,), optional
+        Precisions, or the name of their column. A zero weight deletes the row.
+    $l2
+    standardize : bool, default False
+        Whether the penalties act on each slope times its column's standard deviation.
+    missing : {"raise", "drop"}
+        What to do with rows that have NaN or null in a column that is used.
+    $direct
+    $limits
+
+    Returns
+    -------
+    Fit
+        It predicts from raw rows. Its methods that take ``y`` find it in the frame if it is left
+        out, and any named weights too.
+
+    Examples
+    --------
+    >>> data = {"price": [2, 4, 8, 4, 8, 16], "size": [1, 2, 3] * 2, "town": list("aaabbb")}
+    >>> fit = fr.fit_formula("log2(price) ~ size + town", data)
+    >>> fit.names
+    ('intercept', 'size', 'town[T.b]')
+    >>> fit.predict({"size": 5, "town": "b"}).round(6)
+    array([6.])
+    """
+    options = check_options(locals())
+    kind = _kind_of(errors, by, lags)
+    clusters = by if isinstance(by, (list, tuple)) else [by]
+    model = read_model(formula, data, weights, [name for name in clusters if isinstance(name, str)])
+    fit = _fit(model, options._replace(intercept=model.intercept, expand=(model.features.terms,)))
+    design = fit._design._replace(response=model.response)
+    fit = Fit(design, fit.solver, fit.n_samples, fit._details)
+    if kind == "classical":
+        return fit
+    return fit.robust(
+        model.frame, model.targets, kind, by=by, lags=lags, weights=model.weights, use_t=use_t
+    )

@@ -1,0 +1,137 @@
+"""Each factor's columns, in full and without a base, named as formulaic names them."""
+
+import ast
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._errors import listing
+from ..._types import Array
+from ..expressions import Expression, level
+from ..labels import Label, distinct_labels, match, plain_labels
+from ..plan import Plan, check_level_count
+from ..study import Levels, holds_categories
+from .code import Code, function_of
+from .numbers import Numbers, find_column, is_condition
+
+_TREATMENTS = ("contr.treatment", "Treatment")
+
+
+class Coded(NamedTuple):
+    """A factor's columns by name."""
+
+    full: dict[str, Expression]
+    reduced: dict[str, Expression] | None = None  # if the full ones add up to a constant
+
+
+class _Known(NamedTuple):
+    """A category's levels, in order."""
+
+    labels: list[Label]
+    texts: list[str]
+    counts: Array | None = None
+
+
+def _text(value: object) -> str:
+    if isinstance(value, np.datetime64):
+        return str(value.astype("M8[us]").item())
+    return str(value)
+
+
+def _in_order(levels: Levels) -> _Known:
+    """As they are declared, or else sorted."""
+    check_level_count(len(levels.values), levels.where)
+    order = np.arange(len(levels.values))
+    if levels.declared is not None:
+        order = np.argsort(match(levels.values, plain_labels(levels.declared)), kind="stable")
+    values = levels.values[order]
+    labels = distinct_labels(values, levels.where)
+    return _Known(labels, list(map(_text, values)), levels.counts[order])
+
+
+def _given_levels(code: Code, node: ast.expr) -> _Known:
+    given = code.literal(node)
+    if not isinstance(given, list) or not all(isinstance(v, (str, int, float)) for v in given):
+        raise code.mistake("levels must be a list of text or numbers.", "levels")
+    labels = plain_labels(given)
+    if not labels or len(set(labels)) < len(labels):
+        raise code.mistake("levels must have at least one level, and none twice.", "levels")
+    return _Known(labels, list(map(str, given)))
+
+
+def _base(code: Code, contrasts: ast.expr | None, known: _Known) -> int:
+    """The place of the level that gets no indicator."""
+    if contrasts is None or code.column_name(contrasts) in _TREATMENTS:
+        return 0
+    if not isinstance(contrasts, ast.Call) or function_of(contrasts) not in _TREATMENTS:
+        raise code.mistake(
+            "The only coding of categories is contr.treatment(base). For another, compute its "
+            "columns first."
+        )
+    given = [*contrasts.args, *(keyword.value for keyword in contrasts.keywords)]
+    if not given:
+        return 0
+    base = code.literal(given[0])
+    if len(given) > 1 or isinstance(base, list) or plain_labels([base])[0] not in known.labels:
+        raise code.mistake(f"The base must be one of the levels {listing(known.labels)}.")
+    return known.labels.index(plain_labels([base])[0])
+
+
+def _indicators(name: str, known: _Known, base: int, columns: list[Expression]) -> Coded:
+    pairs = list(zip(known.texts, columns, strict=True))
+    if len(set(known.texts)) < len(pairs):
+        raise ValueError(f"{name} has different levels that print alike. Use text or numbers.")
+    others = pairs[:base] + pairs[base + 1 :]
+    full = {f"{name}[{text}]": column for text, column in pairs}
+    return Coded(full, {f"{name}[T.{text}]": column for text, column in others})
+
+
+def _category(code: Code, plan: Plan, name: str, options: dict[str, ast.expr]) -> Coded:
+    j = find_column(code, plan.X, name)
+    text = code.factor.text
+    place = plan.claim(j, (code.formula, text))
+    if "levels" in options:
+        known = _given_levels(code, options["levels"])
+    else:
+        cure = f"A batch may lack some levels of {name!r}, so write C({name}, levels=[...])."
+        known = plan.study.learn(("C", j), partial(plan.study.levels, j), _in_order, cure)
+    check_level_count(len(known.labels), plan.X.where(j))
+    plan.set_levels(place, known.labels, known.counts)
+    columns = [level(place, k) for k in range(len(known.labels))]
+    return _indicators(text, known, _base(code, options.get("contrasts"), known), columns)
+
+
+def _declared_category(code: Code, plan: Plan, call: ast.Call) -> Coded:
+    options = code.arguments(call, ("x", "contrasts", "levels"))
+    name = code.column_name(options["x"])
+    if name is not None:
+        return _category(code, plan, name, options)
+    if not is_condition(options["x"]) or "levels" in options:
+        raise code.mistake("C takes a column or a comparison. Compute the column first.", "C")
+    condition = Numbers(code, plan).expression(options["x"])
+    known = _Known([False, True], ["False", "True"])
+    columns = [Expression("level", (condition,), (truth,)) for truth in (0, 1)]
+    return _indicators(
+        code.factor.text, known, _base(code, options.get("contrasts"), known), columns
+    )
+
+
+def code_factor(code: Code, plan: Plan) -> Coded:
+    tree = code.tree
+    text = code.factor.text
+    function = function_of(tree)
+    name = code.column_name(tree)
+    if name is not None and holds_categories(plan.X, find_column(code, plan.X, name)):
+        return _category(code, plan, name, {})
+    if isinstance(tree, ast.Call) and function == "C":
+        return _declared_category(code, plan, tree)
+    numbers = Numbers(code, plan)
+    if isinstance(tree, ast.Call) and function in ("poly", "bs"):
+        basis = numbers.splines(tree) if function == "bs" else numbers.polynomials(tree)
+        full = {f"{text}[{i}]": column for i, column in basis.columns.items()}
+        return Coded(full, dict(list(full.items())[1:]) if basis.spans_constant else None)
+    expression = numbers.expression(tree)
+    if not expression.columns():
+        raise code.mistake("This factor uses no column. The intercept is a constant already.")
+    return Coded({text: expression})

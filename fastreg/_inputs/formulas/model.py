@@ -1,0 +1,154 @@
+"""Take from one frame what each part of a whole formula needs."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from ..._errors import listing
+from ..._types import Data
+from ..columns import Columns, near_miss
+from ..containers import as_columns
+from ..design import Layout, Response
+from ..joined_keys import JoinedKeys
+from ..picked import Pick, PickedColumns
+from ..plan import lay_out
+from ..response import targets_of
+from ..study import Study
+from .code import Code, function_of
+from .numbers import find_column
+from .parse import parse
+from .syntax import Formula, Product, Side, name_of
+from .terms import Terms, codes_of
+
+
+class Part(NamedTuple):
+    """Some terms, and just the columns that they read."""
+
+    columns: Columns
+    terms: Terms
+
+
+class Model(NamedTuple):
+    frame: Columns
+    response: Response
+    targets: Columns
+    weights: Data
+    features: Part
+    intercept: bool
+    keys: Columns | None  # of the effects
+    instruments: Part | None
+    endogenous: list[str]  # the formula's own terms, which `Term.group` names
+
+
+def _columns_at(frame: Columns, places: Iterable[int]) -> PickedColumns:
+    picks = [Pick(frame, j) for j in dict.fromkeys(places)]
+    labels = [(frame.labels or ())[pick.place] for pick in picks]
+    columns = PickedColumns(picks, frame.argument, labels, by_name=True, rows=frame.shape[0])
+    columns.backend = frame.backend
+    return columns
+
+
+def _places(frame: Columns, text: str, products: Iterable[Product]) -> list[int]:
+    codes = codes_of(text, products)
+    return [find_column(code, frame, name) for code in codes for name in code.names()]
+
+
+def _part(frame: Columns, text: str, side: Side, beside: tuple[Product, ...] = ()) -> Part:
+    columns = _columns_at(frame, _places(frame, text, side.products))
+    return Part(columns, Terms._of(text, side, beside))
+
+
+def _key_place(frame: Columns, code: Code) -> int:
+    arguments: list[Data] = getattr(code.tree, "args", [])
+    plain = function_of(code.tree) == "C" and len(arguments) == 1
+    name = code.column_name(arguments[0] if plain else code.tree)
+    if name is None:
+        raise code.mistake("After | come columns of keys, as in firm + state:year.")
+    return find_column(code, frame, name)
+
+
+def _effects(frame: Columns, formula: Formula) -> tuple[Columns | None, dict[str, list[str]]]:
+    """The sets' keys, and the columns of those that join several."""
+    picks = []
+    names = []
+    joined = {}
+    for product in formula.effects:
+        places = [_key_place(frame, Code.of(formula.text, factor)) for factor in product]
+        parts = [str((frame.labels or ())[j]) for j in places]
+        names.append(":".join(parts))
+        picks.append(Pick(frame, places[0]))
+        if len(places) > 1:
+            picks[-1] = Pick(JoinedKeys(frame, places, names[-1]), 0)
+            joined[names[-1]] = parts
+    return PickedColumns(picks, "absorb", names, by_name=True) if picks else None, joined
+
+
+def _instruments(frame: Columns, formula: Formula) -> Part | None:
+    """They are coded as if they stood beside the exogenous features."""
+    if not formula.endogenous:
+        return None
+    products = formula.features.products
+    exogenous = tuple(product for product in products if product not in formula.endogenous)
+    own = {factor.text for product in formula.instruments for factor in product}
+    beside = tuple(each for each in exogenous if all(factor.text in own for factor in each))
+    return _part(frame, formula.text, Side(formula.instruments), beside)
+
+
+def column_named(frame: Columns, name: str, argument: str) -> Columns:
+    labels = [str(label) for label in frame.labels or ()]
+    if name not in labels:
+        raise ValueError(
+            f"{argument} names the column {name!r}, which {frame.argument} lacks."
+            f"{near_miss(name, labels)}"
+        )
+    return _columns_at(frame, [labels.index(name)])
+
+
+def _parse_for(frame: Columns, text: str, reserved: Sequence[str]) -> Formula:
+    """A dot stands for the columns that have no other role."""
+    formula = parse(text, others=())
+    if formula.targets is None or not formula.targets:
+        raise ValueError(f"The formula needs a target, as in 'y ~ x'; got {text[:200]!r}.")
+    roles = (*formula.targets, *formula.effects, *formula.endogenous, *formula.instruments)
+    taken = set(_places(frame, text, roles))
+    labels = [str(label) for j, label in enumerate(frame.labels or ()) if j not in taken]
+    return parse(text, [label for label in labels if label not in reserved])
+
+
+def _response(frame: Columns, formula: Formula) -> Layout:
+    columns, terms = _part(frame, formula.text, Side(formula.targets or ()))
+    layout = lay_out(Study(columns), [terms])
+    if layout.levels:
+        names = [layout.column_name(j) for j in layout.levels]
+        raise TypeError(
+            f"A target must be a number, but {listing(names)} holds text or categories. Convert "
+            "it, or compare it with a level, as in I(answer == 'yes')."
+        )
+    return layout
+
+
+def read_model(text: str, data: Data, weights: Data, reserved: Sequence[str]) -> Model:
+    """``weights`` may name a column. ``reserved`` names others that are no features."""
+    frame = as_columns(data, "data")
+    if not frame.by_name:
+        raise TypeError(
+            "A formula needs data with named columns: a pandas, Polars or Arrow frame, or a dict. "
+            "For arrays, use fr.fit(X, y, expand=fr.Terms(...))."
+        )
+    weights_name = weights if isinstance(weights, str) else None
+    if weights_name is not None:
+        weights = column_named(frame, weights_name, "weights")
+        reserved = [*reserved, weights_name]
+    formula = _parse_for(frame, text, reserved)
+    side = formula.features
+    if not (side.products or side.intercept or formula.effects):
+        raise ValueError(f"The formula {text[:200]!r} has no terms, and no intercept.")
+    features = _part(frame, text, side._replace(intercept=side.intercept or bool(formula.effects)))
+    keys, joined = _effects(frame, formula)
+    response = Response(_response(frame, formula), weights_name, joined)
+    targets = targets_of(response.layout, frame)
+    targets.index = frame.index
+    endogenous = list(map(name_of, formula.endogenous))
+    instruments = _instruments(frame, formula)
+    return Model(
+        frame, response, targets, weights, features, side.intercept, keys, instruments, endogenous
+    )

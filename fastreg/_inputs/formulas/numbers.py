@@ -1,0 +1,287 @@
+"""Turn a factor's code into expressions of the model's columns."""
+
+import ast
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from ..._errors import listing
+from ..._types import Data, Record
+from ..columns import Columns, near_miss
+from ..expressions import Expression, apply, column, constant, level, piecewise
+from ..labels import plain_labels
+from ..plan import Plan
+from ..study import Sample, holds_categories, holds_numbers
+from . import bases
+from .code import ELEMENTWISE, Code, function_of
+
+State = TypeVar("State")
+
+MOST_DEGREE = 20  # of poly and bs, whose polynomials would lose digits past it
+MOST_KNOTS = 1000
+_ARITHMETIC: dict[type, tuple[str, Callable[[np.float64, float], np.float64]]] = {
+    ast.Add: ("+", operator.add),
+    ast.Sub: ("-", operator.sub),
+    ast.Mult: ("*", operator.mul),
+    ast.Div: ("/", operator.truediv),
+    ast.FloorDiv: ("//", operator.floordiv),
+    ast.Mod: ("%", operator.mod),
+    ast.Pow: ("**", operator.pow),
+}
+_SPLINE_OPTIONS = (
+    *("x", "df", "knots", "degree", "include_intercept"),
+    *("lower_bound", "upper_bound", "extrapolation"),
+)
+
+
+class Basis(NamedTuple):
+    """The columns of ``poly`` or ``bs``, by the suffixes of their names."""
+
+    columns: dict[int, Expression]
+    spans_constant: bool = False
+
+
+def find_column(code: Code, X: Columns, name: str) -> int:
+    """An array's columns are x1, x2 and so on."""
+    labels = [str(label) for label in X.labels or (f"x{j + 1}" for j in range(X.shape[1]))]
+    if name not in labels:
+        known = near_miss(name, labels) or f" Its columns are {listing(labels)}."
+        raise code.mistake(f"{X.argument} has no column {name!r}.{known}", name)
+    return labels.index(name)
+
+
+def is_condition(node: ast.AST) -> bool:
+    """Whether a node is true or false in each row."""
+    if isinstance(node, ast.BinOp) and isinstance(node.op, (ast.BitAnd, ast.BitOr)):
+        return is_condition(node.left) and is_condition(node.right)
+    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Invert):
+        return is_condition(node.operand)
+    if isinstance(node, ast.Call) and function_of(node) == "I" and node.args:
+        return is_condition(node.args[0])
+    return isinstance(node, ast.Compare)
+
+
+def _negated(condition: Expression) -> Expression:
+    return apply("-", constant(1), condition)
+
+
+class Numbers:
+    """Reads the numeric parts of one factor, and claims and studies the columns that they need."""
+
+    def __init__(self, code: Code, plan: Plan) -> None:
+        self.code = code
+        self.plan = plan
+
+    def expression(self, node: ast.expr) -> Expression:
+        name = self.code.column_name(node)
+        if name is not None:
+            return self._column(name)
+        if isinstance(node, ast.Constant) and isinstance(node.value, (int, float)):
+            return constant(self._finite(node.value, "A number"))
+        if isinstance(node, ast.BinOp):
+            return self._binary(node)
+        if isinstance(node, ast.UnaryOp):
+            return self._unary(node)
+        if isinstance(node, ast.Compare):
+            return self._comparison(node)
+        if isinstance(node, ast.Call):
+            return self._call(node)
+        raise self.code.mistake("Text can only be compared with a column, by == or !=.")
+
+    def _finite(self, value: object, what: str) -> float:
+        if not isinstance(value, (int, float)) or not abs(value) < 1.79e308:
+            raise self.code.mistake(f"{what} must be a finite number; got {str(value)[:40]}.")
+        return float(value)
+
+    def _column(self, name: str) -> Expression:
+        j = find_column(self.code, self.plan.X, name)
+        if holds_categories(self.plan.X, j):
+            raise self.code.mistake(
+                f"{self.plan.X.where(j)} holds text or categories, and is used as a number here. "
+                "Convert it to numbers, or compare it with a level by ==.",
+                name,
+            )
+        return column(self.plan.claim(j, "numbers"))
+
+    def _binary(self, node: ast.BinOp) -> Expression:
+        left = self.expression(node.left)
+        right = self.expression(node.right)
+        if is_condition(node):
+            both = apply("*", left, right)
+            if isinstance(node.op, ast.BitAnd):
+                return both
+            return apply(">", apply("+", left, right), constant(0))
+        if type(node.op) not in _ARITHMETIC:
+            raise self.code.mistake(
+                "A formula's arithmetic is + - * / // % and **, with & | ~ between comparisons in "
+                "brackets. Write a power as x**2, or compute the column first."
+            )
+        symbol, compute = _ARITHMETIC[type(node.op)]
+        if left.operation == right.operation == "constant":
+            with np.errstate(all="ignore"):
+                value = compute(np.float64(left.numbers[0]), right.numbers[0])
+            return constant(self._finite(float(value), "Arithmetic on numbers"))
+        if symbol == "**" and right.operation == "constant":
+            return Expression("power", (left,), right.numbers)
+        return apply(symbol, left, right)
+
+    def _unary(self, node: ast.UnaryOp) -> Expression:
+        operand = self.expression(node.operand)
+        if is_condition(node):
+            return _negated(operand)
+        if isinstance(node.op, ast.UAdd):
+            return operand
+        if not isinstance(node.op, ast.USub):
+            raise self.code.mistake("Only a comparison in brackets can be negated, by ~.")
+        if operand.operation == "constant":
+            return constant(-operand.numbers[0])
+        return apply("*", operand, constant(-1))
+
+    def _level_test(self, one: ast.expr, other: ast.expr) -> Expression | None:
+        """``one == other``, if that compares a column of labels with one of them."""
+        name = self.code.column_name(one)
+        if name is None or not isinstance(other, ast.Constant):
+            return None
+        X = self.plan.X
+        j = find_column(self.code, X, name)
+        if holds_numbers(X, j) and isinstance(other.value, str):
+            raise self.code.mistake(f"{X.where(j)} holds numbers, and is compared with text.", name)
+        if not isinstance(other.value, str) and not holds_categories(X, j):
+            return None
+        place = self.plan.claim(j, "compared")
+        labels = self.plan.compared.setdefault(place, [])
+        (label,) = plain_labels([other.value])
+        if label not in labels:
+            labels.append(label)
+        return level(place, labels.index(label))
+
+    def _comparison(self, node: ast.Compare) -> Expression:
+        kind, *further = map(type, node.ops)
+        if further or kind not in (ast.Eq, ast.NotEq, ast.Gt, ast.Lt, ast.GtE, ast.LtE):
+            raise self.code.mistake(
+                "A comparison is one of == != < <= > >=. Join several as in (a < x) & (x < b)."
+            )
+        sides = node.left, node.comparators[0]
+        if kind in (ast.Eq, ast.NotEq):
+            same = self._level_test(*sides) or self._level_test(*sides[::-1])
+            same = same or apply("==", *map(self.expression, sides))
+            return same if kind is ast.Eq else _negated(same)
+        left, right = map(self.expression, sides)
+        greater = apply(">", left, right) if kind in (ast.Gt, ast.LtE) else apply(">", right, left)
+        return greater if kind in (ast.Gt, ast.Lt) else _negated(greater)
+
+    def _call(self, call: ast.Call) -> Expression:
+        function = function_of(call)
+        if function in ("center", "scale"):
+            return self._scaled(call)
+        if function not in ("I", *ELEMENTWISE):
+            raise self.code.mistake(
+                f"{function} makes several columns, so it cannot be inside another function or "
+                "arithmetic. For products with it, write a:b.",
+                function,
+            )
+        argument = self.expression(self.code.arguments(call, ("x",))["x"])
+        if function == "sqrt":
+            return Expression("power", (argument,), (0.5,))
+        return argument if function == "I" else apply(str(function), argument)
+
+    def _options(self, call: ast.Call, names: tuple[str, ...]) -> tuple[Expression, Record]:
+        given = self.code.arguments(call, names)
+        argument = self.expression(given.pop("x"))
+        if not argument.columns():
+            raise self.code.mistake(f"{function_of(call)} needs a column.")
+        return argument, {name: self.code.literal(node) for name, node in given.items()}
+
+    def _learn(
+        self, call: ast.Call, argument: Expression, conclude: Callable[[Sample], State], cure: str
+    ) -> State:
+        study = self.plan.study
+        key = ast.dump(call), *self.code.quoted
+        cure = (
+            f"{self.code.factor.text} learns from all the rows, and a batch has only some. {cure}"
+        )
+
+        def observe() -> Sample:
+            return study.sample(self.plan.evaluate(argument))
+
+        return study.learn(key, observe, partial(_conclude, self.code, conclude), cure)
+
+    def _scaled(self, call: ast.Call) -> Expression:
+        if function_of(call) == "center":
+            argument, options = self._options(call, ("x",))
+            options["scale"] = False
+        else:
+            argument, options = self._options(call, ("x", "center", "scale", "ddof"))
+        centre, scale = (
+            None if value is True else unchanged if value is False else self._finite(value, name)
+            for name, unchanged in (("center", 0.0), ("scale", 1.0))
+            for value in [options.get(name, True)]
+        )
+        if centre is None or scale is None:
+            ddof = self._finite(options.get("ddof", 1), "ddof")
+            conclude = partial(bases.centre_and_scale, centre, scale, ddof)
+            cure = "Give it the values, as in scale(x, center=10, scale=2) or I(x - 10)."
+            centre, scale = self._learn(call, argument, conclude, cure)
+        centred = apply("-", argument, constant(centre))
+        return centred if scale == 1 else apply("/", centred, constant(scale))
+
+    def _count(self, value: object, name: str, least: int, most: int) -> int:
+        if type(value) is not int or not least <= value <= most:
+            problem = f"{name} must be a whole number from {least} to {most:,}; got {value!r}."
+            raise self.code.mistake(problem, name)
+        return value
+
+    def polynomials(self, call: ast.Call) -> Basis:
+        argument, options = self._options(call, ("x", "degree", "raw"))
+        degree = self._count(options.get("degree", 1), "degree", 1, MOST_DEGREE)
+        if options.get("raw"):
+            powers = (Expression("power", (argument,), (d + 1.0,)) for d in range(degree))
+            return Basis(dict(enumerate(powers)))
+        conclude = partial(bases.orthogonal_polynomials, degree)
+        found = self._learn(call, argument, conclude, "Pass raw=True, for plain powers.")
+        return Basis({d + 1: piecewise(argument, pieces) for d, pieces in enumerate(found)})
+
+    def _spline_options(self, options: Record) -> bases.Spline:
+        degree = self._count(options.get("degree", 3), "degree", 0, MOST_DEGREE)
+        knots = options.get("knots")
+        inner = 0
+        if options.get("df") is not None:
+            if knots is not None:
+                raise self.code.mistake("bs takes df or knots, and not both.", "knots")
+            least = degree + bool(options.get("include_intercept"))
+            inner = self._count(options["df"], "df", max(least, 1), MOST_KNOTS) - least
+        if knots is not None and not (isinstance(knots, list) and len(knots) <= MOST_KNOTS):
+            raise self.code.mistake(
+                f"knots must be a list of up to {MOST_KNOTS:,} numbers.", "knots"
+            )
+        knots = None if inner else [self._finite(knot, "A knot") for knot in knots or ()]
+        lower, upper = (
+            None if options.get(name) is None else self._finite(options[name], name)
+            for name in ("lower_bound", "upper_bound")
+        )
+        extrapolation = options.get("extrapolation", "raise")
+        if extrapolation not in bases.EXTRAPOLATIONS:
+            problem = f"extrapolation must be one of {listing(bases.EXTRAPOLATIONS)}."
+            raise self.code.mistake(problem, "extrapolation")
+        return bases.Spline(degree, inner, knots, lower, upper, extrapolation)
+
+    def splines(self, call: ast.Call) -> Basis:
+        argument, options = self._options(call, _SPLINE_OPTIONS)
+        spline = self._spline_options(options)
+        if not spline.is_explicit:
+            cure = "Give it the values, as in bs(x, knots=[3, 5], lower_bound=0, upper_bound=9)."
+            spline = self._learn(call, argument, partial(bases.learn_spline, spline), cure)
+        found = _conclude(self.code, bases.spline_basis, spline)
+        whole = bool(options.get("include_intercept"))
+        columns = {i: piecewise(argument, pieces) for i, pieces in enumerate(found) if i or whole}
+        return Basis(columns, spans_constant=whole)
+
+
+def _conclude(code: Code, conclude: Callable[[Data], State], given: Data) -> State:
+    try:
+        return conclude(given)
+    except bases.UnfitSampleError as error:
+        raise code.mistake(f"{code.factor.text} cannot be made. {error}") from None

@@ -1,0 +1,170 @@
+"""The expansion that a formula describes."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+from itertools import product as combinations
+
+from ..._types import Json
+from ..expansions import Expansion
+from ..expressions import Expression, apply, constant
+from ..plan import Block, Plan, check_term_count
+from ..program import Term
+from .code import Code
+from .coding import Coder, Piece
+from .factors import Coded, code_factor
+from .numbers import find_column
+from .parse import parse
+from .syntax import Factor, Product, Side, mistake, name_of
+
+
+def _variables(product: Product) -> list[Factor]:
+    return [factor for factor in product if factor.kind != "literal"]
+
+
+def codes_of(formula: str, products: Iterable[Product]) -> list[Code]:
+    """Each distinct factor once."""
+    factors = {factor.text: factor for own in products for factor in _variables(own)[::-1]}
+    return [Code.of(formula, factor) for factor in sorted(factors.values(), key=_start)]
+
+
+def _start(factor: Factor) -> int:
+    return factor.start
+
+
+def _multiplier(formula: str, product: Product) -> float:
+    """What any numbers in a product, as in 2:x, multiply it by."""
+    total = 1.0
+    for factor in product:
+        if factor.kind == "literal":
+            try:
+                total *= float(factor.text)
+            except ValueError:
+                raise mistake(formula, factor.start, factor.stop, "This is not a number.") from None
+    return total
+
+
+def _term(
+    parts: Sequence[tuple[str, Expression]], multiplier: float, group: str, plan: Plan
+) -> Term:
+    name = ":".join(name for name, _ in parts)
+    factors = [expression for _, expression in parts]
+    if multiplier != 1:
+        factors.append(constant(multiplier))
+    whole = reduce(lambda left, right: apply("*", left, right), factors)
+    if whole.operation == "level" and whole.operands[0].operation == "column":
+        (place,) = whole.columns()
+        if place in plan.levels:  # a plain indicator, which can be summed by level
+            return Term(((place, 1),), int(whole.numbers[0]), None, name, group)
+    return Term.of(whole, name, group)
+
+
+def _columns(piece: Piece, coded: dict[str, Coded]) -> list[dict[str, Expression]]:
+    return [
+        (coded[use.factor].reduced or {}) if use.reduced else coded[use.factor].full
+        for use in piece
+    ]
+
+
+@dataclass(frozen=True, init=False)
+class Terms(Expansion):
+    """The terms of a formula's right side, in formulaic's grammar and under its names.
+
+    The formula is only ever read as text. As with any expansion, columns that it does not name
+    pass through, and the terms are made as the rows are loaded. It needs the ``formula`` extra.
+
+    Parameters
+    ----------
+    formula : str
+        Sums and products (``+ - : * / **``) of factors. A factor may use columns, numbers,
+        arithmetic, comparisons, ``I``, ``Q``, ``C``, ``log``, ``log1p``, ``log2``, ``log10``,
+        ``exp``, ``sqrt``, ``abs``, ``center``, ``scale``, ``poly`` and ``bs``. Text columns are
+        categories. An array's columns are ``x1``, ``x2`` and so on.
+
+    Notes
+    -----
+    Levels, knots, centres and scales are learned from the rows that are fitted, and kept for
+    ``predict``. An `Accumulator` needs them written out. The fit's ``intercept`` option decides
+    how categories are coded.
+
+    Examples
+    --------
+    >>> fr.Terms("x1 * log2(x2)").transform([[3, 4], [5, 8]])
+    array([[ 3.,  2.,  6.],
+           [ 5.,  3., 15.]])
+    """
+
+    _turn = 1
+
+    formula: str
+    _side: Side = field(compare=False, repr=False)
+    # Products that are in the model already. They decide the coding, but make no terms here.
+    _beside: tuple[Product, ...] = field(compare=False, repr=False)
+
+    def __init__(self, formula: str) -> None:
+        parsed = parse(formula)
+        if parsed.effects or parsed.endogenous or parsed.targets is not None:
+            raise ValueError(
+                "Terms takes only a formula's right side, with no target, | or [...]. For those, "
+                "use fr.fit_formula."
+            )
+        vars(self).update(vars(Terms._of(formula, parsed.features)))
+
+    @staticmethod
+    def _of(formula: str, side: Side, beside: tuple[Product, ...] = ()) -> "Terms":
+        """From a part of a formula that has been parsed."""
+        terms = object.__new__(Terms)
+        vars(terms).update(formula=formula, _side=side, _beside=beside)
+        terms._names()  # what a formula may not hold is refused before any data is seen
+        return terms
+
+    def _names(self) -> list[str]:
+        """The columns that it reads."""
+        codes = codes_of(self.formula, self._side.products)
+        return list(dict.fromkeys(name for code in codes for name in code.names()))
+
+    def _intercept(self, plan: Plan) -> bool:
+        if plan.intercept and not self._side.intercept:
+            raise ValueError(
+                f"The formula {self.formula[:200]!r} has no intercept, but the fit has one. Pass "
+                "intercept=False, or leave the 0 or - 1 out."
+            )
+        return self._side.intercept if plan.intercept is None else plan.intercept
+
+    def _terms(self, plan: Plan, coded: dict[str, Coded]) -> Iterator[Term]:
+        categories = {text for text, columns in coded.items() if columns.reduced is not None}
+        coder = Coder(categories, self._intercept(plan))
+        for product in self._beside:
+            coder.new_pieces([factor.text for factor in _variables(product)])
+        count = 0
+        for product in self._side.products:
+            multiplier = _multiplier(self.formula, product)
+            for piece in coder.new_pieces([factor.text for factor in _variables(product)]):
+                columns = _columns(piece, coded)
+                count += math.prod(map(len, columns))
+                check_term_count(count)
+                # The first factor's columns change fastest.
+                for parts in combinations(*(own.items() for own in reversed(columns))):
+                    yield _term(parts[::-1], multiplier, name_of(product), plan)
+
+    def _add_to(self, plan: Plan) -> None:
+        coded = {}
+        codes = codes_of(self.formula, self._side.products)
+        for code in codes:
+            with plan.gathering_lessons():
+                coded[code.factor.text] = code_factor(code, plan)
+        if len(coded) == len(codes):
+            terms = list(self._terms(plan, coded))
+            places = [find_column(code, plan.X, name) for code in codes for name in code.names()]
+            plan.blocks[len(plan.blocks)] = Block(min(places, default=0), len(terms), terms)
+
+
+def encode_terms(terms: Terms) -> dict[str, Json]:
+    """With its parse, so that loading needs no parser."""
+    return {"formula": terms.formula, "side": terms._side}
+
+
+def decode_terms(formula: str, side: Json) -> Terms:
+    products = tuple(tuple(Factor(*factor) for factor in product) for product in side[0])
+    return Terms._of(str(formula), Side(products, bool(side[1])))

@@ -1,0 +1,49 @@
+"""Keys that combine several columns, as ``firm:year`` does among a formula's effects."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._types import Array
+from .columns import Columns, Part
+from .labels import factorise, factorise_array, plain_labels
+
+
+def _escaped(label: object) -> str:
+    return str(label).replace("\\", "\\\\").replace(":", "\\:")
+
+
+class JoinedKeys(Columns):
+    """One column of text such as ``"acme:2020"``, which is missing wherever any part is."""
+
+    ndim = 1
+
+    def __init__(self, X: Columns, places: Sequence[int], name: str) -> None:
+        self.X = X
+        self.places = places
+        self.argument = X.argument
+        self.labels = (name,)
+        self.shape = (X.shape[0], 1)
+
+    def parts(self, columns: Sequence[int] | None = None) -> list[Part]:
+        raise TypeError(f"{self.where(0)} holds keys, and not numbers.")
+
+    def is_text(self, j: int) -> bool:
+        return True
+
+    def encode(self, j: int) -> tuple[Array, Array]:
+        texts = np.array([""], object)
+        codes = np.zeros(self.shape[0], np.int64)
+        for position, place in enumerate(self.places):
+            levels, own = factorise(self.X, place, sort=False)
+            present = (codes >= 0) & (own >= 0)
+            pairs, numbers = factorise_array(codes[present] * len(levels) + own[present], "absorb")
+            earlier, latest = np.divmod(pairs, max(1, len(levels)))
+            separator = ":" if position else ""
+            words = np.array(
+                [separator + _escaped(label) for label in plain_labels(levels)], object
+            )
+            texts = texts[earlier] + words[latest]
+            codes = np.full(len(codes), -1)
+            codes[present] = numbers
+        return texts, codes
