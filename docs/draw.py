@@ -1,4 +1,4 @@
-"""Draw the guide's pictures: python docs/draw.py"""
+"""Draw the manual's pictures: python docs/draw.py"""
 
 from pathlib import Path
 
@@ -10,13 +10,12 @@ from fastreg import plot
 
 houses = np.array([[1706, 2, 8], [1321, 3, 6], [601, 7, 3], [370, 11, 2], [180, 8, 2]])
 prices = [163, 122, 57, 32, 15]
-rng = np.random.default_rng(0)
 
 
-def panels(left, right):
-    axes = plt.subplots(1, 2, figsize=(9, 3.4), layout="constrained")[1]
-    axes[0].set_title(left)
-    axes[1].set_title(right)
+def panels(*titles):
+    axes = plt.subplots(1, len(titles), figsize=(9, 3.4), layout="constrained")[1]
+    for ax, title in zip(axes, titles, strict=True):
+        ax.set_title(title)
     return axes
 
 
@@ -24,31 +23,54 @@ def save(name):
     plt.savefig(Path(__file__).parent / "pictures" / name, dpi=90)
 
 
-def descend(epochs=100, **options):
-    return fr.gradient_descent(houses, prices, epochs=epochs, tol=0, **options)
+def draw_descent():
+    raw = fr.gradient_descent(houses, prices, learning_rate=1e-6, epochs=1000, tol=0)
+    scaled = fr.gradient_descent(
+        houses, prices, learning_rate=0.5, scaling="std", epochs=1000, tol=0
+    )
+    quick = fr.gradient_descent(houses, prices, method="conjugate")
+    ax = plt.subplots(figsize=(6.5, 3.4), layout="constrained")[1]
+    plot.cost_history({"raw": raw, "scaled": scaled, "conjugate": quick}, ax)
+    ax.set_xscale("symlog", linthresh=1)
+    ax.set_xlim(left=0)
+    save("descent.png")
 
 
-left, right = panels("The learning rate, on scaled features", "Scaling and conjugate directions")
-plot.cost_history([descend(learning_rate=rate, scaling="std") for rate in (0.01, 0.1, 0.6)], left)
-runs = {"unscaled": descend(1000, scaling=None), "scaled": descend(1000)}
-plot.cost_history(runs | {"conjugate": descend(1000, method="conjugate")}, right)
-save("descent.png")
+def draw_overfitting():
+    rng = np.random.default_rng(1)
+    size = rng.uniform(200, 2500, 220)
+    price = 80 * np.log(size / 150) + rng.normal(0, 10, 220)
+    seen = size[:20], price[:20]
+    terms = fr.Polynomial(10)
+    fits = {
+        "A line is too stiff": fr.fit(*seen),
+        "Degree 10 overfits": fr.fit(*seen, expand=terms),
+        "Degree 10 with ridge_cv": fr.ridge_cv(*seen, expand=terms, standardize=True),
+    }
+    grid = np.linspace(200, 2500, 500)
+    axes = panels(*fits)
+    for ax, fit in zip(axes, fits.values(), strict=True):
+        ax.scatter(size[20:], price[20:], s=8, color="lightgrey", label="held out")
+        ax.scatter(*seen, s=16, color="black", label="seen", zorder=3)
+        ax.plot(grid, fit.predict(grid))
+        ax.set(xlabel="size", ylim=(0, 280))
+    axes[0].set_ylabel("price")
+    axes[0].legend()
+    save("overfitting.png")
 
-size = np.sort(rng.uniform(100, 2500, 80))
-price = 4 * np.sqrt(size) + rng.normal(0, 3, 80)
-left, right = panels("Price against size", "The line's residuals")
-left.scatter(size, price, s=12, color="grey")
-for label, expand in (("line", None), ("with √size", fr.Powers(1, 0.5))):
-    left.plot(size, fr.fit(size, price, expand=expand).predict(size), label=label)
-left.set(xlabel="size", ylabel="price")
-left.legend()
-plot.residuals(fr.fit(size, price), size, price, right)
-save("polynomial.png")
 
-X = rng.normal(size=(40, 6)) * 0.3 + rng.normal(size=(40, 1))
-fit = fr.ridge_cv(X, X @ [1, 2, 0, 0, -1, 1] + rng.normal(0, 1.5, 40), np.geomspace(0.01, 1e4, 40))
-left, right = panels("The ridge path", "The held-out error")
-plot.ridge_path(fit, left)
-right.semilogx(fit.l2s, fit.cv_errors)
-right.set(xlabel="penalty l2", ylabel="mean squared error")
-save("ridge.png")
+def draw_ridge():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40, 6)) * 0.3 + rng.normal(size=(40, 1))
+    y = X @ [1, 2, 0, 0, -1, 1] + rng.normal(0, 1.5, 40)
+    fit = fr.ridge_cv(X, y, np.geomspace(0.01, 1e4, 40))
+    left, right = panels("The ridge path", "The held-out error")
+    plot.ridge_path(fit, left)
+    right.semilogx(fit.l2s, fit.cv_errors)
+    right.set(xlabel="penalty l2", ylabel="mean squared error")
+    save("ridge.png")
+
+
+draw_descent()
+draw_overfitting()
+draw_ridge()
