@@ -4,17 +4,19 @@ from collections.abc import Callable
 
 from .._results import storage
 from .._results.fit import Fit, decode_fit
+from .._results.table import FitTable, decode_table
 from .._types import Json
 from .accumulator import Accumulator, decode_accumulator
 
-_DECODERS: dict[str, Callable[[Json], Fit | Accumulator]] = {
+_DECODERS: dict[str, Callable[[Json], Fit | FitTable | Accumulator]] = {
     "fit": decode_fit,
+    "table": decode_table,
     "accumulator": decode_accumulator,
 }
 
 
-def load(path: storage.FilePath) -> Fit | Accumulator:
-    """Read a saved `Fit` or `Accumulator`. The file is plain JSON, so no code in it can run.
+def load(path: storage.FilePath) -> Fit | FitTable | Accumulator:
+    """Read a saved `Fit`, `FitTable` or `Accumulator`. The file is JSON, so no code in it can run.
 
     Parameters
     ----------
@@ -22,7 +24,7 @@ def load(path: storage.FilePath) -> Fit | Accumulator:
 
     Returns
     -------
-    Fit or Accumulator
+    Fit, FitTable or Accumulator
 
     Raises
     ------

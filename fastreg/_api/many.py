@@ -274,4 +274,5 @@ def fit_rolling(
     if by is not None:
         grouping = group_rows(read_keys(by, whole, targets), design.drop)
     estimates, counts = fit_windows(source, options, grouping, windows)
-    return FitTable(design, "windows", estimates, counts, index=whole.index)
+    series = len(grouping.bounds) - 1
+    return FitTable(design, "windows", estimates, counts, index=whole.index, series=series)

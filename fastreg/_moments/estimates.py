@@ -2,11 +2,18 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from .._types import Array
+
+NO_RANK = -1  # of a fit that was not made
 
 
 class Estimates(NamedTuple):
-    """A row, or *slot*, for each fit. All but ``status`` have a last axis over the targets."""
+    """A row, or *slot*, for each fit.
+
+    All but ``status`` and ``rank`` have a last axis over the targets.
+    """
 
     theta: Array
     stderr: Array
@@ -14,3 +21,4 @@ class Estimates(NamedTuple):
     sigma: Array
     status: Array  # verdicts while the fits are being made
     remainder: Array  # the part of the intercept that float64 cannot hold
+    rank: Array = np.zeros(0, np.int32)  # with the intercept; older pickles have none

@@ -1,31 +1,23 @@
 """The results of many regressions."""
 
-from functools import cached_property
-from typing import Literal, NamedTuple, Protocol, TypeAlias
+from functools import cached_property, partial
+from typing import Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
-from .._errors import FastregWarning, warn
+from .._inputs.containers import check_aligned
 from .._inputs.design import Design
 from .._inputs.keys import KeyColumn, Keys, read_keys, split_off_keys
 from .._inputs.prepare import prepare_like
-from .._inputs.source import Source
-from .._inputs.stacks import flatten
-from .._moments.estimates import Estimates
-from .._types import Array, Data
-from . import display
+from .._inputs.stacks import flatten, name_row
+from .._moments.estimates import NO_RANK, Estimates
+from .._types import Array, Data, Json
+from . import display, storage, table_file, table_keys, table_rows
 from .frozen import Frozen, read_only
 from .status import STATUSES, Status
+from .table_index import RowLabels, SavedIndex, decode_index, encode_index, warn_if_reordered
 
 Kind: TypeAlias = Literal["groups", "stacks", "windows", "targets"]
-
-
-class RowLabels(Protocol):
-    """A pandas index."""
-
-    def equals(self, other: "RowLabels") -> bool: ...
-
-    def isin(self, other: "RowLabels") -> Array: ...
 
 
 class Columns(NamedTuple):
@@ -38,28 +30,29 @@ class Columns(NamedTuple):
     status: Array
 
 
-def _warn_if_reordered(fitted: RowLabels | None, given: RowLabels | None) -> None:
-    if fitted is None or given is None or given.equals(fitted):
-        return
-    if given.isin(fitted).all() and fitted.isin(given).all():
-        warn(
-            "X has the index that was fitted, but in another order, and row i is predicted by "
-            "window i whatever its label. Put the rows in the order that was fitted, as with "
-            "X.loc[table.to_frame().index], or pass X.to_numpy() to pair them by position.",
-            FastregWarning,
-        )
+def _with_ranks(estimates: Estimates) -> Estimates:
+    """Older pickles have no ranks, but a fit with every standard error has the full one."""
+    full = np.isfinite(estimates.stderr).all(axis=(1, 2))
+    rank = np.where(full, estimates.theta.shape[1], NO_RANK)
+    return estimates._replace(rank=rank.astype(np.int32))
+
+
+def _caller(y: Data) -> str:
+    return "predict" if y is ... else "residuals"
 
 
 class FitTable(Frozen):
     """One fit for each group, layer of a stack, window or target. It is immutable.
 
-    Where each fit has several targets, ``theta``, ``stderr``, ``r2`` and ``sigma`` gain a last
-    axis.
+    Where each fit has several targets, ``theta``, ``stderr``, ``tvalues``, ``pvalues``, ``r2`` and
+    ``sigma`` gain a last axis.
 
     Attributes
     ----------
-    theta, stderr : ndarray of shape (g, p)
+    theta, stderr, tvalues, pvalues : ndarray of shape (g, p)
     r2, sigma, n_samples : ndarray of shape (g,)
+    df_resid : ndarray of shape (g,)
+        ``n_samples`` less each fit's rank, as floats: NaN where there is no fit.
     names : tuple of str
         One for each column of ``theta``.
     keys : ndarray of shape (g,)
@@ -85,7 +78,8 @@ class FitTable(Frozen):
     _kind: Kind
     _estimates: Estimates
     _keys: Keys | None
-    _index: RowLabels | None
+    _index: RowLabels | SavedIndex | None
+    _series: int  # the groups that windows stay within
 
     def __init__(
         self,
@@ -94,20 +88,22 @@ class FitTable(Frozen):
         estimates: Estimates | Columns,
         counts: Array,
         keys: Keys | None = None,
-        index: RowLabels | None = None,
+        index: RowLabels | SavedIndex | None = None,
+        series: int = 1,
     ) -> None:
         if isinstance(estimates, Columns):
             estimates = Estimates(*estimates, remainder=np.zeros_like(estimates.r2))
-        vars(self).update(
-            _design=design, _kind=kind, _estimates=estimates, _keys=keys, _index=index
-        )
+        if not len(estimates.rank):
+            estimates = _with_ranks(estimates)
+        vars(self).update(_design=design, _kind=kind, _estimates=estimates)
+        vars(self).update(_keys=keys, _index=index, _series=series)
         for name in ("theta", "stderr", "r2", "sigma"):
             vars(self)[name] = design.mirror(read_only(getattr(estimates, name)))
         vars(self)["n_samples"] = read_only(counts)
 
     def __reduce__(self) -> tuple[type["FitTable"], tuple[object, ...]]:
         fits = (self._design, self._kind, self._estimates, self.n_samples)
-        return FitTable, (*fits, self._keys, self._index)
+        return FitTable, (*fits, self._keys, self._index, self._series)
 
     def __len__(self) -> int:
         return len(self.theta)
@@ -126,42 +122,77 @@ class FitTable(Frozen):
         longest_needed = max(codes.max(), Status.TOO_FEW_ROWS)  # NumPy pads all to the longest
         return read_only(np.array(STATUSES[: longest_needed + 1])[codes])
 
+    @cached_property
+    def df_resid(self) -> Array:
+        rank = self._estimates.rank
+        return read_only(np.where(rank == NO_RANK, np.nan, (self.n_samples - rank).clip(0)))
+
+    @cached_property
+    def tvalues(self) -> Array:
+        with np.errstate(all="ignore"):
+            return read_only(self.theta / self.stderr)
+
+    @cached_property
+    def pvalues(self) -> Array:
+        from scipy.special import stdtr
+
+        return read_only(2 * stdtr(self.df_resid, -np.abs(self.tvalues.T)).T)
+
+    @cached_property
+    def _row_labels(self) -> RowLabels | None:
+        return self._index.restore() if isinstance(self._index, SavedIndex) else self._index
+
     def _check_length(self, length: int) -> None:
         if length != len(self):
             raise ValueError(f"X has length {length} but there are {len(self)} fits.")
 
-    def _by_own_fit(self, source: Source, fits: Array) -> Array:
-        from .._passes.compiled.many.predictions import by_own_fit  # which imports Numba
-
-        return by_own_fit(self._estimates, source, fits, self._design.drop)
-
-    def _by_every_fit(self, source: Source) -> Array:
-        from .._passes.compiled.many.predictions import by_every_fit
-
-        return by_every_fit(self._estimates, source, self._design.drop)
-
-    def _predict_groups(self, keys: Keys, X: Data, by: Data) -> Array:
+    def _apply_groups(self, keys: Keys, X: Data, y: Data, by: Data) -> Array:
         if by is None:
-            raise ValueError("predict needs by=, the key of each row.")
+            raise ValueError(f"{_caller(y)} needs by=, the key of each row.")
         whole, features = split_off_keys(X, by)
-        source = prepare_like(self._design, features)
-        fits = keys.find(read_keys(by, whole), self._design.drop)
-        return self._by_own_fit(source, fits)
+        source = prepare_like(self._design, features, y)
+        check_aligned(whole, source.origin.y)
+        fits = keys.find(read_keys(by, whole, source.origin.y), self._design.drop)
+        return table_rows.by_own_fit(self._estimates, source, fits, self._design.drop)
 
-    def _predict_stack(self, X: Data) -> Array:
-        rows, (layers, length) = flatten(X, "X")
-        source = prepare_like(self._design, rows)
+    def _apply_stack(self, X: Data, y: Data) -> Array:
+        rows, shape = flatten(X, "X")
+        layers, length = shape
+        if y is not ...:
+            y = flatten(y, "y", shape)[0]
+        source = prepare_like(self._design, rows, y)
+        source.name_row = partial(name_row, length)
         self._check_length(layers)
         fits = np.repeat(np.arange(layers), length)
-        out = self._by_own_fit(source, fits)
+        out = table_rows.by_own_fit(self._estimates, source, fits, self._design.drop)
         return out.reshape(layers, length, out.shape[1])
 
-    def _predict_windows(self, X: Data, by: Data) -> Array:
+    def _apply_windows(self, X: Data, y: Data, by: Data) -> Array:
         whole, features = split_off_keys(X) if by is None else split_off_keys(X, by)
-        source = prepare_like(self._design, features)
+        source = prepare_like(self._design, features, y)
+        targets = source.origin.y
+        check_aligned(whole, targets)
         self._check_length(source.rows)
-        _warn_if_reordered(self._index, whole.index)
-        return self._by_own_fit(source, np.arange(source.rows))
+        labelled = targets if whole.index is None and targets is not None else whole
+        if labelled.index is not None:
+            warn_if_reordered(self._row_labels, labelled.index, labelled.argument)
+        fits = np.arange(source.rows)
+        return table_rows.by_own_fit(self._estimates, source, fits, self._design.drop)
+
+    def _apply(self, X: Data, y: Data, by: Data) -> Array:
+        """The residuals or, if ``y`` is ``...``, the predictions."""
+        design = self._design
+        if self._kind == "groups" and self._keys is not None:
+            return design.mirror(self._apply_groups(self._keys, X, y, by))
+        if self._kind == "windows":
+            return design.mirror(self._apply_windows(X, y, by))
+        if by is not None:
+            raise ValueError(f"{_caller(y)} takes no by= for {self._kind}, which have no groups.")
+        if self._kind == "stacks":
+            return design.mirror(self._apply_stack(X, y))
+        names = None if self._keys is None else self._keys.levels
+        source = prepare_like(design, X)
+        return table_rows.by_every_fit(self._estimates, source, y, names, design.drop)
 
     def predict(self, X: Data, by: Data = None) -> Array:
         """Apply to each row its own fit. Where that fit is NaN, so is the prediction.
@@ -179,16 +210,28 @@ class FitTable(Frozen):
         ndarray of shape (m,), or (g, m) for a stack
             From `fit_each`, every fit is applied to every row, and the shape is (m, g).
         """
-        design = self._design
-        if self._kind == "groups" and self._keys is not None:
-            return design.mirror(self._predict_groups(self._keys, X, by))
-        if self._kind == "windows":
-            return design.mirror(self._predict_windows(X, by))
-        if by is not None:
-            raise ValueError(f"predict takes no by= for {self._kind}, which have no groups.")
-        if self._kind == "stacks":
-            return design.mirror(self._predict_stack(X))
-        return self._by_every_fit(prepare_like(design, X))
+        return self._apply(X, ..., by)
+
+    def residuals(self, X: Data, y: Data, by: Data = None) -> Array:
+        """``y`` minus the predictions for ``X``, in the shape that `predict` gives.
+
+        A missing value is an error or, if the fits had ``missing="drop"``, gives NaN.
+
+        Parameters
+        ----------
+        X, by
+            As for `predict`.
+        y : array-like or frame
+            Of shape (m,) or (m, k); (g, m) or (g, m, k) for a stack; and (m, g) from `fit_each`.
+            A frame's targets are matched by name.
+
+        Examples
+        --------
+        >>> table = fr.fit_groups([1, 2, 3, 1, 2, 3], [3, 5, 7, 1, 0, -1], list("aaabbb"))
+        >>> table.residuals([10, 10], [-7, 19], ["b", "a"]).round(6)
+        array([ 1., -2.])
+        """
+        return self._apply(X, y, by)
 
     def _numbers(self) -> list[tuple[str, Array]]:
         estimates = self._estimates
@@ -224,7 +267,7 @@ class FitTable(Frozen):
             raise TypeError(f"prefix must be text; got {prefix!r}.")
         columns: list[tuple[str, Array | KeyColumn]] = []
         if self._keys is not None:
-            columns += self._keys.frame_columns()
+            columns += table_keys.with_zones(self._keys, self._design.backend).frame_columns()
         unfitted = np.isnan(self._estimates.theta[:, 0, 0])
         has_nulls = unfitted.any() and self._design.backend not in (None, "pandas")
         for name, values in self._numbers():
@@ -233,10 +276,45 @@ class FitTable(Frozen):
         columns.append((prefix + "n_samples", self.n_samples.copy()))
         columns.append((prefix + "status", self.status.copy()))
         frame = display.to_frame(columns, self._design.backend)
-        return frame if self._index is None else frame.set_axis(self._index)
+        return frame if self._index is None else frame.set_axis(self._row_labels)
+
+    def save(self, path: storage.FilePath) -> None:
+        """Write the table to a JSON file, atomically. `load` reads it back, with every digit.
+
+        Examples
+        --------
+        >>> fr.fit_groups([1, 2, 3, 1, 2, 3], [3, 5, 7, 1, 0, -1], list("aaabbb")).save("fits.json")
+        >>> fr.load("fits.json").predict([10], ["a"]).round(6)
+        array([21.])
+        """
+        content = {
+            "design": storage.encode_design(self._design),
+            "of": self._kind,
+            "arrays": table_file.encode_fits(self._estimates, self.n_samples),
+            "keys": None if self._keys is None else table_keys.encode_keys(self._keys),
+            "index": None if self._row_labels is None else encode_index(self._row_labels),
+            "series": self._series,
+        }
+        storage.write(path, "table", content)
 
     def __repr__(self) -> str:
         counts = np.bincount(self._estimates.status, minlength=len(STATUSES))
         found = zip(counts, STATUSES, strict=True)
         tally = ", ".join(f"{count:,} {status}" for count, status in found if count)
         return f"<FitTable of {len(self):,} {self._kind} by {len(self.names)} parameters: {tally}>"
+
+
+def decode_table(content: Json) -> FitTable:
+    design = storage.decode_design(content["design"])
+    estimates, counts = table_file.decode_fits(content["arrays"], design)
+    keys = index = None
+    if content["keys"] is not None:
+        keys = table_keys.decode_keys(content["keys"], len(counts))
+    if content["index"] is not None:
+        index = decode_index(content["index"], len(counts))
+    kind = content["of"]
+    if kind not in get_args(Kind):
+        raise ValueError("the kind of table is unknown")
+    if (kind == "groups" and keys is None) or (kind == "targets" and design.targets):
+        raise ValueError(f"the keys or targets do not suit {kind}")
+    return FitTable(design, kind, estimates, counts, keys, index, int(content["series"]))

@@ -36,6 +36,7 @@ class Outputs(NamedTuple):
     sigma: Array
     remainder: Array
     verdicts: Array
+    ranks: Array
 
 
 class Job(NamedTuple):

@@ -88,7 +88,9 @@ def write_results(batch: Batch, job: Job, first: int, filled: int) -> None:
     report = as_report(batch.report)
     spare = batch.spare
     for lane in range(filled):
-        out.verdicts[slots[first + lane]] = int(scalars(report.verdict)[lane])
+        slot = slots[first + lane]
+        out.verdicts[slot] = int(scalars(report.verdict)[lane])
+        out.ranks[slot] = int(scalars(report.rank)[lane]) + (1 if model.intercept else 0)
     freedom = batch.counts[0] - report.rank[0] - (1.0 if model.intercept else 0.0)
     for t in range(targets):
         spread = report.spread[features + t]

@@ -8,7 +8,7 @@ import numpy as np
 from ..._errors import FitStatusWarning, check_memory, warn
 from ..._inputs.options import Options
 from ..._inputs.ranges import Ranges
-from ..._moments.estimates import Estimates
+from ..._moments.estimates import NO_RANK, Estimates
 from ..._moments.verdict import Verdict
 from ..._results.status import STATUSES, Status
 from ..._types import Array
@@ -38,6 +38,7 @@ def new_estimates(count: int, parameters: int, targets: int) -> Estimates:
         sigma=np.empty((count, targets)),
         status=np.full(count, UNFITTED, np.int8),
         remainder=np.empty((count, targets)),
+        rank=np.empty(count, np.int32),
     )
 
 
@@ -54,6 +55,7 @@ def having(flags: int, ranges: Ranges, out: Estimates) -> Ranges:
 def _blank(out: Estimates, slots: Array) -> None:
     for values in (out.theta, out.stderr, out.r2, out.sigma, out.remainder):
         values[slots] = np.nan
+    out.rank[slots] = NO_RANK
 
 
 def _to_statuses(out: Estimates, options: Options) -> None:

@@ -33,7 +33,7 @@ def _solver(batch_size: int, extended: bool, limited: bool) -> int:
     row = np.zeros(0)
     rows = np.zeros((0, 0))
     model = Model(0, 0, False, False, False, False, 0.0, row, row, row)
-    out = Outputs(rows, rows, rows, rows, rows, np.zeros(0, np.int8))
+    out = Outputs(rows, rows, rows, rows, rows, np.zeros(0, np.int8), np.zeros(0, np.int32))
     job = numba.typeof(Job(model, out, _NO_SLOTS, 0, 0, _NO_LIMITS, 0))
     plain = Grid(batch_size, 1)
     precise = Grid(batch_size, 2 if extended else 1)
@@ -83,6 +83,7 @@ def new_job(source: Source, options: Options, scale: Array, out: Estimates, exte
         sigma=out.sigma,
         remainder=out.remainder,
         verdicts=out.status,
+        ranks=out.rank,
     )
     batch_size = LANES if extended or limited or columns > _FEW_COLUMNS else LARGE_BATCH
     return Job(
