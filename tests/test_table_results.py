@@ -88,6 +88,15 @@ def test_fading_windows_of_several_targets(targets):
         close(fits.pvalues[stop - 1], fit.pvalues)
 
 
+@kinds
+@few_and_many
+@pytest.mark.parametrize(("unit", "mix"), [(1e-200, 0), (1e200, 0), (1, 1e8)])
+def test_a_fit_that_is_redone_forgets_its_first_rank(kind, copies, unit, mix):
+    X, y, _ = problem()
+    X[:, 2] = X[:, 2] * unit + X[:, 1] * mix
+    assert kind(X, y, copies)[0].df_resid[-1] == 16
+
+
 def test_targets_under_limits_have_their_own_freedom():
     X, y, _ = problem()
     Y = np.column_stack([y, y / 100])

@@ -6,13 +6,13 @@ import numpy as np
 
 from .._types import Array
 
-NO_RANK = -1  # of a fit that was not made
+NO_RANK = -1  # the deficiency of a fit whose rank is not known
 
 
 class Estimates(NamedTuple):
     """A row, or *slot*, for each fit.
 
-    All but ``status`` and ``rank`` have a last axis over the targets.
+    All but ``status`` and ``deficiency`` have a last axis over the targets.
     """
 
     theta: Array
@@ -21,4 +21,4 @@ class Estimates(NamedTuple):
     sigma: Array
     status: Array  # verdicts while the fits are being made
     remainder: Array  # the part of the intercept that float64 cannot hold
-    rank: Array = np.zeros(0, np.int32)  # with the intercept; older pickles have none
+    deficiency: Array = np.zeros(0, np.int32)  # parameters less rank; older pickles have none

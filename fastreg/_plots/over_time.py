@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
@@ -13,9 +12,9 @@ from .._inputs.checks import check_positive
 from .._inputs.columns import near_miss
 from .._results.table import FitTable
 from .._types import Array, Data
+from .canvas import MOST_LABELS, axes_or_new, by_target, legend
 from .time_axis import time_axis
 
-_MOST_LABELS = 10
 _MOST_MARKED = 60  # fits, past which a marker on each would hide the line
 _SLICES = 2000  # of the axis: more than a figure has pixels
 
@@ -149,19 +148,17 @@ def over_time(
     places = axis.places[fits]
     quantiles = _quantiles(table.df_resid[fits], level)
 
-    ax = plt.subplots(layout="constrained")[1] if ax is None else ax
+    ax = axes_or_new(ax)
     axis.mark(ax)
     lines = []
     labels = []
     for j in parameters:
-        for t, target in enumerate(table._design.targets or ("",)):
+        for t, label in enumerate(by_target(table.names[j], table._design.targets)):
             theta = table._estimates.theta[fits, j, t]
             reach = quantiles * table._estimates.stderr[fits, j, t]
             lines.append(_draw(ax, _Curve(places, theta, theta - reach, theta + reach).thinned()))
-            labels.append(f"{table.names[j]}: {target}" if target else table.names[j])
+            labels.append(label)
     ax.set_ylabel("coefficient" if lines[1:] else labels[0], parse_math=False, usetex=False)
-    if 1 < len(lines) <= _MOST_LABELS:
-        legend = ax.legend(lines, ["?"] * len(lines), fontsize="small")
-        for text, label in zip(legend.get_texts(), labels, strict=True):
-            text.set(text=label, parse_math=False, usetex=False)
+    if 1 < len(lines) <= MOST_LABELS:
+        legend(ax, lines, labels)
     return ax

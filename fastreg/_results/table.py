@@ -33,8 +33,7 @@ class Columns(NamedTuple):
 def _with_ranks(estimates: Estimates) -> Estimates:
     """Older pickles have no ranks, but a fit with every standard error has the full one."""
     full = np.isfinite(estimates.stderr).all(axis=(1, 2))
-    rank = np.where(full, estimates.theta.shape[1], NO_RANK)
-    return estimates._replace(rank=rank.astype(np.int32))
+    return estimates._replace(deficiency=np.where(full, 0, NO_RANK).astype(np.int32))
 
 
 def _caller(y: Data) -> str:
@@ -93,7 +92,7 @@ class FitTable(Frozen):
     ) -> None:
         if isinstance(estimates, Columns):
             estimates = Estimates(*estimates, remainder=np.zeros_like(estimates.r2))
-        if not len(estimates.rank):
+        if not len(estimates.deficiency):
             estimates = _with_ranks(estimates)
         vars(self).update(_design=design, _kind=kind, _estimates=estimates)
         vars(self).update(_keys=keys, _index=index, _series=series)
@@ -124,8 +123,9 @@ class FitTable(Frozen):
 
     @cached_property
     def df_resid(self) -> Array:
-        rank = self._estimates.rank
-        return read_only(np.where(rank == NO_RANK, np.nan, (self.n_samples - rank).clip(0)))
+        deficiency = self._estimates.deficiency
+        freedom = (self.n_samples - len(self.names) + deficiency).clip(0)
+        return read_only(np.where(deficiency == NO_RANK, np.nan, freedom))
 
     @cached_property
     def tvalues(self) -> Array:

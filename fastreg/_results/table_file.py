@@ -19,7 +19,7 @@ _ARRAYS = {
     "sigma": (np.float64, "gk"),
     "remainder": (np.float64, "gk"),
     "status": (np.int8, "g"),
-    "rank": (np.int32, "g"),
+    "deficiency": (np.int32, "g"),
     "n_samples": (np.int64, "g"),
 }
 
@@ -60,6 +60,6 @@ def decode_fits(encoded: Json, design: Design) -> tuple[Estimates, Array]:
     estimates = Estimates(**arrays)
     if estimates.status.min() < 0 or estimates.status.max() >= len(STATUSES):
         raise ValueError("a status is unknown")
-    if counts.min() < 0 or estimates.rank.min() < NO_RANK:
-        raise ValueError("a count or a rank is negative")
+    if counts.min() < 0 or estimates.deficiency.min() < NO_RANK:
+        raise ValueError("a count is negative")
     return estimates, counts

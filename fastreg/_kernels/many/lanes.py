@@ -36,7 +36,7 @@ class Outputs(NamedTuple):
     sigma: Array
     remainder: Array
     verdicts: Array
-    ranks: Array
+    deficiencies: Array
 
 
 class Job(NamedTuple):

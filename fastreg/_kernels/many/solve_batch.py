@@ -89,8 +89,11 @@ def write_results(batch: Batch, job: Job, first: int, filled: int) -> None:
     spare = batch.spare
     for lane in range(filled):
         slot = slots[first + lane]
+        deficiency = features - int(scalars(report.rank)[lane])
+        is_redone = out.verdicts[slot] >= 0
+        if deficiency or is_redone:  # they start as zeros, whose pages cost nothing until touched
+            out.deficiencies[slot] = deficiency
         out.verdicts[slot] = int(scalars(report.verdict)[lane])
-        out.ranks[slot] = int(scalars(report.rank)[lane]) + (1 if model.intercept else 0)
     freedom = batch.counts[0] - report.rank[0] - (1.0 if model.intercept else 0.0)
     for t in range(targets):
         spread = report.spread[features + t]

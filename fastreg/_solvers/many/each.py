@@ -15,7 +15,7 @@ from ..._passes.compiled.many.target_fits import fit_side_by_side
 from ..._types import Array
 from .rungs import WIDEST
 from .scales import has_extreme_values, is_extreme
-from .singly import are_few, fit_one, rank_under_limits
+from .singly import are_few, fit_one, unused_slopes
 from .verdicts import HARD, SINGLY, UNFITTED, has_any, new_estimates, settle
 
 _FEWEST = 8  # targets that fill a vector, and are worth a copy of X
@@ -73,7 +73,9 @@ class _Fits:
         for column, found in zip(self.out, fit, strict=True):
             column[slots] = found.swapaxes(0, -1)
         if self.options.limited:  # each target spends a row on each of its own slopes
-            self.out.rank[slots] = rank_under_limits(self.out.theta[slots], self.options.intercept)
+            self.out.deficiency[slots] = unused_slopes(
+                self.out.theta[slots], self.options.intercept
+            )
 
     def fit_singly(self, targets: Array) -> None:
         for slots, block in self.Y.blocks(targets):

@@ -12,7 +12,7 @@ from ..._passes.compiled.many.range_fits import LONGEST_IN_PLACE, fit_from_panel
 from ..._types import Array
 from .orders import fit_precisely, settle_ambiguous
 from .scales import sort_by_scale, unscale
-from .singly import are_few, fit_singly, rank_under_limits
+from .singly import are_few, fit_singly, unused_slopes
 from .verdicts import HARD, SINGLY, has_any, having, new_estimates
 
 WIDEST = 160  # columns past which single fits are faster
@@ -144,8 +144,8 @@ def fit_ranges(source: Source, options: Options, ranges: Ranges, count: int) -> 
         for name in ("theta", "stderr", "r2", "sigma", "remainder"):
             getattr(out, name)[..., first : first + chunk.targets] = getattr(part, name)
         out.status[:] |= part.status
-        out.rank[:] = part.rank
+        out.deficiency[:] = part.deficiency
         first += chunk.targets
     if options.limited:
-        out.rank[:] = rank_under_limits(out.theta, options.intercept)
+        out.deficiency[:] = unused_slopes(out.theta, options.intercept)
     return out

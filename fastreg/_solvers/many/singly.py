@@ -22,9 +22,12 @@ def are_few(fits: int, rows: int) -> bool:
     return fits <= _FEW and rows <= _FEW_ROWS and not kernels_in_charge()
 
 
-def rank_under_limits(theta: Array, intercept: bool) -> Array:
-    """The parameters that each fit uses, for any of its targets. ``theta`` is (g, p, k)."""
-    return intercept + np.count_nonzero(theta[:, int(intercept) :].any(axis=2), axis=1)
+def unused_slopes(theta: Array, intercept: bool) -> Array:
+    """Each fit's deficiency under limits: the slopes that are 0 for all its targets.
+
+    ``theta`` is (g, p, k).
+    """
+    return np.count_nonzero(~theta[:, int(intercept) :].any(axis=2), axis=1)
 
 
 def _own_sigmas(record: Record, intercept: bool, count: int) -> Array:
@@ -52,7 +55,7 @@ def fit_one(source: Source, options: Options, count: int, apart: bool = False) -
         sigma=sigma[None],
         status=np.array([int(outcome.verdict & (Verdict.INEXACT | Verdict.REDUNDANT))]),
         remainder=remainder[None],
-        rank=np.array([inference.rank]),
+        deficiency=np.array([len(record["theta"]) - inference.rank]),
     )
 
 

@@ -38,7 +38,7 @@ def new_estimates(count: int, parameters: int, targets: int) -> Estimates:
         sigma=np.empty((count, targets)),
         status=np.full(count, UNFITTED, np.int8),
         remainder=np.empty((count, targets)),
-        rank=np.empty(count, np.int32),
+        deficiency=np.zeros(count, np.int32),
     )
 
 
@@ -55,7 +55,7 @@ def having(flags: int, ranges: Ranges, out: Estimates) -> Ranges:
 def _blank(out: Estimates, slots: Array) -> None:
     for values in (out.theta, out.stderr, out.r2, out.sigma, out.remainder):
         values[slots] = np.nan
-    out.rank[slots] = NO_RANK
+    out.deficiency[slots] = NO_RANK
 
 
 def _to_statuses(out: Estimates, options: Options) -> None:

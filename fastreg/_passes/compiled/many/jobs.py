@@ -83,7 +83,7 @@ def new_job(source: Source, options: Options, scale: Array, out: Estimates, exte
         sigma=out.sigma,
         remainder=out.remainder,
         verdicts=out.status,
-        ranks=out.rank,
+        deficiencies=out.deficiency,
     )
     batch_size = LANES if extended or limited or columns > _FEW_COLUMNS else LARGE_BATCH
     return Job(
