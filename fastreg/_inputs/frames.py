@@ -199,7 +199,13 @@ class FrameColumns(Columns):
         # Polars' Categorical declares no order: its own is that of first use in the process.
         if series.dtype != nw.Categorical or series.implementation.is_polars():
             return None
-        return series.cat.get_categories().to_list()
+        native = series.to_native()
+        if series.implementation.is_pandas_like():
+            if hasattr(native.dtype, "categories"):
+                return native.dtype.categories.tolist()
+            native = native.array.__arrow_array__()
+        listed = (value for chunk in native.chunks for value in chunk.dictionary.to_pylist())
+        return list(dict.fromkeys(listed))
 
     def native_type(self, j: int) -> NativeType:
         series = self._as_given(j)

@@ -1,0 +1,165 @@
+"""Predict one row from a dict, in plain Python.
+
+For so little, arrays cost a hundred times the arithmetic. Whatever is unusual about a row is left
+to the general way, which also has the messages.
+"""
+
+import math
+import operator
+from bisect import bisect_right
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from .._inputs import program as op
+from .._inputs.design import Design
+from .._inputs.expressions import PIECE_HEAD
+from .._inputs.floats import EXACT_INTEGERS
+from .._inputs.labels import Label
+from .._inputs.panel import spans_of
+from .._types import Array, Data, Record
+
+_NUMBERS = (float, int, np.floating, np.integer, np.bool_)
+_MOST_CANCELLED = 1e3  # past this, products need the general way's double-doubles
+_FUNCTIONS: dict[int, Callable[[float, float], float]] = {
+    op.PRODUCT: operator.mul,
+    op.QUOTIENT: operator.truediv,
+    op.FLOORED: operator.floordiv,
+    op.MODULO: operator.mod,
+    op.RAISED: math.pow,
+    op.GREATER: operator.gt,
+    op.SAME: operator.eq,
+    op.LOG: lambda x, _: math.log(x),
+    op.LOG1P: lambda x, _: math.log1p(x),
+    op.LOG2: lambda x, _: math.log2(x),
+    op.LOG10: lambda x, _: math.log10(x),
+    op.EXP: lambda x, _: math.exp(x),
+    op.ABS: lambda x, _: abs(x),
+}
+
+
+class _Step(NamedTuple):
+    function: Callable[[float, float], float]
+    left: int
+    right: int
+
+
+def _piecewise(starts: list[float], pieces: list[list[float]], x: float, _: float) -> float:
+    _, origin, scale, *coefficients = pieces[bisect_right(starts, x) - 1]
+    local = (x - origin) * scale
+    total = 0.0
+    for coefficient in coefficients:
+        total = total * local + coefficient
+    return total
+
+
+def _as_step(numbers: Array, operation: int, left: int, right: int, number: float) -> _Step:
+    if operation == op.PIECEWISE:
+        pieces = numbers[right + 1 : int(number)].reshape(-1, PIECE_HEAD + int(numbers[right]))
+        return _Step(partial(_piecewise, pieces[:, 0].tolist(), pieces.tolist()), left, left)
+    with_number: dict[int, Callable[[float, float], float]] = {
+        op.SUM: lambda x, y: x + y * number,
+        op.EQUALS: lambda x, _: x == number,
+        op.CONSTANT: lambda *_: number,
+        op.POWER: lambda x, _: math.pow(x, number),
+    }
+    return _Step(with_number.get(operation) or _FUNCTIONS[operation], left, right)
+
+
+def _codes(labels: list[Label]) -> dict[Label, int]:
+    return {label: code for code, label in enumerate(labels)}
+
+
+def _label(value: Data) -> Label:
+    if not isinstance(value, (str, *_NUMBERS)) or isinstance(value, np.timedelta64):
+        raise TypeError("The general way knows which other values are the same level.")
+    return value
+
+
+def _number(value: Data) -> float:
+    if not isinstance(value, _NUMBERS) or isinstance(value, np.timedelta64):
+        raise TypeError("The general way converts other values.")
+    if not isinstance(value, float) and abs(float(value)) > EXACT_INTEGERS:
+        raise ValueError("The general way warns of lost digits.")
+    return float(value)
+
+
+class OneRow:
+    """A fit, arranged for single rows. Indicators and effects are looked up, not multiplied."""
+
+    def __init__(self, design: Design, record: Record) -> None:
+        layout = design.layout
+        terms = layout.terms or [op.Term(((j, 1),)) for j in range(layout.width)]
+        slopes = record["theta"][int(design.intercept) :]
+        centre = record["centre"]
+        self._names = layout.columns or ()
+        self._levels = {j: _codes(labels) for j, labels in layout.levels.items()}
+        self._compared = {j: _codes(labels) for j, labels in layout.compared.items()}
+
+        self._by_level = {
+            j: np.zeros((len(own), slopes.shape[1])) for j, own in layout.levels.items()
+        }
+        indicators = [j for j, term in enumerate(terms) if term.level is not None]
+        for j in indicators:
+            self._by_level[terms[j].factors[0][0]][terms[j].level] += slopes[j]
+        self._level = record["level"] - centre[indicators] @ slopes[indicators]
+
+        others = [j for j, term in enumerate(terms) if term.level is None]
+        program = op.write_program([terms[j] for j in others], layout.width, 0, ())
+        self._steps = [_as_step(program.numbers, *step) for step in program.steps.tolist()]
+        self._slots = program.slots.tolist()
+        self._centre = centre[others]
+        self._slopes = slopes[others]
+        self._rounded = np.abs(self._slopes) * np.isin(others, layout.products)[:, None]
+        self._has_products = bool(layout.products)
+
+        spans = spans_of([len(keys.levels) for keys in design.absorbed])
+        pairs = zip(design.absorbed, spans, strict=True)
+        self._sets = [(keys.name, _codes(keys.labels), span.start) for keys, span in pairs]
+        self._effects = record.get("effects")
+        self._unlinked = record.get("unlinked")
+
+    def _read(self, column: int, value: Data) -> float:
+        if column in self._levels:
+            return self._levels[column][_label(value)]
+        if column in self._compared:
+            codes = self._compared[column]
+            return codes.get(value, len(codes)) if type(value) is str else codes[_label(value)]
+        return _number(value)
+
+    def _predict(self, row: Mapping[str, Data]) -> Array | None:
+        slots = [self._read(j, row[name]) for j, name in enumerate(self._names)]
+        slots.append(1.0)  # where the weights would be
+        for function, left, right in self._steps:
+            slots.append(function(slots[left], slots[right]))
+        if not math.isfinite(sum(slots)):
+            return None
+        features = np.array([slots[slot] for slot in self._slots], np.float64)
+        prediction = self._level + (features - self._centre) @ self._slopes
+        for column, table in self._by_level.items():
+            prediction += table[int(slots[column])]
+        if self._effects is not None:
+            places = [first + codes[_label(row[name])] for name, codes, first in self._sets]
+            if self._unlinked is not None and abs(self._unlinked[places].sum()) > 0.5:
+                return None
+            prediction += self._effects[places].sum(axis=0)
+        if self._has_products:
+            sizes = np.abs(features) @ self._rounded
+            if (sizes > _MOST_CANCELLED * np.abs(prediction)).any():
+                return None
+        return prediction
+
+    def predict(self, row: Mapping[str, Data]) -> Array | None:
+        """A prediction for each target, or None for a row that needs the general way."""
+        try:
+            return self._predict(row)
+        except (ArithmeticError, LookupError, TypeError, ValueError):
+            return None
+
+
+def one_row_of(design: Design, record: Record) -> OneRow | None:
+    """None for a fit whose columns have no names, or whose every row must be checked."""
+    unnamed = design.layout.width and design.layout.columns is None
+    return None if unnamed or "blind" in record else OneRow(design, record)
