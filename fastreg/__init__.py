@@ -1,6 +1,7 @@
 """Fast, accurate linear regression with many variables."""
 
 from ._api.accumulator import Accumulator
+from ._api.compare import compare
 from ._api.fit_iv import fit_iv
 from ._api.fits import fit, gradient_descent, normal_equation
 from ._api.lasso_cv import lasso_cv
@@ -49,6 +50,7 @@ __all__ = [
     "SizeError",
     "UnavailableError",
     "WeakInstrumentWarning",
+    "compare",
     "cost",
     "fit",
     "fit_each",

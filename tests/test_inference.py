@@ -74,7 +74,7 @@ def test_several_targets_are_their_single_fits():
     close(together.pvalues[:, 1], alone.pvalues)
     close(together.conf_int()[:, 1], alone.conf_int())
     close(together.predict_interval(X)[:, 1], alone.predict_interval(X))
-    assert together.to_frame().shape == (9, 6) and "y3" in together.summary()
+    assert together.to_frame().shape == (9, 8) and "y3" in together.summary()
 
 
 def test_intervals_survive_large_offsets_and_extreme_units():

@@ -52,3 +52,34 @@ def test_the_lasso_path_marks_its_own_penalty(ax):
     assert labels(plot.lasso_path(fit, ax))[-1] == f"best l1, {fit.l1:.3g}"
     close(ax.lines[1].get_xdata(), fit.l1s[::-1])
     close(ax.lines[1].get_ydata(), fit.path[::-1, 2])
+
+
+def test_coefficients_of_several_fits(ax):
+    X, y = problem(40, 2)
+    names = [r"$\broken{$", "b"]
+    frame = pd.DataFrame(X, columns=names)
+    fit = fr.fit(frame, y)
+    plot.coefficients({"_all": fit, "ridge": fr.fit(frame[["b"]], y, l2=1)}, ax, level=0.9)
+    close(ax.lines[0].get_xdata(), fit.coef)
+    close([ends[:, 0] for ends in ax.collections[0].get_segments()], fit.conf_int(0.9)[1:])
+    assert ax.lines[1].get_ydata().round().tolist() == [1]
+    assert [text.get_text() for text in ax.get_yticklabels()] == names
+    assert labels(ax) == ["_all", "ridge"]
+
+
+def test_chosen_coefficients(ax):
+    fit = fr.gradient_descent(*problem(40, 2))
+    plot.coefficients(fit, ax, names=["x2", "intercept"])
+    close(ax.lines[0].get_xdata(), fit.theta[[2, 0]])
+    with pytest.raises(ValueError, match="closest"):
+        plot.coefficients(fit, ax, names="X1")
+
+
+def test_influence_marks_the_outlier(ax):
+    X, y = problem(40, 2)
+    y[7] += 30
+    fit = fr.fit(X, y)
+    found = fit.influence(X, y)
+    points = plot.influence(fit, X, y, ax, labels=1).collections[0].get_offsets().data
+    close(points.T, [found.leverage, found.studentized])
+    assert [text.get_text() for text in ax.texts] == ["7"]

@@ -30,6 +30,7 @@ LAYERS = [
     "_solvers",
     "_api",
     "_estimators",
+    "_plots",
 ]
 
 

@@ -154,11 +154,11 @@ def refuse_keys(absorb: Data) -> None:
         raise ValueError("absorb= is only for a fit that absorbed effects. Leave it out.")
 
 
-def tell_unlinked(record: Record, keys: RowKeys) -> None:
+def tell_unlinked(record: Record, keys: RowKeys, among: Array | bool = True) -> None:
     """Warn of rows whose levels no chain of fitted rows connects."""
     if "unlinked" not in record:
         return
-    gaps = np.abs(keys.add_up(record["unlinked"])) > 0.5
+    gaps = (np.abs(keys.add_up(record["unlinked"])) > 0.5) & among
     rows = np.flatnonzero(gaps if keys.complete else gaps & ~keys.rows_with(UNSEEN))
     if len(rows):
         warn(
@@ -198,7 +198,8 @@ class FittedRows(NamedTuple):
         return ~alone if kept is None else ~alone & kept
 
 
-def fitted_rows(design: Design, record: Record, source: Source, absorb: Data) -> FittedRows:
+def keyed_rows(design: Design, source: Source, absorb: Data) -> FittedRows:
+    """Rows and their levels, which those that count must have."""
     if not design.absorbed:
         refuse_keys(absorb)
         return FittedRows(source)
@@ -211,6 +212,13 @@ def fitted_rows(design: Design, record: Record, source: Source, absorb: Data) ->
         keys.refuse(MISSING, kept)
         keys.refuse(UNSEEN, kept)
         keys.levels.codes[:, ~kept] = 0
+    return FittedRows(source, keys)
+
+
+def fitted_rows(design: Design, record: Record, source: Source, absorb: Data) -> FittedRows:
+    source, keys, _ = keyed_rows(design, source, absorb)
+    if keys is None:
+        return FittedRows(source)
     features = record["feature_effects"]
     slopes = record["theta"][int(design.intercept) :]
     table = keys.engine.new_table(len(features), source.columns)

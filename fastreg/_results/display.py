@@ -10,6 +10,10 @@ from .._inputs.keys import KeyColumn
 from .._types import Array, Data
 
 
+def printable(name: str) -> str:
+    return name if name.isprintable() else repr(name)
+
+
 class Section(NamedTuple):
     """The table for one target."""
 
@@ -31,10 +35,19 @@ class Section(NamedTuple):
         rows = [["", *self.columns]]
         for j, name in enumerate(self.names[:most]):
             cells = (f"{v[j]:.{3 if key == 'p' else 6}g}" for key, v in self.columns.items())
-            rows.append([name if name.isprintable() else repr(name), *cells])
+            rows.append([printable(name), *cells])
         if hidden := len(self.names) + 1 - len(rows):
             rows.append([f"... {hidden:,} more", *[""] * len(self.columns)])
         return rows
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """The lines of a table, with its first column to the left and the others to the right."""
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return [
+        "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
+        for name, *cells in rows
+    ]
 
 
 def to_text(sections: Iterable[Section], most: int | None = None) -> str:
@@ -45,30 +58,37 @@ def to_text(sections: Iterable[Section], most: int | None = None) -> str:
             section.title,
             *("   ".join(figures[i : i + 4]) for i in range(0, len(figures), 4)),
         ]
-        first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-        for name, *cells in rows:
-            lines.append("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip())
-        blocks.append("\n".join([*lines, *section.notes]))
+        blocks.append("\n".join([*lines, *aligned(rows), *section.notes]))
     return "\n\n".join(blocks)
 
 
-def to_html(sections: Iterable[Section], most: int | None = None) -> str:
-    def row(cells: list[str], tag: str) -> str:
+def html_table(header: Sequence[str], *bodies: Sequence[Sequence[str]]) -> str:
+    def row(cells: Sequence[str], tag: str) -> str:
         rest = "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells[1:])
         return f"<tr><th>{escape(cells[0])}</th>{rest}</tr>"
 
+    html = f"<table><thead>{row(header, 'th')}</thead>"
+    for body in bodies:
+        html += f"<tbody>{''.join(row(cells, 'td') for cells in body)}</tbody>"
+    return html + "</table>"
+
+
+def as_plain_html(html: str) -> str:
+    """Jupyter would typeset a name with dollar signs as mathematics."""
+    return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
+
+
+def to_html(sections: Iterable[Section], most: int | None = None) -> str:
     html = ""
     for section in sections:
         header, *body = section.rows(most)
         html += (
             f"<p><strong>{escape(section.title)}</strong><br>{escape(', '.join(section.heading()))}"
-            f"</p><table><thead>{row(header, 'th')}</thead>"
-            f"<tbody>{''.join(row(cells, 'td') for cells in body)}</tbody></table>"
+            f"</p>{html_table(header, body)}"
         )
         if section.notes:
             html += f"<p>{'<br>'.join(map(escape, section.notes))}</p>"
-    # Jupyter would typeset a name with dollar signs as mathematics.
-    return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
+    return as_plain_html(html)
 
 
 class Summary(str):

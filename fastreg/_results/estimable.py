@@ -37,12 +37,18 @@ def _undetermined(record: Record, source: Source, keys: RowKeys | None) -> Array
 
 
 def tell_undetermined(
-    record: Record, source: Source, consequence: str, keys: RowKeys | None = None
+    record: Record,
+    source: Source,
+    consequence: str,
+    keys: RowKeys | None = None,
+    among: Array | None = None,
 ) -> Array:
     """Warn of any such rows, and return their numbers."""
     if "blind" not in record:
         return np.zeros(0, int)
     rows = _undetermined(record, source, keys)
+    if among is not None:
+        rows = rows[among[rows]]
     if len(rows):
         cure = "Fit with such rows, remove the redundant features, or add l2=."
         if "projector" in record:  # instrumented fits take no penalty

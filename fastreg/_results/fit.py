@@ -6,37 +6,26 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from .._errors import UnavailableError, listing
-from .._inputs.checks import check_choice
+from .._errors import listing
+from .._inputs.checks import check_choice, check_positive
 from .._inputs.design import Design
 from .._inputs.faults import raise_on_non_finite
-from .._inputs.instruments import prepare_fitted
 from .._inputs.prepare import prepare_like
 from .._inputs.source import Source
 from .._passes.sweep import predict
 from .._route import kernels_in_charge
-from .._types import Array, Data, Json, Record
-from . import absorbed, display, instrumented, storage
+from .._types import Array, Data, Json
+from . import absorbed, display, instrumented, storage, summary
 from .absorbed import RowKeys
 from .effects import LevelEffects
 from .estimable import tell_undetermined
-from .frozen import Frozen, read_only
-from .inference import Inference
 from .record import Details, Recorded, decode_record
 from .robust import robust_record, tell_negative_variance
 from .scaler import Scaler
+from .statistics import Statistics
 from .tested import Tested
 
 _FEW = 4096  # cells under which describing the rows costs more than predicting them
-_CURES = {
-    "rank": "statistics come from the direct solver. Use fr.normal_equation(X, y)",
-    "converged": "that describes descent. Use fr.gradient_descent(X, y)",
-    "path": "that describes a search for the penalty. Use fr.ridge_cv(X, y) or fr.lasso_cv(X, y)",
-    "l2s": "that describes a search for the ridge penalty. Use fr.ridge_cv(X, y)",
-    "l1s": "that describes a search for the lasso penalty. Use fr.lasso_cv(X, y)",
-    "effects": "that describes absorbed effects. Use fr.fit(X, y, absorb=...)",
-    "sargan": "that describes instruments. Use fr.fit_iv(X, y, endogenous, instruments)",
-}
 
 
 class _Predictor(NamedTuple):
@@ -54,7 +43,21 @@ def _few_rows_kernel() -> Callable[[Array, Array, Array, Array, Array], bool]:
     return compile_predict_few()
 
 
-class Fit(Frozen):
+def _weighted_rows(design: Design, X: Data, weights: Data) -> tuple[Source, Array | float]:
+    """Rows to predict, all of which count, and their weights as a column."""
+    if weights is None:
+        return prepare_like(design, X), 1.0
+    if np.isscalar(weights):
+        return prepare_like(design, X), check_positive("weights", weights)
+    source = prepare_like(design, X, weights=weights)
+    values = source.weight_values()
+    if not (np.isfinite(values) & (values >= 0)).all():
+        checked = source.replace(source.inputs, [], source.weights, design.drop)
+        raise_on_non_finite(checked, droppable=False)
+    return source.replace(source.inputs, [], None), values[:, None]
+
+
+class Fit(Statistics):
     """A fitted model. It is immutable, holds no reference to the data, and can be pickled.
 
     With a y of shape (m, k), whatever differs between targets gains a last axis of k, except
@@ -76,6 +79,11 @@ class Fit(Frozen):
     rank, df_resid, sigma, cov, stderr, tvalues, pvalues
         Direct fits only. ``stderr`` is NaN for an unidentified coefficient, for ``df_resid``
         0, and with a penalty, bounds or a sum.
+    adjusted_r2, log_likelihood, aic, bic, fvalue, f_pvalue : float
+        Direct fits only. ``fvalue`` tests that all slopes are zero, with the fit's covariance.
+        `summary` says why one is NaN.
+    vif : ndarray of shape (n,)
+        The variance inflation factors of a direct fit with no penalty, bounds or sum.
     l1, bounds, sum_to
         As they were asked for.
     cost_history, epochs, converged, learning_rate, scaler, theta_scaled
@@ -97,12 +105,6 @@ class Fit(Frozen):
     (array([0.8, 2.3]), array([0.324, 0.173]))
     """
 
-    solver: str
-    n_samples: int
-    _design: Design
-    _details: Details
-    _errors: str
-
     def __init__(
         self, design: Design, solver: str, count: int, details: Details, errors: str = "classical"
     ) -> None:
@@ -118,22 +120,6 @@ class Fit(Frozen):
         return Fit, (self._design, self.solver, self.n_samples, details, self._errors)
 
     @cached_property
-    def _record(self) -> Record:
-        return {name: read_only(value) for name, value in self._details.record().items()}
-
-    def _part(self, marker: str) -> Record:
-        if marker not in self._record:
-            raise UnavailableError(f"This fit was made by {self.solver}, and {_CURES[marker]}.")
-        return self._record
-
-    def _shown(self, values: Array) -> Data:
-        return self._design.mirror(read_only(values))
-
-    @cached_property
-    def _inference(self) -> Inference:
-        return Inference(self._part("rank"), self._design.intercept, self.n_samples)
-
-    @cached_property
     def theta(self) -> Array:
         return self._shown(self._details.theta)
 
@@ -146,20 +132,8 @@ class Fit(Frozen):
         first = self.theta[:1].reshape(-1)
         return self._shown(first if self._design.intercept else np.zeros_like(first))
 
-    @property
-    def names(self) -> tuple[str, ...]:
-        return self._design.names
-
     cost = property(lambda self: self._shown(self._record["cost"]))
     r2 = property(lambda self: self._shown(self._record["r2"]))
-
-    rank = property(lambda self: self._inference.rank)
-    df_resid = property(lambda self: self._inference.freedom)
-    sigma = property(lambda self: self._shown(self._inference.sigma))
-    stderr = property(lambda self: self._shown(self._inference.stderr))
-    tvalues = property(lambda self: self._shown(self._inference.tvalues))
-    pvalues = property(lambda self: self._shown(self._inference.pvalues))
-    cov = property(lambda self: read_only(self._inference.cov)[... if self._design.targets else 0])
 
     cost_history = property(lambda self: self._shown(self._part("converged")["cost_history"]))
     epochs = property(lambda self: len(self.cost_history) - 1)
@@ -293,30 +267,24 @@ class Fit(Frozen):
             raise_on_non_finite(checked, droppable=False)
         return errors[:, 0] if source.has_flat_y else errors
 
-    def _interval(self, middle: Array, errors: Array, level: float) -> Array:
-        reach = self._inference.quantile(level) * errors
-        mirror = self._design.mirror
-        return np.stack([mirror(middle - reach), mirror(middle + reach)], axis=-1)
-
-    def conf_int(self, level: float = 0.95) -> Array:
-        """The confidence interval of each entry of ``theta``, of shape (p, 2)."""
-        return self._interval(self._record["theta"], self._inference.stderr, level)
-
     def predict_interval(
         self,
         X: Data,
         level: float = 0.95,
         kind: Literal["observation", "mean"] = "observation",
         *,
+        weights: Data = None,
         absorb: Data = None,
     ) -> Array:
-        """The interval, of shape (m, 2), for a new observation of weight 1 or for the mean.
+        """The interval, of shape (m, 2), for a new observation or for the mean.
 
-        With ``absorb=``, that takes one set of effects, classical errors and no instruments.
+        An observation has the variance ``sigma**2 / weights``, where ``weights`` is one number
+        or one for each row, and 1 by default. With ``absorb=``, intervals take one set of effects,
+        classical errors and no instruments.
         """
         check_choice("kind", kind, ("observation", "mean"))
         inference = self._inference
-        source = prepare_like(self._design, X)
+        source, new_weights = _weighted_rows(self._design, X, weights)
         keys = absorbed.new_keys(self._design, source, absorb)
         middle = self._predict(source, keys)
         if keys is None:
@@ -327,7 +295,9 @@ class Fit(Frozen):
             tell_negative_variance("some predictions, whose intervals are NaN")
         errors[tell_undetermined(self._record, source, "Their intervals are NaN.", keys)] = np.nan
         if kind == "observation":
-            errors = np.hypot(errors, inference.sigma)
+            with np.errstate(divide="ignore", invalid="ignore"):  # no weight, no limits
+                noise = inference.sigma / np.sqrt(new_weights)
+            errors = np.where(np.isnan(errors), np.nan, np.hypot(errors, noise))
         return self._interval(middle, errors, level)
 
     def robust(
@@ -371,8 +341,7 @@ class Fit(Frozen):
         array([0.23 , 0.164])
         """
         inference = self._inference
-        source = prepare_fitted(self._design, X, y, weights, instruments)
-        fitted = absorbed.fitted_rows(self._design, self._record, source, absorb)
+        fitted = self._read_rows(X, y, weights, absorb, instruments)
         details = Recorded(robust_record(inference, fitted, kind, by, lags, use_t))
         result = Fit(self._design, self.solver, self.n_samples, details, kind)
         lost = (np.isnan(result._inference.stderr) & ~np.isnan(inference.stderr)).any(axis=1)
@@ -381,71 +350,26 @@ class Fit(Frozen):
             tell_negative_variance(f"{listing(names)}, whose errors are NaN")
         return result
 
-    def _columns(self, statistics: bool) -> dict[str, Array]:
-        columns = {"theta": self._record["theta"]}
-        if statistics:
-            inference = self._inference
-            columns.update(stderr=inference.stderr, t=inference.tvalues, p=inference.pvalues)
-        return columns
-
-    def _sections(self, statistics: bool, most: int | None = None) -> list[display.Section]:
-        title = f"Fit by {self.solver}"
-        columns = self._columns(statistics)
-        counts = {"n_samples": self.n_samples}
-        figures = {"R²": self._record["r2"], "cost": self._record["cost"]}
-        notes = absorbed.describe_sets(self._design, self._record) if self._design.absorbed else []
-        if self._record.get("singletons"):
-            counts["singletons"] = int(self._record["singletons"])
-        if statistics:
-            title += f", with {self._errors} errors"
-            counts.update(rank=self.rank, df_resid=self.df_resid)
-            if "t_freedom" in self._record:
-                title += f" and t({int(self._record['t_freedom'])})"
-            figures = self._inference.goodness()
-            if self._design.instruments is not None:
-                figures |= instrumented.figures(self._design, self._record)
-            reach = self._inference.quantile(0.95) * columns["stderr"]
-            columns.update({"2.5%": columns["theta"] - reach, "97.5%": columns["theta"] + reach})
-        elif "converged" in self._record:
-            title += ", converged" if self.converged else ", not converged"
-            counts["epochs"] = self.epochs
-        return [
-            display.Section(
-                f"{title}: {target}" if target else title,
-                counts | {name: values[t] for name, values in figures.items()},
-                self.names,
-                {name: values[:, t] for name, values in columns.items()},
-                notes,
-            )
-            for t, target in enumerate((self._design.targets or ("",))[:most])
-        ]
-
     def summary(self) -> str:
-        """A table of the coefficients and their tests, under R², adjusted R², F, AIC and BIC."""
-        sections = self._sections(statistics=True)
-        summary = display.Summary(display.to_text(sections))
-        summary.html = display.to_html(sections)
-        return summary
+        """A table of the coefficients and any tests, with notes that say why a value is NaN."""
+        sections = summary.sections(self, in_full=True)
+        text = display.Summary(display.to_text(sections))
+        text.html = display.to_html(sections)
+        return text
 
     def __repr__(self) -> str:
-        return display.to_text(self._sections(statistics=False, most=4), most=20)
+        return display.to_text(summary.sections(self, in_full=False, most=4), most=20)
 
     def _repr_html_(self) -> str:
-        return display.to_html(self._sections("rank" in self._record, most=8), most=100)
+        return display.to_html(summary.sections(self, self._is_direct, most=8), most=100)
 
-    def to_frame(self) -> Data:
-        """A row for each name and target, with ``theta`` and any ``stderr``, ``t`` and ``p``.
+    def to_frame(self, level: float = 0.95) -> Data:
+        """A row for each name and target, with ``theta``.
 
-        The frame is of the library that the data came in, and pandas for arrays.
+        A direct fit adds ``stderr``, ``t``, ``p``, and the confidence limits ``lower`` and
+        ``upper``. The frame is of the library that the data came in, and pandas for arrays.
         """
-        targets = self._design.targets
-        labels = [("name", np.tile(self.names, len(targets or "y")))]
-        if targets:
-            labels.insert(0, ("target", np.repeat(targets, len(self.names))))
-        numbers = [
-            (name, v.T.flatten()) for name, v in self._columns("rank" in self._record).items()
-        ]
-        return display.to_frame(labels + numbers, self._design.backend)
+        return summary.frame(self, level)
 
     def save(self, path: storage.FilePath) -> None:
         """Write the fit to a JSON file, atomically. `load` reads it back."""

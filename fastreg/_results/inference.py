@@ -14,6 +14,8 @@ from .._inputs.source import Source
 from .._passes.sweep import in_chunks
 from .._types import Array, Record
 
+_SINGULAR = 1e-13  # a robust variance this small beside the largest is only rounding
+
 
 class Chunk(NamedTuple):
     place: slice  # among the source's rows
@@ -24,7 +26,7 @@ class Chunk(NamedTuple):
 class Inference:
     """Every array here has a last axis over the targets, unless it says otherwise."""
 
-    def __init__(self, record: Record, intercept: bool, count: int) -> None:
+    def __init__(self, record: Record, intercept: bool, count: int, clustered: bool) -> None:
         self.record = record
         self.intercept = intercept
         self.count = count
@@ -38,6 +40,10 @@ class Inference:
         self.slopes: Array = record["theta"][int(intercept) :]
         # Of the t distribution for tests and intervals, or None for the normal one.
         self.t_freedom = self.freedom if self.meat is None else record.get("t_freedom")
+        # The same for the F test. Older files do not say how many clusters there were.
+        usual = np.nan if clustered else self.freedom
+        self.f_freedom = float(record.get("f_freedom", record.get("t_freedom", usual)))
+        self.free_slopes = len(record["whitener"]) if self.absorbed else self.rank - intercept
         self.sigma: Array = record["residual"] / (self.freedom**0.5 if self.freedom else np.nan)
         self.safe_sigma = np.where(self.sigma > 0, self.sigma, 1.0)  # to divide by
         self.valid = self.freedom > 0 and not record["ridge"]
@@ -146,46 +152,97 @@ class Inference:
             )
         return errors
 
-    def _f_statistic(self) -> Array:
+    @cached_property
+    def whitened_slopes(self) -> Array | None:
+        """The slopes of the orthonormal features, unless redundancy hides them."""
+        if "whitened_slopes" in self.record:
+            return self.record["whitened_slopes"]
+        whitener = self.record["whitener"]
+        used = whitener.any(axis=0)
+        if used.sum() != len(whitener) or self.slopes[~used].any():
+            return None
+        size = np.abs(whitener[:, used]).max(axis=0, initial=0.0)
+        return np.linalg.solve((whitener[:, used] / size).T, self.slopes[used] / size[:, None])
+
+    @cached_property
+    def fvalue(self) -> Array:
         """The Wald test that all slopes are zero."""
         record = self.record
-        slopes = len(record["whitener"]) if self.absorbed else self.rank - self.intercept
-        if not self.valid or not slopes:
+        count = self.free_slopes
+        unknown = np.full(len(self.sigma), np.nan)
+        if not self.valid or not count:
+            return unknown
+        with np.errstate(all="ignore"):
+            if self.meat is None and self.instrumented:
+                return (record["explained"] / self.sigma) ** 2 / count
+            if self.meat is None:
+                return ((record["spread"] / self.sigma) ** 2 - self.freedom).clip(0) / count
+        if self.whitened_slopes is None:
+            return unknown
+        directions = np.eye(len(self.basis))[:, int(self.intercept) :]
+        return wald_statistic(self, directions, self.whitened_slopes)[0] / count
+
+    @cached_property
+    def f_pvalue(self) -> Array:
+        return f_tail(self.fvalue, self.free_slopes, self.f_freedom)
+
+    @cached_property
+    def adjusted_r2(self) -> Array:
+        centred = self.intercept or self.absorbed
+        return 1 - (1 - self.record["r2"]) * (self.count - centred) / (self.freedom or np.nan)
+
+    @cached_property
+    def log_likelihood(self) -> Array:
+        """Gaussian. As in statsmodels, `aic` and `bic` do not count sigma as a parameter."""
+        if not self.valid or self.instrumented:  # the fit is then no maximum of it
             return np.full(len(self.sigma), np.nan)
-        if self.meat is None and self.instrumented:
-            return (record["explained"] / self.sigma) ** 2 / slopes
-        if self.meat is None:
-            return ((record["spread"] / self.sigma) ** 2 - self.freedom).clip(0) / slopes
-        skip = int(self.intercept)
-        whitener = record["whitener"]
-        size = np.abs(whitener).max(axis=0, initial=1e-300)
-        coef = record["theta"][skip:] / size[:, None] / self.sigma
-        if len(whitener) < len(coef) or not np.isfinite(coef).all():
-            return np.full(len(self.sigma), np.nan)
-        whitened = np.linalg.solve((whitener / size).T, coef).T
-        inverses = np.linalg.pinv(self.meat[:, skip:, skip:], hermitian=True)
-        testable = np.linalg.matrix_rank(self.meat[:, skip:, skip:], hermitian=True) == slopes
-        wald = np.einsum("ki,kij,kj->k", whitened, inverses, whitened)
-        return np.where(testable, wald / slopes, np.nan)
+        with np.errstate(divide="ignore"):
+            log_variance = 2 * np.log(self.record["residual"]) - np.log(self.count)
+        return (self.record["log_weight"] - self.count * (log_variance + np.log(2 * np.pi) + 1)) / 2
+
+    @property
+    def aic(self) -> Array:
+        return 2 * self.rank - 2 * self.log_likelihood
+
+    @property
+    def bic(self) -> Array:
+        return np.log(self.count) * self.rank - 2 * self.log_likelihood
 
     def goodness(self) -> dict[str, Array]:
-        """The figures that head a summary, with statsmodels' conventions."""
-        record = self.record
-        m = self.count
-        with np.errstate(all="ignore"):
-            log_variance = 2 * np.log(record["residual"]) - np.log(m)
-            deviance = m * (log_variance + np.log(2 * np.pi) + 1) - record["log_weight"]
-            if record["ridge"] or self.instrumented:  # neither maximises the likelihood
-                deviance = deviance * np.nan
-            centred = self.intercept or self.absorbed
-            unexplained = (1 - record["r2"]) * (m - centred) / (self.freedom or np.nan)
-            within = {"within R²": record["r2_within"]} if self.absorbed else {}
-            return {
-                "R²": record["r2"],
-                "adjusted R²": 1 - unexplained,
-                **within,
-                "sigma": self.sigma,
-                "F": self._f_statistic(),
-                "AIC": deviance + 2 * self.rank,
-                "BIC": deviance + np.log(m) * self.rank,
-            }
+        """The figures that head a summary."""
+        within = {"within R²": self.record["r2_within"]} if self.absorbed else {}
+        return {
+            "R²": self.record["r2"],
+            "adjusted R²": self.adjusted_r2,
+            **within,
+            "sigma": self.sigma,
+            "F": self.fvalue,
+            "F's p": self.f_pvalue,
+            "AIC": self.aic,
+            "BIC": self.bic,
+        }
+
+
+def f_tail(statistic: Array, restrictions: int, freedom: float) -> Array:
+    from scipy.special import fdtrc
+
+    return fdtrc(restrictions, freedom, statistic)
+
+
+def wald_statistic(
+    inference: Inference, directions: Array, distances: Array
+) -> tuple[Array, Array]:
+    """Chi-squared for each target, and marks for those whose covariance cannot be inverted.
+
+    The columns of ``directions`` are orthonormal combinations of the whitened parameters, and
+    their estimates are ``distances`` from the hypothesis.
+    """
+    with np.errstate(all="ignore"):
+        scaled = (distances / inference.sigma).T
+        if inference.meat is None:
+            return (scaled**2).sum(axis=1), np.zeros(len(scaled), bool)
+        variances, axes = np.linalg.eigh(directions.T @ inference.meat @ directions)
+        largest = inference.meat.diagonal(axis1=1, axis2=2).max(axis=1)
+        singular = variances[:, 0] <= _SINGULAR * largest
+        statistic = (np.einsum("ki,kij->kj", scaled, axes) ** 2 / variances).sum(axis=1)
+    return np.where(singular, np.nan, statistic), singular

@@ -30,6 +30,8 @@ _OPTIONAL = (
     {"l1": "n", "low": "n", "high": "n", "sum_to": ""},  # the last is NaN for none
     {"meat": "kuu"},  # a robust covariance of the whitened parameters, over sigma squared
     {"t_freedom": ""},  # of the t distribution that goes with it, in place of the normal
+    {"f_freedom": ""},  # of the F test's denominator, with either
+    {"whitened_slopes": "rk"},  # for that test, where redundant features hide them
     {
         "cost_history": "ek",
         "converged": "",

@@ -12,7 +12,7 @@ from .absorbed import FittedRows
 from .clusters import Sandwich, clustered
 from .inference import Inference
 from .score_sums import row_products
-from .scores import leverages_of, scores_of
+from .scores import FULL_LEVERAGE, leverages_of, scores_of
 
 KINDS = ("HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
 
@@ -29,7 +29,7 @@ def _row_by_row(inference: Inference, fitted: FittedRows, power: float | None) -
         if power:
             leverages = leverages_of(inference, fitted, some)
             # A row that a parameter has to itself leaves no residual to judge its variance by.
-            room = np.where(leverages < 1 - 1e-10, 1 - leverages, np.inf)
+            room = np.where(leverages < FULL_LEVERAGE, 1 - leverages, np.inf)
             scores /= (room**power)[:, None]
         meat = meat + _cross(scores, scores)
     return meat
@@ -95,6 +95,16 @@ def _sandwich(
     return Sandwich(meat, inference.freedom)
 
 
+def _whitened_slopes(inference: Inference, fitted: FittedRows) -> Array:
+    """The products of the orthonormal features with the fitted values."""
+    slopes = inference.slopes
+    products = np.zeros((len(inference.basis), slopes.shape[1]))
+    for chunk in inference.chunks(fitted.source, fitted.effects):
+        values, weights, _ = chunk.rows
+        products += (chunk.whitened.T * weights) @ (values[: len(slopes)].T @ slopes)
+    return products[int(inference.intercept) :]
+
+
 def robust_record(
     inference: Inference,
     fitted: FittedRows,
@@ -107,6 +117,9 @@ def robust_record(
     use_t = inference.follows_fixest if use_t is None else check_flag("use_t", use_t)
     sandwich = _sandwich(inference, fitted, kind, by, lags)
     record = inference.record | {"meat": sandwich.meat, "t_freedom": sandwich.t_freedom}
+    record["f_freedom"] = sandwich.t_freedom
+    if inference.whitened_slopes is None:
+        record["whitened_slopes"] = _whitened_slopes(inference, fitted)
     if not use_t:
         del record["t_freedom"]
     return record

@@ -10,6 +10,8 @@ from .._types import Array
 from .absorbed import FittedRows
 from .inference import Inference
 
+FULL_LEVERAGE = 1 - 1e-10  # that of a row which a parameter has to itself, but for rounding
+
 
 class Scores(NamedTuple):
     """For some kept rows."""

@@ -1,0 +1,1 @@
+"""The pictures that `fastreg.plot` offers."""

@@ -1,0 +1,107 @@
+"""Coefficients with their confidence intervals."""
+
+from collections.abc import Iterable, Sequence
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+
+from .._results.comparison import Fits, Key, Model, all_keys, models_of
+from .._results.fit import Fit
+from .._results.hypotheses import places_named
+from .._types import Array
+from .canvas import legend
+
+_MOST_ROWS = 200
+
+
+def _keys_named(models: Sequence[Model], name: str) -> list[Key]:
+    """What a name stands for in any of the fits."""
+    keys = []
+    refusals = []
+    for model in models:
+        try:
+            places = places_named(model.fit._design, name)
+        except ValueError as refusal:
+            refusals.append(refusal)
+        else:
+            own = list(model.places())
+            keys += [own[place] for place in places]
+    if not keys:
+        raise refusals[-1]
+    return keys
+
+
+def _chosen_keys(models: Sequence[Model], names: str | Iterable[str] | None) -> list[Key]:
+    if names is None:
+        keys = all_keys(models)
+        has_intercept = any(model.fit._design.intercept for model in models)
+        return keys[1:] if has_intercept and keys[1:] else keys
+    listed = [names] if isinstance(names, str) else names
+    return list(dict.fromkeys(key for name in listed for key in _keys_named(models, name)))
+
+
+def _reach(model: Model, level: float) -> Array:
+    if not model.fit._is_direct:
+        return model.stderr
+    return model.stderr * model.fit._inference.quantile(level)
+
+
+def coefficients(
+    fits: Fits,
+    ax: Axes | None = None,
+    *,
+    level: float = 0.95,
+    names: str | Iterable[str] | None = None,
+) -> Axes:
+    """Plot each slope as a dot, with its confidence interval if it has one.
+
+    Parameters
+    ----------
+    fits : Fit, a list of them, or a dict from labels to them
+    ax : Axes, optional
+    level : float, default 0.95
+    names : name or list of names, optional
+        What to show, as `Fit.test` takes names: at most 200 coefficients. By default, all but
+        the intercept.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> import fastreg.plot
+    >>> ax = fastreg.plot.coefficients(fr.fit([0, 1, 2, 3], [1, 3, 5, 8]))
+    """
+    models = models_of(fits)
+    keys = _chosen_keys(models, names)
+    if not 0 < len(keys) <= _MOST_ROWS:
+        raise ValueError(
+            f"A picture takes 1 to {_MOST_ROWS} coefficients, and this has {len(keys):,}. Choose "
+            "some with names=."
+        )
+    reaches = [_reach(model, level) for model in models]
+    if ax is None:
+        height = 1.2 + len(keys) * (0.14 + 0.08 * min(len(models), 5))
+        ax = plt.subplots(layout="constrained", figsize=(6.4, max(height, 2.4)))[1]
+    step = 0.6 / len(models)
+    dots = []
+    for number, (model, reach) in enumerate(zip(models, reaches, strict=True)):
+        places = model.places()
+        rows = np.array([row for row, key in enumerate(keys) if key in places], int)
+        own = [places[keys[row]] for row in rows]
+        heights = rows + step * (number - (len(models) - 1) / 2)
+        theta = model.theta[own]
+        (dot,) = ax.plot(theta, heights, "o", markersize=4)
+        ax.hlines(heights, theta - reach[own], theta + reach[own], colors=dot.get_color())
+        dots.append(dot)
+    ax.axvline(0, color="black", linewidth=0.8, zorder=0)
+    ax.set_yticks(range(len(keys)), [name for name, _ in keys], parse_math=False, usetex=False)
+    has_intervals = any(np.isfinite(reach).any() for reach in reaches)
+    xlabel = f"coefficient, with its {100 * level:g}% interval" if has_intervals else "coefficient"
+    ax.set(xlabel=xlabel, ylim=(len(keys) - 0.5, -0.5))
+    if len(models) > 1:
+        targets = fits._design.targets if isinstance(fits, Fit) else None
+        legend(ax, dots, targets or [model.label for model in models])
+    return ax
