@@ -1,6 +1,7 @@
 """Fast, accurate linear regression with many variables."""
 
 from ._api.accumulator import Accumulator
+from ._api.compare import compare
 from ._api.fit_formula import fit_formula
 from ._api.fit_iv import fit_iv
 from ._api.fits import fit, gradient_descent, normal_equation
@@ -52,6 +53,7 @@ __all__ = [
     "Terms",
     "UnavailableError",
     "WeakInstrumentWarning",
+    "compare",
     "cost",
     "fit",
     "fit_each",
