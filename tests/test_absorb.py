@@ -220,7 +220,7 @@ def test_missing_keys_are_refused_or_dropped(kind):
     check(fr.fit(X, y, absorb=keys, weights=~gaps), right)
     fit = fr.fit(X, y, absorb=keys, missing="drop")
     check(fit, right)
-    assert_array_equal(np.isnan(fit.predict(X, keys)), gaps)
+    assert_array_equal(np.isnan(fit.predict(X, absorb=keys)), gaps)
     robust = fit.robust(X, y, "cluster", by=keys[1], absorb=keys)
     assert_allclose(robust.cov[1:, 1:], right.clustered(years)[0], rtol=1e-8)
 
@@ -381,7 +381,7 @@ def test_without_an_intercept_the_effects_hold_the_level(shape):
     assert_allclose(fit.residuals(X, y, keys), right.weighted_residuals, atol=1e-9)
     pairs = zip(fit.effects.values(), keys, strict=True)
     levels = sum(np.array([effects[level] for level in key]) for effects, key in pairs)
-    assert_allclose(X @ fit.coef + levels, fit.predict(X, keys), atol=1e-9)
+    assert_allclose(X @ fit.coef + levels, fit.predict(X, absorb=keys), atol=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -421,7 +421,7 @@ def test_a_feature_that_the_effects_explain(shape, unit):
     assert_allclose(fit.theta, [right.intercept, 0, *right.coef], rtol=1e-9)
     assert_allclose(fit.stderr[1:], [np.nan, *right.stderr], rtol=1e-9)
     assert fit.df_resid == right.freedom
-    assert_allclose(y - fit.predict(wider, keys), right.weighted_residuals, atol=1e-9)
+    assert_allclose(y - fit.predict(wider, absorb=keys), right.weighted_residuals, atol=1e-9)
     robust = fit.robust(wider, y, "HC1", absorb=keys)
     assert_allclose(robust.cov[2:, 2:], right.heteroskedastic("HC1"), rtol=1e-8)
     with pytest.raises(fr.CollinearityError, match="absorb 'x1'"):
@@ -436,7 +436,7 @@ def test_every_feature_explained(options):
         fit = fr.fit(X, y, absorb=keys, **options)
     assert len(told) == 1
     assert_array_equal(fit.coef, 0)
-    assert_allclose(fit.predict(X, keys), sm.OLS(y, dummies(keys)[:, 1:]).fit().fittedvalues)
+    assert_allclose(fit.predict(X, absorb=keys), sm.OLS(y, dummies(keys)[:, 1:]).fit().fittedvalues)
     assert "Absorbed" in fit.summary()
 
 
@@ -464,7 +464,7 @@ def test_features_that_the_effects_explain_jointly(shape, size, collinear):
     assert_allclose([fit.coef[0] + fit.coef[3], *fit.coef[1:3]], right.coef, rtol=1e-8)
     assert_allclose(fit.stderr[2:4], right.stderr[1:], rtol=1e-8)
     assert fit.df_resid == right.freedom
-    assert_allclose(y - fit.predict(wider, keys), right.weighted_residuals, atol=1e-8 * size)
+    assert_allclose(y - fit.predict(wider, absorb=keys), right.weighted_residuals, atol=1e-8 * size)
 
 
 @pytest.mark.parametrize("shape", ["one", "chain", "three"])
@@ -476,7 +476,7 @@ def test_targets_that_are_fitted_exactly(shape):
     assert_allclose(fit.coef.T, [[1, -2, 3], [0, 0, 0], [0, 0, 0]], atol=1e-12)
     assert_allclose(fit.sigma, 0, atol=1e-13)
     assert_allclose(fit.r2, [1, 1, np.nan])
-    assert_allclose(fit.predict(X, keys), Y, atol=1e-9)
+    assert_allclose(fit.predict(X, absorb=keys), Y, atol=1e-9)
     assert_allclose(fit.robust(X, Y, "HC1", absorb=keys).stderr, 0, atol=1e-9)
     assert_allclose(fit.robust(X, Y, "cluster", by=keys[0], absorb=keys).stderr, 0, atol=1e-9)
 
@@ -537,7 +537,7 @@ def test_uneven_weights_with_columns_that_the_effects_explain():
     with pytest.warns(fr.CollinearityWarning, match="absorb 'x4'.* 'x5'") as told:
         fit = fr.fit(X, Y, absorb=keys, weights=10 ** rng.uniform(-4, 4, len(X)))
     assert len(told) == 1
-    assert_allclose(fit.predict(X, keys), Y, atol=1e-9)
+    assert_allclose(fit.predict(X, absorb=keys), Y, atol=1e-9)
 
 
 @pytest.mark.one_route
@@ -555,7 +555,7 @@ def test_light_rows_that_link_heavy_ones_are_fitted_or_told(decades, sets):
     # Along a chain, the effects can fit the mean of each pair of rows, and no more.
     pairs = (y - X @ fit.coef).reshape(-1, 2)
     means = np.average(pairs, axis=1, weights=weights.reshape(-1, 2))
-    errors = np.abs(y - fit.predict(X, keys) - (pairs - means[:, None]).ravel())
+    errors = np.abs(y - fit.predict(X, absorb=keys) - (pairs - means[:, None]).ravel())
     assert decades > 6 if told else errors.max() < 1e-6
 
 
@@ -588,7 +588,7 @@ def test_units_never_matter(shape, x_unit, y_unit, weight):
     assert_allclose(fit.coef * units / y_unit, right.coef, rtol=1e-10)
     assert_allclose(fit.stderr[1:] * units / y_unit, right.stderr, rtol=1e-9)
     assert_allclose([fit.r2, fit.r2_within], [right.r2, right.r2_within], rtol=1e-9)
-    assert_allclose((y - fit.predict(X, keys)) / y_unit, right.weighted_residuals, atol=1e-9)
+    assert_allclose((y - fit.predict(X, absorb=keys)) / y_unit, right.weighted_residuals, atol=1e-9)
     robust = fit.robust(X, y, "cluster", by=keys[0] % 9, absorb=keys, weights=weights)
     variances = right.clustered(keys[0] % 9)[0].diagonal()
     assert_allclose((robust.stderr[1:] * units / y_unit) ** 2, variances, rtol=1e-8)
@@ -640,7 +640,7 @@ def test_the_stronger_preconditioners(make, stage, weighted, monkeypatch):
         fit = fr.fit(X, y, absorb=keys, weights=weights, precision=precision)
         assert reached[-1] == stage
         assert_allclose(fit.coef, right.coef, rtol=1e-10)
-        residuals = y - fit.predict(X, keys)
+        residuals = y - fit.predict(X, absorb=keys)
         assert_allclose(residuals * weights**0.5, right.weighted_residuals, atol=1e-8)
 
 
@@ -675,7 +675,7 @@ def test_the_same_bits_on_any_number_of_threads():
         try:
             fit = fr.fit(X, y, absorb=keys)
             robust = fit.robust(X, y, "cluster", by=keys[:2], absorb=keys)
-            return np.concatenate([fit.theta, robust.stderr, fit.predict(X, keys)])
+            return np.concatenate([fit.theta, robust.stderr, fit.predict(X, absorb=keys)])
         finally:
             fr.set_threads(previous)
 

@@ -45,7 +45,7 @@ def test_effects_average_zero_and_add_up_to_the_predictions(shape):
         total += by_row
     residuals = Dummies(X, y, keys, weights).weighted_residuals / np.sqrt(weights)
     assert_allclose(total, y - residuals, atol=1e-9)
-    assert_allclose(fit.predict(X, keys), y - residuals, atol=1e-9)
+    assert_allclose(fit.predict(X, absorb=keys), y - residuals, atol=1e-9)
     assert_allclose(fit.residuals(X, y, keys), residuals, atol=1e-9)
 
 
@@ -55,8 +55,8 @@ def test_frames_in_and_out(frame):
     fit = fr.fit(data, y, absorb=SETS)
     right = y - Dummies(X, y, keys).weighted_residuals
     assert_allclose(fit.predict(data[["c", "worker", "a", "firm", "b"]]), right, atol=1e-9)
-    assert_allclose(fit.predict(data[["a", "b", "c"]], data[SETS[::-1]]), right, atol=1e-9)
-    assert_allclose(fit.predict(data[5:6], SETS), right[5:6], atol=1e-9)
+    assert_allclose(fit.predict(data[["a", "b", "c"]], absorb=data[SETS[::-1]]), right, atol=1e-9)
+    assert_allclose(fit.predict(data[5:6], absorb=SETS), right[5:6], atol=1e-9)
     assert_allclose(fit.predict(X, [list(data["firm"]), keys[1] * 1.0]), right, atol=1e-9)
     table = fit.effects["firm"].to_frame()
     assert type(table) is frame
@@ -88,11 +88,11 @@ def test_keys_that_cannot_be_predicted():
     with pytest.raises(ValueError, match=r"needs each row's 'worker'.*absorb="):
         fit.predict(data.drop(columns="worker"))
     with pytest.raises(ValueError, match="absorb has 1 column"):
-        fit.predict(data, "firm")
+        fit.predict(data, absorb="firm")
     with pytest.raises(ValueError, match="Rename them"):
         fit.predict(data, [data["worker"], data["firm"].rename("other")])
     with pytest.raises(ValueError, match="only for a fit that absorbed"):
-        fr.fit(X, y).predict(X, keys)
+        fr.fit(X, y).predict(X, absorb=keys)
     with pytest.raises(fr.UnavailableError, match="absorb="):
         _ = fr.fit(X, y).effects
 
@@ -104,10 +104,10 @@ def check_told_if_undetermined(fit, X, keys, count=25):
     every = dummies([np.append(*pair) for pair in zip(new, keys, strict=True)])
     projector = np.linalg.pinv(every[count:], 1e-10) @ every[count:]
     determined = np.abs(every[:count] @ projector - every[:count]).max(axis=1) < 1e-8
-    fit.predict(X[:count][determined], [key[determined] for key in new])
+    fit.predict(X[:count][determined], absorb=[key[determined] for key in new])
     if not determined.all():
         with pytest.warns(fr.CollinearityWarning, match=f"determine {(~determined).sum()} of"):
-            fit.predict(X[:count], new)
+            fit.predict(X[:count], absorb=new)
     return determined
 
 
@@ -139,7 +139,7 @@ def test_a_change_in_an_explained_feature_is_told():
     fit.predict(X + np.array([0, 1, 2]), keys)
     X[3, 0] += 0.01
     with pytest.warns(fr.CollinearityWarning, match="determine 1 of these rows, from row 3"):
-        fit.predict(X, keys)
+        fit.predict(X, absorb=keys)
 
 
 @settings(max_examples=25)
@@ -250,7 +250,7 @@ def test_robust_errors_beside_large_effects(shape):
     assert_allclose(robust.stderr[1:] ** 2, right.clustered(keys[0])[0].diagonal(), rtol=1e-4)
     robust = fit.robust(X, y, "HC1", absorb=keys)
     assert_allclose(robust.stderr[1:] ** 2, right.heteroskedastic("HC1").diagonal(), rtol=1e-4)
-    assert_allclose(y - fit.predict(X, keys), right.weighted_residuals, atol=1e-4)
+    assert_allclose(y - fit.predict(X, absorb=keys), right.weighted_residuals, atol=1e-4)
 
 
 def test_published_wage_panel():
@@ -309,7 +309,7 @@ def test_saved_and_pickled(shape, kind, tmp_path):
     fit.save(tmp_path / "fit.json")
     for copy in (fr.load(tmp_path / "fit.json"), pickle.loads(pickle.dumps(fit))):
         assert copy.summary() == fit.summary()
-        assert_array_equal(copy.predict(X, keys), fit.predict(X, keys))
+        assert_array_equal(copy.predict(X, absorb=keys), fit.predict(X, absorb=keys))
         for name, effects in fit.effects.items():
             assert list(copy.effects[name]) == list(effects)
             assert_array_equal(copy.effects[name].estimates, effects.estimates)
@@ -347,7 +347,7 @@ def test_two_stages_with_effects(shape, weighted):
     check_cov(fit.robust(X, y, "HC1", **given), right.heteroskedastic("HC1"))
     check_cov(fit.robust(X, y, "cluster", by=keys[0], **given), right.clustered(keys[0])[0])
     kept = right.weights > 0
-    residuals = y[kept] - fit.predict(X[kept], [key[kept] for key in keys])
+    residuals = y[kept] - fit.predict(X[kept], absorb=[key[kept] for key in keys])
     assert_allclose(residuals * right.roots[kept, 0], right.weighted_residuals[kept], atol=1e-9)
 
     every = np.hstack([X[:, 1:], Z])
@@ -417,7 +417,7 @@ def test_instrumented_features_that_the_effects_explain(endogenous):
     right = Dummies(X, y, keys, instruments=Z)
     assert_allclose(fit.coef, [*right.coef, 0], rtol=1e-10)
     assert_allclose(fit.stderr[1:], [*right.stderr, np.nan], rtol=1e-9)
-    assert_allclose(y - fit.predict(wider, keys), right.weighted_residuals, atol=1e-9)
+    assert_allclose(y - fit.predict(wider, absorb=keys), right.weighted_residuals, atol=1e-9)
 
 
 def test_instruments_that_only_the_effects_made_strong():

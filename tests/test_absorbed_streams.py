@@ -97,7 +97,9 @@ def test_it_is_the_fit_with_dummies(streamed, weighted, tmp_path):
     assert_allclose(found.coef, theta[1:4], 1e-10)
     found.save(tmp_path / "fit.json")
     for fit in (found, fr.load(tmp_path / "fit.json")):
-        assert_allclose(fit.predict(X, keys), reference.hypothesis(dummies, theta), atol=1e-9)
+        assert_allclose(
+            fit.predict(X, absorb=keys), reference.hypothesis(dummies, theta), atol=1e-9
+        )
         robust = [one.robust(X, y, weights=weights, absorb=keys) for one in (fit, wanted)]
         assert_allclose(robust[0].stderr, robust[1].stderr, 1e-9)
 
@@ -249,7 +251,9 @@ def test_keys_may_change_container(kind, saved, tmp_path):
     wanted = fr.fit(X, y, absorb=keys)
     assert len(found.effects["key"].to_frame()) == len(set(keys))
     for spell in spellings:
-        assert_allclose(found.predict(X, spell(keys)), wanted.predict(X, keys), atol=1e-10)
+        assert_allclose(
+            found.predict(X, absorb=spell(keys)), wanted.predict(X, absorb=keys), atol=1e-10
+        )
 
 
 def test_frames_merge_pickle_and_resume(tmp_path):

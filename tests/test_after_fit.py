@@ -230,7 +230,7 @@ def test_absorbed_fits_are_those_with_dummies(intercept):
     assert np.isnan([found.leverage[40], found.studentized[40]]).all()
     within = X[:40] - dummies @ np.linalg.lstsq(dummies, X[:40], rcond=None)[0]
     close(fit.vif, np.linalg.inv(np.corrcoef(within.T)).diagonal())
-    close(fit.score(X, y, absorb=keys), r2_score(y, fit.predict(X, keys)))
+    close(fit.score(X, y, absorb=keys), r2_score(y, fit.predict(X, absorb=keys)))
     robust = fit.robust(X, y, "cluster", by=keys, absorb=keys)
     close(robust.test(["x1", "x2"])[:2], (robust.fvalue, robust.f_pvalue))
     two = np.column_stack([keys, np.arange(41) % 3])

@@ -9,7 +9,7 @@ import pytest
 import statsmodels.api as sm
 
 import fastreg as fr
-from fastreg._plots.over_time import over_time
+from fastreg.plot import over_time
 
 from .problems import close
 

@@ -11,6 +11,10 @@ from .program import Term
 from .rows import load
 from .source import Source
 
+UNSEEN_CURE = (
+    'Remove such rows, or fit with them. Fit.predict also takes unseen="nan" or unseen="average".'
+)
+
 
 def _where(source: Source, j: int) -> str:
     """Name one of the raw columns, which are X's and then y's."""
@@ -82,7 +86,7 @@ def _unseen_level(source: Source, j: int, position: int) -> str:
     label = plain_labels(levels)[codes[position]]
     return (
         f"{_where(source, j)} has the unseen level {label!r} in row {source.name_row(position)}. "
-        f"The model knows {listing(source.layout.levels[j])}. Remove such rows, or fit with them."
+        f"The model knows {listing(source.layout.levels[j])}. {UNSEEN_CURE}"
     )
 
 

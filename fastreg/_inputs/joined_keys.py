@@ -13,6 +13,11 @@ def _escaped(label: object) -> str:
     return str(label).replace("\\", "\\\\").replace(":", "\\:")
 
 
+def joined_key(labels: Sequence[object]) -> str:
+    """One row's key."""
+    return ":".join(map(_escaped, labels))
+
+
 class JoinedKeys(Columns):
     """One column of text such as ``"acme:2020"``, which is missing wherever any part is."""
 

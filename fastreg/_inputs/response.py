@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._types import Array
-from .columns import Columns, NativeType, Part
-from .design import Layout
+from .._types import Array, Data
+from .columns import Columns, NativeType, Part, near_miss
+from .containers import as_columns
+from .design import Design, Layout
 from .picked import Pick, PickedColumns
 from .plan import all_features
 from .rows import kept_rows
@@ -58,3 +59,38 @@ def targets_of(layout: Layout, X: Columns) -> Columns:
     targets.ndim = 1 if layout.features == 1 else 2
     targets.by_name = layout.features > 1
     return targets
+
+
+def _column_called(X: Columns, name: str, argument: str) -> Columns:
+    labels = [str(label) for label in X.labels or ()]
+    if name not in labels:
+        raise ValueError(
+            f"{argument} names the column {name!r}, which {X.argument} lacks."
+            f"{near_miss(name, labels)}"
+        )
+    column = PickedColumns([Pick(X, labels.index(name))], argument, [name], by_name=False)
+    column.ndim = 1
+    return column
+
+
+def complete_arguments(design: Design, X: Data, y: Data, weights: Data) -> tuple[Data, Data, Data]:
+    """Find in X any ``y`` and ``weights`` that are given by name, or that a formula named."""
+    response = design.response
+    if y is None and response is None:
+        raise TypeError("y is needed. Only a fit from fr.fit_formula can find it in X.")
+    if response is None and not isinstance(y, str) and not isinstance(weights, str):
+        return X, y, weights
+    X = as_columns(X, "X")
+    if response is not None and y is None:
+        if not X.by_name:
+            raise TypeError("y is needed, since X has no named columns to find it in.")
+        y = targets_of(response.layout, X)
+        y.index = X.index
+    labels = [str(label) for label in X.labels or ()]
+    if response is not None and weights is None and response.weights in labels:
+        weights = response.weights
+    if isinstance(y, str):
+        y = _column_called(X, y, "y")
+    if isinstance(weights, str):
+        weights = _column_called(X, weights, "weights")
+    return X, y, weights

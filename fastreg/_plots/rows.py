@@ -9,7 +9,9 @@ from .._types import Array, Data
 from .canvas import MOST_LABELS, axes_or_new, legend, scatter
 
 
-def residuals(fit: Fit, X: Data, y: Data, ax: Axes | None = None, *, absorb: Data = None) -> Axes:
+def residuals(
+    fit: Fit, X: Data, y: Data = None, ax: Axes | None = None, *, absorb: Data = None
+) -> Axes:
     """Plot the residuals against the fitted values.
 
     Parameters
@@ -17,6 +19,7 @@ def residuals(fit: Fit, X: Data, y: Data, ax: Axes | None = None, *, absorb: Dat
     fit : Fit
     X : array-like or frame of shape (m, n)
     y : array-like of shape (m,) or (m, k)
+        A fit from a formula can find it in ``X``.
     ax : Axes, optional
     absorb : as in `Fit.predict`
 
@@ -30,7 +33,7 @@ def residuals(fit: Fit, X: Data, y: Data, ax: Axes | None = None, *, absorb: Dat
     >>> x, y = [1, 2, 4], [3, 5, 8]
     >>> ax = fastreg.plot.residuals(fr.fit(x, y), x, y)
     """
-    fitted, errors = np.atleast_2d(fit.predict(X, absorb).T, fit.residuals(X, y, absorb).T)
+    fitted, errors = np.atleast_2d(fit.predict(X, absorb=absorb).T, fit.residuals(X, y, absorb).T)
     ax = axes_or_new(ax)
     points = [scatter(ax, x, height, fitted.size) for x, height in zip(fitted, errors, strict=True)]
     ax.axhline(0, color="black", linewidth=0.8)
@@ -51,7 +54,7 @@ def _label_largest(ax: Axes, x: Array, y: Array, distances: Array, count: int) -
 def influence(
     fit: Fit,
     X: Data,
-    y: Data,
+    y: Data = None,
     ax: Axes | None = None,
     *,
     weights: Data = None,

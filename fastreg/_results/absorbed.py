@@ -7,9 +7,11 @@ import numpy as np
 from .._errors import CollinearityWarning, listing, warn
 from .._inputs.columns import Columns, near_miss
 from .._inputs.design import Design
+from .._inputs.faults import UNSEEN_CURE
+from .._inputs.joined_keys import JoinedKeys
 from .._inputs.keys import key_columns
 from .._inputs.labels import plain_labels
-from .._inputs.panel import Effects, EffectSet, RowLevels, spans_of
+from .._inputs.panel import Effects, RowLevels, spans_of
 from .._inputs.rows import kept_rows
 from .._inputs.source import Source
 from .._passes.effects.census import Census, find_singletons
@@ -51,22 +53,28 @@ def describe_sets(design: Design, record: Record) -> list[str]:
     return lines
 
 
-def _columns_in_X(sets: tuple[EffectSet, ...], X: Columns) -> list[tuple[Columns, int]]:
+def _columns_in_X(design: Design, X: Columns) -> list[tuple[Columns, int]]:
     places = {str(label): j for j, label in enumerate(X.labels or ())} if X.by_name else {}
-    lacking = [keys.name for keys in sets if keys.name not in places]
+    joined = design.response.joined if design.response else {}
+    needs = {keys.name: joined.get(keys.name, [keys.name]) for keys in design.absorbed}
+    lacking = [name for names in needs.values() for name in names if name not in places]
     if lacking:
         raise ValueError(
             f"This fit absorbed effects, so it needs each row's {listing(lacking)}."
             f"{near_miss(lacking[0], list(places))} Pass the keys as absorb=, or as columns of X."
         )
-    return [(X, places[keys.name]) for keys in sets]
+    columns: list[tuple[Columns, int]] = []
+    for keys in design.absorbed:
+        own = [places[name] for name in needs[keys.name]]
+        columns.append((JoinedKeys(X, own, keys.name), 0) if own[1:] else (X, own[0]))
+    return columns
 
 
 def _key_columns(design: Design, source: Source, absorb: Data) -> list[tuple[Columns, int]]:
     """A column for each set: by name if they have the sets' names, and otherwise in order."""
     X, _, y = source.origin
     if absorb is None:
-        return _columns_in_X(design.absorbed, X)
+        return _columns_in_X(design, X)
     columns = key_columns(absorb, X, "absorb", y)
     ours = [keys.name for keys in design.absorbed]
     if len(columns) != len(ours):
@@ -119,7 +127,7 @@ class RowKeys:
         (label,) = plain_labels(self._found[s].levels[self._unseen[s][[row]]])
         raise ValueError(
             f"{data.where(j)} has the unseen level {label!r} in row {row}, which has no effect. "
-            "Remove such rows, or fit with them."
+            f"{UNSEEN_CURE}"
         )
 
     def add_up(self, table: Array) -> Array:
@@ -134,15 +142,17 @@ class RowKeys:
         return total
 
 
-def new_keys(design: Design, source: Source, absorb: Data) -> RowKeys | None:
+def new_keys(
+    design: Design, source: Source, absorb: Data, admit_unseen: bool = False
+) -> RowKeys | None:
     """The levels of rows to predict, if the fit absorbed any."""
     if not design.absorbed:
         refuse_keys(absorb)
         return None
     keys = RowKeys(design, source, absorb)
-    if not keys.complete:
-        if not design.drop:
-            keys.refuse(MISSING)
+    if not (keys.complete or design.drop):
+        keys.refuse(MISSING)
+    if not (keys.complete or admit_unseen):
         # A row that would be dropped predicts NaN, whatever its other keys.
         checked = source.replace(source.inputs, source.outputs, None, design.drop)
         keys.refuse(UNSEEN, kept_rows(checked) & ~keys.rows_with(MISSING))

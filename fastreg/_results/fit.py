@@ -1,8 +1,7 @@
 """The result of one regression."""
 
-from collections.abc import Callable
-from functools import cache, cached_property
-from typing import Literal, NamedTuple
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -11,36 +10,18 @@ from .._inputs.checks import check_choice, check_positive
 from .._inputs.design import Design
 from .._inputs.faults import raise_on_non_finite
 from .._inputs.prepare import prepare_like
+from .._inputs.response import complete_arguments
 from .._inputs.source import Source
-from .._passes.sweep import predict
-from .._route import kernels_in_charge
-from .._types import Array, Data, Json
+from .._types import Array, Data, Json, Unseen
 from . import absorbed, display, instrumented, storage, summary
-from .absorbed import RowKeys
 from .effects import LevelEffects
 from .estimable import tell_undetermined
+from .prediction import Predictor
 from .record import Details, Recorded, decode_record
 from .robust import robust_record, tell_negative_variance
 from .scaler import Scaler
 from .statistics import Statistics
 from .tested import Tested
-
-_FEW = 4096  # cells under which describing the rows costs more than predicting them
-
-
-class _Predictor(NamedTuple):
-    """Predictions are ``level + (x - centre) @ slopes.T``."""
-
-    centre: Array
-    slopes: Array
-    level: Array
-
-
-@cache
-def _few_rows_kernel() -> Callable[[Array, Array, Array, Array, Array], bool]:
-    from .._kernels.sweep import compile_predict_few
-
-    return compile_predict_few()
 
 
 def _weighted_rows(design: Design, X: Data, weights: Data) -> tuple[Source, Array | float]:
@@ -204,27 +185,11 @@ class Fit(Statistics):
     r2_within = property(lambda self: self._shown(self._part("effects")["r2_within"]))
 
     @cached_property
-    def _predictor(self) -> _Predictor:
-        record = self._record
-        slopes = record["theta"][int(self._design.intercept) :].T
-        return _Predictor(record["centre"].copy(), slopes.copy(), record["level"].copy())
+    def _predictor(self) -> Predictor:
+        return Predictor(self._design, self._record, self.n_samples)
 
-    @cached_property
-    def _is_plain(self) -> bool:
-        """Whether predicting is one product with the columns as they come, and nothing to tell."""
-        design = self._design
-        more = design.targets or design.layout.terms or design.absorbed
-        return not (more or "blind" in self._record)
-
-    def _predict(self, source: Source, keys: RowKeys | None) -> Array:
-        predictions = predict(source, *self._predictor, allow_nan=self._design.drop)
-        if keys is not None:
-            predictions += keys.add_up(self._record["effects"])
-            absorbed.tell_unlinked(self._record, keys)
-        return predictions
-
-    def predict(self, X: Data, absorb: Data = None) -> Array:
-        """Predict from the raw columns, of shape (m, n). Frames are matched by name.
+    def predict(self, X: Data, unseen: Unseen = "raise", *, absorb: Data = None) -> Array:
+        """Predict from the raw columns. Frames and dicts are matched by name.
 
         A missing value is an error or, if the fit had ``missing="drop"``, predicts NaN. Rows
         that break a dependency among redundant features get a `CollinearityWarning`, as do those
@@ -233,35 +198,36 @@ class Fit(Statistics):
         Parameters
         ----------
         X : array-like, frame or sparse matrix of shape (m, n)
+            Or one row as a dict, a list of such dicts, or a dict of columns.
+        unseen : {"raise", "nan", "average"}
+            What a row gets if it has a level that was not fitted, of a category or of absorbed
+            effects. The average is of its predictions at each level, weighted as the fitted
+            rows were.
         absorb : as in `fit`
             The rows' keys for any absorbed effects, unless X has columns of their names.
 
         Returns
         -------
         ndarray of shape (m,) or (m, k)
-        """
-        design = self._design
-        few = type(X) is np.ndarray and X.size < _FEW and X.dtype == np.float64
-        if few and absorb is None and self._is_plain and kernels_in_charge():
-            centre, slopes, level = self._predictor
-            if X.shape[1:] == centre.shape:
-                out = np.empty(len(X))
-                if _few_rows_kernel()(X, centre, slopes, level, out):
-                    return out
-        source = prepare_like(design, X)
-        keys = absorbed.new_keys(design, source, absorb)
-        predictions = self._predict(source, keys)
-        if self.n_samples >= len(self._record["theta"]):  # with fewer, guessing is the whole point
-            consequence = "Their predictions are one choice among many."
-            tell_undetermined(self._record, source, consequence, keys)
-        return design.mirror(predictions)
 
-    def residuals(self, X: Data, y: Data, absorb: Data = None) -> Array:
-        """``y`` minus the predictions for ``X``, in the shape of ``y``."""
+        Examples
+        --------
+        >>> data = {"town": list("aaab")}
+        >>> fit = fr.fit(data, [1, 2, 3, 10], expand=fr.OneHot("town"))
+        >>> fit.predict([{"town": "b"}, {"town": "c"}], unseen="average").round(6)
+        array([10.,  4.])
+        """
+        check_choice("unseen", unseen, ("raise", "nan", "average"))
+        predictions = self._predictor.of_few(X) if absorb is None else None
+        return self._predictor.of_data(X, absorb, unseen) if predictions is None else predictions
+
+    def residuals(self, X: Data, y: Data = None, absorb: Data = None) -> Array:
+        """``y`` minus the predictions for ``X``. A fit from a formula can find ``y`` in ``X``."""
+        X, y, _ = complete_arguments(self._design, X, y, None)
         source = prepare_like(self._design, X, y)
         keys = absorbed.new_keys(self._design, source, absorb)
         features = source.replace(source.inputs, [], None)
-        errors = source.target_values() - self._predict(features, keys)
+        errors = source.target_values() - self._predictor.of_source(features, keys)
         if not np.isfinite(errors).all():
             checked = source.replace(source.inputs, source.outputs, None, self._design.drop)
             raise_on_non_finite(checked, droppable=False)
@@ -286,7 +252,7 @@ class Fit(Statistics):
         inference = self._inference
         source, new_weights = _weighted_rows(self._design, X, weights)
         keys = absorbed.new_keys(self._design, source, absorb)
-        middle = self._predict(source, keys)
+        middle = self._predictor.of_source(source, keys)
         if keys is None:
             errors = inference.prediction_errors(source)
         else:
@@ -303,7 +269,7 @@ class Fit(Statistics):
     def robust(
         self,
         X: Data,
-        y: Data,
+        y: Data = None,
         kind: Literal["HC0", "HC1", "HC2", "HC3", "cluster", "HAC"] = "HC3",
         *,
         by: Data = None,
@@ -320,7 +286,7 @@ class Fit(Statistics):
         Parameters
         ----------
         X, y, weights
-            The data that was fitted.
+            The data that was fitted. A fit from a formula needs only its frame.
         kind : {"HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}, default "HC3"
             HC2 and HC3 take at most one set of absorbed effects.
         by : array-like of shape (m,), or the name of a column of X

@@ -24,10 +24,18 @@ def _groups(design: Design) -> dict[str, list[int]]:
     layout = design.layout
     groups: dict[str, list[int]] = {}
     for place, term in enumerate(layout.terms or (), start=int(design.intercept)):
+        names = [] if term.group is None else [term.group]
         if term.level is not None:
             column, _ = term.factors[0]
-            groups.setdefault(layout.column_name(column), []).append(place)
+            names.append(layout.column_name(column))
+        for name in dict.fromkeys(names):
+            groups.setdefault(name, []).append(place)
     return groups
+
+
+def _spelling(term: str) -> list[str]:
+    """What stays of a formula's term when it is spaced, quoted or ordered in another way."""
+    return sorted("".join(term.split()).replace('"', "'").split(":"))
 
 
 def places_named(design: Design, name: str) -> list[int]:
@@ -40,6 +48,9 @@ def places_named(design: Design, name: str) -> list[int]:
     groups = _groups(design)
     if name in groups:
         return groups[name]
+    alike = [group for group in groups if _spelling(group) == _spelling(name)]
+    if len(alike) == 1:
+        return groups[alike[0]]
     if any(keys.name == name for keys in design.absorbed):
         raise ValueError(
             f"{name!r} was absorbed, so it has no coefficients. Pass it to OneHot instead."
@@ -111,7 +122,8 @@ def read_hypothesis(design: Design, given: Data, values: Data) -> Hypothesis:
         given = [str(name) for name in given]
     if isinstance(given, str):
         given = [given]
-    if isinstance(given, Iterable) and not _frame_names(given) and np.ndim(given) < 2:
+    is_flat = not _frame_names(given) and np.ndim(given) < 2
+    if is_flat and isinstance(given, Iterable):
         items = list(given)
         if not items:
             raise ValueError("The hypothesis is empty. Pass at least one name or row.")

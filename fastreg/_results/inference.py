@@ -26,7 +26,9 @@ class Chunk(NamedTuple):
 class Inference:
     """Every array here has a last axis over the targets, unless it says otherwise."""
 
-    def __init__(self, record: Record, intercept: bool, count: int, clustered: bool) -> None:
+    def __init__(
+        self, record: Record, intercept: bool, count: int, clustered: bool = False
+    ) -> None:
         self.record = record
         self.intercept = intercept
         self.count = count
@@ -42,7 +44,7 @@ class Inference:
         self.t_freedom = self.freedom if self.meat is None else record.get("t_freedom")
         # The same for the F test. Older files do not say how many clusters there were.
         usual = np.nan if clustered else self.freedom
-        self.f_freedom = float(record.get("f_freedom", record.get("t_freedom", usual)))
+        self.f_freedom = float(record.get("f_freedom", self.t_freedom or usual))
         self.free_slopes = len(record["whitener"]) if self.absorbed else self.rank - intercept
         self.sigma: Array = record["residual"] / (self.freedom**0.5 if self.freedom else np.nan)
         self.safe_sigma = np.where(self.sigma > 0, self.sigma, 1.0)  # to divide by

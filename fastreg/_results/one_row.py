@@ -7,7 +7,7 @@ to the general way, which also has the messages.
 import math
 import operator
 from bisect import bisect_right
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from .._inputs import program as op
 from .._inputs.design import Design
 from .._inputs.expressions import PIECE_HEAD
 from .._inputs.floats import EXACT_INTEGERS
+from .._inputs.joined_keys import joined_key
 from .._inputs.labels import Label
 from .._inputs.panel import spans_of
 from .._types import Array, Data, Record
@@ -68,11 +69,11 @@ def _as_step(numbers: Array, operation: int, left: int, right: int, number: floa
     return _Step(with_number.get(operation) or _FUNCTIONS[operation], left, right)
 
 
-def _codes(labels: list[Label]) -> dict[Label, int]:
+def _codes(labels: list[Label]) -> dict[Hashable, int]:
     return {label: code for code, label in enumerate(labels)}
 
 
-def _label(value: Data) -> Label:
+def _label(value: Data) -> Hashable:
     if not isinstance(value, (str, *_NUMBERS)) or isinstance(value, np.timedelta64):
         raise TypeError("The general way knows which other values are the same level.")
     return value
@@ -118,6 +119,7 @@ class OneRow:
         spans = spans_of([len(keys.levels) for keys in design.absorbed])
         pairs = zip(design.absorbed, spans, strict=True)
         self._sets = [(keys.name, _codes(keys.labels), span.start) for keys, span in pairs]
+        self._joined = design.response.joined if design.response else {}
         self._effects = record.get("effects")
         self._unlinked = record.get("unlinked")
 
@@ -128,6 +130,14 @@ class OneRow:
             codes = self._compared[column]
             return codes.get(value, len(codes)) if type(value) is str else codes[_label(value)]
         return _number(value)
+
+    def _key(self, row: Mapping[str, Data], name: str) -> Hashable:
+        if name not in self._joined:
+            return _label(row[name])
+        parts = [row[part] for part in self._joined[name]]
+        if not all(type(part) in (str, int) for part in parts):
+            raise TypeError("The general way knows how other values are spelled.")
+        return joined_key(parts)
 
     def _predict(self, row: Mapping[str, Data]) -> Array | None:
         slots = [self._read(j, row[name]) for j, name in enumerate(self._names)]
@@ -141,7 +151,7 @@ class OneRow:
         for column, table in self._by_level.items():
             prediction += table[int(slots[column])]
         if self._effects is not None:
-            places = [first + codes[_label(row[name])] for name, codes, first in self._sets]
+            places = [first + codes[self._key(row, name)] for name, codes, first in self._sets]
             if self._unlinked is not None and abs(self._unlinked[places].sum()) > 0.5:
                 return None
             prediction += self._effects[places].sum(axis=0)
@@ -161,5 +171,6 @@ class OneRow:
 
 def one_row_of(design: Design, record: Record) -> OneRow | None:
     """None for a fit whose columns have no names, or whose every row must be checked."""
-    unnamed = design.layout.width and design.layout.columns is None
-    return None if unnamed or "blind" in record else OneRow(design, record)
+    layout = design.layout
+    named = layout.columns is not None if layout.width else bool(design.absorbed)
+    return OneRow(design, record) if named and "blind" not in record else None

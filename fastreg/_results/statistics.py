@@ -8,6 +8,7 @@ from .._errors import UnavailableError
 from .._inputs.design import Design
 from .._inputs.instruments import prepare_fitted
 from .._inputs.prepare import prepare_like
+from .._inputs.response import complete_arguments
 from .._types import Array, Data, Record
 from . import absorbed
 from .absorbed import FittedRows
@@ -139,13 +140,16 @@ class Statistics(Frozen):
     ) -> FittedRows:
         """Rows with their targets. Only the ``fitted`` ones need any instruments."""
         design = self._design
+        X, y, weights = complete_arguments(design, X, y, weights)
         if fitted:
             source = prepare_fitted(design, X, y, weights, instruments)
             return absorbed.fitted_rows(design, self._record, source, absorb)
         source = prepare_like(design, X, y, weights, drop=design.drop)
         return absorbed.keyed_rows(design, source, absorb)
 
-    def score(self, X: Data, y: Data, weights: Data = None, absorb: Data = None) -> float | Array:
+    def score(
+        self, X: Data, y: Data = None, weights: Data = None, absorb: Data = None
+    ) -> float | Array:
         """The R² of the predictions for any rows, as scikit-learn's ``r2_score`` gives it.
 
         Unlike ``r2``, it is about the mean of ``y`` even without an intercept. Rows of zero weight
@@ -155,6 +159,7 @@ class Statistics(Frozen):
         ----------
         X : array-like, frame or sparse matrix of shape (m, n)
         y : array-like of shape (m,) or (m, k)
+            A fit from a formula can find it in ``X``, as it does any weights that it knew by name.
         weights : array-like of shape (m,), optional
         absorb : as in `predict`
 
@@ -171,7 +176,9 @@ class Statistics(Frozen):
         rows = self._read_rows(X, y, weights, absorb, fitted=False)
         return self._shown(r2_on(self._record, rows, self.n_samples))
 
-    def influence(self, X: Data, y: Data, weights: Data = None, absorb: Data = None) -> Influence:
+    def influence(
+        self, X: Data, y: Data = None, weights: Data = None, absorb: Data = None
+    ) -> Influence:
         """Each fitted row's leverage, studentised residual and Cook's distance, in one pass.
 
         They use the classical sigma even in a robust fit. Penalties, instruments and several sets
@@ -180,7 +187,7 @@ class Statistics(Frozen):
         Parameters
         ----------
         X, y, weights, absorb
-            The data that was fitted.
+            The data that was fitted. A fit from a formula needs only its frame.
 
         Returns
         -------

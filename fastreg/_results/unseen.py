@@ -1,5 +1,6 @@
 """Predict rows whose categories have levels that were not fitted."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -9,8 +10,6 @@ from .._inputs.expressions import Expression, apply, constant, level
 from .._inputs.program import Term
 from .._inputs.source import Source
 from .._types import Array, Record
-
-CHOICES = ("raise", "nan", "average")
 
 
 def _shares(design: Design, record: Record, column: int) -> Array:
@@ -54,16 +53,35 @@ def averaging_layout(design: Design, record: Record) -> Layout:
     return replace(layout, terms=terms, levels={}, compared=layout.compared | layout.levels)
 
 
-def admit_unseen(source: Source) -> tuple[Source, Array]:
-    """Give unseen levels the code after the last, and mark their rows."""
+def _code_parts(source: Source) -> dict[int, int]:
+    """For each column of categories, its place among the source's parts."""
+    starts = np.cumsum([0, *(part.shape[1] for part in source.inputs)]).tolist()
+    return {column: starts.index(column) for column in source.layout.levels}
+
+
+def unseen_rows(source: Source) -> Array | None:
+    """Mark the rows with an unseen level, if there are any."""
     unseen = np.zeros(source.rows, bool)
-    parts = []
-    column = 0
-    for part in source.inputs:
-        if column in source.layout.levels:
-            codes = part[0 : source.rows]
-            unseen |= np.isinf(codes[:, 0])
-            part = np.where(np.isinf(codes), np.float32(len(source.layout.levels[column])), codes)
-        parts.append(part)
-        column += part.shape[1]
-    return source.replace(parts, source.outputs, source.weights), unseen
+    for place in _code_parts(source).values():
+        unseen |= np.isinf(source.inputs[place][0 : source.rows][:, 0])
+    return unseen if unseen.any() else None
+
+
+def _recoded(source: Source, code_for: Callable[[int], int]) -> Source:
+    parts = list(source.inputs)
+    for column, place in _code_parts(source).items():
+        codes = parts[place][0 : source.rows]
+        parts[place] = np.where(np.isinf(codes), np.float32(code_for(column)), codes)
+    return source.replace(parts, source.outputs, source.weights)
+
+
+def as_first_level(source: Source) -> Source:
+    """The rows, with each category's first level in place of unseen ones."""
+    return _recoded(source, lambda _: 0)
+
+
+def as_last_level(source: Source, averaging: Layout) -> Source:
+    """The rows in an `averaging_layout`, with its extra code in place of unseen levels."""
+    recoded = _recoded(source, lambda column: len(source.layout.levels[column]))
+    recoded.layout = averaging
+    return recoded
