@@ -24,6 +24,7 @@ from ._errors import (
     UnavailableError,
     WeakInstrumentWarning,
 )
+from ._inputs.counts import Counts
 from ._inputs.expansions import OneHot, Polynomial, Powers
 from ._inputs.formulas.terms import Terms
 from ._results.fit import Fit
@@ -39,6 +40,7 @@ __all__ = [
     "CollinearityError",
     "CollinearityWarning",
     "ConvergenceWarning",
+    "Counts",
     "DivergenceError",
     "FastregWarning",
     "Fit",

@@ -9,6 +9,7 @@ import dask
 
 from ._api.docs import documented
 from ._inputs.batch_keys import too_many_sets
+from ._inputs.counts import Counts
 from ._inputs.expansions import Expand
 from ._inputs.faults import empty_columns, no_rows_because
 from ._inputs.options import Options, check_options
@@ -39,6 +40,7 @@ class _Job(NamedTuple):
     arguments: tuple[str, ...]  # the names of a block's parts
     key_column: str | None  # of X, if absorb= names one
     learned: Learned  # by the expansions, from all the partitions
+    has_counts: bool  # whether the weights came as `Counts`
 
     def with_options(self, **changes: Data) -> "_Job":
         return self._replace(options=self.options._replace(**changes))
@@ -71,6 +73,8 @@ def _read(job: _Job, block: Block) -> KeyedReading | None:
     if not sizes[0]:
         return None
     given = dict(zip(job.arguments, block, strict=True))
+    if job.has_counts:
+        given["weights"] = Counts(given["weights"])
     options = job.options
 
     def read(features: Data, weights: Data) -> Reading:
@@ -230,10 +234,12 @@ def fit(
     key_column = absorb if isinstance(absorb, str) else None
     arguments = {"X": X, "y": y}
     if weights is not None:
-        arguments["weights"] = weights
+        arguments["weights"] = weights.n if isinstance(weights, Counts) else weights
     if absorb is not None and key_column is None:
         arguments["absorb"] = absorb
-    job = _Job(options, tuple(arguments), key_column, learned={})
+    job = _Job(
+        options, tuple(arguments), key_column, learned={}, has_counts=isinstance(weights, Counts)
+    )
     try:
         return _fit_blocks(job, pair_rows(arguments))
     except UnequalBlocksError:

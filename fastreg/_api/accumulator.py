@@ -181,7 +181,7 @@ class Accumulator:
             Frames are matched by name to the first frame.
         y : array-like or frame of shape (m,) or (m, k)
             Likewise.
-        weights : array-like of shape (m,), optional
+        weights : array-like or Counts of shape (m,), optional
         absorb : array-like of shape (m,) or str, optional
             The rows' keys, or their column in X, unless the accumulator names it. Every batch
             has keys, or none does.

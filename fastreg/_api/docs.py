@@ -10,8 +10,9 @@ _SHARED = {
         The features, with no column of ones. A 1-D X is one feature.
     y : array-like or frame of shape (m,) or (m, k)""",
     "intercept": "intercept : bool, default True",
-    "weights": """weights : array-like of shape (m,), optional
-        Precisions, as in weighted least squares. A zero weight deletes the row.""",
+    "weights": """weights : array-like or Counts of shape (m,), optional
+        Precisions, as in weighted least squares, or `Counts` of identical observations. A zero
+        deletes the row.""",
     "l2": """l2 : float or array-like of shape (n,), default 0
         The ridge penalty, scikit-learn's ``alpha``. It never touches the intercept.""",
     "limits": """l1 : float or array-like of shape (n,), default 0

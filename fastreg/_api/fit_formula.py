@@ -3,6 +3,7 @@
 from typing import Literal
 
 from .._inputs.checks import check_choice
+from .._inputs.counts import Counts
 from .._inputs.design import Design
 from .._inputs.formulas.model import Model, read_model
 from .._inputs.instruments import Roles, prepare_roles
@@ -101,8 +102,8 @@ def fit_formula(
         The kind of covariance, as in `Fit.robust`. By default ``by`` or ``lags`` implies it.
     by, lags, use_t
         As in `Fit.robust`.
-    weights : str or array-like of shape (m,), optional
-        Precisions, or the name of their column. A zero weight deletes the row.
+    weights : str, array-like of shape (m,), or Counts of either, optional
+        Precisions or counts, or the name of their column. A zero deletes the row.
     $l2
     standardize : bool, default False
         Whether the penalties act on each slope times its column's standard deviation.
@@ -129,7 +130,13 @@ def fit_formula(
     options = check_options(locals())
     kind = _kind_of(errors, by, lags)
     clusters = by if isinstance(by, (list, tuple)) else [by]
-    model = read_model(formula, data, weights, [name for name in clusters if isinstance(name, str)])
+    reserved = [name for name in clusters if isinstance(name, str)]
+    if isinstance(weights, Counts):
+        model = read_model(formula, data, weights.n, reserved)
+        response = model.response._replace(has_counts=True)
+        model = model._replace(weights=Counts(model.weights), response=response)
+    else:
+        model = read_model(formula, data, weights, reserved)
     fit = _fit(model, options._replace(intercept=model.intercept, expand=(model.features.terms,)))
     design = fit._design._replace(response=model.response)
     fit = Fit(design, fit.solver, fit.n_samples, fit._details)

@@ -7,6 +7,7 @@ from functools import partial
 
 from numpy.typing import ArrayLike
 
+from .._inputs.counts import Counts
 from .._inputs.durations import DurationLike
 from .._inputs.expansions import Expand
 from .._inputs.keys import Grouping, Keys, read_keys, split_off_keys
@@ -108,7 +109,7 @@ def fit_stacked(
     min_rows : int, optional
         Fits with fewer kept rows are NaN. By default one row is enough.
     $intercept
-    weights : array-like of shape (g, m), optional
+    weights : array-like or Counts of shape (g, m), optional
     $l2
     $terms
     $direct
@@ -130,7 +131,9 @@ def fit_stacked(
     X, shape = flatten(X, "X")
     layers, length = shape
     y = flatten(y, "y", shape)[0]
-    if weights is not None:
+    if isinstance(weights, Counts):
+        weights = Counts(flatten(weights.n, "weights", shape)[0])
+    elif weights is not None:
         weights = flatten(weights, "weights", shape)[0]
     design, source = prepare(X, y, weights, options)
     options = options.for_design(design)

@@ -58,6 +58,7 @@ class Columns(ABC):
     index: Data = None  # pandas' labels for the rows
     infinite = "an infinite value"  # what messages call one
     may_be_empty = False  # as the columns of y ~ 1 are
+    are_counts = False  # whether they came as `Counts`
 
     def where(self, j: int) -> str:
         """Name a column for a message."""

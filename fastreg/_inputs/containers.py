@@ -8,6 +8,7 @@ import numpy as np
 from .._types import Data
 from .arrays import ArrayColumns, RecordColumns, as_array
 from .columns import Columns, NativeType
+from .counts import Counts, marked_as_counts
 from .dicts import DictColumns
 from .native_arrow import ArrowColumns
 from .native_pandas import PandasColumns, column_names
@@ -44,11 +45,23 @@ def _as_native(data: Data, argument: str) -> Columns | None:
     return None
 
 
+def _as_counts(counts: Counts, argument: str) -> Columns:
+    if argument != "weights":
+        raise TypeError(f"Counts is only for weights=, and not for {argument}.")
+    if isinstance(counts.n, str):
+        raise TypeError(
+            f"Only fit_formula takes counts by name. Pass Counts(data[{counts.n!r}]) instead."
+        )
+    return marked_as_counts(as_columns(counts.n, argument))
+
+
 def as_columns(data: Data, argument: str) -> Columns:
     if type(data) is np.ndarray and data.dtype.names is None:
         return ArrayColumns(data, argument)
     if isinstance(data, Columns):
         return data
+    if isinstance(data, Counts):
+        return _as_counts(data, argument)
     native = _as_native(data, argument)
     if native is not None:
         return native

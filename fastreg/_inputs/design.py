@@ -177,6 +177,7 @@ class Response(NamedTuple):
     layout: Layout  # which makes the targets
     weights: str | None  # a column's name
     joined: dict[str, list[str]]  # the columns of each set of effects that combines several
+    has_counts: bool = False  # whether those weights are `Counts`
 
 
 class Design(NamedTuple):

@@ -75,7 +75,7 @@ def _join(
         *(own_places or range(source.layout.width)),
         *(width + j for j in places or range(layout.width)),
     ]
-    return Source(
+    joint = Source(
         _joint_layout(source.layout, layout),
         source.inputs + layout.parts(Z, places),
         source.outputs,
@@ -83,6 +83,8 @@ def _join(
         drop,
         Origin(PickedColumns(picks, X.argument, labels, X.by_name), joint_places, y),
     )
+    joint.has_counts = source.has_counts
+    return joint
 
 
 def _expands_instruments(expansion: Expansion, X: Columns, Z: Columns) -> bool:
@@ -207,7 +209,10 @@ def prepare_roles(roles: Roles, y: Data, weights: Data, options: Options) -> tup
         kept = kept_rows(source) & complete_rows(Z, own)
         return kept if source.screened and kept.any() else None
 
-    layout = lay_out(Study(Z, find_kept), roles.expand_instruments)
+    study = Study(Z, find_kept)
+    if source.has_counts:
+        study.repeats = source.weight_values()
+    layout = lay_out(study, roles.expand_instruments)
     joint = _join(source, layout, Z, layout.places, design.drop)
     described = Instruments(layout, _endogenous_features(design.layout, roles), roles.in_X)
     _check_enough(design, described)

@@ -10,6 +10,7 @@ from .._types import Array, Data
 from . import traps
 from .columns import Columns, Part
 from .containers import as_columns, check_aligned
+from .counts import Counts, check_counts
 from .design import Design, Layout, default_targets
 from .expansions import OneHot
 from .faults import empty_columns, no_rows, no_rows_because
@@ -28,6 +29,7 @@ class _Arguments(NamedTuple):
     X: Columns
     y: Columns | None
     weights: Part | None
+    has_counts: bool = False
 
 
 class Reading(NamedTuple):
@@ -60,7 +62,10 @@ def _read(X: Data, y: Data, weights: Data) -> _Arguments:
         raise ValueError(f"weights must have one number for each row; got shape {scales.shape}.")
     if outputs is not None and outputs.index is None:
         outputs.index = scales.index  # which any keys must then match
-    return _Arguments(inputs, outputs, scales.parts()[0])
+    (part,) = scales.parts()
+    if scales.are_counts:
+        check_counts(part)
+    return _Arguments(inputs, outputs, part, scales.are_counts)
 
 
 def _source(
@@ -70,12 +75,13 @@ def _source(
     drop: bool,
     found: Categories | None = None,
 ) -> Source:
-    X, y, weights = data
+    X, y, weights, has_counts = data
     if isinstance(X, SparseColumns) and layout.terms is not None:
         raise ValueError("A sparse X does not support expand=. Pass X.toarray().")
     outputs = [] if y is None else y.parts()
     inputs = layout.parts(X, places, found)
     source = Source(layout, inputs, outputs, weights, drop, Origin(X, places, y))
+    source.has_counts = has_counts
     if isinstance(X, SparseColumns):
         source.sparse = X.matrix
     return source
@@ -139,8 +145,11 @@ def _lay_out(
                 raise no_rows_because(empty)
         return None if kept.all() else kept
 
+    study = Study(data.X, find_kept, learned, found)
+    if data.has_counts and data.weights is not None and options.expand:
+        study.repeats = np.asarray(data.weights[0 : data.X.shape[0]], np.float64)[:, 0]
     try:
-        return lay_out(Study(data.X, find_kept, learned, found), options.expand, options.intercept)
+        return lay_out(study, options.expand, options.intercept)
     except UnlearnedError as error:
         error.empty_columns = empty
         raise
@@ -229,4 +238,5 @@ def without_rows(rows: Array, weights: Data, X: Columns) -> Data:
     check_aligned(X, given)
     if given.shape[1] != 1:
         return weights  # which will be refused
-    return np.where(rows, 0.0, given.parts()[0][0 : len(rows)][:, 0])
+    fewer = np.where(rows, 0.0, given.parts()[0][0 : len(rows)][:, 0])
+    return Counts(fewer) if given.are_counts else fewer

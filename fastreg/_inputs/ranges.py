@@ -85,6 +85,14 @@ class Ranges(NamedTuple):
         before = np.concatenate([[0], marked.cumsum()])
         return before[self.stops] > before[self.starts]
 
+    def observations(self, rows: Source) -> Array:
+        """In each range: its rows, or the sum of their counts."""
+        if not rows.has_counts:
+            return self.stops - self.starts
+        counts = np.nan_to_num(rows.weight_values(), posinf=0.0)  # the fit will refuse those
+        before = np.append(0, counts.clip(0).cumsum()).astype(np.int64)
+        return before[self.stops] - before[self.starts]
+
     def left_out(self, rows: int) -> Array:
         """Those of so many rows that no range holds."""
         if not self.size:

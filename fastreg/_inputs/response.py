@@ -7,6 +7,7 @@ import numpy as np
 from .._types import Array, Data
 from .columns import Columns, NativeType, Part, near_miss
 from .containers import as_columns
+from .counts import Counts
 from .design import Design, Layout
 from .picked import Pick, PickedColumns
 from .plan import all_features
@@ -78,8 +79,6 @@ def complete_arguments(design: Design, X: Data, y: Data, weights: Data) -> tuple
     response = design.response
     if y is None and response is None:
         raise TypeError("y is needed. Only a fit from fr.fit_formula can find it in X.")
-    if response is None and not isinstance(y, str) and not isinstance(weights, str):
-        return X, y, weights
     X = as_columns(X, "X")
     if response is not None and y is None:
         if not X.by_name:
@@ -88,9 +87,11 @@ def complete_arguments(design: Design, X: Data, y: Data, weights: Data) -> tuple
         y.index = X.index
     labels = [str(label) for label in X.labels or ()]
     if response is not None and weights is None and response.weights in labels:
-        weights = response.weights
+        weights = Counts(response.weights) if response.has_counts else response.weights
     if isinstance(y, str):
         y = _column_called(X, y, "y")
     if isinstance(weights, str):
         weights = _column_called(X, weights, "weights")
+    elif isinstance(weights, Counts) and isinstance(weights.n, str):
+        weights = Counts(_column_called(X, weights.n, "weights"))
     return X, y, weights

@@ -84,3 +84,13 @@ def kept_rows(source: Source) -> Array:
             if absent.any():  # far quicker than looking along each short row
                 kept[start + np.flatnonzero(absent) // part.shape[1]] = False
     return kept
+
+
+def observations(source: Source) -> int:
+    """What the kept rows of a source with counts stand for."""
+    return int(source.weight_values().sum(where=kept_rows(source)))
+
+
+def repeated_rows(source: Source) -> Array | None:
+    """Mark the rows that stand for several observations, if the source has counts."""
+    return source.weight_values() > 1 if source.has_counts else None

@@ -56,5 +56,6 @@ def some_features(source: Source, chosen: Array, extra: Array | None = None) -> 
         layout = Layout(whole.width + len(extras), None, tuple(terms), levels)
         parts = source.inputs + extras
     subset = Source(layout, parts, source.outputs, weights, False, source.origin)
+    subset.has_counts = source.has_counts
     subset.sparse = matrix
     return subset

@@ -1,10 +1,12 @@
 """Reduce a source to moments, in one pass unless its values are extreme."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from .._errors import check_memory
+from .._inputs.rows import observations
 from .._inputs.source import Coordinates, Source
 from .._moments.moments import Moments
 from .._moments.sums import ProductSums
@@ -60,7 +62,10 @@ def _one_pass(
 def reduce_mixed(source: Source, moments: Moments) -> Moments | None:
     """The same moments again, summed in the `Basis` that they suggest, if that would help."""
     sums = engine_of(source, 0, calls=0).sum_mixed(source, moments)
-    return None if sums is None else _as_moments(source, moments.coordinates, sums)
+    if sums is None:
+        return None
+    mixed = _as_moments(source, moments.coordinates, sums)
+    return replace(mixed, count=moments.count, log_weight=moments.log_weight)
 
 
 def _in_range(moments: Moments) -> bool:
@@ -86,6 +91,21 @@ def _shift_is_far(moments: Moments) -> bool:
     return False
 
 
+def _near_means(source: Source, moments: Moments, extended: bool) -> Moments:
+    """The moments about a shift that is near the means, by further passes if need be."""
+    if source.sparse is not None and not moments.coordinates.shift.any():
+        return about(moments.means, moments)  # a shift would have filled the zeros in
+    for _ in range(_MOST_SHIFTS):
+        if not _shift_is_far(moments):
+            break
+        shift, scale = moments.coordinates
+        moved = Coordinates(np.append(moments.means, 0.0), scale)
+        moments = _one_pass(source, moved, extended, seek_shift=False)
+        if np.array_equal(moved.shift, shift):
+            break
+    return moments
+
+
 def reduce(source: Source, extended: bool = False, mix: bool = False) -> Moments | None:
     """The moments of the rows that count, or None if there are none.
 
@@ -107,14 +127,7 @@ def reduce(source: Source, extended: bool = False, mix: bool = False) -> Moments
         coordinates = source.identity()._replace(scale=measure(source).scale)
         if (coordinates.scale != 1).any():
             moments = _one_pass(source, coordinates, extended, seek_shift=True)
-    if source.sparse is not None and not moments.coordinates.shift.any():
-        return about(moments.means, moments)  # a shift would have filled the zeros in
-    for _ in range(_MOST_SHIFTS):
-        if not _shift_is_far(moments):
-            break
-        shift, scale = moments.coordinates
-        moved = Coordinates(np.append(moments.means, 0.0), scale)
-        moments = _one_pass(source, moved, extended, seek_shift=False)
-        if np.array_equal(moved.shift, shift):
-            break
+    moments = _near_means(source, moments, extended)
+    if source.has_counts:  # as if every row were repeated, with a weight of 1
+        return replace(moments, count=observations(source), log_weight=0.0)
     return moments

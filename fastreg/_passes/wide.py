@@ -73,6 +73,8 @@ class WideRows:
         self.weights = source.weight_values()[self.kept]
         self.count = len(self.weights)
         self.weight = self.weights.sum()
+        self.observations = int(self.weight) if source.has_counts else self.count
+        self.log_weight = 0.0 if source.has_counts else np.log(self.weights).sum()
         self.root_weights = np.sqrt(self.weights)[:, None]
 
         scale = extents.scale[:-1]

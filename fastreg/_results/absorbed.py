@@ -12,7 +12,7 @@ from .._inputs.joined_keys import JoinedKeys
 from .._inputs.keys import key_columns
 from .._inputs.labels import plain_labels
 from .._inputs.panel import Effects, RowLevels, spans_of
-from .._inputs.rows import kept_rows
+from .._inputs.rows import kept_rows, repeated_rows
 from .._inputs.source import Source
 from .._passes.effects.census import Census, find_singletons
 from .._passes.effects.engine import Engine, panel_engine
@@ -202,7 +202,8 @@ class FittedRows(NamedTuple):
         rows = slice(None) if kept is None else kept
         sets = zip(levels.codes, levels.sizes, strict=True)
         counts = [np.bincount(codes[rows], minlength=size) for codes, size in sets]
-        alone = find_singletons(self.keys.engine, levels, counts, kept)
+        repeated = repeated_rows(self.source)
+        alone = find_singletons(self.keys.engine, levels, counts, kept, repeated)
         if alone is None:
             return kept
         return ~alone if kept is None else ~alone & kept

@@ -43,8 +43,8 @@ class Inference:
         # Of the t distribution for tests and intervals, or None for the normal one.
         self.t_freedom = self.freedom if self.meat is None else record.get("t_freedom")
         # The same for the F test. Older files do not say how many clusters there were.
-        usual = np.nan if clustered else self.freedom
-        self.f_freedom = float(record.get("f_freedom", self.t_freedom or usual))
+        usual: float = self.t_freedom or (np.nan if clustered else self.freedom)
+        self.f_freedom = float(record.get("f_freedom", usual))
         self.free_slopes = len(record["whitener"]) if self.absorbed else self.rank - intercept
         self.sigma: Array = record["residual"] / (self.freedom**0.5 if self.freedom else np.nan)
         self.safe_sigma = np.where(self.sigma > 0, self.sigma, 1.0)  # to divide by
@@ -107,7 +107,7 @@ class Inference:
         tail = (1 - level) / 2
         return -float(ndtri(tail) if self.t_freedom is None else stdtrit(self.t_freedom, tail))
 
-    def had_rows(self, count: int, weight: float) -> bool:
+    def had_rows(self, count: float, weight: float) -> bool:
         """Whether so many kept rows, of this total weight, may be those that were fitted."""
         counted = count - self.record.get("singletons", 0)
         return bool(counted == self.count and abs(weight / self.record["weight"] - 1) <= 1e-9)

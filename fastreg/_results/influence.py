@@ -117,7 +117,7 @@ def _squares_without(
 
     Leaving out row ``i`` adds ``H[j, i] * e[i] / (1 - H[i, i])`` to the residual of row ``j``.
     """
-    pulls = outliers.residuals * (outliers.weights / room)[:, None]
+    pulls = outliers.residuals * (outliers.precisions / room)[:, None]
     squares = np.zeros(pulls.shape)
     skip = int(inference.intercept and inference.absorbed)  # the levels hold the intercept
     for some in scores_of(inference, fitted):
@@ -128,7 +128,7 @@ def _squares_without(
                 level_weight = inference.record["level_weights"][codes[row]]
                 hat += (codes[some.rows] == codes[row]) / level_weight
             residuals = some.residuals + hat[:, None] * pulls[i]
-            squares[i] += (some.weights * (some.rows != row)) @ residuals**2
+            squares[i] += (some.weights - some.precisions * (some.rows == row)) @ residuals**2
     return squares
 
 
@@ -150,7 +150,7 @@ def influence_of(design: Design, inference: Inference, fitted: FittedRows) -> In
     outliers = []
     for some in scores_of(inference, fitted):
         leverages = leverages_of(inference, fitted, some)
-        scaled = some.residuals * np.sqrt(some.weights / _room(leverages))[:, None]
+        scaled = some.residuals * np.sqrt(some.precisions / _room(leverages))[:, None]
         scaled[:, inference.sigma == 0] = np.nan
         leverage[some.rows] = leverages.clip(max=1.0)
         internal[some.rows] = scaled

@@ -50,6 +50,11 @@ def _heteroskedastic(inference: Inference, fitted: FittedRows, kind: str) -> Arr
 
 def _autocorrelated(inference: Inference, fitted: FittedRows, lags: int) -> Array:
     """Bartlett's weights are the squares of sums over a sliding window of ``lags + 1`` rows."""
+    if fitted.source.has_counts:
+        raise ValueError(
+            "HAC errors need the observations in the order of time, so they take no Counts. Fit "
+            "the repeated rows instead."
+        )
     if lags >= inference.count:
         raise ValueError(f"lags must be under the {inference.count} rows; got {lags}.")
     padding = recent = np.zeros((len(inference.sigma), lags + 1, len(inference.basis)))

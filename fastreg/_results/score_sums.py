@@ -90,7 +90,8 @@ def _has_fitted_weights(inference: Inference, source: Source) -> bool:
     if not source.screened:
         return inference.had_rows(source.rows, source.rows)
     weights = source.weight_values()[kept_rows(source)]
-    return inference.had_rows(len(weights), weights.sum())
+    weight = weights.sum()
+    return inference.had_rows(round(weight, 0) if source.has_counts else len(weights), weight)
 
 
 def _whitened_products(sums: Array, whitening: Array) -> Array:
@@ -125,7 +126,7 @@ def cluster_products(
 
 def row_products(inference: Inference, fitted: FittedRows) -> Array | None:
     """For each target, the products of the rows' scores. None if that needs a closer look."""
-    if not _has_fitted_weights(inference, fitted.source):
+    if fitted.source.has_counts or not _has_fitted_weights(inference, fitted.source):
         return None
     engine = engine_of(fitted)
     products = []

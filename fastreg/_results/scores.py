@@ -18,12 +18,20 @@ class Scores(NamedTuple):
 
     rows: Array  # their numbers
     weights: Array
+    copies: Array  # the observations that each stands for, which share its weight
     residuals: Array  # (rows, k), over sigma
     whitened: Array  # (rows, parameters)
 
     def values(self) -> Array:
-        """Of shape (k, rows, parameters)."""
-        return (self.residuals.T * self.weights)[:, :, None] * self.whitened
+        """Of shape (k, rows, parameters). Their products are those of all the observations."""
+        return (self.residuals.T * (self.weights / np.sqrt(self.copies)))[
+            :, :, None
+        ] * self.whitened
+
+    @property
+    def precisions(self) -> Array:
+        """The weight of one observation."""
+        return self.weights / self.copies
 
 
 class _Balance:
@@ -69,20 +77,21 @@ def scores_of(inference: Inference, fitted: FittedRows) -> Iterator[Scores]:
             whitened = whitened[kept]
         x, _instruments, y = np.hsplit(values, [len(slopes), source.features])
         residuals = (y - record["level"] - x @ slopes) / sigma
-        count += len(kept)
+        copies = weights if source.has_counts else np.ones(len(kept))
+        count += int(copies.sum())
         weight += weights.sum()
         squares += weights @ residuals**2
         sizes += weights @ ((np.abs(y) + np.abs(x) @ np.abs(slopes)) / sigma) ** 2
         if inference.instrumented:
             balance.add(x, whitened, weights)
-        yield Scores(place.start + kept, weights, residuals, whitened)
+        yield Scores(place.start + kept, weights, copies, residuals, whitened)
     expected = record["residual"] / sigma
     rounding = 1e-9 * (np.sqrt(sizes) + fitted.effects_size(record) / sigma)
     close = np.abs(np.sqrt(squares) - expected) <= 1e-5 * expected + rounding
     if not (inference.had_rows(count, weight) and close.all()):
         raise ValueError(
             "This needs the rows that were fitted, but these give other residuals. Pass the "
-            "same X and y, and the same weights= if the fit had any."
+            "same X and y, and the same weights= if the fit had any, as Counts if they were."
         )
     if inference.instrumented and not balance.holds():
         raise ValueError(
@@ -94,7 +103,7 @@ def scores_of(inference: Inference, fitted: FittedRows) -> Iterator[Scores]:
 def leverages_of(inference: Inference, fitted: FittedRows, scores: Scores) -> Array:
     """The diagonal of the hat matrix, which with instruments is the second stage's."""
     if fitted.effects is None:
-        return scores.weights * (scores.whitened**2).sum(axis=1)
+        return scores.precisions * (scores.whitened**2).sum(axis=1)
     within = scores.whitened[:, int(inference.intercept) :]
     level_weights = inference.record["level_weights"][fitted.effects.levels.codes[0, scores.rows]]
-    return scores.weights * ((within**2).sum(axis=1) + 1 / level_weights)
+    return scores.precisions * ((within**2).sum(axis=1) + 1 / level_weights)

@@ -182,7 +182,7 @@ class Statistics(Frozen):
         """Each fitted row's leverage, studentised residual and Cook's distance, in one pass.
 
         They use the classical sigma even in a robust fit. Penalties, instruments and several sets
-        of effects raise an `UnavailableError`.
+        of effects raise an `UnavailableError`. With `Counts`, they are of one of a row's copies.
 
         Parameters
         ----------

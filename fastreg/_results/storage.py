@@ -130,8 +130,9 @@ def encode_design(design: Design) -> dict[str, Json]:
     if design.absorbed:
         encoded["absorbed"] = [_encode_effect_set(keys) for keys in design.absorbed]
     if design.response is not None:
-        layout, weights, joined = design.response
-        encoded["response"] = encode_layout(layout) | {"weights": weights, "joined": joined}
+        layout, weights, joined, has_counts = design.response
+        roles = {"weights": weights, "joined": joined, "has_counts": has_counts}
+        encoded["response"] = encode_layout(layout) | roles
     return encoded
 
 
@@ -151,7 +152,8 @@ def _decode_effect_set(encoded: Json) -> EffectSet:
 
 def _decode_response(encoded: Json) -> Response:
     joined = {str(name): list(map(str, parts)) for name, parts in encoded["joined"].items()}
-    return Response(decode_layout(encoded), encoded["weights"] and str(encoded["weights"]), joined)
+    weights = encoded["weights"] and str(encoded["weights"])
+    return Response(decode_layout(encoded), weights, joined, bool(encoded["has_counts"]))
 
 
 def decode_design(encoded: Json) -> Design:

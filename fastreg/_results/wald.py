@@ -89,7 +89,7 @@ def _restrictions(inference: Inference, hypothesis: Hypothesis) -> _Restrictions
 def _undetermined(inference: Inference, matrix: Array) -> Array:
     """Mark the rows whose value differs between solutions that fit the data equally well."""
     record = inference.record
-    suspects = matrix[:, record["identified"] == 0].any(axis=1)
+    suspects: Array = np.count_nonzero(matrix[:, record["identified"] == 0], axis=1) > 0
     if "blind" not in record or not suspects.any():
         return suspects
     blind = record["blind"]

@@ -19,6 +19,7 @@ class Model(NamedTuple):
     intercept: bool
     standardize: bool
     has_errors: bool  # standard errors, which no penalty or limit allows
+    has_counts: bool  # whether the weights count observations
     shortest: bool  # whether redundant features share a slope, which takes double-doubles
     roundoff: float  # the relative error of the sums
     # For each column.

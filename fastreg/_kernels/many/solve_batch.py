@@ -94,7 +94,12 @@ def write_results(batch: Batch, job: Job, first: int, filled: int) -> None:
         if deficiency or is_redone:  # they start as zeros, whose pages cost nothing until touched
             out.deficiencies[slot] = deficiency
         out.verdicts[slot] = int(scalars(report.verdict)[lane])
-    freedom = batch.counts[0] - report.rank[0] - (1.0 if model.intercept else 0.0)
+    count = batch.counts[0]
+    if model.has_counts:
+        count = (
+            rounded(products[model.columns, model.columns]) / scalars(model.scale)[model.columns]
+        )
+    freedom = count - report.rank[0] - (1.0 if model.intercept else 0.0)
     for t in range(targets):
         spread = report.spread[features + t]
         spare[0] = if_greater(spread, 0.0, 1.0 - report.residual[t] / spread, _NAN)

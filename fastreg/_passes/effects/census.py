@@ -26,9 +26,20 @@ class Census(NamedTuple):
 
 
 def find_singletons(
-    engine: Engine, levels: RowLevels, counts: Sequence[Array], kept: Array | None
+    engine: Engine,
+    levels: RowLevels,
+    counts: Sequence[Array],
+    kept: Array | None,
+    repeated: Array | None,
 ) -> Array | None:
-    """Mark the singletons, with those that become so as others go. None if there are none."""
+    """Mark the singletons, with those that become so as others go. None if there are none.
+
+    A ``repeated`` row stands for several observations, so it is never alone.
+    """
+    if repeated is not None:
+        again = levels.codes[:, repeated if kept is None else repeated & kept]
+        pairs = zip(counts, again, strict=True)
+        counts = [count + np.bincount(codes, minlength=len(count)) for count, codes in pairs]
     if not any((count == 1).any() for count in counts):
         return None
     rows = levels.codes.shape[1]

@@ -7,6 +7,7 @@ import numpy as np
 from ..._errors import ConvergenceWarning, warn
 from ..._inputs.design import Design
 from ..._inputs.options import Options
+from ..._inputs.rows import observations
 from ..._inputs.source import Source
 from ..._results.fit import Fit
 from ..costs import EXPECTED_EPOCHS, cheaper_on_moments
@@ -62,7 +63,8 @@ def iterate(design: Design, source: Source, options: Options, schedule: Schedule
         l2=objective.l2,
         spread=objective.sizes.spread[source.features :],
     )
-    return Fit(design, _SOLVERS[schedule.method], summary.kept, details)
+    count = observations(source) if source.has_counts else summary.kept
+    return Fit(design, _SOLVERS[schedule.method], count, details)
 
 
 def _cure(fit: Fit, schedule: Schedule) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..._errors import check_memory
+from ..._inputs.rows import repeated_rows
 from ..._inputs.source import Source
 from ..._inputs.target_chunks import split_targets
 from ..._moments.moments import Moments
@@ -46,7 +47,8 @@ class Absorption:
         _check_size(data)
         self._data = data
         panel = data.panel
-        alone = find_singletons(data.engine, panel.levels, panel.counts, panel.kept)
+        repeated = repeated_rows(data.source)
+        alone = find_singletons(data.engine, panel.levels, panel.counts, panel.kept, repeated)
         self._counted: Array | None = None
         if alone is not None:
             self._counted = ~alone if panel.kept is None else ~alone & panel.kept

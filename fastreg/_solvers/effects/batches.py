@@ -120,6 +120,8 @@ def reduce_keyed(data: PanelData | None, options: Options) -> PanelTotal | Total
         whole = DoubleDouble(*effects.table[:, :, : source.columns]) + total.means
         means.append(np.array([whole.high, whole.low]) / scale[:-1])
     (keys,) = data.panel.sets
-    table = LevelMeans(keys, data.panel.counts[0], weights / scale[-1], tuple(means))
+    weights = weights / scale[-1]
+    counts = weights.round().astype(np.int64) if data.source.has_counts else data.panel.counts[0]
+    table = LevelMeans(keys, counts, weights, tuple(means))
     plain = Total(data.design._replace(absorbed=()), tuple(totals))
     return PanelTotal(keys.name, plain, tuple(remainders), (table,))

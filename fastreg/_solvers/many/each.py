@@ -44,6 +44,16 @@ class _Fits:
         for slots, block in self.Y.blocks(targets):
             self.counts[slots] = np.count_nonzero(~np.isnan(block[self.kept]), axis=0)
 
+    def observations(self) -> Array:
+        """For each target. Without `Counts`, they are its rows."""
+        if not self.X.has_counts:
+            return self.counts
+        copies = self.X.weight_values()[self.kept]
+        totals = np.zeros(self.Y.count, np.int64)
+        for slots, block in self.Y.blocks(np.arange(self.Y.count)):
+            totals[slots] = copies @ ~np.isnan(block[self.kept])
+        return totals
+
     def check_values(self, targets: Array) -> None:
         """Raise for a value that cannot be fitted, and mark the targets that need rescaling."""
         for slots, block in self.Y.blocks(targets):
@@ -119,7 +129,8 @@ def fit_each_target(
         fits.check_values(suspects)
         if has_extremes:
             status[suspects] = SINGLY
-    status[fits.counts < min_rows] = UNFITTED
+    observations = fits.observations()
+    status[observations < min_rows] = UNFITTED
 
     if not extended:
         hard = fits.having(HARD)
@@ -130,4 +141,4 @@ def fit_each_target(
     fits.fit_singly(fits.having(SINGLY | int(Verdict.AMBIGUOUS | Verdict.INEXACT)))
 
     settle(fits.out, options)
-    return fits.out, fits.counts
+    return fits.out, observations

@@ -22,8 +22,8 @@ def fit_grouped(
     bounds = grouping.bounds
     if kept is not None:
         bounds = kept.searchsorted(bounds)
-    counts = np.diff(bounds)
-    ranges = Ranges(bounds[:-1], bounds[1:], np.arange(len(counts)))
+    ranges = Ranges(bounds[:-1], bounds[1:], np.arange(len(bounds) - 1))
+    counts = ranges.observations(rows)
     if counts.min() < min_rows:
         ranges = ranges.pick(counts >= min_rows)
         raise_on_non_finite(rows.take(ranges.left_out(rows.rows)))

@@ -58,6 +58,11 @@ def fit_windows(
     source: Source, options: Options, grouping: Grouping, windows: Windows
 ) -> tuple[Estimates, Array]:
     """Fit a window for each row. Also return the count of kept rows in each."""
+    if source.has_counts and windows.fading.rate:
+        raise ValueError(
+            "Rows that fade no longer count observations, so half_life takes no Counts. Pass them "
+            "as plain weights."
+        )
     order = grouping.order
     rows, kept = arrange(source, order)
     whole = find_windows(windows, grouping)
@@ -65,8 +70,8 @@ def fit_windows(
     if windows.fading.rate and rows.rows:
         ranges = _with_fading(ranges, whole.stops, kept, windows.fading, grouping)
 
-    counts = ranges.stops - ranges.starts
-    enough = counts >= windows.min_rows
+    counts = ranges.observations(rows)
+    enough = (ranges.stops - ranges.starts if source.has_counts else counts) >= windows.min_rows
     first = int(enough.argmax())
     ranges = ranges.pick(slice(first, None) if enough[first:].all() else enough)  # views are free
     out = fit_ranges(rows, options, ranges, source.rows)

@@ -41,6 +41,8 @@ def fit_one(source: Source, options: Options, count: int, apart: bool = False) -
     """The single fit of ``count`` rows, as a table of one. ``apart`` makes each target a fit."""
     outcome = solve_directly(source, options)
     record = outcome.details.record()
+    if source.has_counts:
+        count = outcome.kept
     inference = Inference(record, options.intercept, count)
     sigma = inference.sigma
     if apart and options.limited:

@@ -32,7 +32,7 @@ def _solver(batch_size: int, extended: bool, limited: bool) -> int:
     """Compile or load `solve_batch` or `solve_limited`, and return its address."""
     row = np.zeros(0)
     rows = np.zeros((0, 0))
-    model = Model(0, 0, False, False, False, False, 0.0, row, row, row)
+    model = Model(0, 0, False, False, False, False, False, 0.0, row, row, row)
     out = Outputs(rows, rows, rows, rows, rows, np.zeros(0, np.int8), np.zeros(0, np.int32))
     job = numba.typeof(Job(model, out, _NO_SLOTS, 0, 0, _NO_LIMITS, 0))
     plain = Grid(batch_size, 1)
@@ -69,6 +69,7 @@ def new_job(source: Source, options: Options, scale: Array, out: Estimates, exte
         intercept=options.intercept,
         standardize=options.standardize,
         has_errors=not (options.ridge or limited),
+        has_counts=source.has_counts,
         shortest=extended and options.collinear != "drop",
         roundoff=roundoff,
         l2=options.scaled_penalties(scale, source.features),

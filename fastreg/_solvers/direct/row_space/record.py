@@ -54,7 +54,9 @@ def make_record(equations: Equations, answer: Answer, redundant: bool) -> Record
     theta = slopes
     if equations.intercept:
         theta = np.vstack([answer.level - np.einsum("j,jk", rows.centre, slopes), slopes])
-    rank = rows.count if equations.ridge else answer.factor.rank + equations.free_basis.shape[1]
+    rank = min(rows.observations, len(theta))
+    if not equations.ridge:
+        rank = answer.factor.rank + equations.free_basis.shape[1]
     record = {
         "theta": theta,
         "centre": rows.centre,
@@ -64,15 +66,15 @@ def make_record(equations: Equations, answer: Answer, redundant: bool) -> Record
         "rank": rank,
         "ridge": equations.ridge,
         "weight": rows.weight,
-        "log_weight": np.log(rows.weights).sum(),
+        "log_weight": rows.log_weight,
         "residual": residual,
         "spread": spread,
         "identified": np.zeros(len(theta), bool),
         "whitener": np.zeros((0, len(slopes))),
         "lever": np.zeros(0),
     }
-    if rank < rows.count:
+    if rank < rows.observations and not equations.ridge:
         record |= _covariance(equations)
-    if redundant and (equations.ridge or rank < rows.count):
+    if redundant and (equations.ridge or rank < rows.observations):
         record["blind"] = _blind_direction(equations, answer)
     return record

@@ -98,4 +98,4 @@ def solve_in_row_space(source: Source, options: Options, solver: Solver) -> Outc
     if not answer.error < PROMISE:
         verdict |= Verdict.INEXACT
     tied = np.flatnonzero(equations.l2 == 0)
-    return Outcome(Recorded(record), equations.rows.count, verdict, tied, equations.dropped)
+    return Outcome(Recorded(record), equations.rows.observations, verdict, tied, equations.dropped)
