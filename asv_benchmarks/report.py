@@ -8,7 +8,7 @@ from reporting.results import Case, Match
 ROOT = Path(__file__).parent.parent
 PAGE = ROOT / "docs" / "benchmarks.md"
 PICTURES = ROOT / "docs" / "pictures"
-SPEED_SECTIONS = ["direct", "hard", "real", "many", "limited", "effects", "other"]
+SPEED_SECTIONS = ["direct", "hard", "real", "many", "limited", "effects", "formulas", "other"]
 SPECIAL_SECTIONS = ["start-up", "growth", "crossover"]
 
 

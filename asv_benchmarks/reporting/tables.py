@@ -17,6 +17,8 @@ PACKAGES = [
     "scikit-learn",
     "scikit-learn-intelex",
     "statsmodels",
+    "formulaic",
+    "pyfixest",
     "polars-ds",
     "polars-ols",
     "duckdb",

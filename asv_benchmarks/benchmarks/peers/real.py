@@ -10,13 +10,13 @@ def _name(title, file):
     return title if tables.published(file) else f"A look-alike of {title}"
 
 
-_HOUSES = _name("King County's sales", tables.HOUSES)
+HOUSES = _name("King County's sales", tables.HOUSES)
 _WINES = _name("Vinho Verde wines", tables.WINES)
 
 
 class Houses(_DirectFit):
     section = "real"
-    works = [f"{_HOUSES} in pandas, 21,613 × 18", f"{_HOUSES} in pandas, repeated 50 times"]
+    works = [f"{HOUSES} in pandas, 21,613 × 18", f"{HOUSES} in pandas, repeated 50 times"]
     headlines = ["21,613 × 18", "repeated 50 times"]
     redundant = True
 
