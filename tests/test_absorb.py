@@ -1,5 +1,6 @@
 """Fits that absorb effects, against explicit dummies and exact fractions."""
 
+import signal
 import warnings
 from datetime import date, timedelta
 from decimal import Decimal
@@ -15,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import fastreg as fr
-from fastreg._solvers.effects import equations, preconditioners
+from fastreg._solvers.effects import conjugate, equations, preconditioners
 
 from .panels import (
     SHAPES,
@@ -680,3 +681,29 @@ def test_the_same_bits_on_any_number_of_threads():
             fr.set_threads(previous)
 
     assert_array_equal(results(1), results(3))
+
+
+@pytest.mark.one_route
+def test_ctrl_c_stops_the_solve_at_its_next_step_and_spoils_nothing(monkeypatch):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(50_000, 2)), rng.normal(size=50_000)
+    keys = [np.arange(50_000) // 4, rng.integers(5000, size=50_000)]
+    right = fr.fit(X, y, absorb=keys).theta
+    dots = conjugate._dots
+    calls = []
+
+    def interrupted(*arguments):
+        calls.append(1)
+        if len(calls) == 6:
+            signal.raise_signal(signal.SIGINT)
+        return dots(*arguments)
+
+    monkeypatch.setattr(conjugate, "_dots", interrupted)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            fr.fit(X, y, absorb=keys)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert len(calls) == 6
+    assert_array_equal(fr.fit(X, y, absorb=keys).theta, right)

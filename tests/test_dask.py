@@ -299,3 +299,14 @@ def test_columns_that_are_worked_on_apart(folder, step):
     close(fastreg.dask.fit(centred, g.y - g.y.mean()).coef, expected_theta("")[1:])
     with pytest.raises(ValueError, match="rows"):
         fastreg.dask.fit(g[g.id > 5][features], g.y)
+
+
+def test_effects_terms_and_counts_travel(folder, scheduler):
+    frame = rows()
+    g = STEPS["merged"](dd.read_parquet(folder))
+    options = {"absorb": "k", "expand": fr.Terms("bs(a, df=4) + scale(b)")}
+    fit = fastreg.dask.fit(g[["a", "b", "k"]], g.y, weights=fr.Counts(g.id % 3), **options)
+    repeated = frame.loc[frame.index.repeat(frame.id % 3)]
+    right = fr.fit(repeated[["a", "b", "k"]], repeated.y, **options)
+    close(fit.theta, right.theta)
+    close(fit.stderr, right.stderr)
