@@ -10,12 +10,11 @@ from typing import NamedTuple
 
 from ..._errors import SizeError
 from ..columns import near_miss
-from .syntax import Factor, mistake
+from .syntax import QUOTED, Factor, mistake
 
 ELEMENTWISE = ("log", "log1p", "log2", "log10", "exp", "sqrt", "abs")
 FUNCTIONS = ("I", "Q", "C", *ELEMENTWISE, "center", "scale", "poly", "bs")
 MOST_DEPTH = 50
-_NAME_OR_TEXT = re.compile(r"""`([^`]*)`|'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\"""")
 _STAND_IN = "_quoted_name_"
 
 
@@ -30,7 +29,7 @@ def _tree(text: str) -> tuple[ast.expr, list[str]]:
         quoted.append(found[1])
         return f" {_STAND_IN}{len(quoted) - 1} "
 
-    return ast.parse(_NAME_OR_TEXT.sub(stand_in, text).strip(), mode="eval").body, quoted
+    return ast.parse(QUOTED.sub(stand_in, text).strip(), mode="eval").body, quoted
 
 
 def _depth(tree: ast.AST) -> int:
@@ -40,6 +39,13 @@ def _depth(tree: ast.AST) -> int:
         nodes = [child for node in nodes for child in ast.iter_child_nodes(node)]
         depth += 1
     return depth
+
+
+def _too_deep() -> SizeError:
+    return SizeError(
+        f"A factor is nested too deeply: the limit is about {MOST_DEPTH} operations. Compute its "
+        "column first."
+    )
 
 
 def dotted_name(node: ast.AST) -> str | None:
@@ -72,14 +78,13 @@ class Code(NamedTuple):
             return Code(formula, factor, ast.Name(f"{_STAND_IN}0"), [factor.text])
         try:
             tree, quoted = _tree(factor.text)
-        except SyntaxError as error:
-            problem = f"This factor cannot be read: {error.msg}."
+        except (SyntaxError, ValueError) as error:  # older Pythons have the second, for a NUL
+            problem = f"This factor cannot be read: {error.args[0]}."
             raise mistake(formula, factor.start, factor.stop, problem) from None
+        except (RecursionError, MemoryError):
+            raise _too_deep() from None
         if _depth(tree) > MOST_DEPTH:
-            raise SizeError(
-                f"A factor is nested too deeply: the limit is about {MOST_DEPTH} operations. "
-                "Compute its column first."
-            )
+            raise _too_deep()
         return Code(formula, factor, tree, quoted)
 
     def mistake(self, problem: str, word: str | None = None) -> ValueError:
@@ -164,4 +169,14 @@ class Code(NamedTuple):
                 child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)
             ]
             return [name for operand in operands for name in self.names(operand)]
+        if isinstance(node, ast.Constant):
+            raise self.unsupported(f"the value {node.value!r:.40}")
         raise self.unsupported(f"Python's {type(node).__name__}")
+
+
+def tidied(formula: str, factor: Factor) -> Factor:
+    """With Python's own spacing and quotes, so that equal code is one factor with one name."""
+    code = Code.of(formula, factor)
+    names = {f"{_STAND_IN}{place}": f"`{name}`" for place, name in enumerate(code.quoted)}
+    text = re.sub(rf"{_STAND_IN}\d+", lambda it: names.get(it[0], it[0]), ast.unparse(code.tree))
+    return factor._replace(text=text)

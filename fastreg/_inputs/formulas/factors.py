@@ -8,12 +8,13 @@ import numpy as np
 
 from ..._errors import listing
 from ..._types import Array
+from ..columns import Columns
 from ..expressions import Expression, level
 from ..labels import Label, distinct_labels, match, plain_labels
 from ..plan import Plan, check_level_count
 from ..study import Levels, holds_categories
 from .code import Code, function_of
-from .numbers import Numbers, find_column, is_condition
+from .numbers import Numbers, find_column, spline_spans_constant
 
 _TREATMENTS = ("contr.treatment", "Treatment")
 
@@ -36,6 +37,8 @@ class _Known(NamedTuple):
 def _text(value: object) -> str:
     if isinstance(value, np.datetime64):
         return str(value.astype("M8[us]").item())
+    if isinstance(value, np.timedelta64):
+        return str(plain_labels([value])[0])
     return str(value)
 
 
@@ -72,6 +75,8 @@ def _base(code: Code, contrasts: ast.expr | None, known: _Known) -> int:
     given = [*contrasts.args, *(keyword.value for keyword in contrasts.keywords)]
     if not given:
         return 0
+    if any(keyword.arg not in ("base", "reference") for keyword in contrasts.keywords):
+        raise code.mistake("contr.treatment takes only the base.", contrasts.keywords[-1].arg)
     base = code.literal(given[0])
     if len(given) > 1 or isinstance(base, list) or plain_labels([base])[0] not in known.labels:
         raise code.mistake(f"The base must be one of the levels {listing(known.labels)}.")
@@ -107,14 +112,23 @@ def _declared_category(code: Code, plan: Plan, call: ast.Call) -> Coded:
     name = code.column_name(options["x"])
     if name is not None:
         return _category(code, plan, name, options)
-    if not is_condition(options["x"]) or "levels" in options:
+    numbers = Numbers(code, plan)
+    if not numbers.is_condition(options["x"]) or "levels" in options:
         raise code.mistake("C takes a column or a comparison. Compute the column first.", "C")
-    condition = Numbers(code, plan).expression(options["x"])
+    condition = numbers.expression(options["x"])
     known = _Known([False, True], ["False", "True"])
     columns = [Expression("level", (condition,), (truth,)) for truth in (0, 1)]
     return _indicators(
         code.factor.text, known, _base(code, options.get("contrasts"), known), columns
     )
+
+
+def spans_constant(code: Code, X: Columns) -> bool:
+    """Whether `code_factor` would find a base to leave out."""
+    name = code.column_name(code.tree)
+    if name is not None:
+        return holds_categories(X, find_column(code, X, name))
+    return function_of(code.tree) == "C" or spline_spans_constant(code)
 
 
 def code_factor(code: Code, plan: Plan) -> Coded:

@@ -1,23 +1,27 @@
 """Take from one frame what each part of a whole formula needs."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from ..._errors import listing
-from ..._types import Data
+from ..._types import Array, Data
 from ..columns import Columns, near_miss
 from ..containers import as_columns
 from ..design import Layout, Response
 from ..joined_keys import JoinedKeys
+from ..options import DEFAULTS
 from ..picked import Pick, PickedColumns
 from ..plan import lay_out
+from ..prepare import complete_rows, without_rows
 from ..response import targets_of
 from ..study import Study
 from .code import Code, function_of
+from .factors import spans_constant
 from .numbers import find_column
 from .parse import parse
 from .syntax import Formula, Product, Side, name_of
-from .terms import Terms, codes_of
+from .terms import Beside, Terms, codes_of
 
 
 class Part(NamedTuple):
@@ -52,14 +56,15 @@ def _places(frame: Columns, text: str, products: Iterable[Product]) -> list[int]
     return [find_column(code, frame, name) for code in codes for name in code.names()]
 
 
-def _part(frame: Columns, text: str, side: Side, beside: tuple[Product, ...] = ()) -> Part:
+def _part(frame: Columns, text: str, side: Side, beside: Beside | None = None) -> Part:
     columns = _columns_at(frame, _places(frame, text, side.products))
     return Part(columns, Terms._of(text, side, beside))
 
 
 def _key_place(frame: Columns, code: Code) -> int:
     arguments: list[Data] = getattr(code.tree, "args", [])
-    plain = function_of(code.tree) == "C" and len(arguments) == 1
+    options = getattr(code.tree, "keywords", [])
+    plain = function_of(code.tree) == "C" and len(arguments) == 1 and not options
     name = code.column_name(arguments[0] if plain else code.tree)
     if name is None:
         raise code.mistake("After | come columns of keys, as in firm + state:year.")
@@ -88,8 +93,10 @@ def _instruments(frame: Columns, formula: Formula) -> Part | None:
         return None
     products = formula.features.products
     exogenous = tuple(product for product in products if product not in formula.endogenous)
-    own = {factor.text for product in formula.instruments for factor in product}
-    beside = tuple(each for each in exogenous if all(factor.text in own for factor in each))
+    codes = codes_of(formula.text, exogenous)
+    categories = frozenset(code.factor.text for code in codes if spans_constant(code, frame))
+    has_constant = formula.features.intercept or bool(formula.effects)
+    beside = Beside(Side(exogenous, has_constant), categories)
     return _part(frame, formula.text, Side(formula.instruments), beside)
 
 
@@ -108,15 +115,31 @@ def _parse_for(frame: Columns, text: str, reserved: Sequence[str]) -> Formula:
     formula = parse(text, others=())
     if formula.targets is None or not formula.targets:
         raise ValueError(f"The formula needs a target, as in 'y ~ x'; got {text[:200]!r}.")
+    if not formula.has_dot:
+        return formula
+    _places(frame, text, formula.removed)  # a misspelt column would stay in the model
     roles = (*formula.targets, *formula.effects, *formula.endogenous, *formula.instruments)
     taken = set(_places(frame, text, roles))
     labels = [str(label) for j, label in enumerate(frame.labels or ()) if j not in taken]
     return parse(text, [label for label in labels if label not in reserved])
 
 
-def _response(frame: Columns, formula: Formula) -> Layout:
+def _counted_rows(frame: Columns, formula: Formula, weights: Data) -> Array:
+    """Any row with a missing value is either dropped or an error, so it never counts."""
+    parts = (formula.targets or (), formula.features.products, formula.instruments, formula.effects)
+    used = _columns_at(frame, _places(frame, formula.text, chain(*parts)))
+    complete = complete_rows(used, DEFAULTS._replace(missing="drop"))
+    counted = as_columns(without_rows(~complete, weights, frame), "weights").parts()[0]
+    return counted[0 : len(complete)][:, 0] > 0
+
+
+def _response(frame: Columns, formula: Formula, weights: Data) -> Layout:
+    def find_kept() -> Array | None:
+        counted = _counted_rows(frame, formula, weights)
+        return counted if counted.any() else None  # the fit will say why none does
+
     columns, terms = _part(frame, formula.text, Side(formula.targets or ()))
-    layout = lay_out(Study(columns), [terms])
+    layout = lay_out(Study(columns, find_kept), [terms])
     if layout.levels:
         names = [layout.column_name(j) for j in layout.levels]
         raise TypeError(
@@ -144,7 +167,7 @@ def read_model(text: str, data: Data, weights: Data, reserved: Sequence[str]) ->
         raise ValueError(f"The formula {text[:200]!r} has no terms, and no intercept.")
     features = _part(frame, text, side._replace(intercept=side.intercept or bool(formula.effects)))
     keys, joined = _effects(frame, formula)
-    response = Response(_response(frame, formula), weights_name, joined)
+    response = Response(_response(frame, formula, weights), weights_name, joined)
     targets = targets_of(response.layout, frame)
     targets.index = frame.index
     endogenous = list(map(name_of, formula.endogenous))

@@ -2,8 +2,11 @@
 
 import ast
 import operator
+import unicodedata
 from collections.abc import Callable
-from functools import partial
+from datetime import date, timedelta
+from functools import partial, reduce
+from itertools import product
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -22,6 +25,7 @@ State = TypeVar("State")
 
 MOST_DEGREE = 20  # of poly and bs, whose polynomials would lose digits past it
 MOST_KNOTS = 1000
+_TIMES = (date, timedelta, np.datetime64, np.timedelta64)
 _ARITHMETIC: dict[type, tuple[str, Callable[[np.float64, float], np.float64]]] = {
     ast.Add: ("+", operator.add),
     ast.Sub: ("-", operator.sub),
@@ -47,21 +51,29 @@ class Basis(NamedTuple):
 def find_column(code: Code, X: Columns, name: str) -> int:
     """An array's columns are x1, x2 and so on."""
     labels = [str(label) for label in X.labels or (f"x{j + 1}" for j in range(X.shape[1]))]
-    if name not in labels:
+    if name in labels:
+        return labels.index(name)
+    # Python rewrites some letters in a name, such as the micro sign.
+    rewritten = [unicodedata.normalize("NFKC", label) for label in labels]
+    if code.factor.kind == "lookup" or rewritten.count(name) != 1:
         known = near_miss(name, labels) or f" Its columns are {listing(labels)}."
         raise code.mistake(f"{X.argument} has no column {name!r}.{known}", name)
-    return labels.index(name)
+    return rewritten.index(name)
 
 
-def is_condition(node: ast.AST) -> bool:
-    """Whether a node is true or false in each row."""
-    if isinstance(node, ast.BinOp) and isinstance(node.op, (ast.BitAnd, ast.BitOr)):
-        return is_condition(node.left) and is_condition(node.right)
-    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Invert):
-        return is_condition(node.operand)
-    if isinstance(node, ast.Call) and function_of(node) == "I" and node.args:
-        return is_condition(node.args[0])
-    return isinstance(node, ast.Compare)
+def spline_spans_constant(code: Code) -> bool:
+    if not isinstance(code.tree, ast.Call) or function_of(code.tree) != "bs":
+        return False
+    whole = code.arguments(code.tree, _SPLINE_OPTIONS).get("include_intercept")
+    return whole is not None and bool(code.literal(whole))
+
+
+def _written_value(node: ast.expr) -> object:
+    """The text or number that a node is, or None."""
+    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
+        value = _written_value(node.operand)
+        return -value if isinstance(value, (int, float)) else None
+    return node.value if isinstance(node, ast.Constant) else None
 
 
 def _negated(condition: Expression) -> Expression:
@@ -91,6 +103,25 @@ class Numbers:
             return self._call(node)
         raise self.code.mistake("Text can only be compared with a column, by == or !=.")
 
+    def _dtype_of(self, node: ast.expr) -> np.dtype[np.generic] | None:
+        """If the node is a column of numbers."""
+        name = self.code.column_name(node)
+        if name is None:
+            return None
+        X = self.plan.X
+        j = find_column(self.code, X, name)
+        return X.values(j)[0].dtype if holds_numbers(X, j) else None
+
+    def is_condition(self, node: ast.expr) -> bool:
+        """Whether a node is true or false in each row."""
+        if isinstance(node, ast.BinOp) and isinstance(node.op, (ast.BitAnd, ast.BitOr)):
+            return self.is_condition(node.left) and self.is_condition(node.right)
+        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Invert):
+            return self.is_condition(node.operand)
+        if isinstance(node, ast.Call) and function_of(node) == "I" and node.args:
+            return self.is_condition(node.args[0])
+        return isinstance(node, ast.Compare) or self._dtype_of(node) == np.dtype(bool)
+
     def _finite(self, value: object, what: str) -> float:
         if not isinstance(value, (int, float)) or not abs(value) < 1.79e308:
             raise self.code.mistake(f"{what} must be a finite number; got {str(value)[:40]}.")
@@ -109,15 +140,15 @@ class Numbers:
     def _binary(self, node: ast.BinOp) -> Expression:
         left = self.expression(node.left)
         right = self.expression(node.right)
-        if is_condition(node):
+        if self.is_condition(node):
             both = apply("*", left, right)
             if isinstance(node.op, ast.BitAnd):
                 return both
             return apply(">", apply("+", left, right), constant(0))
         if type(node.op) not in _ARITHMETIC:
             raise self.code.mistake(
-                "A formula's arithmetic is + - * / // % and **, with & | ~ between comparisons in "
-                "brackets. Write a power as x**2, or compute the column first."
+                "A formula's arithmetic is + - * / // % and **, with & | ~ between booleans, or "
+                "comparisons in brackets. Write a power as x**2, or compute the column first."
             )
         symbol, compute = _ARITHMETIC[type(node.op)]
         if left.operation == right.operation == "constant":
@@ -130,12 +161,12 @@ class Numbers:
 
     def _unary(self, node: ast.UnaryOp) -> Expression:
         operand = self.expression(node.operand)
-        if is_condition(node):
+        if self.is_condition(node):
             return _negated(operand)
         if isinstance(node.op, ast.UAdd):
             return operand
         if not isinstance(node.op, ast.USub):
-            raise self.code.mistake("Only a comparison in brackets can be negated, by ~.")
+            raise self.code.mistake("~ negates only booleans, or a comparison in brackets.")
         if operand.operation == "constant":
             return constant(-operand.numbers[0])
         return apply("*", operand, constant(-1))
@@ -143,20 +174,45 @@ class Numbers:
     def _level_test(self, one: ast.expr, other: ast.expr) -> Expression | None:
         """``one == other``, if that compares a column of labels with one of them."""
         name = self.code.column_name(one)
-        if name is None or not isinstance(other, ast.Constant):
+        value = _written_value(other)
+        if name is None or value is None:
             return None
         X = self.plan.X
         j = find_column(self.code, X, name)
-        if holds_numbers(X, j) and isinstance(other.value, str):
+        if holds_numbers(X, j) and isinstance(value, str):
             raise self.code.mistake(f"{X.where(j)} holds numbers, and is compared with text.", name)
-        if not isinstance(other.value, str) and not holds_categories(X, j):
+        is_long = isinstance(value, int) and abs(value) >= 2**53  # which float64 would confuse
+        if not (isinstance(value, str) or is_long or holds_categories(X, j)):
             return None
+        levels, _ = self.plan.study.categories.factorised(j)
+        if len(levels) and isinstance(levels[0], _TIMES):
+            problem = f"{X.where(j)} holds dates or durations. Compute the comparison first."
+            raise self.code.mistake(problem, name)
         place = self.plan.claim(j, "compared")
         labels = self.plan.compared.setdefault(place, [])
-        (label,) = plain_labels([other.value])
+        (label,) = plain_labels([value])
         if label not in labels:
             labels.append(label)
         return level(place, labels.index(label))
+
+    def _readings(self, node: ast.expr, other: ast.expr) -> list[Expression]:
+        """The least and the greatest that one side of a comparison may mean.
+
+        Beside a float32 column, 0.1 means that type's 0.1. It must still mean float64's in the
+        rows to predict.
+        """
+        side = self.expression(node)
+        dtype = self._dtype_of(other) if side.operation == "constant" else None
+        if dtype is None or dtype.kind != "f":
+            return [side]
+        (exact,) = side.numbers
+        with np.errstate(over="ignore"):
+            narrow = float(np.array(exact).astype(dtype))
+        return [constant(value) for value in sorted({exact, narrow}) if np.isfinite(value)]
+
+    def _equality(self, one: ast.expr, other: ast.expr) -> Expression:
+        pairs = product(self._readings(one, other), self._readings(other, one))
+        return reduce(partial(apply, "+"), (apply("==", *pair) for pair in pairs))
 
     def _comparison(self, node: ast.Compare) -> Expression:
         kind, *further = map(type, node.ops)
@@ -167,10 +223,10 @@ class Numbers:
         sides = node.left, node.comparators[0]
         if kind in (ast.Eq, ast.NotEq):
             same = self._level_test(*sides) or self._level_test(*sides[::-1])
-            same = same or apply("==", *map(self.expression, sides))
+            same = same or self._equality(*sides)
             return same if kind is ast.Eq else _negated(same)
-        left, right = map(self.expression, sides)
-        greater = apply(">", left, right) if kind in (ast.Gt, ast.LtE) else apply(">", right, left)
+        high, low = sides if kind in (ast.Gt, ast.LtE) else sides[::-1]
+        greater = apply(">", self._readings(high, low)[0], self._readings(low, high)[-1])
         return greater if kind in (ast.Gt, ast.Lt) else _negated(greater)
 
     def _call(self, call: ast.Call) -> Expression:

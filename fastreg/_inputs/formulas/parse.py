@@ -1,123 +1,15 @@
-"""Parse a formula's text with formulaic. Only its parser is used, which evaluates nothing."""
+"""Split a formula into its parts: targets, features, instruments and effects."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
-from itertools import accumulate
 
-from ..._errors import SizeError
-from ..._types import Data
-from ..plan import MOST_TERMS
-from .syntax import Factor, Formula, Product, Side, mistake
-
-MOST_CHARACTERS = 20_000
-MOST_BRACKETS = 30  # inside one another
-_MOST_WORK = 100_000  # products that the parser forms, which takes it about a second
-_QUOTED = re.compile(r"""`[^`]*`|'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\"""")
-_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+from .algebra import Algebra, Node, Sum, holds, sum_of
+from .reading import read_tree
+from .syntax import Factor, Formula, Product, Side, name_of
 
 
-def _too_deep() -> SizeError:
-    return SizeError(
-        f"The formula is nested too deeply: the limit is {MOST_BRACKETS} brackets, and about 50 "
-        "operations in one factor. Compute some columns first."
-    )
-
-
-def _check_size(text: str) -> None:
-    if len(text) > MOST_CHARACTERS:
-        raise SizeError(
-            f"The formula has {len(text):,} characters, and the limit is {MOST_CHARACTERS:,}. "
-            "Write . for all the other columns, or pass the columns to fr.fit."
-        )
-    steps = ((c in "([{") - (c in ")]}") for c in _QUOTED.sub("", text))
-    if max(accumulate(steps), default=0) > MOST_BRACKETS:
-        raise _too_deep()
-
-
-def _count_products(symbol: str, node: Data, counts: list[int], columns: int) -> tuple[int, int]:
-    """At most how many products an operator gives, and how many the parser forms for it."""
-    if symbol == ".":
-        return columns, 0
-    if symbol in ("**", "^"):
-        exponent = str(getattr(node.args[1], "token", ""))
-        power = min(int(exponent[:3]), 99) if exponent.isdecimal() else 1
-        formed = max(counts[0], 2) ** power
-        return min(formed, 2 ** min(counts[0], 99)), formed
-    if symbol in (":", "*"):
-        formed = counts[0] * counts[1]
-        return formed + sum(counts) * (symbol == "*"), formed
-    return sum(counts), sum(counts) // 50
-
-
-def _check_growth(tree: Data, columns: int) -> None:
-    """A few characters can ask for billions of products, so count them before they are formed."""
-    nodes = [tree]
-    for node in nodes:
-        nodes += getattr(node, "args", ())
-    counts = {}
-    work = 0
-    for node in reversed(nodes):
-        counts[id(node)] = 1
-        if hasattr(node, "operator"):
-            own = [counts[id(argument)] for argument in node.args]
-            counts[id(node)], formed = _count_products(node.operator.symbol, node, own, columns)
-            work += formed
-        if work > _MOST_WORK:
-            raise SizeError(
-                f"The formula's products are too many to list: a model may have {MOST_TERMS:,} "
-                "terms. Lower its powers, or cross fewer factors."
-            )
-
-
-def _syntax_error(text: str, error: Exception) -> ValueError:
-    """formulaic marks the place inside a copy of the formula, with terminal colours."""
-    problem, _, marked = _COLOURS.sub("", str(error)).partition("\n\n")
-    if "⧛" not in marked or "⧚" not in marked:
-        return ValueError(f"The formula {text[:200]!r} cannot be read. {problem}")
-    if "`**`" in problem and "^" in text:
-        problem += " For combined keys or products, write a:b, and for a power I(x**2)."
-    return mistake(text, marked.index("⧛"), marked.index("⧚") - 1, problem)
-
-
-def _code_error(text: str, error: SyntaxError) -> ValueError:
-    code = (error.text or "").strip()
-    start = max(text.find(code), 0)
-    stop = start + len(code) if code in text else len(text)
-    return mistake(text, start, stop, f"This factor cannot be read: {error.msg}.")
-
-
-def _terms(text: str, columns: Sequence[str]) -> Data:
-    try:
-        from formulaic.errors import FormulaicError
-        from formulaic.parser import DefaultFormulaParser
-    except ImportError as error:
-        raise ImportError(
-            "Formulas need formulaic. Install it, or fastreg's extra named formula."
-        ) from error
-
-    parser = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.ALL)
-    context = {"__formulaic_variables_available__": columns}
-    try:
-        tree = parser.get_ast(text, context=context)
-        _check_growth(tree, len(columns))
-        return parser.get_terms(text, context=context)
-    except SizeError:
-        raise
-    except (RecursionError, MemoryError):
-        raise _too_deep() from None
-    except SyntaxError as error:
-        raise _code_error(text, error) from None
-    # The parser leaves some misplaced operators to fail on the types of their operands.
-    except (
-        FormulaicError,
-        AttributeError,
-        LookupError,
-        RuntimeError,
-        TypeError,
-        ValueError,
-    ) as error:
-        raise _syntax_error(text, error) from None
+def _split(node: Node | Factor, symbol: str) -> list[Node | Factor]:
+    return node.operands if isinstance(node, Node) and node.symbol == symbol else [node]
 
 
 def _misshapen(text: str) -> ValueError:
@@ -127,73 +19,122 @@ def _misshapen(text: str) -> ValueError:
     )
 
 
-def _product(text: str, term: Data) -> Product:
-    factors = []
-    for factor in (term.origin or term).factors:
-        token = factor.token
-        if token is None and factor.expr.endswith("_hat") and "[" in text:
-            raise _misshapen(text)
-        start, last = (0, len(text) - 1)
-        if token is not None and token.source_start is not None:
-            start, last = token.source_loc
-        kind = factor.eval_method.value
-        factors.append(
-            Factor(
-                factor.expr, kind, start, max(last + 1, min(start + len(factor.expr), len(text)))
-            )
-        )
-    return tuple(factors)
-
-
 def _degree(product: Product) -> int:
     return sum(factor.kind != "literal" for factor in product)
 
 
-def _side(text: str, terms: Iterable[Data]) -> Side:
-    if type(terms).__name__ != "OrderedSet":  # but a further structure
-        raise _misshapen(text)
-    products = sorted((_product(text, term) for term in terms), key=_degree)
+def _check_numbers(algebra: Algebra, terms: Sum) -> None:
+    """A number is the intercept, or else multiplies a term that is there only once."""
+    seen = set()
+    for key, product in terms.items():
+        numbers = [factor for factor in product if factor.kind == "literal"]
+        for number in numbers:
+            if not number.text.replace(".", "", 1).isdecimal():
+                problem = "This is not a number. Put a column's name in backticks, as in `a b`."
+                raise algebra.mistake(number, problem)
+        variables = frozenset(text for text, is_literal in key if not is_literal)
+        if variables in seen or (not variables and any(one.text != "1" for one in numbers)):
+            raise algebra.mistake(
+                (numbers or product)[-1],
+                "A number can only be 0 or 1, for the intercept, or multiply a term, as in 2:x. "
+                "Write arithmetic inside I(), as in I(x / 1000).",
+            )
+        seen.add(variables)
+
+
+def _side(algebra: Algebra, root: Node | Factor) -> Side:
+    if holds(root, "~", "|"):
+        raise _misshapen(algebra.text)
+    terms = algebra.expand(root)
+    _check_numbers(algebra, terms)
+    products = sorted(terms.values(), key=_degree)
     return Side(tuple(filter(_degree, products)), not all(map(_degree, products)))
 
 
-def _has_dot(text: str) -> bool:
-    return re.search(r"(?<![\w.])\.(?![\w.])", _QUOTED.sub("_", text)) is not None
+def _targets(algebra: Algebra, root: Node | Factor) -> tuple[Product, ...]:
+    """Other operators would read as arithmetic, and silently fit something else."""
+    has_operator = holds(root, "-", "*", "/", "in", "**", "^", ".")
+    side = None if has_operator else _side(algebra, root)
+    if side is None or side.intercept:
+        raise algebra.mistake(
+            root,
+            "Before ~ come the targets, joined by +. Write arithmetic inside I(), as in I(a - b).",
+        )
+    return side.products
+
+
+def _take_stage(root: Node | Factor) -> Node | None:
+    """Find a ``[d ~ z]`` that is added to the features, and leave ``d`` in its place."""
+    sums = [root]
+    for node in sums:
+        if not isinstance(node, Node) or node.symbol not in ("+", "-"):
+            continue
+        added = node.operands if node.symbol == "+" else node.operands[:-1]
+        for place, operand in enumerate(added):
+            if isinstance(operand, Node) and operand.symbol == "~":
+                node.operands[place] = operand.operands[0]
+                return operand
+        sums += added
+    return None
+
+
+def _with_stage(algebra: Algebra, formula: Formula, stage: Node) -> Formula:
+    if holds(stage, "."):
+        raise algebra.mistake(stage, "Name the columns in [d ~ z]: it takes no dot.")
+    left, right = (_side(algebra, operand).products for operand in stage.operands)
+    features = sum_of(formula.features.products)
+    keys = sum_of(left).keys()
+    if not keys or not keys <= features.keys() or keys & sum_of(right).keys():
+        raise algebra.mistake(
+            stage, "In [d ~ z], d must be terms of the model, and z must be other terms."
+        )
+    return formula._replace(endogenous=tuple(features[key] for key in keys), instruments=right)
+
+
+def _check_names(algebra: Algebra, side: Side) -> None:
+    """Factors and terms are known by their text, which a name in backticks may copy."""
+    kinds: dict[str, str] = {}
+    names = set()
+    for product in side.products:
+        factors = [one for one in product if one.kind != "literal" and not one.text.isidentifier()]
+        clash = any(kinds.setdefault(one.text, one.kind) != one.kind for one in factors)
+        if clash or name_of(product) in names:
+            problem = "A column has the same name as a factor or a term. Rename the column."
+            raise algebra.mistake(product[0], problem)
+        names.add(name_of(product))
 
 
 @lru_cache(maxsize=64)
-def _parse(text: str, columns: tuple[str, ...]) -> Formula:
-    whole = _terms(text, columns)
-    two_sided = "lhs" in whole
-    targets = _side(text, whole.lhs).products if two_sided else None
-    right = whole.rhs if two_sided else whole if "deps" in whole else whole.root
-    effects = Side()
-    if isinstance(right, tuple):
-        if len(right) != 2:
-            raise _misshapen(text)
-        right, effects = right[0], _side(text, right[1])
-    if not hasattr(right, "deps"):
-        return Formula(text, targets, _side(text, right), effects=effects.products)
-    if len(right.deps) != 1:
-        raise _misshapen(text)
-    (stage,) = right.deps
-    endogenous = _side(text, stage.lhs).products
-    instruments = _side(text, stage.rhs).products
-    return Formula(
-        text, targets, _side(text, right.root), endogenous, instruments, effects.products
+def _parse(text: str, others: tuple[str, ...] | None) -> Formula:
+    tree = read_tree(text)
+    has_dot = holds(tree, ".")
+    if has_dot and others is None:
+        raise ValueError(
+            "Terms takes no dot for the other columns, since those pass through. Leave it out."
+        )
+    algebra = Algebra(text, others if has_dot else None)
+    *left, right = _split(tree, "~")
+    features, *keys = _split(right, "|")
+    if keys and holds(keys[0], "."):
+        raise algebra.mistake(keys[0], "Name the columns after |: it takes no dot.")
+    stage = _take_stage(features)
+    formula = Formula(
+        text,
+        targets=_targets(algebra, left[0]) if left else None,
+        features=_side(algebra, features),
+        effects=_side(algebra, keys[0]).products if keys else (),
+        has_dot=has_dot,
     )
+    if stage is not None:
+        formula = _with_stage(algebra, formula, stage)
+    _check_names(algebra, formula.features)
+    return formula._replace(removed=tuple(algebra.removed))
 
 
 def parse(text: str, others: Sequence[str] | None = None) -> Formula:
     """``others`` are the columns that a dot stands for, if it may be used."""
     if not isinstance(text, str):
         raise TypeError(f"A formula is text, such as 'y ~ a + log(b)'; got {type(text).__name__}.")
-    _check_size(text)
     if not text.strip():
         raise ValueError("The formula is empty.")
-    if not _has_dot(text):
-        return _parse(text, ())
-    if others is None:
-        raise ValueError(
-            "Terms takes no dot for the other columns, since those pass through. Leave it out."
-        )
-    return _parse(text, tuple(others))
+    return _parse(text, None if others is None else tuple(others))

@@ -1,7 +1,11 @@
 """A parsed formula, as plain values, and the errors that point into its text."""
 
+import re
 from typing import NamedTuple, TypeAlias
 
+# A name in backticks, which is the group, or text in quotes, which may hold backticks.
+# Quotes need not be closed, or each one would start a search to the end.
+QUOTED = re.compile(r"""`([^`]*)`|'(?:\\.|[^'\\])*'?|"(?:\\.|[^"\\])*"?""")
 _SHOWN = 36  # characters on each side of a mistake
 
 
@@ -35,6 +39,8 @@ class Formula(NamedTuple):
     endogenous: tuple[Product, ...] = ()  # these are among the features too
     instruments: tuple[Product, ...] = ()
     effects: tuple[Product, ...] = ()
+    removed: tuple[Product, ...] = ()  # by a minus
+    has_dot: bool = False
 
 
 def mistake(formula: str, start: int, stop: int, problem: str) -> ValueError:

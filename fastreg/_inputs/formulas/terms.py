@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import product as combinations
+from typing import NamedTuple
 
 from ..._types import Json
 from ..expansions import Expansion
@@ -16,7 +17,7 @@ from .coding import Coder, Piece
 from .factors import Coded, code_factor
 from .numbers import find_column
 from .parse import parse
-from .syntax import Factor, Product, Side, mistake, name_of
+from .syntax import Factor, Product, Side, name_of
 
 
 def _variables(product: Product) -> list[Factor]:
@@ -33,16 +34,9 @@ def _start(factor: Factor) -> int:
     return factor.start
 
 
-def _multiplier(formula: str, product: Product) -> float:
+def _multiplier(product: Product) -> float:
     """What any numbers in a product, as in 2:x, multiply it by."""
-    total = 1.0
-    for factor in product:
-        if factor.kind == "literal":
-            try:
-                total *= float(factor.text)
-            except ValueError:
-                raise mistake(formula, factor.start, factor.stop, "This is not a number.") from None
-    return total
+    return math.prod(float(factor.text) for factor in product if factor.kind == "literal")
 
 
 def _term(
@@ -65,6 +59,13 @@ def _columns(piece: Piece, coded: dict[str, Coded]) -> list[dict[str, Expression
         (coded[use.factor].reduced or {}) if use.reduced else coded[use.factor].full
         for use in piece
     ]
+
+
+class Beside(NamedTuple):
+    """What is in the model already. It decides the coding of further terms."""
+
+    side: Side
+    categories: frozenset[str]  # its factors whose columns add up to a constant
 
 
 @dataclass(frozen=True, init=False)
@@ -99,8 +100,7 @@ class Terms(Expansion):
 
     formula: str
     _side: Side = field(compare=False, repr=False)
-    # Products that are in the model already. They decide the coding, but make no terms here.
-    _beside: tuple[Product, ...] = field(compare=False, repr=False)
+    _beside: Beside | None = field(compare=False, repr=False)
 
     def __init__(self, formula: str) -> None:
         parsed = parse(formula)
@@ -110,9 +110,16 @@ class Terms(Expansion):
                 "use fr.fit_formula."
             )
         vars(self).update(vars(Terms._of(formula, parsed.features)))
+        used = set(self._names())
+        for code in codes_of(formula, parsed.removed):
+            if not used.issuperset(code.names()):
+                raise code.mistake(
+                    "A column with no term would pass through, so a minus cannot remove it. Leave "
+                    "it out of X, or use fr.fit_formula."
+                )
 
     @staticmethod
-    def _of(formula: str, side: Side, beside: tuple[Product, ...] = ()) -> "Terms":
+    def _of(formula: str, side: Side, beside: Beside | None = None) -> "Terms":
         """From a part of a formula that has been parsed."""
         terms = object.__new__(Terms)
         vars(terms).update(formula=formula, _side=side, _beside=beside)
@@ -134,12 +141,13 @@ class Terms(Expansion):
 
     def _terms(self, plan: Plan, coded: dict[str, Coded]) -> Iterator[Term]:
         categories = {text for text, columns in coded.items() if columns.reduced is not None}
-        coder = Coder(categories, self._intercept(plan))
-        for product in self._beside:
+        beside = self._beside or Beside(Side((), self._intercept(plan)), frozenset())
+        coder = Coder(categories | beside.categories, beside.side.intercept)
+        for product in beside.side.products:
             coder.new_pieces([factor.text for factor in _variables(product)])
         count = 0
         for product in self._side.products:
-            multiplier = _multiplier(self.formula, product)
+            multiplier = _multiplier(product)
             for piece in coder.new_pieces([factor.text for factor in _variables(product)]):
                 columns = _columns(piece, coded)
                 count += math.prod(map(len, columns))
