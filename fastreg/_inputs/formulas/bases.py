@@ -170,7 +170,8 @@ def _with_outsides(
     """Complete a B-spline, whose ``pieces`` run up to ``end``, over the whole line."""
     from_lower = bool(pieces) and pieces[0].start == lower
     to_upper = bool(pieces) and end == upper
-    below = _flat(-math.inf, math.nan if extrapolation == "raise" else 0.0)
+    # A fit refuses infinity as it does NaN, and layouts that hold it can still be equal.
+    below = _flat(-math.inf, math.inf if extrapolation == "raise" else 0.0)
     above = below._replace(start=math.nextafter(upper, math.inf))
     if from_lower and extrapolation == "clip":
         below = _flat(-math.inf, pieces[0].coefficients[-1])
