@@ -7,13 +7,13 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.polynomial import polynomial
 
 from ..._types import Array
 from ..expressions import Piece
 from ..study import Sample
 
 EXTRAPOLATIONS = ("raise", "clip", "extend", "zero")
+_MOST_DRIFT = 1e-3  # of a polynomial from the orthogonal one of unit length
 
 
 class UnfitSampleError(ValueError):
@@ -52,30 +52,58 @@ def centre_and_scale(
     return centre, size * math.sqrt((repeats * (gaps / size) ** 2).sum() / (repeats.sum() - ddof))
 
 
-def orthogonal_polynomials(degree: int, sample: Sample) -> list[list[Piece]]:
-    """Of degrees 1 and up, each of unit length over the rows, by the three-term recurrence."""
+class Factored(NamedTuple):
+    """The polynomial ``leading * prod(t - root)``, where ``t = (x - origin) * scale``.
+
+    Its coefficients would cancel in the tail of a skewed column, and its factors do not.
+    """
+
+    origin: float
+    scale: float
+    leading: float
+    roots: list[float]
+
+
+def orthogonal_polynomials(degree: int, sample: Sample) -> list[Factored]:
+    """Of degrees 1 and up, each of unit length over the rows, by the three-term recurrence.
+
+    The roots are the eigenvalues of the tridiagonal matrix of its shifts and lengths.
+    """
     origin = mean_of(sample)
     scale = 1 / _size_of(sample.values - origin)
     x = (sample.values - origin) * scale
     repeats = sample.repeats()
-    # Each polynomial is held both as its values and as its coefficients.
-    values = np.full(len(x), repeats.sum() ** -0.5)
-    coefficients = values[:1].copy()
-    earlier_values = np.zeros(len(x))
-    earlier = np.zeros(1)
+    leading = float(repeats.sum() ** -0.5)
+    values = np.full(len(x), leading)
+    earlier = np.zeros(len(x))
     length = 0.0
+    recurrence = np.zeros((degree + 1, degree))  # its lower half
     found = []
-    for _ in range(degree):
+    for d in range(degree):
         shift = (repeats * x * values * values).sum()
-        new_values = (x - shift) * values - length * earlier_values
-        new = polynomial.polysub(polynomial.polymul([-shift, 1], coefficients), length * earlier)
-        length = math.sqrt((repeats * new_values * new_values).sum())
+        new = (x - shift) * values - length * earlier
+        length = math.sqrt((repeats * new * new).sum())
         if length < 1e-9:
             raise UnfitSampleError(f"It needs over {degree} distinct values. Lower the degree.")
-        earlier_values, values = values, new_values / length
-        earlier, coefficients = coefficients, new / length
-        found.append([Piece(-math.inf, origin, scale, tuple(coefficients[::-1].tolist()))])
+        earlier, values = values, new / length
+        leading /= length
+        recurrence[d : d + 2, d] = shift, length
+        roots = np.linalg.eigvalsh(recurrence[: d + 1, : d + 1])
+        found.append(Factored(origin, scale, leading, roots.tolist()))
+        _check_roots(found[-1], x, values, repeats)
     return found
+
+
+def _check_roots(last: Factored, x: Array, values: Array, repeats: Array) -> None:
+    """A root closes in on each far value, until float64 cannot tell the two apart."""
+    by_roots = np.full(len(x), last.leading)
+    for root in last.roots:
+        by_roots *= x - root
+    if not (repeats * (by_roots - values) ** 2).sum() < _MOST_DRIFT**2:
+        raise UnfitSampleError(
+            "A few values lie too far from the rest for this degree. Lower it, take the column's "
+            "log, or use bs."
+        )
 
 
 class Spline(NamedTuple):

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from datetime import date, timedelta
 from functools import partial, reduce
 from itertools import product
+from numbers import Number
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -78,6 +79,13 @@ def _written_value(node: ast.expr) -> object:
 
 def _negated(condition: Expression) -> Expression:
     return apply("-", constant(1), condition)
+
+
+def _multiplied(argument: Expression, factored: bases.Factored) -> Expression:
+    centred = apply("-", argument, constant(factored.origin))
+    scaled = apply("*", centred, constant(factored.scale))
+    factors = (apply("-", scaled, constant(root)) for root in factored.roots)
+    return reduce(partial(apply, "*"), factors, constant(factored.leading))
 
 
 class Numbers:
@@ -171,6 +179,25 @@ class Numbers:
             return constant(-operand.numbers[0])
         return apply("*", operand, constant(-1))
 
+    def _check_comparable(self, j: int, name: str, value: object) -> None:
+        """A value of the wrong kind would match no row, in silence."""
+        X = self.plan.X
+        levels, _ = self.plan.study.categories.factorised(j)
+        kinds = set(map(type, levels if levels.dtype == object else levels[:1]))
+
+        def are_all(wanted: type | tuple[type, ...]) -> bool:
+            return bool(kinds) and all(issubclass(kind, wanted) for kind in kinds)
+
+        if are_all(_TIMES):
+            problem = "holds dates or durations. Compute the comparison first."
+        elif isinstance(value, str) and are_all((Number, np.bool_)):
+            problem = "holds numbers, and is compared with text."
+        elif not isinstance(value, str) and are_all(str):
+            problem = "holds text, and is compared with a number. Put it in quotes."
+        else:
+            return
+        raise self.code.mistake(f"{X.where(j)} {problem}", name)
+
     def _level_test(self, one: ast.expr, other: ast.expr) -> Expression | None:
         """``one == other``, if that compares a column of labels with one of them."""
         name = self.code.column_name(one)
@@ -179,15 +206,10 @@ class Numbers:
             return None
         X = self.plan.X
         j = find_column(self.code, X, name)
-        if holds_numbers(X, j) and isinstance(value, str):
-            raise self.code.mistake(f"{X.where(j)} holds numbers, and is compared with text.", name)
         is_long = isinstance(value, int) and abs(value) >= 2**53  # which float64 would confuse
         if not (isinstance(value, str) or is_long or holds_categories(X, j)):
             return None
-        levels, _ = self.plan.study.categories.factorised(j)
-        if len(levels) and isinstance(levels[0], _TIMES):
-            problem = f"{X.where(j)} holds dates or durations. Compute the comparison first."
-            raise self.code.mistake(problem, name)
+        self._check_comparable(j, name, value)
         place = self.plan.claim(j, "compared")
         labels = self.plan.compared.setdefault(place, [])
         (label,) = plain_labels([value])
@@ -298,7 +320,7 @@ class Numbers:
             return Basis(dict(enumerate(powers)))
         conclude = partial(bases.orthogonal_polynomials, degree)
         found = self._learn(call, argument, conclude, "Pass raw=True, for plain powers.")
-        return Basis({d + 1: piecewise(argument, pieces) for d, pieces in enumerate(found)})
+        return Basis({d + 1: _multiplied(argument, factored) for d, factored in enumerate(found)})
 
     def _spline_options(self, options: Record) -> bases.Spline:
         degree = self._count(options.get("degree", 3), "degree", 0, MOST_DEGREE)
