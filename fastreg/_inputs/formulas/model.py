@@ -8,6 +8,7 @@ from ..._errors import listing
 from ..._types import Array, Data
 from ..columns import Columns, near_miss
 from ..containers import as_columns
+from ..counts import Counts
 from ..design import Layout, Response
 from ..joined_keys import JoinedKeys
 from ..options import DEFAULTS
@@ -124,22 +125,26 @@ def _parse_for(frame: Columns, text: str, reserved: Sequence[str]) -> Formula:
     return parse(text, [label for label in labels if label not in reserved])
 
 
-def _counted_rows(frame: Columns, formula: Formula, weights: Data) -> Array:
-    """Any row with a missing value is either dropped or an error, so it never counts."""
+def _row_weights(frame: Columns, formula: Formula, weights: Data) -> Array:
+    """A row with a missing value is either dropped or an error, so it gets none."""
     parts = (formula.targets or (), formula.features.products, formula.instruments, formula.effects)
     used = _columns_at(frame, _places(frame, formula.text, chain(*parts)))
     complete = complete_rows(used, DEFAULTS._replace(missing="drop"))
     counted = as_columns(without_rows(~complete, weights, frame), "weights").parts()[0]
-    return counted[0 : len(complete)][:, 0] > 0
+    return counted[0 : len(complete)][:, 0]
 
 
-def _response(frame: Columns, formula: Formula, weights: Data) -> Layout:
+def _response(frame: Columns, formula: Formula, weights: Data, has_counts: bool) -> Layout:
     def find_kept() -> Array | None:
-        counted = _counted_rows(frame, formula, weights)
+        row_weights = _row_weights(frame, formula, weights)
+        counted = row_weights > 0
+        if has_counts and counted.any():
+            study.repeats = row_weights.astype(float)
         return counted if counted.any() else None  # the fit will say why none does
 
     columns, terms = _part(frame, formula.text, Side(formula.targets or ()))
-    layout = lay_out(Study(columns, find_kept), [terms])
+    study = Study(columns, find_kept)
+    layout = lay_out(study, [terms])
     if layout.levels:
         names = [layout.column_name(j) for j in layout.levels]
         raise TypeError(
@@ -150,7 +155,9 @@ def _response(frame: Columns, formula: Formula, weights: Data) -> Layout:
 
 
 def read_model(text: str, data: Data, weights: Data, reserved: Sequence[str]) -> Model:
-    """``weights`` may name a column. ``reserved`` names others that are no features."""
+    """``weights`` may name a column, in `Counts` too. ``reserved`` columns are no features."""
+    has_counts = isinstance(weights, Counts)
+    weights = weights.n if has_counts else weights
     frame = as_columns(data, "data")
     if not frame.by_name:
         raise TypeError(
@@ -167,11 +174,14 @@ def read_model(text: str, data: Data, weights: Data, reserved: Sequence[str]) ->
         raise ValueError(f"The formula {text[:200]!r} has no terms, and no intercept.")
     features = _part(frame, text, side._replace(intercept=side.intercept or bool(formula.effects)))
     keys, joined = _effects(frame, formula)
-    response = Response(_response(frame, formula, weights), weights_name, joined)
+    response = Response(
+        _response(frame, formula, weights, has_counts), weights_name, joined, has_counts
+    )
     targets = targets_of(response.layout, frame)
     targets.index = frame.index
     endogenous = list(map(name_of, formula.endogenous))
     instruments = _instruments(frame, formula)
+    weights = Counts(weights) if has_counts else weights
     return Model(
         frame, response, targets, weights, features, side.intercept, keys, instruments, endogenous
     )
