@@ -235,12 +235,7 @@ def test_a_dot_is_the_columns_with_no_other_role():
 
 
 @pytest.mark.parametrize(
-    ("second", "errors"),
-    [
-        ("b", "HC1"),
-        ("log(b)", "classical"),
-        pytest.param("log(b)", "HC1", marks=pytest.mark.xfail(raises=TypeError, strict=True)),
-    ],
+    ("second", "errors"), [("b", "HC1"), ("log(b)", "classical"), ("log(b)", "HC1")]
 )
 def test_several_targets(second, errors):
     fit = fr.fit_formula(f"y + {second} ~ a * g", FRAME, errors=errors)
@@ -250,10 +245,7 @@ def test_several_targets(second, errors):
         close(fit.stderr[:, place], alone.stderr)
 
 
-@pytest.mark.parametrize(
-    "target",
-    ["y", pytest.param("scale(y)", marks=pytest.mark.xfail(raises=AssertionError, strict=True))],
-)
+@pytest.mark.parametrize("target", ["y", "scale(y)"])
 def test_counts_teach_as_repeated_rows_do(target):
     frame = FRAME.assign(times=np.resize([1, 3, 0, 2, 5], 240))
     formula = f"{target} ~ {FORMULA}"
@@ -334,3 +326,23 @@ def test_mroz():
     assert [fit.first_stage_f["educ"], fit.sargan.statistic] == pytest.approx(
         [55.400300, 0.378071], abs=1e-6
     )
+
+
+def test_instruments_keep_every_level_without_an_intercept():
+    options = {"intercept": False, "expand": fr.Terms("z + g")}
+    fit = fr.fit_iv(FRAME[["d", "z", "g"]], FRAME.y, "d", ["z", "g"], **options)
+    right = IV2SLS(FRAME.y, FRAME[["d"]], model_matrix("0 + z + g", FRAME)).fit()
+    close(fit.theta, right.params)
+
+
+def test_rows_that_lack_a_key_teach_nothing():
+    frame = FRAME.assign(key=FRAME.year.where(FRAME.a < 1))
+    known = frame.dropna()
+    options = {"by": "key", "expand": fr.Terms("scale(a)"), "missing": "drop"}
+    found, right = (fr.fit_groups(d[["a", "key"]], d.y, **options) for d in (frame, known))
+    close(found.theta, right.theta)
+    found, right = (fr.fit_rolling(d[["a", "key"]], d.y, 20, **options) for d in (frame, known))
+    close(found.theta[known.index[-9:]], right.theta[-9:])
+    found = fr.fit_formula("y ~ scale(a)", frame, by="key", missing="drop")
+    right = sm.OLS(known.y, model_matrix("scale(a)", known))
+    close(found.stderr, right.fit(cov_type="cluster", cov_kwds={"groups": known.key}).bse)

@@ -3,12 +3,11 @@
 from typing import Literal
 
 from .._inputs.checks import check_choice
-from .._inputs.counts import Counts
 from .._inputs.design import Design
 from .._inputs.formulas.model import Model, read_model
 from .._inputs.instruments import Roles, prepare_roles
 from .._inputs.options import Options, check_options
-from .._inputs.prepare import prepare
+from .._inputs.prepare import prepare, without_keyless_rows
 from .._inputs.source import Source
 from .._results.fit import Fit
 from .._results.robust import KINDS
@@ -108,7 +107,7 @@ def fit_formula(
     standardize : bool, default False
         Whether the penalties act on each slope times its column's standard deviation.
     missing : {"raise", "drop"}
-        What to do with rows that have NaN or null in a column that is used.
+        What to do with rows that have NaN or null in a column that is used, or in ``by``.
     $direct
     $limits
 
@@ -131,12 +130,9 @@ def fit_formula(
     kind = _kind_of(errors, by, lags)
     clusters = by if isinstance(by, (list, tuple)) else [by]
     reserved = [name for name in clusters if isinstance(name, str)]
-    if isinstance(weights, Counts):
-        model = read_model(formula, data, weights.n, reserved)
-        response = model.response._replace(has_counts=True)
-        model = model._replace(weights=Counts(model.weights), response=response)
-    else:
-        model = read_model(formula, data, weights, reserved)
+    model = read_model(formula, data, weights, reserved)
+    if by is not None and missing == "drop":
+        model = model._replace(weights=without_keyless_rows(by, model.weights, model.frame))
     fit = _fit(model, options._replace(intercept=model.intercept, expand=(model.features.terms,)))
     design = fit._design._replace(response=model.response)
     fit = Fit(design, fit.solver, fit.n_samples, fit._details)

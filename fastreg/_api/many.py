@@ -7,12 +7,14 @@ from functools import partial
 
 from numpy.typing import ArrayLike
 
+from .._inputs.columns import Columns
 from .._inputs.counts import Counts
 from .._inputs.durations import DurationLike
 from .._inputs.expansions import Expand
+from .._inputs.formulas.terms import Terms
 from .._inputs.keys import Grouping, Keys, read_keys, split_off_keys
-from .._inputs.options import check_options
-from .._inputs.prepare import prepare
+from .._inputs.options import Options, check_options
+from .._inputs.prepare import prepare, without_keyless_rows
 from .._inputs.stacks import flatten, name_row
 from .._inputs.targets import Targets
 from .._inputs.times import read_times
@@ -20,6 +22,14 @@ from .._inputs.windows import check_min_rows, read_windows
 from .._results.table import FitTable
 from .._types import Collinear, Data, Missing, Precision
 from .docs import documented
+
+
+def _weights_to_learn_by(X: Columns, by: Data, weights: Data, options: Options) -> Data:
+    """A formula must learn nothing from rows that are to be dropped for a missing key."""
+    has_formula = any(isinstance(expansion, Terms) for expansion in options.expand)
+    if by is None or options.missing != "drop" or not has_formula:
+        return weights
+    return without_keyless_rows(by, weights, X)
 
 
 @documented
@@ -74,6 +84,7 @@ def fit_groups(
     from .._solvers.many.groups import fit_grouped
 
     whole, X = split_off_keys(X, by)
+    weights = _weights_to_learn_by(whole, by, weights, options)
     design, source = prepare(X, y, weights, options)
     options = options.for_design(design)
     keys = read_keys(by, whole, source.origin.y)
@@ -268,6 +279,7 @@ def fit_rolling(
     from .._solvers.many.rolling import fit_windows
 
     whole, X = split_off_keys(X, by, times)
+    weights = _weights_to_learn_by(whole, by, weights, options)
     design, source = prepare(X, y, weights, options)
     options = options.for_design(design)
     targets = source.origin.y

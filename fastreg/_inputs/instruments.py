@@ -212,7 +212,7 @@ def prepare_roles(roles: Roles, y: Data, weights: Data, options: Options) -> tup
     study = Study(Z, find_kept)
     if source.has_counts:
         study.repeats = source.weight_values()
-    layout = lay_out(study, roles.expand_instruments)
+    layout = lay_out(study, roles.expand_instruments, options.intercept)
     joint = _join(source, layout, Z, layout.places, design.drop)
     described = Instruments(layout, _endogenous_features(design.layout, roles), roles.in_X)
     _check_enough(design, described)

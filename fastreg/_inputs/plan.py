@@ -113,11 +113,13 @@ class Plan:
         )
 
     def evaluate(self, expression: Expression) -> Array:
-        """Its value in every row."""
+        """Its value in every row. Read only: it may be the user's own array."""
         used = expression.columns()
         whole = self.layout(terms=None)
         places = whole.places or range(whole.width)
         parts = [whole.part(self.X, j, places[j], self.study.categories) for j in used]
+        if expression.operation == "column":
+            return np.asarray(parts[0][0 : self.X.shape[0]][:, 0], np.float64)
         term = Term.of(expression.rewritten(renumbering(used)))
         source = Source(Layout(len(used), None, (term,)), parts, [], None, False, Origin(self.X))
         return all_features(source)[:, 0]

@@ -14,7 +14,8 @@ from .counts import Counts, check_counts
 from .design import Design, Layout, default_targets
 from .expansions import OneHot
 from .faults import empty_columns, no_rows, no_rows_because
-from .labels import Categories
+from .keys import key_columns
+from .labels import Categories, factorise
 from .options import DEFAULTS, Options
 from .plan import lay_out, place_of
 from .rows import kept_rows
@@ -240,3 +241,10 @@ def without_rows(rows: Array, weights: Data, X: Columns) -> Data:
         return weights  # which will be refused
     fewer = np.where(rows, 0.0, given.parts()[0][0 : len(rows)][:, 0])
     return Counts(fewer) if given.are_counts else fewer
+
+
+def without_keyless_rows(by: Data, weights: Data, X: Columns) -> Data:
+    """The weights, with zeros for the rows of X that lack one of the keys ``by``."""
+    codes = [factorise(data, j, sort=False)[1] for data, j in key_columns(by, X, "by")]
+    keyless = (np.array(codes) < 0).any(axis=0)
+    return without_rows(keyless, weights, X) if keyless.any() else weights
