@@ -356,3 +356,25 @@ def test_compare(library):
     assert "(2): y2" in repr(fr.compare([large, fr.fit(*problem(30, 2, 2))]))
     with pytest.raises(TypeError, match="of type int"):
         fr.compare([large, 3])
+
+
+@pytest.mark.parametrize("implied", [0, 40])
+def test_many_dense_restrictions_all_count(implied):
+    X, y = problem(600, 250)
+    rng = np.random.default_rng(0)
+    fit = fr.fit(X, y)
+    matrix = rng.normal(size=(200, 251))
+    values = matrix @ fit.theta + 0.1 * rng.normal(size=200)
+    expected = sm.OLS(y, sm.add_constant(X)).fit().f_test((matrix, values))
+    mixtures = np.vstack([np.eye(200), rng.normal(size=(implied, 200))])
+    mixtures = rng.permutation(mixtures)
+    found = fit.test(mixtures @ matrix, mixtures @ values)
+    assert found.df == 200
+    assert_allclose(found.statistic, expected.fvalue, rtol=1e-8)
+
+
+def test_rounding_in_a_multiple_makes_no_restriction():
+    X, y = problem(50, 3)
+    fit = fr.fit(X * [1, 1, 100], y)
+    matrix = np.array([[0, 1, 0.1, 0], [0, 0, 1, 1], [0, 3, 0.3, 0]])
+    close(fit.test(matrix), fit.test(matrix[:2]))

@@ -11,13 +11,13 @@ import numpy as np
 from .._errors import AccuracyWarning, CollinearityWarning, UnavailableError, listing, warn
 from .._inputs.design import Design
 from .._types import Array
+from .echelon import CANCELLED, echelon
 from .hypotheses import Hypothesis
 from .inference import Inference, f_tail, wald_statistic
 from .reasons import SINGULAR_COVARIANCE, why_no_errors
 from .tested import Tested
 
-_CANCELLED = 1e-14  # a difference this small beside its terms is only their rounding
-_UNSEEN = 1e-9  # likewise, of a product with the slopes that change no fitted value
+_UNSEEN = 1e-9  # the relative rounding of a product with the slopes that change no fitted value
 
 
 class _Restrictions(NamedTuple):
@@ -25,47 +25,12 @@ class _Restrictions(NamedTuple):
     gaps: Array  # (restrictions, k), by which the estimates miss them
 
 
-def _echelon(hypothesis: Hypothesis, sizes: Array) -> tuple[Hypothesis, list[int]]:
-    """The same hypothesis in independent rows, each with a 1 in a column that later rows lack.
-
-    That column is the one with the largest ``sizes``, which would swamp the rest of each row.
-    """
-    p = len(sizes)
-    table = np.hstack(hypothesis)
-    terms = np.abs(table)  # of which each entry is the sum
-    kept = []
-    pivots = []
-    for i, row in enumerate(table):
-        rounding = np.abs(row) <= _CANCELLED * len(table) ** 0.5 * terms[i]
-        row[:p][rounding[:p]] = 0.0
-        if not row[:p].any():
-            if not rounding[p:].all():
-                raise ValueError(
-                    f"The hypothesis contradicts itself: restriction {i} follows from those "
-                    "before it, but has another value. Remove it."
-                )
-            continue
-        present = np.flatnonzero(row[:p])
-        pivot = int(present[(np.abs(row[present]) * sizes[present]).argmax()])
-        terms[i] /= abs(row[pivot])
-        row /= row[pivot]
-        later = i + 1 + np.flatnonzero(table[i + 1 :, pivot])
-        multiples = table[later, pivot, None]
-        table[later] -= multiples * row
-        terms[later] += np.abs(multiples) * terms[i]
-        kept.append(i)
-        pivots.append(pivot)
-    if not kept:
-        raise ValueError("The hypothesis restricts nothing: its matrix has only zeros.")
-    return Hypothesis(table[kept, :p], table[kept, p:]), pivots
-
-
 def _restrictions(inference: Inference, hypothesis: Hypothesis) -> _Restrictions:
     record = inference.record
     sizes = np.abs(inference.basis).max(axis=0, initial=0.0)
     if inference.intercept:
         sizes[0] = np.inf  # so that it is left in one row only
-    (matrix, values), pivots = _echelon(hypothesis, sizes)
+    (matrix, values), pivots = echelon(hypothesis, sizes)
     whitened = matrix @ inference.basis.T
     gaps = matrix @ record["theta"] - values
     if not (inference.intercept and 0 in pivots):
@@ -101,7 +66,7 @@ def _undetermined(inference: Inference, matrix: Array) -> Array:
         changes = np.abs(matrix @ blind)
         rounding = _UNSEEN * (np.abs(matrix) @ terms)
         if inference.intercept:
-            rounding += _CANCELLED * np.abs(matrix[:, 0]) * (np.abs(record["centre"]) @ terms[1:])
+            rounding += CANCELLED * np.abs(matrix[:, 0]) * (np.abs(record["centre"]) @ terms[1:])
     return suspects & ~(changes <= rounding)
 
 
