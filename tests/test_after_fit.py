@@ -103,6 +103,7 @@ def test_a_test_ignores_units_and_repeated_rows(seed, rows, powers):
 def test_tests_keep_their_digits():
     X, y = problem(40, 2)
     X = X.round()
+    X[0] -= X.sum(axis=0) % 40  # whole means, since a fit keeps its centre in float64
     fit = fr.fit(X, y)
     far = fr.fit(X + 1e13, y)
     close(far.test(far.names).statistic, fit.test(fit.names).statistic)
