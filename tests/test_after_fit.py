@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import scipy.sparse
 import statsmodels.api as sm
@@ -379,3 +380,28 @@ def test_rounding_in_a_multiple_makes_no_restriction():
     fit = fr.fit(X * [1, 1, 100], y)
     matrix = np.array([[0, 1, 0.1, 0], [0, 0, 1, 1], [0, 3, 0.3, 0]])
     close(fit.test(matrix), fit.test(matrix[:2]))
+
+
+def test_labelled_values_go_by_name():
+    X, y = problem(40, 2)
+    fit = fr.fit(X, np.column_stack([y, y**2]))
+    expected = fit.test(["x1", "x2"], [1, 2]).statistic
+    close(fit.test(["x1", "x2"], pd.Series({"x2": 2, "x1": 1})).statistic, expected)
+    close(fit.test(pa.array(["x1", "x2"]), [1, 2]).statistic, expected)
+    by_target = fit.test({"x1": pd.Series({"y2": 2, "y1": 1})})
+    close(by_target.statistic, fit.test({"x1": [1, 2]}).statistic)
+    with pytest.raises(ValueError, match="labelled 'x2', 'x3', but are needed for 'x1', 'x2'"):
+        fit.test(["x1", "x2"], pd.Series({"x2": 2, "x3": 1}))
+
+
+@pytest.mark.parametrize(
+    ("hypothesis", "message"),
+    [
+        ("x1 = x2", "Equations are not read"),
+        ({"x1": [1, 2]}, "'x1' must be one number"),
+        ((np.eye(3)[1:], np.zeros(2)), "values as a second argument"),
+    ],
+)
+def test_other_ways_to_write_a_hypothesis_are_told_ours(hypothesis, message):
+    with pytest.raises(ValueError, match=message):
+        fr.fit(*problem(40, 2)).test(hypothesis)

@@ -1,6 +1,6 @@
 """Read a linear hypothesis, in any of the forms that `Fit.test` takes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -55,11 +55,43 @@ def places_named(design: Design, name: str) -> list[int]:
         raise ValueError(
             f"{name!r} was absorbed, so it has no coefficients. Pass it to OneHot instead."
         )
-    known = [*groups, *names]
+    known = list(dict.fromkeys([*groups, *names]))
+    hint = near_miss(name, known)
+    if not hint and "=" in str(name):
+        hint = " Equations are not read: pass a dict from names to values, or a matrix."
     raise ValueError(
-        f"The fit has no coefficient or category {name!r}.{near_miss(name, known)} "
-        f"It has {listing(known)}."
+        f"The fit has no coefficient or category {name!r}.{hint} It has {listing(known)}."
     )
+
+
+def _text_labels(data: Data) -> list[str]:
+    """The names in a dict or a pandas series."""
+    labels = data.keys() if hasattr(data, "keys") and not hasattr(data, "columns") else ()
+    return [label for label in labels if isinstance(label, str)]
+
+
+def _by_label(values: Data, names: Sequence[str]) -> Data:
+    """Labelled values in the order of some names. Others are taken to be in it."""
+    labels = _text_labels(values)
+    if not labels:
+        return values
+    if sorted(labels) != sorted(names):
+        raise ValueError(
+            f"The values are labelled {listing(labels)}, but are needed for {listing(names)}. "
+            "Relabel them, or pass a list."
+        )
+    return [values[name] for name in names]
+
+
+def _for_each_target(design: Design, name: str, value: Data) -> Array:
+    targets = design.targets or ("y",)
+    numbers = check_numbers(f"The value of {name!r}", _by_label(value, targets))
+    if numbers.shape not in ((), (1,), (len(targets),)):
+        several = f", or one for each of the {len(targets)} targets" if design.targets else ""
+        raise ValueError(
+            f"The value of {name!r} must be one number{several}; got shape {numbers.shape}."
+        )
+    return np.broadcast_to(numbers, len(targets))
 
 
 def _values(values: Data, rows: int, targets: int) -> Array:
@@ -98,7 +130,7 @@ def _frame_names(data: Data) -> list[str]:
 def _matrix(design: Design, given: Data) -> Array:
     if _frame_names(given):
         return _of_frame(design, given)
-    if hasattr(given, "keys") and any(isinstance(label, str) for label in given.keys()):  # noqa: SIM118
+    if _text_labels(given):
         raise TypeError(
             "A labelled series could be values or one row of a matrix. Pass dict(series) for "
             "the first, or series.to_frame().T for the second."
@@ -113,21 +145,30 @@ def _matrix(design: Design, given: Data) -> Array:
     return matrix
 
 
+def _is_flat(given: Data) -> bool:
+    try:
+        return not _frame_names(given) and np.ndim(given) < 2
+    except ValueError:
+        raise ValueError(
+            "The rows of the hypothesis differ in length. Pass a matrix with a column for each "
+            "coefficient, and any values as a second argument."
+        ) from None
+
+
 def read_hypothesis(design: Design, given: Data, values: Data) -> Hypothesis:
     targets = len(design.targets or "y")
     if isinstance(given, Mapping):
         if values is not None:
             raise ValueError("A dict holds its own values. Leave values out.")
-        values = [np.broadcast_to(value, targets) for value in given.values()]
+        values = [_for_each_target(design, name, value) for name, value in given.items()]
         given = [str(name) for name in given]
     if isinstance(given, str):
         given = [given]
-    is_flat = not _frame_names(given) and np.ndim(given) < 2
-    if is_flat and isinstance(given, Iterable):
-        items = list(given)
+    if _is_flat(given) and isinstance(given, Iterable):
+        items = given.to_pylist() if hasattr(given, "to_pylist") else list(given)
         if not items:
             raise ValueError("The hypothesis is empty. Pass at least one name or row.")
         if all(isinstance(item, str) for item in items):
-            return _of_names(design, items, _values(values, len(items), targets))
+            return _of_names(design, items, _values(_by_label(values, items), len(items), targets))
     matrix = _matrix(design, given)
     return Hypothesis(matrix, _values(values, len(matrix), targets))

@@ -109,7 +109,7 @@ class Statistics(Frozen):
             A category's column stands for all its levels. A matrix ``R`` states that
             ``R @ theta == values``, and may be a frame whose columns are some of the names.
         values : number, or array-like of shape (r,) or (r, k), default 0
-            One for each name or row.
+            One for each name or row. A series that is labelled with the names goes by them.
 
         Returns
         -------
