@@ -70,6 +70,18 @@ class DivergenceError(ValueError):
         return type(self), (str(self), self.cost_history, self.stable_rate)
 
 
+# Tracebacks and new pickles then give the public name. Older pickles still find them here.
+for _public in (
+    FastregWarning,
+    *FastregWarning.__subclasses__(),
+    CollinearityError,
+    DivergenceError,
+    SizeError,
+    UnavailableError,
+):
+    _public.__module__ = "fastreg"
+
+
 def _is_ours(frame: FrameType) -> bool:
     package = frame.f_globals.get("__package__") or ""
     return package.partition(".")[0] == __package__

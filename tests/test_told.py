@@ -1,5 +1,7 @@
 """Fits that are right, or that say what is wrong and name a cure that works."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -89,3 +91,11 @@ def test_an_empty_column_is_named(solver, width):
     frame = pd.DataFrame(X).assign(notes=np.nan)
     with pytest.raises(ValueError, match="every value of X column 'notes' is missing"):
         solver(frame, y, *[[1.0]] * (solver is fr.ridge_cv), missing="drop")
+
+
+@pytest.mark.parametrize("name", [n for n in fr.__all__ if n.endswith(("Error", "Warning"))])
+def test_exceptions_go_by_their_public_names(name):
+    kind = getattr(fr, name)
+    assert repr(kind) == f"<class 'fastreg.{name}'>"
+    assert pickle.loads(pickle.dumps(kind)) is kind
+    assert pickle.loads(f"cfastreg._errors\n{name}\n.".encode()) is kind
