@@ -99,3 +99,14 @@ def test_exceptions_go_by_their_public_names(name):
     assert repr(kind) == f"<class 'fastreg.{name}'>"
     assert pickle.loads(pickle.dumps(kind)) is kind
     assert pickle.loads(f"cfastreg._errors\n{name}\n.".encode()) is kind
+
+
+@pytest.mark.parametrize("limit", [{"sum_to": 1}, {"bounds": {"x2": (-9, 9)}}])
+@pytest.mark.parametrize("unit", [1.0, 1e6])
+def test_redundancy_within_limits_names_every_partner(limit, unit):
+    X, y = problem(50, 4)
+    X = X.round(2) * [1, 1, unit, 1]
+    with pytest.warns(fr.CollinearityWarning, match="features 'x1', 'x5' are"):
+        fr.fit(np.column_stack([X, X[:, 0]]), y, **limit)
+    with pytest.warns(fr.CollinearityWarning, match="features 'x1', 'x4', 'x5' are"):
+        fr.fit(np.column_stack([X, (X[:, 0] + X[:, 3]) / 2]), y, **limit)

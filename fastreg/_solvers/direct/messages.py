@@ -1,16 +1,45 @@
 """The one place that turns a direct fit's verdict into warnings and errors."""
 
+import numpy as np
+
 from ..._errors import AccuracyWarning, CollinearityError, CollinearityWarning, listing, warn
 from ..._inputs.design import Design
 from ..._inputs.options import Options
 from ..._moments.verdict import Verdict
 from ..._results.fit import Fit
-from .outcome import Outcome
+from ..._types import Array
+from .outcome import Outcome, moments_behind
+
+_LEAST_SHARE = 1e-6  # of a redundant feature, for another to be named with it
 
 
-def _tell_redundancy(design: Design, options: Options, outcome: Outcome) -> None:
-    names = design.layout.names
-    tied = listing([names[j] for j in outcome.tied])
+def _with_partners(options: Options, outcome: Outcome) -> Array:
+    """The active set marks only the features that it leaves out. Add those that replace them."""
+    tied = outcome.tied
+    behind = moments_behind(outcome.details)
+    if not behind:
+        return tied
+    n = behind[0].features
+    products = behind[0].centred(options.intercept)[:n, :n]
+    is_flat = products.diagonal() <= behind[0].noise[:n]
+    others = np.setdiff1d(np.flatnonzero(~is_flat), tied)
+    sizes = np.sqrt(np.where(is_flat, np.inf, products.diagonal()))
+    cosines = products / sizes / sizes[:, None]
+    shares = np.linalg.lstsq(cosines[others][:, others], cosines[others][:, tied], rcond=None)[0]
+    return np.union1d(tied, others[(np.abs(shares) > _LEAST_SHARE).any(axis=1)])
+
+
+def _redundancy_within_limits(design: Design, options: Options, outcome: Outcome) -> str:
+    names = [design.layout.names[j] for j in _with_partners(options, outcome)]
+    if len(names) == 1:
+        return f"The feature {names[0]!r} is redundant, and no penalty or bound settles its slope"
+    return (
+        f"The features {listing(names)} are redundant, and no penalty or bound settles their slopes"
+    )
+
+
+def _redundancy(design: Design, outcome: Outcome) -> str:
+    tied = listing([design.layout.names[j] for j in outcome.tied])
     found = f"The features {tied} are redundant: they are linearly dependent"
     if len(outcome.tied) == 1:
         found = (
@@ -19,8 +48,15 @@ def _tell_redundancy(design: Design, options: Options, outcome: Outcome) -> None
     parameters = len(design.names)
     if outcome.kept < parameters:
         found += f", with only {outcome.kept:,} rows for {parameters:,} parameters"
+    return found
+
+
+def _tell_redundancy(design: Design, options: Options, outcome: Outcome) -> None:
+    names = design.layout.names
     if options.limited:
-        found = f"The features {tied} are redundant, and no penalty or bound settles their slopes"
+        found = _redundancy_within_limits(design, options, outcome)
+    else:
+        found = _redundancy(design, outcome)
     if options.collinear == "raise":
         raise CollinearityError(f'{found}. Remove some, add l2=, or pass collinear="min_norm".')
     done = 'The slopes are the smallest that fit. Remove some, add l2=, or pass collinear="drop".'
