@@ -264,3 +264,29 @@ def test_damaged_files_are_refused(spoil, tmp_path):
     storage.write(path, "table", content)
     with pytest.raises(ValueError, match="damaged"):
         fr.load(path)
+
+
+def test_unseen_keys_and_levels_can_predict_nan():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=24), "town": list("abc") * 8})
+    y = rng.normal(size=24)
+    by = np.repeat([1, 2], 12)
+    new = X.assign(town=X.town.mask(X.index == 20, "z"))
+    expand = fr.OneHot("town")
+    groups = fr.fit_groups(X, y, by, expand=expand)
+    windows = fr.fit_rolling(X, y, 9, expand=expand)
+    targets = fr.fit_each(X, np.column_stack([y, -y]), expand=expand)
+    for fits, keys in ((groups, by), (windows, None), (targets, None)):
+        expected = fits.predict(X, keys)
+        expected[20] = np.nan
+        np.testing.assert_array_equal(fits.predict(new, keys, unseen="nan"), expected)
+        with pytest.raises(ValueError, match="unseen level 'z' in row 20"):
+            fits.predict(new, keys)
+
+    assert np.isnan(groups.predict(X[:2], [3, 1], unseen="nan")).tolist() == [True, False]
+    with pytest.raises(ValueError, match=r'not fitted.*unseen="nan"'):
+        groups.predict(X[:2], [3, 1])
+    with pytest.raises(ValueError, match="missing key"):
+        groups.predict(X[:2], [np.nan, 1], unseen="nan")
+    with pytest.raises(ValueError, match="unseen must be"):
+        groups.predict(X, by, unseen="average")

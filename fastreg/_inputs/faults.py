@@ -12,7 +12,8 @@ from .rows import load
 from .source import Source
 
 UNSEEN_CURE = (
-    'Remove such rows, or fit with them. Fit.predict also takes unseen="nan" or unseen="average".'
+    'Remove such rows, or fit with them. predict also takes unseen="nan" and, for a single fit, '
+    'unseen="average".'
 )
 
 

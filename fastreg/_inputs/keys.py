@@ -95,8 +95,8 @@ class Keys(NamedTuple):
                 )
         return other._columns()
 
-    def find(self, other: "Keys", allow_missing: bool) -> Array:
-        """The place here of each of the other's rows, or -1 for a missing key."""
+    def find(self, other: "Keys", allow_missing: bool, allow_unseen: bool = False) -> Array:
+        """The place here of each of the other's rows, or -1 for a missing or unseen key."""
         counterparts = self._counterparts(other)
         our_codes = []
         their_codes = []
@@ -106,11 +106,12 @@ class Keys(NamedTuple):
             their_codes.append(match(theirs, distinct_labels(levels, "by")).tolist())
         fitted = {key: place for place, key in enumerate(zip(*our_codes, strict=True))}
         places = np.array([fitted.get(key, -1) for key in zip(*their_codes, strict=True)], np.int64)
-        if (places < 0).any():
+        if (places < 0).any() and not allow_unseen:
             columns = [plain_labels(column[places < 0]) for column in counterparts]
             unseen = list(zip(*columns, strict=True)) if len(columns) > 1 else columns[0]
             raise ValueError(
-                f"by has the keys {listing(unseen)}, which were not fitted. Remove those rows."
+                f"by has the keys {listing(unseen)}, which were not fitted. Remove those rows, "
+                'or predict with unseen="nan".'
             )
         codes = other.codes()
         if not allow_missing and codes.min(initial=0) < 0:

@@ -15,7 +15,7 @@ from . import absorbed
 from .absorbed import UNSEEN, RowKeys
 from .estimable import tell_undetermined
 from .one_row import OneRow, one_row_of
-from .unseen import as_first_level, as_last_level, averaging_layout, unseen_rows
+from .unseen import as_last_level, averaging_layout, set_aside
 
 _FEW_CELLS = 4096  # under which describing the rows costs more than predicting them
 _FEW_DICTS = 16  # that plain Python predicts sooner than they can be made into columns
@@ -96,9 +96,7 @@ class Predictor:
     def of_data(self, X: Data, absorb: Data, unseen: Unseen) -> Array:
         source = prepare_like(self._design, X)
         keys = absorbed.new_keys(self._design, source, absorb, admit_unseen=unseen != "raise")
-        strangers = None if unseen == "raise" else unseen_rows(source)
-        # Any level will do to check such rows, and it keeps the others on the quick way.
-        familiar = source if strangers is None else as_first_level(source)
+        familiar, strangers = set_aside(source, unseen)
         predictions = self._without_effects(familiar)
         if strangers is not None and unseen == "nan":
             predictions[strangers] = np.nan

@@ -5,10 +5,12 @@ from typing import Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
+from .._inputs.checks import check_choice
 from .._inputs.containers import check_aligned
 from .._inputs.design import Design
 from .._inputs.keys import KeyColumn, Keys, read_keys, split_off_keys
 from .._inputs.prepare import prepare_like
+from .._inputs.source import Source
 from .._inputs.stacks import flatten, name_row
 from .._moments.estimates import NO_RANK, Estimates
 from .._types import Array, Data, Json
@@ -16,8 +18,10 @@ from . import display, storage, table_file, table_keys, table_rows
 from .frozen import Frozen, read_only
 from .status import STATUSES, Status
 from .table_index import RowLabels, SavedIndex, decode_index, encode_index, warn_if_reordered
+from .unseen import set_aside
 
 Kind: TypeAlias = Literal["groups", "stacks", "windows", "targets"]
+Unseen: TypeAlias = Literal["raise", "nan"]
 
 
 class Columns(NamedTuple):
@@ -146,16 +150,31 @@ class FitTable(Frozen):
         if length != len(self):
             raise ValueError(f"X has length {length} but there are {len(self)} fits.")
 
-    def _apply_groups(self, keys: Keys, X: Data, y: Data, by: Data) -> Array:
+    def _by_own_fit(self, source: Source, fits: Array, unseen: Unseen) -> Array:
+        source, strangers = set_aside(source, unseen)
+        if strangers is not None:
+            fits = np.where(strangers, -1, fits)
+        return table_rows.by_own_fit(self._estimates, source, fits, self._design.drop)
+
+    def _apply_targets(self, X: Data, y: Data, unseen: Unseen) -> Array:
+        names = None if self._keys is None else self._keys.levels
+        source, strangers = set_aside(prepare_like(self._design, X), unseen)
+        out = table_rows.by_every_fit(self._estimates, source, y, names, self._design.drop)
+        if strangers is not None:
+            out[strangers] = np.nan
+        return out
+
+    def _apply_groups(self, keys: Keys, X: Data, y: Data, by: Data, unseen: Unseen) -> Array:
         if by is None:
             raise ValueError(f"{_caller(y)} needs by=, the key of each row.")
         whole, features = split_off_keys(X, by)
         source = prepare_like(self._design, features, y)
         check_aligned(whole, source.origin.y)
-        fits = keys.find(read_keys(by, whole, source.origin.y), self._design.drop)
-        return table_rows.by_own_fit(self._estimates, source, fits, self._design.drop)
+        row_keys = read_keys(by, whole, source.origin.y)
+        fits = keys.find(row_keys, self._design.drop, allow_unseen=unseen == "nan")
+        return self._by_own_fit(source, fits, unseen)
 
-    def _apply_stack(self, X: Data, y: Data) -> Array:
+    def _apply_stack(self, X: Data, y: Data, unseen: Unseen) -> Array:
         rows, shape = flatten(X, "X")
         layers, length = shape
         if y is not ...:
@@ -164,10 +183,10 @@ class FitTable(Frozen):
         source.name_row = partial(name_row, length)
         self._check_length(layers)
         fits = np.repeat(np.arange(layers), length)
-        out = table_rows.by_own_fit(self._estimates, source, fits, self._design.drop)
+        out = self._by_own_fit(source, fits, unseen)
         return out.reshape(layers, length, out.shape[1])
 
-    def _apply_windows(self, X: Data, y: Data, by: Data) -> Array:
+    def _apply_windows(self, X: Data, y: Data, by: Data, unseen: Unseen) -> Array:
         whole, features = split_off_keys(X) if by is None else split_off_keys(X, by)
         source = prepare_like(self._design, features, y)
         targets = source.origin.y
@@ -176,25 +195,22 @@ class FitTable(Frozen):
         labelled = targets if whole.index is None and targets is not None else whole
         if labelled.index is not None:
             warn_if_reordered(self._row_labels, labelled.index, labelled.argument)
-        fits = np.arange(source.rows)
-        return table_rows.by_own_fit(self._estimates, source, fits, self._design.drop)
+        return self._by_own_fit(source, np.arange(source.rows), unseen)
 
-    def _apply(self, X: Data, y: Data, by: Data) -> Array:
+    def _apply(self, X: Data, y: Data, by: Data, unseen: Unseen) -> Array:
         """The residuals or, if ``y`` is ``...``, the predictions."""
         design = self._design
         if self._kind == "groups" and self._keys is not None:
-            return design.mirror(self._apply_groups(self._keys, X, y, by))
+            return design.mirror(self._apply_groups(self._keys, X, y, by, unseen))
         if self._kind == "windows":
-            return design.mirror(self._apply_windows(X, y, by))
+            return design.mirror(self._apply_windows(X, y, by, unseen))
         if by is not None:
             raise ValueError(f"{_caller(y)} takes no by= for {self._kind}, which have no groups.")
         if self._kind == "stacks":
-            return design.mirror(self._apply_stack(X, y))
-        names = None if self._keys is None else self._keys.levels
-        source = prepare_like(design, X)
-        return table_rows.by_every_fit(self._estimates, source, y, names, design.drop)
+            return design.mirror(self._apply_stack(X, y, unseen))
+        return self._apply_targets(X, y, unseen)
 
-    def predict(self, X: Data, by: Data = None) -> Array:
+    def predict(self, X: Data, by: Data = None, *, unseen: Unseen = "raise") -> Array:
         """Apply to each row its own fit. Where that fit is NaN, so is the prediction.
 
         Parameters
@@ -203,14 +219,18 @@ class FitTable(Frozen):
             Of shape (m, n) for groups and targets, (g, m, n) for a stack, and a row for each
             window, in the order that was fitted.
         by : array-like, or names of columns of X
-            Each row's key, for groups only. A key that was not fitted is an error.
+            Each row's key, for groups only.
+        unseen : {"raise", "nan"}
+            What a row gets if its key was not fitted, or if it has a category's level that the
+            table does not know.
 
         Returns
         -------
         ndarray of shape (m,), or (g, m) for a stack
             From `fit_each`, every fit is applied to every row, and the shape is (m, g).
         """
-        return self._apply(X, ..., by)
+        check_choice("unseen", unseen, get_args(Unseen))
+        return self._apply(X, ..., by, unseen)
 
     def residuals(self, X: Data, y: Data, by: Data = None) -> Array:
         """``y`` minus the predictions for ``X``, in the shape that `predict` gives.
@@ -231,7 +251,7 @@ class FitTable(Frozen):
         >>> table.residuals([10, 10], [-7, 19], ["b", "a"]).round(6)
         array([ 1., -2.])
         """
-        return self._apply(X, y, by)
+        return self._apply(X, y, by, "raise")
 
     def _numbers(self) -> list[tuple[str, Array]]:
         estimates = self._estimates

@@ -9,7 +9,7 @@ from .._inputs.design import Design, Layout
 from .._inputs.expressions import Expression, apply, constant, level
 from .._inputs.program import Term
 from .._inputs.source import Source
-from .._types import Array, Record
+from .._types import Array, Record, Unseen
 
 
 def _shares(design: Design, record: Record, column: int) -> Array:
@@ -59,7 +59,7 @@ def _code_parts(source: Source) -> dict[int, int]:
     return {column: starts.index(column) for column in source.layout.levels}
 
 
-def unseen_rows(source: Source) -> Array | None:
+def _unseen_rows(source: Source) -> Array | None:
     """Mark the rows with an unseen level, if there are any."""
     unseen = np.zeros(source.rows, bool)
     for place in _code_parts(source).values():
@@ -75,9 +75,13 @@ def _recoded(source: Source, code_for: Callable[[int], int]) -> Source:
     return source.replace(parts, source.outputs, source.weights)
 
 
-def as_first_level(source: Source) -> Source:
-    """The rows, with each category's first level in place of unseen ones."""
-    return _recoded(source, lambda _: 0)
+def set_aside(source: Source, unseen: Unseen) -> tuple[Source, Array | None]:
+    """The rows with first levels in place of any unseen ones that may pass, and marks for those.
+
+    Any level will do to check such rows, and it keeps the others on the quick way.
+    """
+    strangers = None if unseen == "raise" else _unseen_rows(source)
+    return (source if strangers is None else _recoded(source, lambda _: 0)), strangers
 
 
 def as_last_level(source: Source, averaging: Layout) -> Source:
