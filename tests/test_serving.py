@@ -205,3 +205,18 @@ for number in range({len(FORMULAS)}):
 """)
     for line, predictions in zip(out.splitlines(), right, strict=True):
         assert_allclose(json.loads(line), predictions, rtol=1e-10)
+
+
+def test_averages_over_a_plain_category_and_one_in_a_product():
+    data = houses()
+    fit = fr.fit_formula("price + wet ~ size * town + C(zipcode)", data)
+    strangers = {"town": "nowhere", "zipcode": -1}
+    for names in (["town"], ["zipcode"], ["town", "zipcode"]):
+        row = data.iloc[0].to_dict()
+        expected = 0.0
+        for town, share in data.town.value_counts(normalize=True).items():
+            rows = data.assign(size=row["size"], town=town if "town" in names else row["town"])
+            rows = rows if "zipcode" in names else rows.assign(zipcode=row["zipcode"])
+            expected += share * fit.predict(rows).mean(axis=0)
+        new = row | {name: strangers[name] for name in names}
+        assert_allclose(fit.predict([row, new], unseen="average")[1], expected, rtol=1e-10)

@@ -5,7 +5,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from .._inputs.design import Design, Layout
+from .._inputs.design import Design
 from .._inputs.prepare import prepare_like
 from .._inputs.source import Source
 from .._passes.sweep import predict
@@ -15,7 +15,7 @@ from . import absorbed
 from .absorbed import UNSEEN, RowKeys
 from .estimable import tell_undetermined
 from .one_row import OneRow, one_row_of
-from .unseen import as_last_level, averaging_layout, set_aside
+from .unseen import Averages, set_aside
 
 _FEW_CELLS = 4096  # under which describing the rows costs more than predicting them
 _FEW_DICTS = 16  # that plain Python predicts sooner than they can be made into columns
@@ -47,8 +47,8 @@ class Predictor:
         return one_row_of(self._design, self._record)
 
     @cached_property
-    def _averaging(self) -> Layout:
-        return averaging_layout(self._design, self._record)
+    def _averages(self) -> Averages:
+        return Averages(self._design, self._record)
 
     def _of_small_array(self, X: Array) -> Array | None:
         if X.size >= _FEW_CELLS or X.dtype != np.float64 or X.shape[1:] != self._centre.shape:
@@ -101,8 +101,8 @@ class Predictor:
         if strangers is not None and unseen == "nan":
             predictions[strangers] = np.nan
         elif strangers is not None:
-            rows = as_last_level(source, self._averaging).take(np.flatnonzero(strangers))
-            predictions[strangers] = self._without_effects(rows)
+            rows = np.flatnonzero(strangers)
+            predictions[rows] = self._averages.of_rows(source, rows, self._without_effects)
         self._add_effects(predictions, keys)
         if keys is not None and unseen == "nan":
             predictions[keys.rows_with(UNSEEN)] = np.nan

@@ -26,13 +26,11 @@ def _shares(design: Design, record: Record, column: int) -> Array:
     return np.array(layout.shares.get(column, np.full(len(shares), 1 / len(shares))))
 
 
-def averaging_layout(design: Design, record: Record) -> Layout:
-    """The layout with one more code for each category, in which every level has its share.
+def _averaging_layout(layout: Layout, shares: dict[int, Array]) -> Layout:
+    """The layout with one more code for some categories, in which every level has its share.
 
     A prediction is linear in a category's indicators, so that gives its mean over the levels.
     """
-    layout = design.layout
-    shares = {column: _shares(design, record, column) for column in layout.levels}
 
     def average(node: Expression) -> Expression:
         if node.operation != "level" or node.operands[0].operation != "column":
@@ -45,12 +43,14 @@ def averaging_layout(design: Design, record: Record) -> Layout:
 
     def rewrite(term: Term, name: str) -> Term:
         expression = term.expression
-        if term.level is not None:
+        if term.level is not None and term.factors[0][0] in shares:
             expression = level(term.factors[0][0], term.level)
         return term if expression is None else Term.of(expression.rewritten(average), name)
 
     terms = tuple(map(rewrite, layout.terms or (), layout.names))
-    return replace(layout, terms=terms, levels={}, compared=layout.compared | layout.levels)
+    levels = {column: own for column, own in layout.levels.items() if column not in shares}
+    compared = layout.compared | {column: layout.levels[column] for column in shares}
+    return replace(layout, terms=terms, levels=levels, compared=compared)
 
 
 def _code_parts(source: Source) -> dict[int, int]:
@@ -59,11 +59,15 @@ def _code_parts(source: Source) -> dict[int, int]:
     return {column: starts.index(column) for column in source.layout.levels}
 
 
+def _is_unseen(source: Source, place: int) -> Array:
+    return np.isinf(source.inputs[place][0 : source.rows][:, 0])
+
+
 def _unseen_rows(source: Source) -> Array | None:
     """Mark the rows with an unseen level, if there are any."""
     unseen = np.zeros(source.rows, bool)
     for place in _code_parts(source).values():
-        unseen |= np.isinf(source.inputs[place][0 : source.rows][:, 0])
+        unseen |= _is_unseen(source, place)
     return unseen if unseen.any() else None
 
 
@@ -84,8 +88,36 @@ def set_aside(source: Source, unseen: Unseen) -> tuple[Source, Array | None]:
     return (source if strangers is None else _recoded(source, lambda _: 0)), strangers
 
 
-def as_last_level(source: Source, averaging: Layout) -> Source:
-    """The rows in an `averaging_layout`, with its extra code in place of unseen levels."""
-    recoded = _recoded(source, lambda column: len(source.layout.levels[column]))
-    recoded.layout = averaging
-    return recoded
+def _in_products(layout: Layout) -> set[int]:
+    """The columns that some term other than an indicator reads."""
+    others = (term for term in layout.terms or () if term.level is None)
+    return {column for term in others for column, _ in term.factors}
+
+
+class Averages:
+    """Predictions that are averaged over the levels of each category whose own is unseen.
+
+    A category that only has indicators moves every such row by the same *step* from its first
+    level, however many levels it has. The others need their terms to be rewritten.
+    """
+
+    def __init__(self, design: Design, record: Record) -> None:
+        layout = design.layout
+        shares = {column: _shares(design, record, column) for column in layout.levels}
+        rewritten = shares.keys() & _in_products(layout)
+        self._layout = _averaging_layout(layout, {column: shares[column] for column in rewritten})
+        slopes = record["theta"][int(design.intercept) :]
+        self._steps = {column: np.zeros(slopes.shape[1]) for column in shares.keys() - rewritten}
+        for term, slope in zip(layout.terms or (), slopes, strict=True):
+            if term.level is not None and (column := term.factors[0][0]) in self._steps:
+                self._steps[column] += (shares[column][term.level] - (term.level == 0)) * slope
+
+    def of_rows(self, source: Source, rows: Array, predict: Callable[[Source], Array]) -> Array:
+        levels = source.layout.levels
+        recoded = _recoded(source, lambda j: 0 if j in self._steps else len(levels[j]))
+        recoded.layout = self._layout
+        predictions = predict(recoded.take(rows))
+        places = _code_parts(source)
+        for column, step in self._steps.items():
+            predictions[_is_unseen(source, places[column])[rows]] += step
+        return predictions
