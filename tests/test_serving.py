@@ -220,3 +220,33 @@ def test_averages_over_a_plain_category_and_one_in_a_product():
             expected += share * fit.predict(rows).mean(axis=0)
         new = row | {name: strangers[name] for name in names}
         assert_allclose(fit.predict([row, new], unseen="average")[1], expected, rtol=1e-10)
+
+
+def test_a_fit_from_arrays_takes_dicts_by_its_own_names():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(12, 3))
+    y = rng.normal(size=12)
+    fit = fr.fit(X, y)
+    rows = [{"x3": c, "x1": a, "x2": b} for a, b, c in X]
+    assert_allclose(fit.predict(rows[0]), fit.predict(X[:1]))
+    assert_allclose(fit.predict_interval(rows), fit.predict_interval(X))
+    assert_allclose(fit.residuals(rows, y), fit.residuals(X, y))
+    assert_allclose(fit.score(rows, y), fit.r2)
+    table = fr.fit_groups(X, y, [0, 1] * 6)
+    assert_allclose(table.predict({"firm": 1} | rows[0], "firm"), table.predict(X[:1], [1]))
+
+
+def test_an_empty_batch_and_a_dict_of_dicts():
+    data = houses()
+    assert fr.fit_formula("price + size ~ town", data).predict([]).shape == (0, 2)
+    with pytest.raises(ValueError, match=r'to_dict\("records"\)'):
+        fr.fit_formula("price ~ size", data).predict(data[:2].to_dict())
+
+
+def test_an_interval_takes_weights_by_name_but_no_counts():
+    data = houses()
+    fit = fr.fit_formula("price ~ town", data, weights="size")
+    named = fit.predict_interval(data, weights="size")
+    assert_array_equal(named, fit.predict_interval(data, weights=data["size"]))
+    with pytest.raises(TypeError, match="one observation"):
+        fit.predict_interval(data[:2], weights=fr.Counts([1, 4]))

@@ -45,6 +45,11 @@ class DictColumns(Columns):
         if isinstance(self._data, Mapping):
             return self._data[name]
         values = [row.get(name) for row in self._data]  # a key that a row lacks is missing
+        if values and isinstance(values[0], Mapping):
+            raise ValueError(
+                f"{self.argument} has a dict as the value of {name!r}. From pandas, pass the frame "
+                'itself, or to_dict("records").'
+            )
         if not all(map(is_single, values)):
             raise ValueError(
                 f"{self.argument} has several values for {name!r} in one row. Pass a dict of "
@@ -57,7 +62,8 @@ class DictColumns(Columns):
             column = self._read(self._gather(self.labels[j]), self.where(j))
             if column.shape != (self.shape[0], 1):
                 raise ValueError(
-                    f"{self.where(j)} needs one value for each of {self.shape[0]} rows."
+                    f"{self.where(j)} needs one value for each of {self.shape[0]} rows, as many as "
+                    f"{self.labels[0]!r} has."
                 )
             column.labels = None  # messages then name it as it is named here
             column.ndim = 1
@@ -77,6 +83,14 @@ class DictColumns(Columns):
     def select(self, columns: Sequence[int]) -> Columns:
         chosen = {self.labels[j]: self._gather(self.labels[j]) for j in columns}
         return DictColumns(chosen, self.argument, self._read)
+
+    def starting_with(self, names: Sequence[str]) -> Columns:
+        """The same with these keys first, if it has them all."""
+        places = {label: j for j, label in enumerate(self.labels)}
+        if not places.keys() >= set(names):
+            return self
+        first = [places.pop(name) for name in names]
+        return self.select([*first, *places.values()])
 
     def is_text(self, j: int) -> bool:
         return self._column(j).is_text(0)

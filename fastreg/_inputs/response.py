@@ -1,6 +1,6 @@
 """The targets of a formula, as columns that are made from its frame."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from .columns import Columns, NativeType, Part, near_miss
 from .containers import as_columns
 from .counts import Counts
 from .design import Design, Layout
+from .dicts import DictColumns
 from .picked import Pick, PickedColumns
 from .plan import all_features
 from .rows import kept_rows
@@ -74,12 +75,33 @@ def _column_called(X: Columns, name: str, argument: str) -> Columns:
     return column
 
 
+def find_weights(X: Columns, weights: Data) -> Data:
+    """The weights, taken from X if they are a column's name."""
+    if isinstance(weights, str):
+        return _column_called(X, weights, "weights")
+    if isinstance(weights, Counts) and isinstance(weights.n, str):
+        return Counts(_column_called(X, weights.n, "weights"))
+    return weights
+
+
+def in_fitted_order(design: Design, X: Data) -> Data:
+    """A fit from an array takes columns by position, but dicts by its names x1, x2..."""
+    layout = design.layout
+    if layout.columns is not None or not isinstance(X, (Mapping, list, tuple)):
+        return X
+    columns = as_columns(X, "X")
+    if not isinstance(columns, DictColumns):
+        return columns
+    width = layout.width - len(layout.copies)
+    return columns.starting_with([layout.column_name(j) for j in range(width)])
+
+
 def complete_arguments(design: Design, X: Data, y: Data, weights: Data) -> tuple[Data, Data, Data]:
     """Find in X any ``y`` and ``weights`` that are given by name, or that a formula named."""
     response = design.response
     if y is None and response is None:
         raise TypeError("y is needed. Only a fit from fr.fit_formula can find it in X.")
-    X = as_columns(X, "X")
+    X = as_columns(in_fitted_order(design, X), "X")
     if response is not None and y is None:
         if not X.by_name:
             raise TypeError("y is needed, since X has no named columns to find it in.")
@@ -90,8 +112,4 @@ def complete_arguments(design: Design, X: Data, y: Data, weights: Data) -> tuple
         weights = Counts(response.weights) if response.has_counts else response.weights
     if isinstance(y, str):
         y = _column_called(X, y, "y")
-    if isinstance(weights, str):
-        weights = _column_called(X, weights, "weights")
-    elif isinstance(weights, Counts) and isinstance(weights.n, str):
-        weights = Counts(_column_called(X, weights.n, "weights"))
-    return X, y, weights
+    return X, y, find_weights(X, weights)

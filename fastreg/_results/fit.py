@@ -7,10 +7,12 @@ import numpy as np
 
 from .._errors import listing
 from .._inputs.checks import check_choice, check_positive
+from .._inputs.containers import as_columns
+from .._inputs.counts import Counts
 from .._inputs.design import Design
 from .._inputs.faults import raise_on_non_finite
 from .._inputs.prepare import prepare_like
-from .._inputs.response import complete_arguments
+from .._inputs.response import complete_arguments, find_weights, in_fitted_order
 from .._inputs.source import Source
 from .._types import Array, Data, Json, Unseen
 from . import absorbed, display, instrumented, storage, summary
@@ -26,11 +28,17 @@ from .tested import Tested
 
 def _weighted_rows(design: Design, X: Data, weights: Data) -> tuple[Source, Array | float]:
     """Rows to predict, all of which count, and their weights as a column."""
+    X = as_columns(in_fitted_order(design, X), "X")
+    if isinstance(weights, Counts):
+        raise TypeError(
+            "An interval is for one observation, whatever its row's count. Leave weights out or, "
+            "for the mean of so many observations, pass the numbers without Counts."
+        )
     if weights is None:
         return prepare_like(design, X), 1.0
-    if np.isscalar(weights):
+    if np.isscalar(weights) and not isinstance(weights, str):
         return prepare_like(design, X), check_positive("weights", weights)
-    source = prepare_like(design, X, weights=weights)
+    source = prepare_like(design, X, weights=find_weights(X, weights))
     values = source.weight_values()
     if not (np.isfinite(values) & (values >= 0)).all():
         checked = source.replace(source.inputs, [], source.weights, design.drop)
@@ -244,9 +252,9 @@ class Fit(Statistics):
     ) -> Array:
         """The interval, of shape (m, 2), for a new observation or for the mean.
 
-        An observation has the variance ``sigma**2 / weights``, where ``weights`` is one number
-        or one for each row, and 1 by default. With ``absorb=``, intervals take one set of effects,
-        classical errors and no instruments.
+        An observation has the variance ``sigma**2 / weights``, where ``weights`` is one number,
+        one for each row or a column's name, and 1 by default. With ``absorb=``, intervals take one
+        set of effects, classical errors and no instruments.
         """
         check_choice("kind", kind, ("observation", "mean"))
         inference = self._inference

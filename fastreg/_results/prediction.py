@@ -7,6 +7,7 @@ import numpy as np
 
 from .._inputs.design import Design
 from .._inputs.prepare import prepare_like
+from .._inputs.response import in_fitted_order
 from .._inputs.source import Source
 from .._passes.sweep import predict
 from .._route import kernels_in_charge
@@ -76,7 +77,9 @@ class Predictor:
             return self._of_small_array(X)
         if type(X) is dict:
             return self._of_dicts([X])
-        if type(X) is list and X and type(X[0]) is dict:
+        if type(X) is list and not X:  # an empty batch has no columns to check
+            return self._design.mirror(np.zeros((0, len(self._level))))
+        if type(X) is list and type(X[0]) is dict:
             return self._of_dicts(X)
         return None
 
@@ -94,7 +97,7 @@ class Predictor:
         return self._add_effects(self._without_effects(source), keys)
 
     def of_data(self, X: Data, absorb: Data, unseen: Unseen) -> Array:
-        source = prepare_like(self._design, X)
+        source = prepare_like(self._design, in_fitted_order(self._design, X))
         keys = absorbed.new_keys(self._design, source, absorb, admit_unseen=unseen != "raise")
         familiar, strangers = set_aside(source, unseen)
         predictions = self._without_effects(familiar)

@@ -10,6 +10,7 @@ from .._inputs.containers import check_aligned
 from .._inputs.design import Design
 from .._inputs.keys import KeyColumn, Keys, read_keys, split_off_keys
 from .._inputs.prepare import prepare_like
+from .._inputs.response import in_fitted_order
 from .._inputs.source import Source
 from .._inputs.stacks import flatten, name_row
 from .._moments.estimates import NO_RANK, Estimates
@@ -21,7 +22,7 @@ from .table_index import RowLabels, SavedIndex, decode_index, encode_index, warn
 from .unseen import set_aside
 
 Kind: TypeAlias = Literal["groups", "stacks", "windows", "targets"]
-Unseen: TypeAlias = Literal["raise", "nan"]
+RaiseOrNan: TypeAlias = Literal["raise", "nan"]
 
 
 class Columns(NamedTuple):
@@ -150,13 +151,13 @@ class FitTable(Frozen):
         if length != len(self):
             raise ValueError(f"X has length {length} but there are {len(self)} fits.")
 
-    def _by_own_fit(self, source: Source, fits: Array, unseen: Unseen) -> Array:
+    def _by_own_fit(self, source: Source, fits: Array, unseen: RaiseOrNan) -> Array:
         source, strangers = set_aside(source, unseen)
         if strangers is not None:
             fits = np.where(strangers, -1, fits)
         return table_rows.by_own_fit(self._estimates, source, fits, self._design.drop)
 
-    def _apply_targets(self, X: Data, y: Data, unseen: Unseen) -> Array:
+    def _apply_targets(self, X: Data, y: Data, unseen: RaiseOrNan) -> Array:
         names = None if self._keys is None else self._keys.levels
         source, strangers = set_aside(prepare_like(self._design, X), unseen)
         out = table_rows.by_every_fit(self._estimates, source, y, names, self._design.drop)
@@ -164,7 +165,7 @@ class FitTable(Frozen):
             out[strangers] = np.nan
         return out
 
-    def _apply_groups(self, keys: Keys, X: Data, y: Data, by: Data, unseen: Unseen) -> Array:
+    def _apply_groups(self, keys: Keys, X: Data, y: Data, by: Data, unseen: RaiseOrNan) -> Array:
         if by is None:
             raise ValueError(f"{_caller(y)} needs by=, the key of each row.")
         whole, features = split_off_keys(X, by)
@@ -174,7 +175,7 @@ class FitTable(Frozen):
         fits = keys.find(row_keys, self._design.drop, allow_unseen=unseen == "nan")
         return self._by_own_fit(source, fits, unseen)
 
-    def _apply_stack(self, X: Data, y: Data, unseen: Unseen) -> Array:
+    def _apply_stack(self, X: Data, y: Data, unseen: RaiseOrNan) -> Array:
         rows, shape = flatten(X, "X")
         layers, length = shape
         if y is not ...:
@@ -186,7 +187,7 @@ class FitTable(Frozen):
         out = self._by_own_fit(source, fits, unseen)
         return out.reshape(layers, length, out.shape[1])
 
-    def _apply_windows(self, X: Data, y: Data, by: Data, unseen: Unseen) -> Array:
+    def _apply_windows(self, X: Data, y: Data, by: Data, unseen: RaiseOrNan) -> Array:
         whole, features = split_off_keys(X) if by is None else split_off_keys(X, by)
         source = prepare_like(self._design, features, y)
         targets = source.origin.y
@@ -197,9 +198,11 @@ class FitTable(Frozen):
             warn_if_reordered(self._row_labels, labelled.index, labelled.argument)
         return self._by_own_fit(source, np.arange(source.rows), unseen)
 
-    def _apply(self, X: Data, y: Data, by: Data, unseen: Unseen) -> Array:
+    def _apply(self, X: Data, y: Data, by: Data, unseen: RaiseOrNan) -> Array:
         """The residuals or, if ``y`` is ``...``, the predictions."""
         design = self._design
+        if self._kind != "stacks":
+            X = in_fitted_order(design, X)
         if self._kind == "groups" and self._keys is not None:
             return design.mirror(self._apply_groups(self._keys, X, y, by, unseen))
         if self._kind == "windows":
@@ -210,7 +213,7 @@ class FitTable(Frozen):
             return design.mirror(self._apply_stack(X, y, unseen))
         return self._apply_targets(X, y, unseen)
 
-    def predict(self, X: Data, by: Data = None, *, unseen: Unseen = "raise") -> Array:
+    def predict(self, X: Data, by: Data = None, *, unseen: RaiseOrNan = "raise") -> Array:
         """Apply to each row its own fit. Where that fit is NaN, so is the prediction.
 
         Parameters
@@ -229,7 +232,7 @@ class FitTable(Frozen):
         ndarray of shape (m,), or (g, m) for a stack
             From `fit_each`, every fit is applied to every row, and the shape is (m, g).
         """
-        check_choice("unseen", unseen, get_args(Unseen))
+        check_choice("unseen", unseen, get_args(RaiseOrNan))
         return self._apply(X, ..., by, unseen)
 
     def residuals(self, X: Data, y: Data, by: Data = None) -> Array:
