@@ -405,3 +405,12 @@ def test_labelled_values_go_by_name():
 def test_other_ways_to_write_a_hypothesis_are_told_ours(hypothesis, message):
     with pytest.raises(ValueError, match=message):
         fr.fit(*problem(40, 2)).test(hypothesis)
+
+
+def test_a_comparison_keeps_labels_and_the_order_of_figures():
+    X, y = problem(40, 2)
+    fits = pd.Series({"pooled": fr.fit(X, y), "within": fr.fit(X, y, absorb=np.arange(40) % 4)})
+    table = fr.compare(fits)
+    assert str(table).split()[:2] == ["pooled", "within"]
+    assert str(table).index("within R²") < str(table).index("sigma")
+    assert list(table.to_frame().name[5:8]) == ["adjusted R²", "within R²", "sigma"]

@@ -1,6 +1,7 @@
 """The pictures."""
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -83,3 +84,24 @@ def test_influence_marks_the_outlier(ax):
     points = plot.influence(fit, X, y, ax, labels=1).collections[0].get_offsets().data
     close(points.T, [found.leverage, found.studentized])
     assert [text.get_text() for text in ax.texts] == ["7"]
+
+
+def test_rows_of_full_leverage_are_named(ax):
+    x = np.arange(8.0)
+    X = np.column_stack([x, x == 3])
+    plot.influence(fr.fit(X, np.cos(x)), X, np.cos(x), ax)
+    assert ax.texts[-1].get_text() == "Not drawn, for a leverage of 1: row 3"
+
+
+def test_misplaced_arguments_are_told(ax):
+    x = np.arange(8.0)
+    table = fr.fit_rolling(x, np.cos(x), 4)
+    with pytest.raises(TypeError, match="ax must be one"):
+        plot.coefficients(fr.fit(x, np.cos(x)), "x1")
+    with pytest.raises(TypeError, match="single Fit"):
+        plot.influence(table, x, np.cos(x))
+    with pytest.raises(TypeError, match="such as ax="):
+        plot.over_time(table, ax)
+    for rows in ([True, False], [8], "a", x < 0):
+        with pytest.raises(ValueError, match=r"^rows "):
+            plot.over_time(table, rows=rows)

@@ -12,7 +12,13 @@ MOST_LABELS = 10
 
 
 def axes_or_new(ax: Axes | None) -> Axes:
-    return plt.subplots(layout="constrained")[1] if ax is None else ax
+    if ax is None:
+        return plt.subplots(layout="constrained")[1]
+    if not hasattr(ax, "plot"):
+        raise TypeError(
+            f"ax must be one Matplotlib Axes; got {type(ax).__name__}. Pass other options by name."
+        )
+    return ax
 
 
 def legend(ax: Axes, artists: Sequence[Artist], labels: Sequence[str]) -> None:

@@ -10,7 +10,7 @@ from .._results.comparison import Fits, Key, Model, all_keys, models_of
 from .._results.fit import Fit
 from .._results.hypotheses import places_named
 from .._types import Array
-from .canvas import legend
+from .canvas import axes_or_new, legend
 
 _MOST_ROWS = 200
 
@@ -85,6 +85,7 @@ def coefficients(
     if ax is None:
         height = 1.2 + len(keys) * (0.14 + 0.08 * min(len(models), 5))
         ax = plt.subplots(layout="constrained", figsize=(6.4, max(height, 2.4)))[1]
+    ax = axes_or_new(ax)
     step = 0.6 / len(models)
     dots = []
     for number, (model, reach) in enumerate(zip(models, reaches, strict=True)):

@@ -1,6 +1,6 @@
 """A table's coefficients over time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -47,7 +47,13 @@ class _Curve(NamedTuple):
 
 def _parameters(table: FitTable, names: str | Sequence[str] | None) -> list[int]:
     if names is None:
-        return list(range(int(table._design.intercept), len(table.names)))
+        slopes = range(int(table._design.intercept), len(table.names))
+        return list(slopes) or [0]
+    if not isinstance(names, Iterable):
+        raise TypeError(
+            f"names must be a name or a list of them; got {type(names).__name__}. Pass other "
+            "options, such as ax=, by name."
+        )
     wanted = [names] if isinstance(names, str) else [str(name) for name in names]
     if not wanted:
         raise ValueError("names is empty. Leave it out to draw every slope.")
@@ -60,9 +66,22 @@ def _parameters(table: FitTable, names: str | Sequence[str] | None) -> list[int]
     return [table.names.index(name) for name in wanted]
 
 
+def _picked(count: int, rows: Data) -> Array:
+    try:
+        fits = np.arange(count)[rows if isinstance(rows, slice) else np.asarray(rows)].ravel()
+    except (IndexError, TypeError):
+        raise ValueError(
+            f"rows must be True or False for each of the {count:,} fits, some positions among "
+            "them, or a slice of positions."
+        ) from None
+    if not len(fits):
+        raise ValueError("rows chooses none of the fits, so there is nothing to draw.")
+    return fits
+
+
 def _chosen(table: FitTable, rows: Data) -> Array:
     if rows is not None:
-        return np.arange(len(table))[rows if isinstance(rows, slice) else np.asarray(rows)].ravel()
+        return _picked(len(table), rows)
     if table._series > 1:
         raise ValueError(
             f"These windows are of {table._series:,} groups, which one line would mix. Choose one "

@@ -3,10 +3,17 @@
 import numpy as np
 from matplotlib.axes import Axes
 
+from .._errors import listing
 from .._inputs.checks import check_count
 from .._results.fit import Fit
+from .._results.scores import FULL_LEVERAGE
 from .._types import Array, Data
 from .canvas import MOST_LABELS, axes_or_new, legend, scatter
+
+
+def _check_fit(fit: object) -> None:
+    if not isinstance(fit, Fit):
+        raise TypeError(f"fit must be a single Fit; got {type(fit).__name__}.")
 
 
 def residuals(
@@ -33,6 +40,7 @@ def residuals(
     >>> x, y = [1, 2, 4], [3, 5, 8]
     >>> ax = fastreg.plot.residuals(fr.fit(x, y), x, y)
     """
+    _check_fit(fit)
     fitted, errors = np.atleast_2d(fit.predict(X, absorb=absorb).T, fit.residuals(X, y, absorb).T)
     ax = axes_or_new(ax)
     points = [scatter(ax, x, height, fitted.size) for x, height in zip(fitted, errors, strict=True)]
@@ -49,6 +57,15 @@ def _label_largest(ax: Axes, x: Array, y: Array, distances: Array, count: int) -
         ax.annotate(
             str(row), (x[row], y[row]), xytext=(6, 6), textcoords="offset points", fontsize="small"
         )
+
+
+def _mark_full_leverage(ax: Axes, leverage: Array, count: int) -> None:
+    """Such rows have no studentised residual, and so no dot, though each decides a coefficient."""
+    rows = np.flatnonzero(leverage >= FULL_LEVERAGE).tolist()
+    if rows:
+        which = f": row{'s' * (len(rows) > 1)} {listing(rows, most=count)}" if count else ""
+        note = f"Not drawn, for a leverage of 1{which}"
+        ax.text(0.99, 0.01, note, transform=ax.transAxes, ha="right", va="bottom", fontsize="small")
 
 
 def influence(
@@ -82,6 +99,7 @@ def influence(
     >>> x, y = [0, 1, 2, 3, 9], [1, 3, 5, 8, 12]
     >>> ax = fastreg.plot.influence(fr.fit(x, y), x, y)
     """
+    _check_fit(fit)
     count = check_count("labels", labels, 0)
     found = fit.influence(X, y, weights, absorb)
     heights = np.atleast_2d(found.studentized.T)
@@ -96,6 +114,7 @@ def influence(
     ax.axhline(0, color="black", linewidth=0.8)
     for limit in (-2, 2):
         ax.axhline(limit, color="grey", linewidth=0.8, linestyle=":")
+    _mark_full_leverage(ax, found.leverage, count)
     ax.margins(0.08)
     ax.set(xlabel="leverage", ylabel="studentised residual")
     if 1 < len(points) <= MOST_LABELS:

@@ -15,6 +15,7 @@ Fits: TypeAlias = Fit | Iterable[Fit] | Mapping[Data, Fit]
 Key: TypeAlias = tuple[str, int]  # a coefficient's name, and how many of its fit had it before
 
 _MOST_IN_HTML = 500
+_FIGURES = ("n_samples", "R²", "adjusted R²", "within R²", "sigma", "AIC", "BIC")
 
 
 class Model(NamedTuple):
@@ -47,8 +48,7 @@ class Model(NamedTuple):
         figures = {"R²": fit._record["r2"]}
         if fit._is_direct:
             goodness = fit._inference.goodness()
-            shown = ("adjusted R²", "within R²", "sigma", "AIC", "BIC")
-            figures |= {name: goodness[name] for name in shown if name in goodness}
+            figures |= {name: goodness[name] for name in _FIGURES if name in goodness}
         return {"n_samples": fit.n_samples} | {
             name: float(values[self.target]) for name, values in figures.items()
         }
@@ -66,7 +66,7 @@ class Model(NamedTuple):
 
 def models_of(fits: Fits) -> list[Model]:
     """A list's fits are numbered from 1."""
-    if isinstance(fits, Mapping):
+    if hasattr(fits, "items"):  # a dict, or a pandas series such as groupby makes
         named = [(str(label), fit) for label, fit in fits.items()]
     else:
         listed = fits if isinstance(fits, Iterable) else [fits]
@@ -133,7 +133,7 @@ class Comparison:
         traits = [model.traits() for model in self._models]
         rows = [
             [name, *(_figure_text(name, own.get(name, np.nan)) for own in figures)]
-            for name in _names_in(figures)
+            for name in _FIGURES
         ]
         rows += [
             [name, *(", ".join(own.get(name, ())) for own in traits)] for name in _names_in(traits)
@@ -177,7 +177,7 @@ class Comparison:
             [f"{name}: {item}" for name, items in model.traits().items() for item in items]
             for model in models
         ]
-        figure_names = _names_in(figures)
+        figure_names = sorted(_names_in(figures), key=_FIGURES.index)
         mark_names = _names_in(marks)
         names = [name for name, _ in self._keys] + figure_names + mark_names
         row_of = {key: row for row, key in enumerate(self._keys)}
