@@ -250,3 +250,10 @@ def test_an_interval_takes_weights_by_name_but_no_counts():
     assert_array_equal(named, fit.predict_interval(data, weights=data["size"]))
     with pytest.raises(TypeError, match="one observation"):
         fit.predict_interval(data[:2], weights=fr.Counts([1, 4]))
+
+
+def test_keys_in_the_place_of_unseen_are_told():
+    data = houses()
+    fit = fr.fit(data[["size"]], data.price, absorb=data.town)
+    with pytest.raises(TypeError, match="keys as absorb="):
+        fit.predict(data[["size"]], data.town)

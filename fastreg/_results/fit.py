@@ -225,6 +225,8 @@ class Fit(Statistics):
         >>> fit.predict([{"town": "b"}, {"town": "c"}], unseen="average").round(6)
         array([10.,  4.])
         """
+        if not isinstance(unseen, str) and self._design.absorbed:
+            raise TypeError("predict's second argument is unseen. Pass the keys as absorb=.")
         check_choice("unseen", unseen, ("raise", "nan", "average"))
         predictions = self._predictor.of_few(X) if absorb is None else None
         return self._predictor.of_data(X, absorb, unseen) if predictions is None else predictions
