@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import scipy.sparse
 import statsmodels.api as sm
@@ -103,6 +104,7 @@ def test_a_test_ignores_units_and_repeated_rows(seed, rows, powers):
 def test_tests_keep_their_digits():
     X, y = problem(40, 2)
     X = X.round()
+    X[0] -= X.sum(axis=0) % 40  # whole means, since a fit keeps its centre in float64
     fit = fr.fit(X, y)
     far = fr.fit(X + 1e13, y)
     close(far.test(far.names).statistic, fit.test(fit.names).statistic)
@@ -356,3 +358,59 @@ def test_compare(library):
     assert "(2): y2" in repr(fr.compare([large, fr.fit(*problem(30, 2, 2))]))
     with pytest.raises(TypeError, match="of type int"):
         fr.compare([large, 3])
+
+
+@pytest.mark.parametrize("implied", [0, 40])
+def test_many_dense_restrictions_all_count(implied):
+    X, y = problem(600, 250)
+    rng = np.random.default_rng(0)
+    fit = fr.fit(X, y)
+    matrix = rng.normal(size=(200, 251))
+    values = matrix @ fit.theta + 0.1 * rng.normal(size=200)
+    expected = sm.OLS(y, sm.add_constant(X)).fit().f_test((matrix, values))
+    mixtures = np.vstack([np.eye(200), rng.normal(size=(implied, 200))])
+    mixtures = rng.permutation(mixtures)
+    found = fit.test(mixtures @ matrix, mixtures @ values)
+    assert found.df == 200
+    assert_allclose(found.statistic, expected.fvalue, rtol=1e-8)
+
+
+def test_rounding_in_a_multiple_makes_no_restriction():
+    X, y = problem(50, 3)
+    fit = fr.fit(X * [1, 1, 100], y)
+    matrix = np.array([[0, 1, 0.1, 0], [0, 0, 1, 1], [0, 3, 0.3, 0]])
+    close(fit.test(matrix), fit.test(matrix[:2]))
+
+
+def test_labelled_values_go_by_name():
+    X, y = problem(40, 2)
+    fit = fr.fit(X, np.column_stack([y, y**2]))
+    expected = fit.test(["x1", "x2"], [1, 2]).statistic
+    close(fit.test(["x1", "x2"], pd.Series({"x2": 2, "x1": 1})).statistic, expected)
+    close(fit.test(pa.array(["x1", "x2"]), [1, 2]).statistic, expected)
+    by_target = fit.test({"x1": pd.Series({"y2": 2, "y1": 1})})
+    close(by_target.statistic, fit.test({"x1": [1, 2]}).statistic)
+    with pytest.raises(ValueError, match="labelled 'x2', 'x3', but are needed for 'x1', 'x2'"):
+        fit.test(["x1", "x2"], pd.Series({"x2": 2, "x3": 1}))
+
+
+@pytest.mark.parametrize(
+    ("hypothesis", "message"),
+    [
+        ("x1 = x2", "Equations are not read"),
+        ({"x1": [1, 2]}, "'x1' must be one number"),
+        ((np.eye(3)[1:], np.zeros(2)), "values as a second argument"),
+    ],
+)
+def test_other_ways_to_write_a_hypothesis_are_told_ours(hypothesis, message):
+    with pytest.raises(ValueError, match=message):
+        fr.fit(*problem(40, 2)).test(hypothesis)
+
+
+def test_a_comparison_keeps_labels_and_the_order_of_figures():
+    X, y = problem(40, 2)
+    fits = pd.Series({"pooled": fr.fit(X, y), "within": fr.fit(X, y, absorb=np.arange(40) % 4)})
+    table = fr.compare(fits)
+    assert str(table).split()[:2] == ["pooled", "within"]
+    assert str(table).index("within R²") < str(table).index("sigma")
+    assert list(table.to_frame().name[5:8]) == ["adjusted R²", "within R²", "sigma"]

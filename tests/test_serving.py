@@ -205,3 +205,55 @@ for number in range({len(FORMULAS)}):
 """)
     for line, predictions in zip(out.splitlines(), right, strict=True):
         assert_allclose(json.loads(line), predictions, rtol=1e-10)
+
+
+def test_averages_over_a_plain_category_and_one_in_a_product():
+    data = houses()
+    fit = fr.fit_formula("price + wet ~ size * town + C(zipcode)", data)
+    strangers = {"town": "nowhere", "zipcode": -1}
+    for names in (["town"], ["zipcode"], ["town", "zipcode"]):
+        row = data.iloc[0].to_dict()
+        expected = 0.0
+        for town, share in data.town.value_counts(normalize=True).items():
+            rows = data.assign(size=row["size"], town=town if "town" in names else row["town"])
+            rows = rows if "zipcode" in names else rows.assign(zipcode=row["zipcode"])
+            expected += share * fit.predict(rows).mean(axis=0)
+        new = row | {name: strangers[name] for name in names}
+        assert_allclose(fit.predict([row, new], unseen="average")[1], expected, rtol=1e-10)
+
+
+def test_a_fit_from_arrays_takes_dicts_by_its_own_names():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(12, 3))
+    y = rng.normal(size=12)
+    fit = fr.fit(X, y)
+    rows = [{"x3": c, "x1": a, "x2": b} for a, b, c in X]
+    assert_allclose(fit.predict(rows[0]), fit.predict(X[:1]))
+    assert_allclose(fit.predict_interval(rows), fit.predict_interval(X))
+    assert_allclose(fit.residuals(rows, y), fit.residuals(X, y))
+    assert_allclose(fit.score(rows, y), fit.r2)
+    table = fr.fit_groups(X, y, [0, 1] * 6)
+    assert_allclose(table.predict({"firm": 1} | rows[0], "firm"), table.predict(X[:1], [1]))
+
+
+def test_an_empty_batch_and_a_dict_of_dicts():
+    data = houses()
+    assert fr.fit_formula("price + size ~ town", data).predict([]).shape == (0, 2)
+    with pytest.raises(ValueError, match=r'to_dict\("records"\)'):
+        fr.fit_formula("price ~ size", data).predict(data[:2].to_dict())
+
+
+def test_an_interval_takes_weights_by_name_but_no_counts():
+    data = houses()
+    fit = fr.fit_formula("price ~ town", data, weights="size")
+    named = fit.predict_interval(data, weights="size")
+    assert_array_equal(named, fit.predict_interval(data, weights=data["size"]))
+    with pytest.raises(TypeError, match="one observation"):
+        fit.predict_interval(data[:2], weights=fr.Counts([1, 4]))
+
+
+def test_keys_in_the_place_of_unseen_are_told():
+    data = houses()
+    fit = fr.fit(data[["size"]], data.price, absorb=data.town)
+    with pytest.raises(TypeError, match="keys as absorb="):
+        fit.predict(data[["size"]], data.town)

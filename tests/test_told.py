@@ -1,5 +1,7 @@
 """Fits that are right, or that say what is wrong and name a cure that works."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -89,3 +91,22 @@ def test_an_empty_column_is_named(solver, width):
     frame = pd.DataFrame(X).assign(notes=np.nan)
     with pytest.raises(ValueError, match="every value of X column 'notes' is missing"):
         solver(frame, y, *[[1.0]] * (solver is fr.ridge_cv), missing="drop")
+
+
+@pytest.mark.parametrize("name", [n for n in fr.__all__ if n.endswith(("Error", "Warning"))])
+def test_exceptions_go_by_their_public_names(name):
+    kind = getattr(fr, name)
+    assert repr(kind) == f"<class 'fastreg.{name}'>"
+    assert pickle.loads(pickle.dumps(kind)) is kind
+    assert pickle.loads(f"cfastreg._errors\n{name}\n.".encode()) is kind
+
+
+@pytest.mark.parametrize("limit", [{"sum_to": 1}, {"bounds": {"x2": (-9, 9)}}])
+@pytest.mark.parametrize("unit", [1.0, 1e6])
+def test_redundancy_within_limits_names_every_partner(limit, unit):
+    X, y = problem(50, 4)
+    X = X.round(2) * [1, 1, unit, 1]
+    with pytest.warns(fr.CollinearityWarning, match="features 'x1', 'x5' are"):
+        fr.fit(np.column_stack([X, X[:, 0]]), y, **limit)
+    with pytest.warns(fr.CollinearityWarning, match="features 'x1', 'x4', 'x5' are"):
+        fr.fit(np.column_stack([X, (X[:, 0] + X[:, 3]) / 2]), y, **limit)

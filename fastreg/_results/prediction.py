@@ -5,8 +5,9 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from .._inputs.design import Design, Layout
+from .._inputs.design import Design
 from .._inputs.prepare import prepare_like
+from .._inputs.response import in_fitted_order
 from .._inputs.source import Source
 from .._passes.sweep import predict
 from .._route import kernels_in_charge
@@ -15,7 +16,7 @@ from . import absorbed
 from .absorbed import UNSEEN, RowKeys
 from .estimable import tell_undetermined
 from .one_row import OneRow, one_row_of
-from .unseen import as_first_level, as_last_level, averaging_layout, unseen_rows
+from .unseen import Averages, set_aside
 
 _FEW_CELLS = 4096  # under which describing the rows costs more than predicting them
 _FEW_DICTS = 16  # that plain Python predicts sooner than they can be made into columns
@@ -47,8 +48,8 @@ class Predictor:
         return one_row_of(self._design, self._record)
 
     @cached_property
-    def _averaging(self) -> Layout:
-        return averaging_layout(self._design, self._record)
+    def _averages(self) -> Averages:
+        return Averages(self._design, self._record)
 
     def _of_small_array(self, X: Array) -> Array | None:
         if X.size >= _FEW_CELLS or X.dtype != np.float64 or X.shape[1:] != self._centre.shape:
@@ -76,7 +77,9 @@ class Predictor:
             return self._of_small_array(X)
         if type(X) is dict:
             return self._of_dicts([X])
-        if type(X) is list and X and type(X[0]) is dict:
+        if type(X) is list and not X:  # an empty batch has no columns to check
+            return self._design.mirror(np.zeros((0, len(self._level))))
+        if type(X) is list and type(X[0]) is dict:
             return self._of_dicts(X)
         return None
 
@@ -94,17 +97,15 @@ class Predictor:
         return self._add_effects(self._without_effects(source), keys)
 
     def of_data(self, X: Data, absorb: Data, unseen: Unseen) -> Array:
-        source = prepare_like(self._design, X)
+        source = prepare_like(self._design, in_fitted_order(self._design, X))
         keys = absorbed.new_keys(self._design, source, absorb, admit_unseen=unseen != "raise")
-        strangers = None if unseen == "raise" else unseen_rows(source)
-        # Any level will do to check such rows, and it keeps the others on the quick way.
-        familiar = source if strangers is None else as_first_level(source)
+        familiar, strangers = set_aside(source, unseen)
         predictions = self._without_effects(familiar)
         if strangers is not None and unseen == "nan":
             predictions[strangers] = np.nan
         elif strangers is not None:
-            rows = as_last_level(source, self._averaging).take(np.flatnonzero(strangers))
-            predictions[strangers] = self._without_effects(rows)
+            rows = np.flatnonzero(strangers)
+            predictions[rows] = self._averages.of_rows(source, rows, self._without_effects)
         self._add_effects(predictions, keys)
         if keys is not None and unseen == "nan":
             predictions[keys.rows_with(UNSEEN)] = np.nan
