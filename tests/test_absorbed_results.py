@@ -57,7 +57,7 @@ def test_frames_in_and_out(frame):
     assert_allclose(fit.predict(data[["c", "worker", "a", "firm", "b"]]), right, atol=1e-9)
     assert_allclose(fit.predict(data[["a", "b", "c"]], absorb=data[SETS[::-1]]), right, atol=1e-9)
     assert_allclose(fit.predict(data[5:6], absorb=SETS), right[5:6], atol=1e-9)
-    assert_allclose(fit.predict(X, [list(data["firm"]), keys[1] * 1.0]), right, atol=1e-9)
+    assert_allclose(fit.predict(X, absorb=[list(data["firm"]), keys[1] * 1.0]), right, atol=1e-9)
     table = fit.effects["firm"].to_frame()
     assert type(table) is frame
     assert dict(zip(table["firm"], table["effect"], strict=True)) == dict(fit.effects["firm"])
@@ -90,7 +90,7 @@ def test_keys_that_cannot_be_predicted():
     with pytest.raises(ValueError, match="absorb has 1 column"):
         fit.predict(data, absorb="firm")
     with pytest.raises(ValueError, match="Rename them"):
-        fit.predict(data, [data["worker"], data["firm"].rename("other")])
+        fit.predict(data, absorb=[data["worker"], data["firm"].rename("other")])
     with pytest.raises(ValueError, match="only for a fit that absorbed"):
         fr.fit(X, y).predict(X, absorb=keys)
     with pytest.raises(fr.UnavailableError, match="absorb="):
@@ -136,7 +136,7 @@ def test_a_change_in_an_explained_feature_is_told():
     X[:, 0] = keys[0] / 7
     with pytest.warns(fr.CollinearityWarning):
         fit = fr.fit(X, y, absorb=keys)
-    fit.predict(X + np.array([0, 1, 2]), keys)
+    fit.predict(X + np.array([0, 1, 2]), absorb=keys)
     X[3, 0] += 0.01
     with pytest.warns(fr.CollinearityWarning, match="determine 1 of these rows, from row 3"):
         fit.predict(X, absorb=keys)

@@ -335,7 +335,8 @@ def test_instruments_keep_every_level_without_an_intercept():
     close(fit.theta, right.params)
 
 
-def test_rows_that_lack_a_key_teach_nothing():
+@pytest.mark.filterwarnings("ignore::fastreg.FitStatusWarning")  # such rows get no window
+def test_tables_and_clusters_learn_nothing_from_keyless_rows():
     frame = FRAME.assign(key=FRAME.year.where(FRAME.a < 1))
     known = frame.dropna()
     options = {"by": "key", "expand": fr.Terms("scale(a)"), "missing": "drop"}

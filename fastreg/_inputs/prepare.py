@@ -245,6 +245,8 @@ def without_rows(rows: Array, weights: Data, X: Columns) -> Data:
 
 def without_keyless_rows(by: Data, weights: Data, X: Columns) -> Data:
     """The weights, with zeros for the rows of X that lack one of the keys ``by``."""
-    codes = [factorise(data, j, sort=False)[1] for data, j in key_columns(by, X, "by")]
-    keyless = (np.array(codes) < 0).any(axis=0)
+    keyless = np.zeros(X.shape[0], bool)
+    for data, j in key_columns(by, X, "by"):
+        _, codes = factorise(data, j, sort=False)
+        keyless |= codes < 0
     return without_rows(keyless, weights, X) if keyless.any() else weights

@@ -36,6 +36,10 @@ class _Computed(Columns):
     def values(self, j: int) -> tuple[Array, Array | None]:
         return self.array[:, j], None
 
+    def select(self, columns: Sequence[int]) -> Columns:
+        names = [str((self.labels or ())[j]) for j in columns]
+        return _Computed(self.array[:, list(columns)], names)
+
     def native_type(self, j: int) -> NativeType | None:
         return None
 
