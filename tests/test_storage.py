@@ -205,3 +205,45 @@ def test_version_2_limited_searches_open():
     close(saved.predict(FRAME), fresh.predict(FRAME))
     for name in ("l1", "l2", "l1s", "bounds", "cv_errors", "path"):
         close(getattr(saved, name), getattr(fresh, name))
+
+
+PANEL = FRAME.assign(
+    y=TARGET, firm=[1, 1, 2, 2] * 3, z=np.arange(12) ** 2 % 7, n=[1, 2, 3, 1] * 3, shop=[7, 8] * 6
+)
+FORMULA = "log(y) ~ bs(size, df=3) + größe + I(größe == 'a'):scale(z) | firm:shop"
+VERSION_3_FITS = {
+    "absorbed": lambda: fr.fit(PANEL[["size", "firm", "größe"]], TARGET, absorb=["firm", "größe"]),
+    "instruments": lambda: fr.fit_formula("y ~ z + [size ~ I(size**2) + shop]", PANEL, by="größe"),
+    "formula": lambda: fr.fit_formula(FORMULA, PANEL, weights=fr.Counts("n"), errors="HC1"),
+}
+
+
+def keyed_total():
+    terms = fr.Terms("log(size)")
+    return fr.Accumulator(expand=terms, absorb="größe").update(FRAME[:7], TARGET[:7])
+
+
+def table_of_groups():
+    return fr.fit_groups(FRAME, TARGET, by="größe", expand=fr.Terms("center(size)"))
+
+
+@pytest.mark.parametrize("kind", VERSION_3_FITS)
+def test_version_3_fits_open(kind):
+    saved, fresh = fr.load(FILES / f"v3-{kind}.json"), VERSION_3_FITS[kind]()
+    assert (saved.names, saved.df_resid) == (fresh.names, fresh.df_resid)
+    close(saved.predict(PANEL), fresh.predict(PANEL))
+    close(saved.cov, fresh.cov)
+    close(saved.pvalues, fresh.pvalues)
+    y = TARGET if kind == "absorbed" else None
+    close(saved.robust(PANEL, y, "HC0").stderr, fresh.robust(PANEL, y, "HC0").stderr)
+
+
+def test_version_3_accumulators_and_tables_open():
+    resumed = fr.load(FILES / "v3-accumulator.json").update(FRAME[7:], TARGET[7:]).solve()
+    whole = fr.fit(FRAME, TARGET, expand=fr.Terms("log(size)"), absorb="größe")
+    close(resumed.stderr, whole.stderr)
+    close(resumed.predict(FRAME), whole.predict(FRAME))
+    saved, fresh = fr.load(FILES / "v3-table.json"), table_of_groups()
+    assert list(saved.keys) == list("abc")
+    close(saved.pvalues, fresh.pvalues)
+    close(saved.predict(FRAME, "größe"), fresh.predict(FRAME, "größe"))
