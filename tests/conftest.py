@@ -4,6 +4,7 @@ from pathlib import Path
 
 import hypothesis
 import matplotlib
+import matplotlib.pyplot as plt
 import pytest
 
 matplotlib.use("Agg")
@@ -32,6 +33,13 @@ def route(request, monkeypatch):
     name = getattr(request, "param", "kernels")
     monkeypatch.setattr("fastreg._route._budget", 0.0 if name == "kernels" else math.inf)
     return name
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    """Matplotlib warns of a twenty-first open figure, in whichever test happens to make it."""
+    yield
+    plt.close("all")
 
 
 @pytest.fixture

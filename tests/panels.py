@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 from hypothesis import strategies as st
+from scipy.linalg import orth
 
 
 def _balanced(rng):
@@ -110,6 +111,11 @@ def random_panels(draw, most_sets=4):
 
 def dummies(keys):
     return np.hstack([key[:, None] == np.unique(key) for key in keys]).astype(float)
+
+
+def independent_dummies(keys):
+    """Columns that span the dummies. Given redundant ones, statsmodels may fit rounding noise."""
+    return orth(dummies(keys))
 
 
 def without_singletons(keys, kept):

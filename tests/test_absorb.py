@@ -26,6 +26,7 @@ from .panels import (
     dummies,
     effects_of,
     exact_fit,
+    independent_dummies,
     panel,
     random_panels,
     ring,
@@ -80,11 +81,10 @@ def test_random_panels_in_any_order(drawn):
     check(fr.fit(X[order], y[order], absorb=np.transpose(keys)[order], weights=weights), right)
 
 
-@pytest.mark.filterwarnings("ignore:The design matrix is rank-deficient")
 @pytest.mark.parametrize("shape", ["one", "disconnected", "nested", "duplicated", "cascade"])
 def test_agrees_with_statsmodels(shape):
     X, y, keys = panel(shape)
-    right = sm.OLS(y, np.hstack([X, dummies(keys)])).fit()
+    right = sm.OLS(y, np.hstack([X, independent_dummies(keys)])).fit()
     fit = fr.fit(X, y, absorb=keys)
     assert fit.df_resid == right.df_resid
     assert_allclose(fit.conf_int()[1:], right.conf_int()[:3], rtol=1e-9)

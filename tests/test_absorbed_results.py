@@ -13,7 +13,16 @@ from scipy import stats
 
 import fastreg as fr
 
-from .panels import SHAPES, Dummies, data_for, dummies, effects_of, panel, random_panels
+from .panels import (
+    SHAPES,
+    Dummies,
+    data_for,
+    dummies,
+    effects_of,
+    independent_dummies,
+    panel,
+    random_panels,
+)
 
 SETS = ["firm", "worker"]
 
@@ -279,11 +288,10 @@ def test_summary_has_a_line_for_each_set():
     assert len(fit.to_frame()) == 4
 
 
-@pytest.mark.filterwarnings("ignore:The design matrix is rank-deficient")
 @pytest.mark.parametrize("intercept", [True, False])
 def test_figures_agree_with_statsmodels(intercept):
     X, y, keys = panel("balanced")
-    right = sm.OLS(y, np.hstack([X, dummies(keys)])).fit()
+    right = sm.OLS(y, np.hstack([X, independent_dummies(keys)])).fit()
     f = right.f_test(np.eye(3, len(right.params))).fvalue
     figures = fr.fit(X, y, absorb=keys, intercept=intercept)._inference.goodness()
     found = [figures[name][0] for name in ("R²", "adjusted R²", "F", "AIC", "BIC")]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import fastreg as fr
@@ -34,6 +34,8 @@ def lengths(window, times, **options):
     st.sampled_from([lambda s: s, pl.Series.to_pandas, pl.Series.to_arrow, pl.Series.to_list]),
 )
 def test_calendar_windows_agree_with_polars(seed, window, zone, hours, unit, convert):
+    if pl.__version__.startswith("1.") and window == "1mo2d":
+        assume(zone is None)  # in zoned times, Polars 1.20 moves by the days and forgets the month
     steps = np.random.default_rng(seed).integers(1, 3, 1200).cumsum() * hours
     times = pl.Series("t", (np.datetime64("2023-01-01T00") + steps).astype(f"M8[{unit}]"))
     times = times.dt.replace_time_zone(zone)

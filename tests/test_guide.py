@@ -4,7 +4,6 @@ import doctest
 import re
 from pathlib import Path
 
-import matplotlib.pyplot as plt
 import pytest
 
 ROOT = Path(__file__).parent.parent
@@ -38,7 +37,6 @@ def mismatches(page):
         assert session.examples, f"The block at {page.name}:{line} has no >>> prompt"
         runner.run(session, out=reports.append, clear_globs=False)
         names = session.globs  # doctest works on a copy
-    plt.close("all")
     return "".join(reports)
 
 

@@ -16,7 +16,6 @@ def ax():
     figure, ax = plt.subplots()
     yield ax
     figure.canvas.draw()
-    plt.close(figure)
 
 
 def labels(ax):

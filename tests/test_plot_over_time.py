@@ -1,7 +1,6 @@
 """The plot of a table's coefficients."""
 
 import matplotlib.dates as mdates
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -17,12 +16,6 @@ pytestmark = pytest.mark.one_route
 DAYS = pd.date_range("2024-01-01", periods=40, name="day")
 X = np.random.default_rng(0).normal(size=(40, 2))
 Y = X @ [1, -1] + np.random.default_rng(1).normal(size=40)
-
-
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    plt.close("all")
 
 
 def test_a_band_is_each_windows_interval():

@@ -153,7 +153,7 @@ def test_durations_match_their_levels_in_both_versions(tmp_path):
     for name in ("new", "old", "again"):
         close(fr.load(tmp_path / f"{name}.json").predict(durations[:3]), [1, 2, 4])
     with pytest.raises(ValueError, match="unseen"):
-        fr.load(tmp_path / "new.json").predict(durations + 1)
+        fr.load(tmp_path / "new.json").predict(durations + np.timedelta64(1, "ns"))
 
 
 def used_models():
