@@ -164,7 +164,7 @@ def run_job_quietly(job: Callable[[], None]) -> None:
 def precompile() -> None:
     """Compile or load every kernel, and put the kernels in charge of small work too.
 
-    After it, no call waits for the compiler. It takes a minute or so the first time on a machine,
+    After it, no call waits for the compiler. It takes a minute or two the first time on a machine,
     and about a second from then on. ``python -m fastreg precompile`` fills the same cache on all
     cores.
 
