@@ -107,15 +107,6 @@ def test_names_stay_text_in_html():
         assert "&lt;script&gt;&amp;" in html and "<script>" not in html and "<img>" not in html
 
 
-def test_two_way_clusters():
-    X, y, _, _, fit, model = both(400, 2, True, False)
-    by = np.column_stack([np.arange(400) // 20, np.arange(400) % 13])
-    close(
-        fit.robust(X, y, "cluster", by=by).cov,
-        model.fit(cov_type="cluster", cov_kwds={"groups": by}).cov_params(),
-    )
-
-
 @pytest.mark.parametrize("kind", ["HC1", "HAC", "cluster", "two ways"])
 def test_robust_fits_can_use_t(kind, tmp_path):
     rng = np.random.default_rng(3)

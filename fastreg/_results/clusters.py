@@ -1,5 +1,6 @@
 """Clustered errors, from one pass that sums the rows' scores by cluster."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from .._passes.effects.keys import number_keys
 from .._types import Array, Data
 from .absorbed import FittedRows, census_of
 from .inference import Inference
+from .intersections import Intersections, Way, intersect
 from .score_sums import cluster_products, engine_of
 
 
@@ -23,46 +25,68 @@ class Sandwich(NamedTuple):
     t_freedom: int  # should its tests use the t distribution
 
 
-def _number(engine: Engine, fitted: FittedRows, column: tuple[Columns, int]) -> tuple[Array, int]:
-    """A column's codes and their count. One that is also absorbed has them already."""
-    if fitted.keys is not None and column in fitted.keys.columns:
-        s = fitted.keys.columns.index(column)
-        return fitted.keys.levels.codes[s], fitted.keys.levels.sizes[s]
-    keys = number_keys(engine, [column], sort=False)
-    (codes,) = keys.codes
+def _number(engine: Engine, fitted: FittedRows, columns: list[tuple[Columns, int]]) -> RowLevels:
+    keys = number_keys(engine, columns, sort=False)
     lacking = keys.lacking()
     if lacking is not None:
         faults = np.flatnonzero(lacking & kept_rows(fitted.source))
         if len(faults):
             raise ValueError(f"by has a missing key in row {faults[0]}.")
-        codes[lacking] = 0
-    return codes, max(1, len(keys.found[0].levels))
+        keys.codes[:, lacking] = 0
+    return RowLevels(keys.codes, tuple(max(1, len(found.levels)) for found in keys.found))
 
 
-def _read_clusters(engine: Engine, fitted: FittedRows, by: Data) -> RowLevels:
-    """One way, or else two and then their intersections."""
+def _read_ways(engine: Engine, fitted: FittedRows, by: Data) -> list[Way]:
     X, _, y = fitted.source.origin
     columns = key_columns(by, X, "by", y)
     if len(columns) > 2:
         raise ValueError(f"by must have one column, or two for two ways; got {len(columns)}.")
-    codes, sizes = zip(*(_number(engine, fitted, column) for column in columns), strict=True)
-    if len(columns) == 1:
-        return RowLevels(codes[0][None], sizes)
-    ways = np.empty((3, fitted.source.rows), np.int32)
-    ways[0], ways[1] = codes
-    return RowLevels(ways, (*sizes, engine.number_pairs(RowLevels(ways[:2], sizes), ways[2])))
+    ways = []
+    if fitted.keys is not None:  # a column that is also absorbed has its codes already
+        absorbed = fitted.keys.columns
+        codes, sizes = fitted.keys.levels
+        sets = [absorbed.index(column) for column in columns if column in absorbed]
+        ways = [Way(codes[s], sizes[s], s) for s in sets]
+        columns = [column for column in columns if column not in absorbed]
+    if columns:
+        ways += map(Way, *_number(engine, fitted, columns))
+    return ways
 
 
-def _nested_sets(fitted: FittedRows, ways: RowLevels, counted: Array | None) -> list[bool]:
+def _side_by_side(ways: Sequence[Way | Intersections]) -> RowLevels:
+    codes = np.stack([way.codes for way in ways]) if ways[1:] else ways[0].codes[None]
+    return RowLevels(codes, tuple(way.size for way in ways))
+
+
+def _products(
+    engine: Engine,
+    inference: Inference,
+    fitted: FittedRows,
+    ways: list[Way],
+    both: Intersections | None,
+) -> Array:
+    """For each target, the products of each way's clusters, and then of any intersections."""
+    levels = _side_by_side(ways if both is None else [*ways, both])
+    size = 24 * sum(levels.sizes) * (fitted.source.features + 8)
+    check_memory(size, f"{max(levels.sizes):,} clusters", "Use fewer clusters.")
+    spans = levels.spans
+    if both is None or both.lone_products is None:
+        return cluster_products(engine, inference, fitted, levels, spans)
+    spans[2] = slice(spans[2].start + 1, spans[2].stop)  # the first entry has the lone rows
+    products = cluster_products(engine, inference, fitted, levels, spans)
+    products[:, 2] += both.lone_products
+    return products
+
+
+def _nested_sets(fitted: FittedRows, ways: list[Way], counted: Array | None) -> list[bool]:
     """For each absorbed set, whether every level lies within one cluster."""
     if fitted.keys is None:
         return []
     rows = slice(None) if counted is None else counted
-    clusters = [codes[rows] for codes in ways.codes[:2]]
     return [
-        np.shares_memory(codes, ways.codes)
-        or any(is_nested(codes[rows], size, way) for way in clusters)
-        for codes, size in zip(*fitted.keys.levels, strict=True)
+        any(way.absorbed_set == s for way in ways)
+        or any(is_nested(codes[rows], size, way.codes[rows]) for way in ways)
+        for s, (codes, size) in enumerate(zip(*fitted.keys.levels, strict=True))
     ]
 
 
@@ -77,22 +101,21 @@ def _freedom(inference: Inference, nested: list[bool]) -> int:
 
 
 def clustered(inference: Inference, fitted: FittedRows, by: Data) -> Sandwich:
-    source = fitted.source
     engine = engine_of(fitted)
-    ways = _read_clusters(engine, fitted, by)
-    size = 24 * sum(ways.sizes) * (source.features + 8)
-    check_memory(size, f"{max(ways.sizes):,} clusters", "Use fewer clusters.")
+    ways = _read_ways(engine, fitted, by)
+    both = intersect(engine, inference, fitted, *ways) if len(ways) == 2 else None
+    by_target = _products(engine, inference, fitted, ways, both)
 
-    by_target = cluster_products(engine, inference, fitted, ways)
     counted = fitted.counted(inference.record)
-    counts = np.array(ways.sizes)
-    if counted is not None:
-        counts = np.array([count_distinct(codes[counted]) for codes in ways.codes])
-    fewest = int(counts[:2].min())
+    clusters = [way.size if counted is None else count_distinct(way.codes[counted]) for way in ways]
+    fewest = min(clusters)
     if fewest < 2:
         raise ValueError("by must have at least two clusters.")
     if inference.follows_fixest:
-        counts[:] = fewest
+        clusters = [fewest] * by_target.shape[1]
+    elif both is not None:
+        clusters.append(both.count(counted))
+    counts = np.array(clusters)
     nested = _nested_sets(fitted, ways, counted)
     factors = counts / (counts - 1) * (inference.count - 1) / _freedom(inference, nested)
     factors[2:] *= -1  # the intersections are in both ways

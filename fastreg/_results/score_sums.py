@@ -4,6 +4,7 @@ A row's score is its weight, times its residual over sigma, times its whitened f
 passes sum first and whiten afterwards. ``scores.py`` goes row by row, and is the one to read.
 """
 
+import operator
 from collections import deque
 
 import numpy as np
@@ -15,12 +16,14 @@ from .._inputs.target_chunks import each_target
 from .._moments.solution import generic
 from .._passes.effects.engine import Engine, panel_engine
 from .._passes.effects.shapes import LevelSums
+from .._threads import run_blocks, split
 from .._types import Array
 from .absorbed import FittedRows
 from .inference import Inference
 from .scores import scores_of
 
 _MOST_CANCELLED = 1e4  # of the products, as they are whitened
+_MOST_FOR_OUR_THREADS = 512  # numbers in the whitening, past which BLAS may use its own
 
 
 def engine_of(fitted: FittedRows) -> Engine:
@@ -68,11 +71,16 @@ class _Target:
         rows = self._source, self._coordinates
         return self._engine.sum_by_level(*rows, ways, self._effects, combination)
 
-    def row_products(self) -> Array:
-        """Before whitening."""
+    def row_products(self) -> Array | None:
+        """The products of the rows' scores. None if whitening the sums would lose their digits."""
         rows = self._source, self._coordinates
         lower = np.tril(self._engine.sum_within(*rows, self._effects, self._combination)[0])
-        return lower + np.tril(lower, -1).T
+        raw = lower + np.tril(lower, -1).T
+        whitened = self.whitening @ raw @ self.whitening.T
+        uncancelled = self.whitening**2 @ raw.diagonal()
+        precise = (uncancelled < _MOST_CANCELLED * whitened.diagonal()).all()
+        in_range = (raw.diagonal() > 1e-250).all() and np.isfinite(whitened).all()
+        return whitened if precise and in_range else None
 
     def looks_right(self, squares: float) -> bool:
         """Whether this residual sum of squares, and any instruments, are those of the fit."""
@@ -96,28 +104,33 @@ def _has_fitted_weights(inference: Inference, source: Source) -> bool:
 
 def _whitened_products(sums: Array, whitening: Array) -> Array:
     """In pieces that stay in cache, and are too small for BLAS to wake its threads for."""
-    products = np.zeros((len(whitening), len(whitening)))
     mixing = whitening.T.copy()
     size = max(256, 2**17 // (whitening.size + 1))
-    for start in range(0, len(sums), size):
-        scores = sums[start : start + size, : len(mixing)] @ mixing
-        products += scores.T @ scores
-    return products
+
+    def task(first: int, stop: int) -> Array:
+        products = np.zeros((len(whitening), len(whitening)))
+        with np.errstate(all="ignore"):
+            for start in range(first, stop, size):
+                scores = sums[start : start + size, : len(mixing)] @ mixing
+                products += scores.T @ scores
+        return products
+
+    if whitening.size > _MOST_FOR_OUR_THREADS:
+        return task(0, len(sums))
+    return run_blocks(task, split(len(sums), 10 + whitening.size / 8, size), operator.iadd)
 
 
 def cluster_products(
-    engine: Engine, inference: Inference, fitted: FittedRows, ways: RowLevels
+    engine: Engine, inference: Inference, fitted: FittedRows, ways: RowLevels, spans: list[slice]
 ) -> Array:
-    """For each target and way, the products of the clusters' summed scores."""
+    """For each target and each span of the ways' levels, the products of their summed scores."""
     products = []
     plausible = _has_fitted_weights(inference, fitted.source)
     for t, source in enumerate(each_target(fitted.source)):
         target = _Target(engine, inference, fitted, source, t)
         with np.errstate(all="ignore"):
             table, squares = target.sums(ways)
-            products.append(
-                [_whitened_products(table[span], target.whitening) for span in ways.spans]
-            )
+            products.append([_whitened_products(table[span], target.whitening) for span in spans])
             plausible = plausible and target.looks_right(squares)
     if not plausible:  # a closer look finds the fault, or that the residuals are only rounding
         deque(scores_of(inference, fitted), maxlen=0)
@@ -133,12 +146,28 @@ def row_products(inference: Inference, fitted: FittedRows) -> Array | None:
     for t, source in enumerate(each_target(fitted.source)):
         target = _Target(engine, inference, fitted, source, t)
         with np.errstate(all="ignore"):
-            raw = target.row_products()
-            whitened = target.whitening @ raw @ target.whitening.T
-            uncancelled = target.whitening**2 @ raw.diagonal()
-            precise = (uncancelled < _MOST_CANCELLED * whitened.diagonal()).all()
-            in_range = (raw.diagonal() > 1e-250).all() and np.isfinite(whitened).all()
-            if not (precise and in_range and target.looks_right(target.sums().squares)):
+            whitened = target.row_products()
+            if whitened is None or not target.looks_right(target.sums().squares):
                 return None
+        products.append(whitened)
+    return np.array(products)
+
+
+def lone_products(
+    engine: Engine, inference: Inference, fitted: FittedRows, lone: Array
+) -> Array | None:
+    """As `cluster_products`, for marked rows that are a cluster each. None if digits are lost."""
+    rows = fitted.source
+    if not lone.all():
+        weights = lone.view(np.uint8)
+        if rows.weights is not None:
+            weights = np.where(lone, rows.weight_values(), 0.0)
+        rows = rows.replace(rows.inputs, rows.outputs, weights[:, None])
+    products = []
+    for t, source in enumerate(each_target(rows)):
+        with np.errstate(all="ignore"):
+            whitened = _Target(engine, inference, fitted, source, t).row_products()
+        if whitened is None:
+            return None
         products.append(whitened)
     return np.array(products)

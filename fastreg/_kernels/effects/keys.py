@@ -43,21 +43,30 @@ def renumber(codes: Array, numbers: Array) -> None:
 
 
 @kernel
-def number_cells(order: Array, left: Array, right: Array, latest: Array, codes: Array) -> int:
-    """Number the pairs of two codes that occur, and count them.
+def number_shared_pairs(
+    order: Array, left: Array, right: Array, latest: Array, codes: Array
+) -> int:
+    """Number from 1 the pairs of two codes that several rows have, and count them.
 
-    ``order`` sorts the rows by ``left``. ``latest`` starts at -1, and has each right level's
-    latest cell.
+    A row that has its pair to itself gets 0. ``order`` sorts the rows by ``left``, or is empty if
+    they are sorted. ``latest`` starts at -1, and has each right level's latest place in that order.
     """
     count = 0
-    first = 0  # of this left level's cells
+    first = 0  # the place of this left level's first row
     current = -1
-    for r in order:
+    for place in range(len(left)):
+        r = order[place] if len(order) else place
         if left[r] != current:
             current = left[r]
-            first = count
-        if latest[right[r]] < first:
-            latest[right[r]] = count
+            first = place
+        before = latest[right[r]]
+        latest[right[r]] = place
+        if before < first:
+            codes[r] = 0
+            continue
+        partner = order[before] if len(order) else before
+        if not codes[partner]:
             count += 1
-        codes[r] = latest[right[r]]
+            codes[partner] = count
+        codes[r] = codes[partner]
     return count

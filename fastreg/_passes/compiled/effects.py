@@ -13,7 +13,7 @@ from ..._inputs.source import Coordinates, Source
 from ..._kernels.compiler import kernel
 from ..._kernels.effects import graph
 from ..._kernels.effects.groups import Groups, balance_groups, sort_into_groups
-from ..._kernels.effects.keys import count_far_keys, count_near_keys, number_cells, renumber
+from ..._kernels.effects.keys import count_far_keys, count_near_keys, number_shared_pairs, renumber
 from ..._kernels.effects.rows import LevelTable, add_by_level, add_within_products
 from ..._kernels.reduce import FOLD_ROWS, add_triangles
 from ..._kernels.simd.grids import LINE_NUMBERS
@@ -63,11 +63,19 @@ def number_integers(keys: Array, codes: Array) -> Numbered:
     return Numbered(levels, counts[slots])
 
 
-def number_pairs(levels: RowLevels, codes: Array) -> int:
-    left, right = levels.codes
-    bounds = first_levels(np.bincount(left))
-    order = order_by_group(left, None, bounds)
-    return number_cells(order, left, right, np.full(levels.sizes[1], -1, np.int32), codes)
+def _is_sorted(codes: Array) -> bool:
+    return bool((codes[:-1] <= codes[1:]).all())
+
+
+def number_pairs(left: Array, right: Array, codes: Array) -> int:
+    if _is_sorted(right):
+        left, right = right, left
+    if _is_sorted(left):
+        order = np.zeros(0, np.int64)
+    else:
+        order = order_by_group(left, None, first_levels(np.bincount(left)))
+    latest = np.full(right.max() + 1, -1, np.int32)
+    return number_shared_pairs(order, left, right, latest, codes)
 
 
 def _width(columns: int) -> int:

@@ -33,10 +33,15 @@ def number_integers(keys: Array, codes: Array) -> Numbered:
     return Numbered(levels, np.bincount(codes))
 
 
-def number_pairs(levels: RowLevels, codes: Array) -> int:
-    """Write to ``codes`` a number for each pair of two sets' levels that occurs. Count those."""
-    left, right = levels.codes
-    return len(number_integers(left.astype(np.int64) * levels.sizes[1] + right, codes).levels)
+def number_pairs(left: Array, right: Array, codes: Array) -> int:
+    """Number from 1 the pairs of two sets' levels that several rows have, and count them.
+
+    Each row's number is written to ``codes``. It is 0 for a row that has its pair to itself.
+    """
+    pairs = left.astype(np.int64) * (right.max() + 1) + right
+    shared = number_integers(pairs, codes).counts > 1
+    codes[:] = (np.cumsum(shared) * shared)[codes]
+    return int(shared.sum())
 
 
 def new_table(levels: int, columns: int) -> Array:
