@@ -33,6 +33,8 @@ def marked(error):
         ("y ~ " + "a + " * 30 + "incme" + " + b" * 30, "incme", "is 'income'"),
         ("y ~ a + sqr(b)", "sqr", "is 'sqrt'"),
         ("y ~ a b", "a b", "operator is missing"),
+        ("y ~ a | g | b ~ income", "~", "Instruments go in brackets"),
+        ("y ~ a | b ~ income", "~", "Instruments go in brackets"),
         ("y ~ a + (b", "(", "matching"),
         ("y ~ a + log(b b)", "log(b b)", "cannot be read"),
         ("y ~ log(g)", "g", "holds text"),

@@ -60,6 +60,8 @@ def _syntax_error(text: str, error: Exception) -> ValueError:
     problem, _, marked = _COLOURS.sub("", str(error)).partition("\n\n")
     if problem.startswith("Missing operator"):  # it would quote the blanks
         problem = "An operator is missing here. Put a name with spaces in backticks."
+    if problem.startswith("Operator `~`"):  # as in pyfixest's y ~ x | firm | d ~ z
+        problem = "This ~ is out of place. Instruments go in brackets: y ~ x + [d ~ z] | firm."
     if "⧛" not in marked or "⧚" not in marked:
         return ValueError(f"The formula {text[:200]!r} cannot be read. {problem}")
     return mistake(text, marked.index("⧛"), marked.index("⧚") - 1, problem)
