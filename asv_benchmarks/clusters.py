@@ -1,8 +1,9 @@
 """Print what clustered errors add to a fit with absorbed effects, as a Markdown table."""
 
-import time
+from functools import partial
 
 import numpy as np
+from benchmarks.comparison import take_turn
 from benchmarks.panels import FEATURES, worker_panel
 
 import fastreg as fr
@@ -12,22 +13,18 @@ WAYS = [["worker"], ["firm"], ["worker", "firm"], ["worker", "year"], ["firm", "
 ROUNDS = 11
 
 
-def seconds(frame, sets, ways=None):
-    X = frame[FEATURES + sets]
-    by = None
+def errors(frame, sets, ways=None):
+    fit = fr.fit(frame[FEATURES + sets], frame["y"], absorb=sets)
     if ways is not None:
-        by = ways if set(ways) <= set(sets) else frame[ways]
-    start = time.perf_counter()
-    fit = fr.fit(X, frame["y"], absorb=sets)
-    if by is not None:
-        fit = fit.robust(X, frame["y"], "cluster", by=by)
-    _ = fit.stderr
-    return time.perf_counter() - start
+        fit = fit.robust(frame, frame["y"], "cluster", by=ways)
+    return fit.stderr
 
 
 def cost(frame, sets, ways):
-    seconds(frame, sets, ways)
-    ratios = [seconds(frame, sets, ways) / seconds(frame, sets) for _ in range(ROUNDS)]
+    plain = partial(errors, frame, sets)
+    clustered = partial(errors, frame, sets, ways)
+    clustered()  # this compiles what both need
+    ratios = [take_turn(clustered) / take_turn(plain) for _ in range(ROUNDS)]
     low, middle, high = np.percentile(ratios, [25, 50, 75])
     return f"{middle:.1f}× ({low:.1f} to {high:.1f})"
 

@@ -1,11 +1,11 @@
 """Print how fastreg's speed grows with its threads, as a Markdown table. It needs many cores."""
 
-import time
 from functools import partial
 from statistics import median
 
 import numpy as np
 from benchmarks.common import problem
+from benchmarks.comparison import take_turn
 from benchmarks.panels import FEATURES, worker_panel
 
 import fastreg as fr
@@ -33,9 +33,7 @@ def works():
 
 def seconds(call, threads):
     fr.set_threads(threads)
-    start = time.perf_counter()
-    call()
-    return time.perf_counter() - start
+    return take_turn(call)
 
 
 def main():

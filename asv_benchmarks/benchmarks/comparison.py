@@ -29,7 +29,7 @@ def _seconds_of(call: Call) -> float:
     return time.perf_counter() - start
 
 
-def _take_turn(call: Call) -> float:
+def take_turn(call: Call) -> float:
     """The median seconds of a call, once the machine is quiet."""
     time.sleep(PAUSE)
     first = _seconds_of(call)
@@ -116,7 +116,7 @@ class _Comparison:
             sides[library] = Side(rounds=[], error=self.error(library, call()))
         for _ in range(ROUNDS):
             for library, call in calls.items():
-                sides[library].rounds.append(_take_turn(call) / self.share_done(library))
+                sides[library].rounds.append(take_turn(call) / self.share_done(library))
         return sides
 
     def _calls(self) -> dict[str, Call]:
