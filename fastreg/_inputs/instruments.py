@@ -151,8 +151,9 @@ def _check_enough(design: Design, instruments: Instruments) -> None:
         names = [design.layout.names[j] for j in instruments.endogenous]
         raise ValueError(
             f"There are too few instruments: {given:,} for the {needed:,} endogenous features "
-            f"{listing(names)}. Each needs at least one. Add instruments, or name fewer as "
-            "endogenous."
+            f"{listing(names)}. Every term that involves an endogenous column is endogenous, and "
+            "needs at least one. Add instruments, such as z:x for d:x or I(z**2) for I(d**2), or "
+            "use fewer such terms."
         )
 
 

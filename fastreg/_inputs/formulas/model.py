@@ -18,6 +18,7 @@ from ..prepare import complete_rows, without_rows
 from ..response import targets_of
 from ..study import Study
 from .code import Code, function_of
+from .endogenous import with_all_endogenous
 from .factors import spans_constant
 from .numbers import find_column
 from .parse import parse
@@ -168,7 +169,7 @@ def read_model(text: str, data: Data, weights: Data, reserved: Sequence[str]) ->
     if weights_name is not None:
         weights = column_named(frame, weights_name, "weights")
         reserved = [*reserved, weights_name]
-    formula = _parse_for(frame, text, reserved)
+    formula = with_all_endogenous(frame, _parse_for(frame, text, reserved))
     side = formula.features
     if not (side.products or side.intercept or formula.effects):
         raise ValueError(f"The formula {text[:200]!r} has no terms, and no intercept.")
