@@ -60,8 +60,12 @@ class Textbook:
         self.r2 = 1 - squares / ((y - project(ones * roots, y)) ** 2).sum()
         self.sargan = len(y) * (project(every, self.residuals) ** 2).sum() / squares
         inside = X[:, endogenous] * roots
-        short, long = (((inside - project(A, inside)) ** 2).sum(0) for A in (exogenous, every))
-        self.f = (short - long) / Z.shape[1] / (long / (len(y) - every.shape[1]))
+        self.f = []
+        for j, own in enumerate(inside.T):  # each is conditional on the others
+            others = np.hstack([exogenous, np.delete(inside, j, axis=1)])
+            left = own - others @ np.linalg.lstsq(project(every, others), own, rcond=None)[0]
+            gain = (project(every, left) ** 2).sum() / ((left - project(every, left)) ** 2).sum()
+            self.f.append(gain * (len(y) - every.shape[1]) / (Z.shape[1] - len(endogenous) + 1))
 
     def sandwich(self, meat):
         return self.bread @ meat @ self.bread
@@ -242,6 +246,7 @@ def test_every_way_to_give_the_data():
     assert_allclose(by_name.cov, plain.robust(X, y, "cluster", by=data.firm, instruments=Z).cov)
 
 
+@pytest.mark.filterwarnings("ignore::fastreg.WeakInstrumentWarning")
 def test_terms_of_regressors_and_of_instruments():
     data, y = frame_problem()
     data["town"] = np.resize([*"pqr"], len(y))

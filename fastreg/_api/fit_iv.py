@@ -6,6 +6,7 @@ from .._inputs.instruments import name_columns, prepare_instrumented
 from .._inputs.options import check_options
 from .._inputs.source import Source
 from .._results.fit import Fit
+from .._results.instrumented import warn_of_tests
 from .._solvers.effects.instrumented import fit_absorbed_iv
 from .._solvers.effects.reading import read_panel
 from .._solvers.instruments.messages import tell_and_fit
@@ -62,7 +63,8 @@ def fit_iv(
     Warns
     -----
     WeakInstrumentWarning
-        If a first stage's F is under 10.
+        If a first stage's F is under 10. With several endogenous features, each one's is
+        conditional on the others. `Fit.robust` judges them again, with its kind of errors.
 
     Examples
     --------
@@ -74,11 +76,14 @@ def fit_iv(
     options = check_options(locals())
     if absorb is None:
         design, source = prepare_instrumented(X, y, endogenous, instruments, weights, options)
-        return tell_and_fit(design, options, solve_instrumented(design, source, options))
-    named = name_columns(endogenous, X)
+        fit = tell_and_fit(design, options, solve_instrumented(design, source, options))
+    else:
+        named = name_columns(endogenous, X)
 
-    def read(features: Data, weights: Data) -> tuple[Design, Source]:
-        centred = options._replace(intercept=True)
-        return prepare_instrumented(features, y, named, instruments, weights, centred)
+        def read(features: Data, weights: Data) -> tuple[Design, Source]:
+            centred = options._replace(intercept=True)
+            return prepare_instrumented(features, y, named, instruments, weights, centred)
 
-    return fit_absorbed_iv(read_panel(X, y, weights, absorb, options, read), options)
+        fit = fit_absorbed_iv(read_panel(X, y, weights, absorb, options, read), options)
+    warn_of_tests(fit._design, fit._record)
+    return fit

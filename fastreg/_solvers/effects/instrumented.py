@@ -33,6 +33,8 @@ def fit_absorbed_iv(data: PanelData, options: Options) -> Fit:
         tied = np.setdiff1d(found.tied, absorbed)
         kept = found.kept - census.singletons
         found.record["sargan"] *= kept / found.kept
+        # The effects take their part of the residuals, which with two rows a level is half.
+        found.record["sargan_share"] = 1 - (census.parameters - 1) / kept
         found.record["identified"][0] |= not len(tied)
         chunks.append(
             found._replace(

@@ -75,6 +75,7 @@ class FirstStage:
         self.solution: Solution = solve_moments(
             chosen, options._replace(collinear="drop"), extended
         )
+        self.whitener, _ = self.solution.factor.whitener()  # of the explaining columns
 
     @property
     def rank(self) -> int:
@@ -86,6 +87,11 @@ class FirstStage:
         """A mark for each instrument."""
         return self.solution.factor.redundant[len(self.roles.exogenous) :]
 
+    @property
+    def instrument_whitener(self) -> Array:
+        """The rows that give what the instruments add to the exogenous features."""
+        return self.whitener[self.rank - np.count_nonzero(~self.redundant_instruments) :]
+
     def fitted_features(self) -> Array:
         """Each regressor's fitted values, a row, as a combination of the joint columns."""
         roles = self.roles
@@ -94,6 +100,11 @@ class FirstStage:
         slopes = self.solution.slopes[: len(roles.endogenous)]
         fitted[np.ix_(roles.endogenous, roles.explaining)] = slopes
         return fitted
+
+    def leftovers(self) -> Array:
+        """Likewise ``V``: what the first stage leaves of each endogenous feature."""
+        fitted = self.fitted_features()
+        return (np.eye(*fitted.shape) - fitted)[self.roles.endogenous]
 
     def _leftover_products(self) -> DoubleDouble:
         """``V'V``, of the endogenous features with themselves and with the targets.
@@ -126,20 +137,11 @@ class FirstStage:
         noise[roles.endogenous] += fitted**2 @ self.columns.error
         return replace(second, noise=noise)
 
-    def f_statistics(self, freedom: int) -> Array:
-        """For each endogenous feature, the classical test that no instrument helps to explain it.
-
-        It is infinite if the instruments leave nothing, and NaN if there was nothing to explain.
-        """
+    def copied(self) -> Array:
+        """Mark the endogenous features that the instruments, and only those, predict exactly."""
         roles = self.roles
-        useful = np.count_nonzero(~self.redundant_instruments)
-        if freedom <= 0 or not useful:
-            return np.full(len(roles.endogenous), np.nan)
-        whitener, _ = self.solution.factor.whitener()
         products = self.products.high[np.ix_(roles.explaining, roles.endogenous)]
-        gained = ((whitener[-useful:] @ products) ** 2).sum(axis=0)
+        gained = ((self.instrument_whitener @ products) ** 2).sum(axis=0)
         left = self.solution.residual[: len(roles.endogenous)]
-        fitted = self.fitted_features()[roles.endogenous]
-        floor = self.columns.floor[roles.endogenous] + fitted**2 @ self.columns.floor
-        when_exact = np.where(gained > floor, np.inf, np.nan)
-        return np.where(left > floor, gained / useful / (left / freedom), when_exact)
+        floor = self.leftovers() ** 2 @ self.columns.floor
+        return (left <= floor) & (gained > floor)

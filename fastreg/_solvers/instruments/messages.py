@@ -1,13 +1,10 @@
 """The one place that turns what two-stage least squares found into warnings and errors."""
 
-import numpy as np
-
 from ..._errors import (
     AccuracyWarning,
     CollinearityError,
     CollinearityWarning,
     FastregWarning,
-    WeakInstrumentWarning,
     listing,
     warn,
 )
@@ -17,8 +14,6 @@ from ..._moments.verdict import Verdict
 from ..._results.fit import Fit
 from ..._results.record import Recorded
 from .two_stage import TwoStage
-
-WEAK = 10  # Staiger and Stock's rule of thumb for the first stage's F
 
 
 def _idle_instruments(design: Design, instruments: Instruments, found: TwoStage) -> str:
@@ -65,29 +60,18 @@ def _tell_redundant_features(design: Design, options: Options, found: TwoStage) 
     warn(f"{problem}. {done}", CollinearityWarning)
 
 
-def _tell_strength(fit: Fit, rows_to_spare: bool) -> None:
-    strengths = fit.first_stage_f
-    weak = {name: f for name, f in strengths.items() if f < WEAK}
-    if weak:
-        warn(
-            f"The instruments are weak for {listing(list(weak))}: the first stage's F is "
-            f"{'as low as ' * (len(weak) > 1)}{min(weak.values()):.3g}, under {WEAK}. The slopes "
-            "may be biased and their tests misleading. Find stronger instruments, or leave out "
-            "the weakest.",
-            WeakInstrumentWarning,
-        )
-    copied = [name for name, f in strengths.items() if np.isinf(f) or not rows_to_spare]
-    if copied:
-        cure = "Leave endogenous features out of the instruments."
-        if not rows_to_spare:
-            cure = "Use fewer instruments: the first stage has a parameter for every row."
-        warn(
-            f"The instruments predict {listing(copied)} exactly, so they correct nothing. {cure}",
-            FastregWarning,
-        )
+def _tell_copied(names: list[str], rows_to_spare: bool) -> None:
+    cure = "Leave endogenous features out of the instruments."
+    if not rows_to_spare:
+        cure = "Use fewer instruments: the first stage has a parameter for every row."
+    warn(
+        f"The instruments predict {listing(names)} exactly, so they correct nothing. {cure}",
+        FastregWarning,
+    )
 
 
 def tell_and_fit(design: Design, options: Options, found: TwoStage) -> Fit:
+    """The warning of weak instruments is the caller's, which knows the kind of errors."""
     instruments = design.instruments
     assert instruments is not None
     if found.unidentified:
@@ -104,7 +88,9 @@ def tell_and_fit(design: Design, options: Options, found: TwoStage) -> Fit:
         )
     fit = Fit(design, "two_stage_least_squares", found.kept, Recorded(found.record))
     rows_to_spare = fit.df_resid > found.record["sargan_df"]
-    _tell_strength(fit, rows_to_spare)
+    copied = found.copied if rows_to_spare else instruments.endogenous
+    if len(copied):
+        _tell_copied([design.layout.names[j] for j in copied], rows_to_spare)
     if found.copies_target and rows_to_spare:
         warn(
             "The instruments predict the target exactly, so they cannot be free of its errors. "

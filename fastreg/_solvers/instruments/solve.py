@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import numpy as np
+
 from ..._inputs.design import Design
 from ..._inputs.options import Options
 from ..._inputs.source import Source
@@ -21,6 +23,7 @@ def join_chunks(chunks: list[TwoStage]) -> TwoStage:
     """From a result for each chunk of the targets."""
     first = chunks[0]
     record = side_by_side([chunk.record for chunk in chunks])
+    record["residual_slopes"] = np.hstack([chunk.record["residual_slopes"] for chunk in chunks])
     verdict = first.verdict
     for chunk in chunks:
         verdict |= chunk.verdict

@@ -19,6 +19,7 @@ from ..._moments.verdict import Verdict
 from ..._types import Array, Record
 from ..direct.ladder import solve_moments
 from .first_stage import FirstStage, Roles, cross
+from .strength import measure_strength
 
 
 class TwoStage(NamedTuple):
@@ -31,6 +32,7 @@ class TwoStage(NamedTuple):
     dropped: Array
     redundant_instruments: Array  # places among the instruments
     unidentified: bool  # whether the fitted features have dependencies that the real ones lack
+    copied: Array  # the endogenous features that the instruments predict exactly
     copies_target: bool  # whether the instruments explain all of a target, as the features do not
 
 
@@ -39,8 +41,8 @@ class _Residuals(NamedTuple):
 
     combinations: Array  # of the joint columns
     squares: Array
-    projected_squares: Array  # of the part that the first stage's columns explain
-    projections: Array  # that part, as combinations of the joint columns
+    whitened: Array  # their slopes on the first stage's whitened columns
+    projections: Array  # the part that those explain, as combinations of the joint columns
     fitted_squares: Array  # of the fitted features times the slopes
 
 
@@ -58,14 +60,13 @@ def _residuals(first: FirstStage, second: Solution) -> _Residuals:
     combinations[roles.regressors] = -slopes
     combinations[roles.targets] = np.eye(len(roles.targets))
     with_columns = cross(first.products, combinations)
-    first_whitener, _ = first.solution.factor.whitener()
-    whitened = first_whitener @ with_columns[roles.explaining].rounded()
+    whitened = first.whitener @ with_columns[roles.explaining].rounded()
     projections = np.zeros(combinations.high.shape)
-    projections[roles.explaining] = first_whitener.T @ whitened
+    projections[roles.explaining] = first.whitener.T @ whitened
     return _Residuals(
         combinations=combinations.high.T,
         squares=(combinations * with_columns).sum().rounded().clip(0),
-        projected_squares=(whitened**2).sum(axis=0),
+        whitened=whitened.T,
         projections=projections.T,
         fitted_squares=(slopes * projected[:n, n:]).sum().rounded().clip(0),
     )
@@ -86,9 +87,8 @@ def _slopes_error(first: FirstStage, second: Solution, residuals: _Residuals) ->
     spread, _, errors, _ = first.columns
     whitener, _ = second.factor.whitener()
     inverse = (whitener * np.sqrt(spread[roles.regressors])).T @ whitener
-    fitted = first.fitted_features()
-    through_fitted = np.linalg.norm(_blur(inverse @ fitted, errors))
-    leftovers = (np.eye(*fitted.shape) - fitted)[roles.endogenous]
+    through_fitted = np.linalg.norm(_blur(inverse @ first.fitted_features(), errors))
+    leftovers = first.leftovers()
     through_leftovers = np.linalg.norm(_blur(inverse[:, roles.endogenous] @ leftovers, errors))
 
     moved = through_fitted * _blur(residuals.combinations, errors)
@@ -105,9 +105,36 @@ def _slopes_error(first: FirstStage, second: Solution, residuals: _Residuals) ->
     return float(np.max(np.where(sizes > 0, moved / sizes, 0.0)))
 
 
-def _record(
+def _tests_record(
     first: FirstStage, second: Solution, residuals: _Residuals, blur: Array, absorbed: int
 ) -> Record:
+    """The classical tests of the instruments, and what robust ones need beside the rows."""
+    moments = first.moments
+    roles = first.roles
+    scale = moments.coordinates.scale
+    joint_scale = scale[: moments.features]
+    root_scale = scale[-1] ** 0.5  # of the weights
+    freedom = moments.count - first.rank - second.options.intercept - absorbed
+    strength = measure_strength(first, second, freedom)
+    spare = first.rank - np.count_nonzero(~second.factor.redundant)
+    testable = (spare > 0) & (residuals.squares > blur**2)
+    sargan = moments.count * (residuals.whitened**2).sum(axis=1) / residuals.squares
+    whitener = np.zeros((first.rank, moments.features))
+    whitener[:, roles.explaining] = first.whitener
+    on_instruments = residuals.whitened.T[first.rank - len(strength.slopes) :]
+    return {
+        "first_stage_f": strength.f,
+        "sargan": np.where(testable, sargan, np.nan),
+        "sargan_df": spare,
+        "first_whitener": whitener * (joint_scale * root_scale),
+        "first_slopes": strength.slopes / root_scale,
+        "first_combinations": strength.residuals[:, : moments.features] * joint_scale,
+        "first_residual": np.sqrt(strength.squares) / root_scale,
+        "residual_slopes": on_instruments / root_scale / scale[roles.targets],
+    }
+
+
+def _record(first: FirstStage, second: Solution, residuals: _Residuals) -> Record:
     moments = first.moments
     roles = first.roles
     intercept = second.options.intercept
@@ -116,13 +143,7 @@ def _record(
     whitener, _ = second.factor.whitener()
     projector = (whitener @ first.fitted_features())[:, : moments.features]
     means = moments.precise_means().rounded() / scale[:-1]
-    spare = first.rank - len(whitener)
-    testable = (spare > 0) & (residuals.squares > blur**2)
-    sargan = moments.count * residuals.projected_squares / residuals.squares
     return replace(second, residual=residuals.squares).record() | {
-        "first_stage_f": first.f_statistics(moments.count - first.rank - intercept - absorbed),
-        "sargan": np.where(testable, sargan, np.nan),
-        "sargan_df": spare,
         "explained": np.sqrt(residuals.fitted_squares) / root_scale / scale[roles.targets],
         "instrument_centre": means[roles.instruments] * intercept,
         "projector": projector * (scale[: moments.features] * root_scale),
@@ -159,14 +180,16 @@ def _second_stage(first: FirstStage, options: Options, absorbed: int) -> TwoStag
     unidentified = _loses_rank(first, second)
     if unidentified and not second.extended:
         verdict |= Verdict.UNCONFIRMED
+    tests = _tests_record(first, second, residuals, blur, absorbed)
     return TwoStage(
-        record=_record(first, second, residuals, blur, absorbed),
+        record=_record(first, second, residuals) | tests,
         kept=first.moments.count,
         verdict=verdict,
         tied=np.flatnonzero(second.tied),
         dropped=np.flatnonzero(second.factor.redundant),
         redundant_instruments=np.flatnonzero(first.redundant_instruments),
         unidentified=unidentified,
+        copied=first.roles.endogenous[first.copied()],
         copies_target=_copies_target(first, residuals),
     )
 
