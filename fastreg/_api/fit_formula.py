@@ -2,15 +2,19 @@
 
 from typing import Literal
 
+import numpy as np
+
 from .._inputs.checks import check_choice
+from .._inputs.containers import as_columns
 from .._inputs.design import Design
 from .._inputs.formulas.model import Model, read_model
 from .._inputs.instruments import Roles, prepare_roles
+from .._inputs.labels import factorise
 from .._inputs.options import Options, check_options
-from .._inputs.prepare import prepare, without_keyless_rows
+from .._inputs.prepare import prepare, without_rows
 from .._inputs.source import Source
+from .._results.dependence import KINDS, check_kind, columns_of, names_in
 from .._results.fit import Fit
-from .._results.robust import KINDS
 from .._solvers.direct import messages
 from .._solvers.direct.solve import solve_directly
 from .._solvers.effects.instrumented import fit_absorbed_iv
@@ -55,15 +59,25 @@ def _fit(model: Model, options: Options) -> Fit:
     return solve(data, options.for_design(data.design))
 
 
-def _kind_of(errors: str | None, by: Data, lags: int | None) -> Data:
-    if errors is None:
-        return "cluster" if by is not None else "classical" if lags is None else "HAC"
+def _kind_of(errors: str | None, by: Data, times: Data, lags: int | None) -> Data:
+    if errors is None and (times is not None or lags is not None):
+        errors = "HAC"
+    elif errors is None:
+        errors = "classical" if by is None else "cluster"
     check_choice("errors", errors, ("classical", *KINDS))
-    if (by is not None) != (errors == "cluster") or (lags is not None) != (errors == "HAC"):
-        raise ValueError(
-            'errors="cluster" needs by=, errors="HAC" needs lags=, and no other takes them.'
-        )
+    check_kind("errors", errors, by, times, lags)
     return errors
+
+
+def _without_keyless_rows(model: Model, keys: dict[str, Data]) -> Model:
+    """Give no weight to the rows that lack a cluster or a time."""
+    keyless = np.zeros(model.frame.shape[0], bool)
+    for argument, given in keys.items():
+        for data, j in columns_of(given, model.frame, argument):
+            keyless |= factorise(data, j, sort=False)[1] < 0
+    if not keyless.any():
+        return model
+    return model._replace(weights=without_rows(keyless, model.weights, model.frame))
 
 
 @documented
@@ -73,6 +87,7 @@ def fit_formula(
     *,
     errors: Literal["classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"] | None = None,
     by: Data = None,
+    times: Data = None,
     lags: int | None = None,
     use_t: bool | None = None,
     weights: Data = None,
@@ -98,8 +113,9 @@ def fit_formula(
     data : pandas, Polars or Arrow frame, or dict, of shape (m, any)
         Columns that the formula does not use are ignored.
     errors : {"classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}, optional
-        The kind of covariance, as in `Fit.robust`. By default ``by`` or ``lags`` implies it.
-    by, lags, use_t
+        The kind of covariance, as in `Fit.robust`. By default it is ``"HAC"`` with ``lags``,
+        and ``"cluster"`` with only ``by``.
+    by, times, lags, use_t
         As in `Fit.robust`.
     weights : str, array-like of shape (m,), or Counts of either, optional
         Precisions or counts, or the name of their column. A zero deletes the row.
@@ -107,7 +123,8 @@ def fit_formula(
     standardize : bool, default False
         Whether the penalties act on each slope times its column's standard deviation.
     missing : {"raise", "drop"}
-        What to do with rows that have NaN or null in a column that is used, or in ``by``.
+        What to do with rows that have NaN or null in a column that is used, or in ``by`` or
+        ``times``.
     $direct
     $limits
 
@@ -127,17 +144,18 @@ def fit_formula(
     array([6.])
     """
     options = check_options(locals())
-    kind = _kind_of(errors, by, lags)
-    clusters = by if isinstance(by, (list, tuple)) else [by]
-    reserved = [name for name in clusters if isinstance(name, str)]
-    model = read_model(formula, data, weights, reserved)
-    if by is not None and missing == "drop":
-        model = model._replace(weights=without_keyless_rows(by, model.weights, model.frame))
+    kind = _kind_of(errors, by, times, lags)
+    keys = {name: given for name, given in (("by", by), ("times", times)) if given is not None}
+    frame = as_columns(data, "data")
+    reserved = [name for given in keys.values() for name in names_in(given, frame)]
+    model = read_model(formula, frame, weights, reserved)
+    if missing == "drop":
+        model = _without_keyless_rows(model, keys)
     fit = _fit(model, options._replace(intercept=model.intercept, expand=(model.features.terms,)))
     design = fit._design._replace(response=model.response)
     fit = Fit(design, fit.solver, fit.n_samples, fit._details)
     if kind == "classical":
         return fit
     return fit.robust(
-        model.frame, model.targets, kind, by=by, lags=lags, weights=model.weights, use_t=use_t
+        model.frame, model.targets, kind, **keys, lags=lags, weights=model.weights, use_t=use_t
     )

@@ -5,52 +5,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._errors import check_memory
-from .._inputs.columns import Columns
-from .._inputs.keys import key_columns
 from .._inputs.panel import RowLevels
 from .._inputs.rows import kept_rows
 from .._passes.effects.census import count_distinct, is_nested
 from .._passes.effects.engine import Engine
-from .._passes.effects.keys import number_keys
-from .._types import Array, Data
+from .._types import Array
 from .absorbed import FittedRows, census_of
+from .dependence import Dependence, Way
 from .inference import Inference
-from .intersections import Intersections, Way, intersect
-from .score_sums import cluster_products, engine_of
+from .intersections import Intersections, intersect
+from .score_sums import cluster_products
+from .shares import Partition
 
 
 class Sandwich(NamedTuple):
     meat: Array
     t_freedom: int  # should its tests use the t distribution
-
-
-def _number(engine: Engine, fitted: FittedRows, columns: list[tuple[Columns, int]]) -> RowLevels:
-    keys = number_keys(engine, columns, sort=False)
-    lacking = keys.lacking()
-    if lacking is not None:
-        faults = np.flatnonzero(lacking & kept_rows(fitted.source))
-        if len(faults):
-            raise ValueError(f"by has a missing key in row {faults[0]}.")
-        keys.codes[:, lacking] = 0
-    return RowLevels(keys.codes, tuple(max(1, len(found.levels)) for found in keys.found))
-
-
-def _read_ways(engine: Engine, fitted: FittedRows, by: Data) -> list[Way]:
-    X, _, y = fitted.source.origin
-    columns = key_columns(by, X, "by", y)
-    if len(columns) > 2:
-        raise ValueError(f"by must have one column, or two for two ways; got {len(columns)}.")
-    ways = []
-    if fitted.keys is not None:  # a column that is also absorbed has its codes already
-        absorbed = fitted.keys.columns
-        codes, sizes = fitted.keys.levels
-        sets = [absorbed.index(column) for column in columns if column in absorbed]
-        ways = [Way(codes[s], sizes[s], s) for s in sets]
-        columns = [column for column in columns if column not in absorbed]
-    if columns:
-        ways += map(Way, *_number(engine, fitted, columns))
-    return ways
+    correction: float  # the factor for small samples that is in the meat, or in its first way
+    partitions: list[Partition]  # the clusters that make it up, unless those are the observations
 
 
 def _side_by_side(ways: Sequence[Way | Intersections]) -> RowLevels:
@@ -67,8 +39,6 @@ def _products(
 ) -> Array:
     """For each target, the products of each way's clusters, and then of any intersections."""
     levels = _side_by_side(ways if both is None else [*ways, both])
-    size = 24 * sum(levels.sizes) * (fitted.source.features + 8)
-    check_memory(size, f"{max(levels.sizes):,} clusters", "Use fewer clusters.")
     spans = levels.spans
     if both is None or both.lone_products is None:
         return cluster_products(engine, inference, fitted, levels, spans)
@@ -78,19 +48,18 @@ def _products(
     return products
 
 
-def _nested_sets(fitted: FittedRows, ways: list[Way], counted: Array | None) -> list[bool]:
+def nested_sets(fitted: FittedRows, way: Way, counted: Array | None) -> list[bool]:
     """For each absorbed set, whether every level lies within one cluster."""
     if fitted.keys is None:
         return []
     rows = slice(None) if counted is None else counted
     return [
-        any(way.absorbed_set == s for way in ways)
-        or any(is_nested(codes[rows], size, way.codes[rows]) for way in ways)
+        way.absorbed_set == s or is_nested(codes[rows], size, way.codes[rows])
         for s, (codes, size) in enumerate(zip(*fitted.keys.levels, strict=True))
     ]
 
 
-def _freedom(inference: Inference, nested: list[bool]) -> int:
+def freedom_beside(inference: Inference, nested: list[bool]) -> int:
     """The rows less the parameters, among which a nested set counts as one."""
     if not any(nested):
         return inference.freedom
@@ -100,9 +69,57 @@ def _freedom(inference: Inference, nested: list[bool]) -> int:
     return inference.freedom + census.parameters - fewer.parameters
 
 
-def clustered(inference: Inference, fitted: FittedRows, by: Data) -> Sandwich:
-    engine = engine_of(fitted)
-    ways = _read_ways(engine, fitted, by)
+def effects_by_cluster(
+    inference: Inference, fitted: FittedRows, way: Way, nested: list[bool]
+) -> Array:
+    """What the ``nested`` sets' effects add to the intercept's scores, of shape (clusters, k)."""
+    assert fitted.keys is not None
+    source = fitted.source
+    levels = fitted.keys.levels
+    rows = kept_rows(source) if source.screened else slice(None)
+    weights = None if source.weights is None else source.weight_values()[rows]
+    sums = np.zeros((way.size, source.targets))
+    for s in np.flatnonzero(nested):
+        codes = levels.codes[s][rows]
+        totals = inference.record.get("level_weights")
+        if totals is None:
+            totals = np.bincount(codes, weights, levels.sizes[s])
+        effects = inference.record["effects"][levels.spans[s]] * totals[:, None]
+        if way.absorbed_set == s:
+            sums += effects
+        else:
+            homes = np.zeros(levels.sizes[s], np.int32)
+            homes[codes] = way.codes[rows]
+            np.add.at(sums, homes, effects)
+    return sums * (inference.basis[0, 0] / inference.safe_sigma)
+
+
+def with_intercept(meat: Array, variances: Array) -> Array:
+    """Effects that are nested in the clusters take up the noise of the intercept, their mean.
+
+    The residuals sum to zero in each cluster, so its error comes from how the effects vary.
+    """
+    meat[:, 0] = 0.0
+    meat[:, :, 0] = 0.0
+    meat[:, 0, 0] = variances
+    return meat
+
+
+def _partitions(engine: Engine, ways: list[Way]) -> list[Partition]:
+    if len(ways) == 1:
+        return [Partition(lambda: ways[0].codes)]
+    left, right = ways
+
+    def pairs() -> Array:
+        codes = np.empty_like(left.codes)
+        engine.number_integers(left.codes * np.int64(right.size) + right.codes, codes)
+        return codes
+
+    return [Partition(lambda: left.codes), Partition(lambda: right.codes), Partition(pairs, -1.0)]
+
+
+def clustered(inference: Inference, fitted: FittedRows, dependence: Dependence) -> Sandwich:
+    _, engine, ways, _, _ = dependence
     both = intersect(engine, inference, fitted, *ways) if len(ways) == 2 else None
     by_target = _products(engine, inference, fitted, ways, both)
 
@@ -116,13 +133,14 @@ def clustered(inference: Inference, fitted: FittedRows, by: Data) -> Sandwich:
     elif both is not None:
         clusters.append(both.count(counted))
     counts = np.array(clusters)
-    nested = _nested_sets(fitted, ways, counted)
-    factors = counts / (counts - 1) * (inference.count - 1) / _freedom(inference, nested)
+    nested = np.array([nested_sets(fitted, way, counted) for way in ways], bool)
+    freedom = freedom_beside(inference, list(np.logical_or.reduce(nested)))
+    factors = counts / (counts - 1) * (inference.count - 1) / freedom
     factors[2:] *= -1  # the intersections are in both ways
     meat = np.einsum("w,kwij->kij", factors, by_target)
-    if any(nested) and inference.intercept:
-        # The residuals then sum to zero in each cluster, and the intercept errs only with the
-        # slopes. Subtracting the intersections would give it a negative variance.
-        meat[:, 0] = 0.0
-        meat[:, :, 0] = 0.0
-    return Sandwich(meat, fewest - 1)
+    if nested.any() and inference.intercept:
+        nested[1:] &= ~nested[0]  # a set counts once
+        pairs = zip(ways, nested.tolist(), strict=True)
+        effects = np.vstack([effects_by_cluster(inference, fitted, *pair) for pair in pairs])
+        meat = with_intercept(meat, (effects**2).sum(axis=0) * fewest / (fewest - 1))
+    return Sandwich(meat, fewest - 1, float(factors[0]), _partitions(engine, ways))

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from .._errors import listing
+from .._errors import AccuracyWarning, UnavailableError, warn
 from .._inputs.checks import check_choice, check_positive
 from .._inputs.containers import as_columns
 from .._inputs.counts import Counts
@@ -15,12 +15,13 @@ from .._inputs.prepare import prepare_like
 from .._inputs.response import complete_arguments, find_weights, in_fitted_order
 from .._inputs.source import Source
 from .._types import Array, Data, Json, Unseen
-from . import absorbed, display, instrumented, storage, summary
+from . import absorbed, display, instrumented, reasons, storage, summary
+from .dependence import read_dependence
 from .effects import LevelEffects
 from .estimable import tell_undetermined
 from .prediction import Predictor
 from .record import Details, Recorded, decode_record
-from .robust import robust_record, tell_negative_variance
+from .robust import robust_record, sandwich_of
 from .scaler import Scaler
 from .statistics import Statistics
 from .tested import Tested
@@ -260,6 +261,11 @@ class Fit(Statistics):
         """
         check_choice("kind", kind, ("observation", "mean"))
         inference = self._inference
+        if not inference.valid:
+            raise UnavailableError(
+                f"An interval needs standard errors, and {reasons.why_no_errors(inference)}. "
+                f"{reasons.cure_for_no_errors(inference)}"
+            )
         source, new_weights = _weighted_rows(self._design, X, weights)
         keys = absorbed.new_keys(self._design, source, absorb)
         middle = self._predictor.of_source(source, keys)
@@ -267,8 +273,9 @@ class Fit(Statistics):
             errors = inference.prediction_errors(source)
         else:
             errors = inference.errors_about_levels(source, keys.levels)
-        if inference.valid and (np.isnan(errors) & ~np.isnan(middle)).any():
-            tell_negative_variance("some predictions, whose intervals are NaN")
+        lacking = np.flatnonzero((np.isnan(errors) & ~np.isnan(middle)).any(axis=1))
+        if len(lacking):
+            warn(reasons.of_intervals(inference, self._errors, lacking), AccuracyWarning)
         errors[tell_undetermined(self._record, source, "Their intervals are NaN.", keys)] = np.nan
         if kind == "observation":
             with np.errstate(divide="ignore", invalid="ignore"):  # no weight, no limits
@@ -283,6 +290,7 @@ class Fit(Statistics):
         kind: Literal["HC0", "HC1", "HC2", "HC3", "cluster", "HAC"] = "HC3",
         *,
         by: Data = None,
+        times: Data = None,
         lags: int | None = None,
         weights: Data = None,
         absorb: Data = None,
@@ -291,7 +299,9 @@ class Fit(Statistics):
     ) -> "Fit":
         """The same fit with a robust covariance, as statsmodels' ``fit(cov_type=kind)`` gives it.
 
-        A fit with effects or instruments follows fixest where the two differ.
+        A fit with effects or instruments follows fixest where the two differ. An error that the
+        residuals cannot give, as for a coefficient that rests on one row or cluster, is NaN,
+        with an `AccuracyWarning`.
 
         Parameters
         ----------
@@ -300,15 +310,21 @@ class Fit(Statistics):
         kind : {"HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}, default "HC3"
             HC2 and HC3 take at most one set of absorbed effects.
         by : array-like of shape (m,), or the name of a column of X
-            Each row's cluster, for ``"cluster"``. Two columns cluster in two ways.
+            Each row's cluster, for ``"cluster"``. Two columns cluster in two ways, and ``"a:b"``
+            clusters by their pairs. For ``"HAC"``, each row's unit.
+        times : array-like of shape (m,), or the name of a column of X
+            Each row's time, for ``"HAC"``, which then sums the scores by time (Driscoll and
+            Kraay) or, with ``by``, is Newey and West's within each unit. Without it the rows are
+            one series in their order, which a fit with effects refuses.
         lags : int
-            The longest lag of the Bartlett kernel, for ``"HAC"``.
+            The longest lag of the Bartlett kernel, for ``"HAC"``, in distinct times.
         absorb, instruments
             As they were given to the fit, unless they are named columns of X.
         use_t : bool, optional
             Whether p values and intervals use the t distribution, and not the normal one. By
-            default only fits with effects or instruments do. It has ``df_resid`` degrees of
-            freedom or, with clusters, one less than their number (the smaller, for two ways).
+            default all do but HC0 to HC3 without effects or instruments. Its degrees of freedom
+            are ``df_resid`` for those kinds, G - 1 for G clusters (the fewer, for two ways), and
+            (T - 1) / (lags + 1), rounded up, for T times.
 
         Examples
         --------
@@ -318,12 +334,12 @@ class Fit(Statistics):
         """
         inference = self._inference
         fitted = self._read_rows(X, y, weights, absorb, instruments)
-        details = Recorded(robust_record(inference, fitted, kind, by, lags, use_t))
+        dependence = read_dependence(fitted, kind, by, times, lags)
+        sandwich = sandwich_of(inference, fitted, dependence)
+        details = Recorded(robust_record(inference, fitted, dependence, sandwich, use_t))
         result = Fit(self._design, self.solver, self.n_samples, details, kind)
-        lost = (np.isnan(result._inference.stderr) & ~np.isnan(inference.stderr)).any(axis=1)
-        if lost.any():
-            names = [self.names[j] for j in np.flatnonzero(lost)]
-            tell_negative_variance(f"{listing(names)}, whose errors are NaN")
+        for note in reasons.of_robust_errors(self._design, result._inference, kind):
+            warn(note, AccuracyWarning)
         return result
 
     def summary(self) -> str:

@@ -15,12 +15,20 @@ from .._passes.sweep import in_chunks
 from .._types import Array, Record
 
 _SINGULAR = 1e-13  # a robust variance this small beside the largest is only rounding
+_VANISHED = 1e-18  # as is one this small beside the classical variance
+LEAST_SHARE = 0.2  # of a variance, that a robust estimate must be expected to find: see shares.py
 
 
 class Chunk(NamedTuple):
     place: slice  # among the source's rows
     rows: Loaded  # with the features about the fit's centre
     whitened: Array  # (rows, parameters), in which the fitted rows' weighted products are I
+
+
+def _in_unit_range(combinations: Array) -> tuple[Array, Array]:
+    """Rows over their sizes, and those, since the squares of extreme units would overflow."""
+    size = np.abs(combinations).max(axis=1, keepdims=True, initial=1e-300)
+    return combinations / size, size
 
 
 class Inference:
@@ -35,6 +43,7 @@ class Inference:
         self.rank = min(int(record["rank"]), count)  # sets of effects can be counted too often
         self.freedom = count - self.rank
         self.meat: Array | None = record.get("meat")
+        self.shares: Array | None = record.get("shares")
         self.instrumented = "projector" in record
         self.absorbed = "effects" in record
         self.follows_fixest = self.instrumented or self.absorbed
@@ -66,11 +75,22 @@ class Inference:
         """The standard errors of rows that combine the whitened parameters."""
         if not self.valid:
             return np.full((len(combinations), len(self.sigma)), np.nan)
-        size = np.abs(combinations).max(axis=1, keepdims=True, initial=1e-300)
-        unit = combinations / size  # the squares of extreme units would overflow
-        mixed = unit[None] if self.meat is None else unit @ self.meat
-        variance = (mixed * unit).sum(axis=2).T  # two-way clusters can make it truly negative
-        return np.sqrt(np.where(variance < -1e-12, np.nan, variance.clip(0))) * size * self.sigma
+        unit, size = _in_unit_range(combinations)
+        if self.meat is None:
+            return np.sqrt((unit * unit).sum(axis=1, keepdims=True)) * size * self.sigma
+        variance = ((unit @ self.meat) * unit).sum(axis=2).T
+        squares = (unit * unit).sum(axis=1, keepdims=True)
+        # Two-way clusters can make it truly negative.
+        lacking = (variance < _VANISHED * squares) & (self.sigma > 0)
+        lacking |= self.is_collapsed(combinations)[:, None]
+        return np.sqrt(np.where(lacking, np.nan, variance.clip(0))) * size * self.sigma
+
+    def is_collapsed(self, combinations: Array) -> Array:
+        """Mark those whose noise the residuals show too little of, for a robust error."""
+        if self.shares is None:
+            return np.zeros(len(combinations), bool)
+        unit, _ = _in_unit_range(combinations)
+        return ((unit @ self.shares - LEAST_SHARE * unit) * unit).sum(axis=1) < 0
 
     @cached_property
     def stderr(self) -> Array:
@@ -234,7 +254,7 @@ def f_tail(statistic: Array, restrictions: int, freedom: float) -> Array:
 def wald_statistic(
     inference: Inference, directions: Array, distances: Array
 ) -> tuple[Array, Array]:
-    """Chi-squared for each target, and marks for those whose covariance cannot be inverted.
+    """Chi-squared for each target, and marks for those whose covariance cannot bear the test.
 
     The columns of ``directions`` are orthonormal combinations of the whitened parameters, and
     their estimates are ``distances`` from the hypothesis.
@@ -246,5 +266,10 @@ def wald_statistic(
         variances, axes = np.linalg.eigh(directions.T @ inference.meat @ directions)
         largest = inference.meat.diagonal(axis1=1, axis2=2).max(axis=1)
         singular = variances[:, 0] <= _SINGULAR * largest
+        singular |= directions.shape[1] > inference.f_freedom
+        if inference.shares is not None:
+            singular |= (
+                np.linalg.eigvalsh(directions.T @ inference.shares @ directions)[0] < LEAST_SHARE
+            )
         statistic = (np.einsum("ki,kij->kj", scaled, axes) ** 2 / variances).sum(axis=1)
     return np.where(singular, np.nan, statistic), singular

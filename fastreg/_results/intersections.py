@@ -12,18 +12,11 @@ from .._passes.effects.census import count_distinct
 from .._passes.effects.engine import Engine
 from .._types import Array
 from .absorbed import FittedRows
+from .dependence import Way
 from .inference import Inference
 from .score_sums import lone_products
 
 _ROWS_AN_ENTRY = 8  # with which a table's entries cost less than another pass
-
-
-class Way(NamedTuple):
-    """One way of clustering the rows."""
-
-    codes: Array
-    size: int
-    absorbed_set: int | None = None  # the set of effects that has the same keys
 
 
 class Intersections(NamedTuple):

@@ -8,8 +8,8 @@ from .._types import Array, Record
 from .inference import Inference
 
 SINGULAR_COVARIANCE = (
-    "the robust covariance of these coefficients is not positive definite, as happens with few "
-    "clusters, or with a coefficient that rests on one row or cluster"
+    "the robust covariance cannot bear this test, as happens with more restrictions than its "
+    "degrees of freedom, or with a combination that rests on one row or cluster"
 )
 NO_ERRORS_FROM_DESCENT = "Descent gives no errors or tests. For them, use fr.normal_equation(X, y)."
 
@@ -29,6 +29,59 @@ def why_no_errors(inference: Inference) -> str:
     return "there are no residual degrees of freedom: the fit has as many parameters as rows"
 
 
+def cure_for_no_errors(inference: Inference) -> str:
+    if inference.record["ridge"]:
+        return "Fit without l2, l1, bounds and sum_to, or judge the predictions on held-out rows."
+    return "Fit more rows, or fewer features."
+
+
+def _named(design: Design, marks: Array) -> str:
+    return listing([design.names[j] for j in np.flatnonzero(marks)], most=6)
+
+
+def _why_collapsed(kind: str) -> str:
+    unit = {"cluster": "one cluster", "HAC": "one time, or a few within the lags"}.get(kind)
+    return (
+        f"each rests on about {unit or 'one row'}, where the fit leaves next to no residual to "
+        "judge the noise by. That takes more data, or else classical errors, which assume the same "
+        "independent noise in every row"
+    )
+
+
+def _why_not_positive(kind: str) -> str:
+    if kind != "cluster":
+        return "the residuals that bear on them are all 0, which gives no variance"
+    return (
+        "clustering gives them a zero or negative variance. Two ways with few clusters can do "
+        "that: cluster in one way instead"
+    )
+
+
+def of_robust_errors(
+    design: Design, inference: Inference, kind: str, targets: slice = slice(None)
+) -> list[str]:
+    """Why coefficients that have a classical error have no robust one."""
+    lacking = np.isnan(inference.stderr[:, targets]).any(axis=1)
+    lacking &= inference.record["identified"] != 0
+    if not lacking.any():
+        return []
+    collapsed = lacking & inference.is_collapsed(inference.basis.T)
+    causes = (collapsed, _why_collapsed(kind)), (lacking & ~collapsed, _why_not_positive(kind))
+    return [
+        f"The errors of {_named(design, marks)} are NaN: {cause}."
+        for marks, cause in causes
+        if marks.any()
+    ]
+
+
+def of_intervals(inference: Inference, kind: str, lacking: Array) -> str:
+    """Why the predictions for these rows have no robust interval."""
+    cause = _why_not_positive(kind) if inference.shares is None else _why_collapsed(kind)
+    return (
+        f"The intervals of {len(lacking):,} of these rows, from row {lacking[0]}, are NaN: {cause}."
+    )
+
+
 def of_r2(design: Design, record: Record, t: int) -> list[str]:
     """The notes for one target, as are those below."""
     if np.isnan(record["r2"][t]):
@@ -39,27 +92,21 @@ def of_r2(design: Design, record: Record, t: int) -> list[str]:
     return []
 
 
-def _of_coefficients(design: Design, inference: Inference, t: int) -> list[str]:
-    def named(marks: Array) -> str:
-        return listing([design.names[j] for j in np.flatnonzero(marks)], most=6)
-
+def _of_coefficients(design: Design, inference: Inference, kind: str, t: int) -> list[str]:
     notes = []
     unidentified = inference.record["identified"] == 0
     if unidentified.any():
         cause = "redundant or absorbed" if inference.absorbed else "redundant"
         notes.append(
-            f"The errors of {named(unidentified)} are NaN: {cause} features leave them "
+            f"The errors of {_named(design, unidentified)} are NaN: {cause} features leave them "
             "unidentified."
         )
-    lacking = np.isnan(inference.stderr[:, t])
-    if (lacking & ~unidentified).any():
-        notes.append(
-            f"The errors of {named(lacking & ~unidentified)} are NaN: two-way clustering gives "
-            "them a negative variance."
-        )
-    exact = np.isnan(inference.tvalues[:, t]) & ~lacking
+    notes += of_robust_errors(design, inference, kind, slice(t, t + 1))
+    exact = np.isnan(inference.tvalues[:, t]) & ~np.isnan(inference.stderr[:, t])
     if exact.any():
-        notes.append(f"t and p of {named(exact)} are NaN: both the estimate and its error are 0.")
+        notes.append(
+            f"t and p of {_named(design, exact)} are NaN: both the estimate and its error are 0."
+        )
     return notes
 
 
@@ -88,9 +135,9 @@ def _of_instruments(record: Record, t: int) -> list[str]:
     return notes
 
 
-def of_statistics(design: Design, inference: Inference, t: int) -> list[str]:
+def of_statistics(design: Design, inference: Inference, kind: str, t: int) -> list[str]:
     if inference.valid:
-        notes = _of_coefficients(design, inference, t) + _of_f(inference, t)
+        notes = _of_coefficients(design, inference, kind, t) + _of_f(inference, t)
     else:
         notes = [f"Errors, tests, AIC and BIC are NaN: {why_no_errors(inference)}."]
     if not inference.freedom:

@@ -29,6 +29,7 @@ _OPTIONAL = (
     {"blind": "n"},  # slopes that change no fitted value, where features are redundant
     {"l1": "n", "low": "n", "high": "n", "sum_to": ""},  # the last is NaN for none
     {"meat": "kuu"},  # a robust covariance of the whitened parameters, over sigma squared
+    {"shares": "uu"},  # of their variance, that it can be expected to find, if some are too low
     {"t_freedom": ""},  # of the t distribution that goes with it, in place of the normal
     {"f_freedom": ""},  # of the F test's denominator, with either
     {"whitened_slopes": "rk"},  # for that test, where redundant features hide them

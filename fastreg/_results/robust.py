@@ -5,20 +5,16 @@ The conventions are statsmodels' for ordinary fits, and fixest's with effects or
 
 import numpy as np
 
-from .._errors import AccuracyWarning, warn
-from .._inputs.checks import check_choice, check_count, check_flag
-from .._types import Array, Data, Record
+from .._inputs.checks import check_flag
+from .._types import Array, Record
 from .absorbed import FittedRows
+from .autocorrelation import autocorrelated
 from .clusters import Sandwich, clustered
+from .dependence import Dependence
 from .inference import Inference
 from .score_sums import row_products
 from .scores import FULL_LEVERAGE, leverages_of, scores_of
-
-KINDS = ("HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
-
-
-def _cross(left: Array, right: Array) -> Array:
-    return left.transpose(0, 2, 1) @ right
+from .shares import expected_shares
 
 
 def _row_by_row(inference: Inference, fitted: FittedRows, power: float | None) -> Array:
@@ -31,73 +27,32 @@ def _row_by_row(inference: Inference, fitted: FittedRows, power: float | None) -
             # A row that a parameter has to itself leaves no residual to judge its variance by.
             room = np.where(leverages < FULL_LEVERAGE, 1 - leverages, np.inf)
             scores /= (room**power)[:, None]
-        meat = meat + _cross(scores, scores)
+        meat = meat + scores.transpose(0, 2, 1) @ scores
     return meat
 
 
-def _heteroskedastic(inference: Inference, fitted: FittedRows, kind: str) -> Array:
+def _heteroskedastic(inference: Inference, fitted: FittedRows, dependence: Dependence) -> Sandwich:
+    kind = dependence.kind
     power = {"HC2": 0.5, "HC3": 1.0}.get(kind)
     if power and not inference.has_leverages:
         raise ValueError(
             f"{kind} needs each row's leverage, which is not known with several sets of effects. "
             'Pass kind="HC1", or kind="cluster" and by=.'
         )
-    meat = None if power else row_products(inference, fitted)
+    meat = None if power else row_products(dependence.engine, inference, fitted)
     if meat is None:
         meat = _row_by_row(inference, fitted, power)
-    return meat * (inference.count / inference.freedom if kind == "HC1" else 1.0)
+    correction = inference.count / inference.freedom if kind == "HC1" else 1.0
+    return Sandwich(meat * correction, inference.freedom, correction, [])
 
 
-def _autocorrelated(inference: Inference, fitted: FittedRows, lags: int) -> Array:
-    """Bartlett's weights are the squares of sums over a sliding window of ``lags + 1`` rows."""
-    if fitted.source.has_counts:
-        raise ValueError(
-            "HAC errors need the observations in the order of time, so they take no Counts. Fit "
-            "the repeated rows instead."
-        )
-    if lags >= inference.count:
-        raise ValueError(f"lags must be under the {inference.count} rows; got {lags}.")
-    padding = recent = np.zeros((len(inference.sigma), lags + 1, len(inference.basis)))
-
-    def slide(scores: Array) -> Array:
-        nonlocal recent
-        joined = np.concatenate([recent, scores], axis=1)
-        totals = joined.cumsum(axis=1)
-        recent = joined[:, -lags - 1 :]
-        windows = totals[:, lags + 1 :] - totals[:, : -lags - 1]
-        return _cross(windows, windows)
-
-    meat = sum(slide(some.values()) for some in scores_of(inference, fitted))
-    return (meat + slide(padding)) / (lags + 1)
-
-
-def tell_negative_variance(affected: str) -> None:
-    warn(
-        f"Two-way clustering gives a negative variance for {affected}. That happens with few "
-        "clusters: cluster in one way instead.",
-        AccuracyWarning,
-    )
-
-
-def _sandwich(
-    inference: Inference, fitted: FittedRows, kind: str, by: Data, lags: int | None
-) -> Sandwich:
-    check_choice("kind", kind, KINDS)
-    if (by is not None) != (kind == "cluster") or (lags is not None) != (kind == "HAC"):
-        raise ValueError(
-            'kind="cluster" needs by=, kind="HAC" needs lags=, and no other takes them.'
-        )
+def sandwich_of(inference: Inference, fitted: FittedRows, dependence: Dependence) -> Sandwich:
     if not inference.valid:
         raise ValueError(
             "Robust errors need l2=0, no l1, bounds or sum_to, and more rows than parameters."
         )
-    if kind == "cluster":
-        return clustered(inference, fitted, by)
-    if kind == "HAC":
-        meat = _autocorrelated(inference, fitted, check_count("lags", lags, 0))
-    else:
-        meat = _heteroskedastic(inference, fitted, kind)
-    return Sandwich(meat, inference.freedom)
+    estimate = {"cluster": clustered, "HAC": autocorrelated}.get(dependence.kind, _heteroskedastic)
+    return estimate(inference, fitted, dependence)
 
 
 def _whitened_slopes(inference: Inference, fitted: FittedRows) -> Array:
@@ -113,18 +68,19 @@ def _whitened_slopes(inference: Inference, fitted: FittedRows) -> Array:
 def robust_record(
     inference: Inference,
     fitted: FittedRows,
-    kind: str,
-    by: Data,
-    lags: int | None,
-    use_t: bool | None,
+    dependence: Dependence,
+    sandwich: Sandwich,
+    use_t: bool | None = None,
 ) -> Record:
     """The fit's record, with this covariance in place of any other."""
-    use_t = inference.follows_fixest if use_t is None else check_flag("use_t", use_t)
-    sandwich = _sandwich(inference, fitted, kind, by, lags)
+    if use_t is None:  # many rows may still be few clusters or windows
+        use_t = inference.follows_fixest or dependence.kind in ("cluster", "HAC")
     record = inference.record | {"meat": sandwich.meat, "t_freedom": sandwich.t_freedom}
     record["f_freedom"] = sandwich.t_freedom
+    if not check_flag("use_t", use_t):
+        del record["t_freedom"]
     if inference.whitened_slopes is None:
         record["whitened_slopes"] = _whitened_slopes(inference, fitted)
-    if not use_t:
-        del record["t_freedom"]
-    return record
+    record.pop("shares", None)
+    shares = expected_shares(inference, fitted, dependence.kind, sandwich.meat, sandwich.partitions)
+    return record if shares is None else record | {"shares": shares}

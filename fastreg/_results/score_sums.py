@@ -6,30 +6,27 @@ passes sum first and whiten afterwards. ``scores.py`` goes row by row, and is th
 
 import operator
 from collections import deque
+from collections.abc import Callable
 
 import numpy as np
 
+from .._errors import check_memory
 from .._inputs.panel import Effects, RowLevels
 from .._inputs.rows import kept_rows
 from .._inputs.source import Source
 from .._inputs.target_chunks import each_target
 from .._moments.solution import generic
-from .._passes.effects.engine import Engine, panel_engine
+from .._passes.effects.engine import Engine
 from .._passes.effects.shapes import LevelSums
 from .._threads import run_blocks, split
 from .._types import Array
 from .absorbed import FittedRows
+from .dependence import Way
 from .inference import Inference
 from .scores import scores_of
 
 _MOST_CANCELLED = 1e4  # of the products, as they are whitened
 _MOST_FOR_OUR_THREADS = 512  # numbers in the whitening, past which BLAS may use its own
-
-
-def engine_of(fitted: FittedRows) -> Engine:
-    if fitted.keys is not None:
-        return fitted.keys.engine
-    return panel_engine(fitted.source.rows, fitted.source.columns, sets=1)
 
 
 class _Target:
@@ -120,28 +117,59 @@ def _whitened_products(sums: Array, whitening: Array) -> Array:
     return run_blocks(task, split(len(sums), 10 + whitening.size / 8, size), operator.iadd)
 
 
-def cluster_products(
-    engine: Engine, inference: Inference, fitted: FittedRows, ways: RowLevels, spans: list[slice]
+def _from_sums(
+    engine: Engine,
+    inference: Inference,
+    fitted: FittedRows,
+    ways: RowLevels,
+    finish: Callable[[Array, Array], Array],
 ) -> Array:
-    """For each target and each span of the ways' levels, the products of their summed scores."""
+    """For each target, what ``finish`` makes of the levels' summed scores and their whitening."""
+    size = 24 * sum(ways.sizes) * (fitted.source.features + 8)
+    check_memory(size, f"{max(ways.sizes):,} clusters", "Use fewer clusters.")
     products = []
     plausible = _has_fitted_weights(inference, fitted.source)
     for t, source in enumerate(each_target(fitted.source)):
         target = _Target(engine, inference, fitted, source, t)
         with np.errstate(all="ignore"):
             table, squares = target.sums(ways)
-            products.append([_whitened_products(table[span], target.whitening) for span in spans])
+            products.append(finish(table, target.whitening))
             plausible = plausible and target.looks_right(squares)
     if not plausible:  # a closer look finds the fault, or that the residuals are only rounding
         deque(scores_of(inference, fitted), maxlen=0)
     return np.array(products)
 
 
-def row_products(inference: Inference, fitted: FittedRows) -> Array | None:
+def cluster_products(
+    engine: Engine, inference: Inference, fitted: FittedRows, ways: RowLevels, spans: list[slice]
+) -> Array:
+    """For each target and each span of the ways' levels, the products of their summed scores."""
+
+    def finish(table: Array, whitening: Array) -> Array:
+        return np.array([_whitened_products(table[span], whitening) for span in spans])
+
+    return _from_sums(engine, inference, fitted, ways, finish)
+
+
+def cluster_scores(
+    engine: Engine,
+    inference: Inference,
+    fitted: FittedRows,
+    way: Way,
+    products: Callable[[Array], Array],
+) -> Array:
+    """For each target, the ``products`` of its scores, which are (clusters, parameters)."""
+
+    def finish(table: Array, whitening: Array) -> Array:
+        return products(table[:, : whitening.shape[1]] @ whitening.T)
+
+    return _from_sums(engine, inference, fitted, RowLevels(way.codes[None], (way.size,)), finish)
+
+
+def row_products(engine: Engine, inference: Inference, fitted: FittedRows) -> Array | None:
     """For each target, the products of the rows' scores. None if that needs a closer look."""
     if fitted.source.has_counts or not _has_fitted_weights(inference, fitted.source):
         return None
-    engine = engine_of(fitted)
     products = []
     for t, source in enumerate(each_target(fitted.source)):
         target = _Target(engine, inference, fitted, source, t)

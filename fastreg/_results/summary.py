@@ -66,7 +66,7 @@ def _notes(fit: Statistics, in_full: bool, t: int) -> list[str]:
     notes += reasons.of_r2(design, fit._record, t)
     if not fit._is_direct:
         return [*notes, reasons.NO_ERRORS_FROM_DESCENT]
-    return notes + reasons.of_statistics(design, fit._inference, t)
+    return notes + reasons.of_statistics(design, fit._inference, fit._errors, t)
 
 
 def sections(fit: Statistics, in_full: bool, most: int | None = None) -> list[display.Section]:
