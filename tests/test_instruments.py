@@ -123,7 +123,7 @@ def test_every_robust_kind(intercept):
         ("HC1", {}, book.sandwich(scores.T @ scores) * len(y) / book.freedom, book.freedom),
         ("HC2", {}, book.sandwich(scores.T @ (scores / room)), book.freedom),
         ("HC3", {}, book.sandwich(scores.T @ (scores / room**2)), book.freedom),
-        ("HAC", {"lags": 3}, book.sandwich(scores.T @ bartlett @ scores), book.freedom),
+        ("HAC", {"lags": 3}, book.sandwich(scores.T @ bartlett @ scores), 100),
         ("cluster", {"by": firm}, book.clustered(firm) * 40 / 39, 39),
         ("cluster", {"by": [firm, year]}, two_ways * 23 / 22, 22),
     ]

@@ -10,9 +10,9 @@ from .tested import Tested
 
 WEAK = 10  # Staiger and Stock's rule of thumb for the first stage's F
 _SINGULAR = (
-    "the robust covariance of the instruments' slopes is not positive definite, as happens with "
-    "no more clusters than instruments, with few in one of two ways, or with an instrument that "
-    "rests on one row or cluster"
+    "the robust covariance of the instruments' slopes cannot bear the test, as happens with no "
+    "more clusters than instruments, with few clusters in one of two ways, with long lags, or with "
+    "an instrument that rests on one row or cluster"
 )
 
 
@@ -102,6 +102,6 @@ def warn_of_tests(design: Design, record: Record) -> None:
     if lost:
         warn(
             f"The instruments cannot be judged by {' or '.join(lost)}, which is NaN: {_SINGULAR}. "
-            "Use fewer instruments, more clusters, or one way of clustering.",
+            "Use fewer instruments, more clusters, one way of clustering, or shorter lags.",
             AccuracyWarning,
         )
