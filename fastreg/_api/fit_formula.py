@@ -15,6 +15,7 @@ from .._inputs.prepare import prepare, without_rows
 from .._inputs.source import Source
 from .._results.dependence import KINDS, check_kind, columns_of, names_in
 from .._results.fit import Fit
+from .._results.instrumented import warn_of_tests
 from .._solvers.direct import messages
 from .._solvers.direct.solve import solve_directly
 from .._solvers.effects.instrumented import fit_absorbed_iv
@@ -155,6 +156,7 @@ def fit_formula(
     design = fit._design._replace(response=model.response)
     fit = Fit(design, fit.solver, fit.n_samples, fit._details)
     if kind == "classical":
+        warn_of_tests(design, fit._record)
         return fit
     return fit.robust(
         model.frame, model.targets, kind, **keys, lags=lags, weights=model.weights, use_t=use_t

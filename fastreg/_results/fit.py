@@ -19,6 +19,7 @@ from . import absorbed, display, instrumented, reasons, storage, summary
 from .dependence import read_dependence
 from .effects import LevelEffects
 from .estimable import tell_undetermined
+from .instrument_tests import robust_tests
 from .prediction import Predictor
 from .record import Details, Recorded, decode_record
 from .robust import robust_record, sandwich_of
@@ -172,14 +173,18 @@ class Fit(Statistics):
 
     @property
     def first_stage_f(self) -> dict[str, float]:
-        """By endogenous feature, the classical F test that the instruments do not explain it."""
+        """By endogenous feature, the F test that the instruments do not explain it.
+
+        It uses the fit's kind of errors, and is conditional on any other endogenous features.
+        """
         return instrumented.first_stage_f(self._design, self._part("sargan"))
 
     @property
     def sargan(self) -> Tested:
         """Sargan's test that the instruments agree: ``statistic``, ``pvalue`` and ``df``.
 
-        The first two are NaN if there are only as many instruments as endogenous features.
+        With robust errors it is Hansen's J. The first two are NaN if there are only as many
+        instruments as endogenous features.
         """
         return instrumented.sargan(self._design, self._part("sargan"))
 
@@ -336,10 +341,13 @@ class Fit(Statistics):
         fitted = self._read_rows(X, y, weights, absorb, instruments)
         dependence = read_dependence(fitted, kind, by, times, lags)
         sandwich = sandwich_of(inference, fitted, dependence)
-        details = Recorded(robust_record(inference, fitted, dependence, sandwich, use_t))
-        result = Fit(self._design, self.solver, self.n_samples, details, kind)
+        record = robust_record(inference, fitted, dependence, sandwich, use_t)
+        if inference.instrumented:
+            record |= robust_tests(inference, fitted, dependence)
+        result = Fit(self._design, self.solver, self.n_samples, Recorded(record), kind)
         for note in reasons.of_robust_errors(self._design, result._inference, kind):
             warn(note, AccuracyWarning)
+        instrumented.warn_of_tests(self._design, record)
         return result
 
     def summary(self) -> str:

@@ -5,6 +5,7 @@ import numpy as np
 from .._errors import listing
 from .._inputs.design import Design
 from .._types import Array, Record
+from . import instrumented
 from .inference import Inference
 
 SINGULAR_COVARIANCE = (
@@ -124,17 +125,6 @@ def _of_f(inference: Inference, t: int) -> list[str]:
     return [f"F is NaN: {SINGULAR_COVARIANCE}."]
 
 
-def _of_instruments(record: Record, t: int) -> list[str]:
-    notes = ["AIC and BIC are NaN: a fit with instruments maximises no likelihood."]
-    if np.isnan(record["first_stage_f"]).any():
-        notes.append("A first-stage F is NaN: that stage has no residual degrees of freedom.")
-    if not record["sargan_df"]:
-        notes.append("Sargan is NaN: it needs more instruments than endogenous features.")
-    elif np.isnan(record["sargan"][t]):
-        notes.append("Sargan is NaN: the residuals are all 0.")
-    return notes
-
-
 def of_statistics(design: Design, inference: Inference, kind: str, t: int) -> list[str]:
     if inference.valid:
         notes = _of_coefficients(design, inference, kind, t) + _of_f(inference, t)
@@ -143,5 +133,5 @@ def of_statistics(design: Design, inference: Inference, kind: str, t: int) -> li
     if not inference.freedom:
         notes.append("Sigma and adjusted R² are NaN: they divide by df_resid, which is 0.")
     if inference.instrumented:
-        notes += _of_instruments(inference.record, t)
+        notes += instrumented.notes(inference, t)
     return notes

@@ -2,7 +2,8 @@
 
 Axes: ``p`` parameters, ``n`` features, ``k`` targets, ``r`` independent features, ``u`` those
 and the intercept, ``e`` costs, ``l`` penalties and ``f`` folds. With instruments: ``q`` of them,
-``d`` endogenous features, and ``j`` features and instruments together. With absorbed
+``v`` useful ones, ``t`` those and the independent exogenous features, ``d`` endogenous features,
+and ``j`` features and instruments together. With absorbed
 effects: ``s`` sets of them, and ``g`` levels in all.
 """
 
@@ -48,6 +49,17 @@ _OPTIONAL = (
     {"fold_errors": "lf"},
     {"level_weights": "g"},  # of a single set of effects
     {"unlinked": "g"},  # these add up to nothing in the rows that the panel determines
+    # For robust tests of instruments. Each endogenous feature is conditioned on the others.
+    {
+        "first_whitener": "tj",  # its last rows give the whitened instruments
+        "first_slopes": "vd",  # on those
+        "first_combinations": "dj",  # that give the first stage's residuals
+        "first_residual": "d",
+        "residual_slopes": "vk",  # of the fit's residuals, on the whitened instruments
+    },
+    {"robust_first_stage_f": "d", "robust_sargan": "k"},
+    {"sargan_share": ""},  # of the residuals, that absorbed effects leave. It scales the p value
+    {"robust_sargan_share": ""},
 )
 # The whitener is then of the features as the first stage fits them.
 _INSTRUMENTED = {
