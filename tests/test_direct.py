@@ -63,7 +63,7 @@ def test_every_width_layout_and_precision(n):
 def test_hundreds_of_targets():
     X, y = problem(400, 3, 300)
     y[7, 250] = np.nan
-    with pytest.warns(fr.FastregWarning, match="fit_each"):
+    with pytest.warns(fr.FastregWarning, match="each target"):
         fit = fr.fit(X, y, missing="drop")
     close(fit.theta, reference.solve(np.delete(X, 7, 0), np.delete(y, 7, 0)))
     with pytest.raises(ValueError, match=r"y column 250 .* row 7"):

@@ -4,7 +4,6 @@ import pickle
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from scipy import sparse
 
@@ -67,21 +66,6 @@ def test_a_negative_two_way_variance_is_told():
         assert warned == [fr.AccuracyWarning] * bool(np.isnan(intervals).any())
         outcomes.add(lost)
     assert outcomes == {True, False}
-
-
-@pytest.mark.parametrize("solver", [fr.fit, fr.gradient_descent])
-def test_an_X_that_holds_y(solver):
-    values = problem(50, 3)[0]
-    columns = dict(zip(["a", "price", "b"], values.T, strict=True))
-    for frame in (pd.DataFrame(columns), pl.DataFrame(columns)):
-        with pytest.warns(fr.FastregWarning, match="X column 'price' is the target"):
-            solver(frame, frame["price"])
-        solver(frame, frame["price"] ** 2)  # the same name, but other values
-    for array in (values, np.asfortranarray(values)):
-        with pytest.warns(fr.FastregWarning, match="X column 2 is the target"):
-            solver(array, array[:, -1])
-        solver(array[:, :-1], array[:, -1])
-        solver(array[:-1], array[1:, 0])  # the next row's value
 
 
 @pytest.mark.parametrize("solver", [fr.fit, fr.gradient_descent, fr.ridge_cv])

@@ -1,13 +1,14 @@
-"""Defaults that are easy to misread warn when the trap is there, and only then."""
+"""Calls that would hardly do what was meant say so, with cures that work."""
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import scipy.sparse
 
 import fastreg as fr
 
-from .problems import close, noting_warnings
+from .problems import close, noting_warnings, problem
 
 
 def in_two_batches(X, y, weights=None, **options):
@@ -33,9 +34,12 @@ def test_a_row_lost_to_another_target(entry):
     x = np.arange(20.0)
     Y = np.column_stack([np.sin(x), np.cos(x)])
     Y[[15, 17], 1] = np.nan
-    with pytest.warns(fr.FastregWarning, match=r"y column 1 .* row 1[15].*fit_each") as caught:
+    with pytest.warns(fr.FastregWarning, match=r"y column 1 .* row 1[15].*each target") as caught:
         call(x, Y, missing="drop")
     assert len(caught) == 1 and caught[0].filename == __file__
+    assert entry == "fit" or "fit_each" not in str(caught[0].message)
+    for t in range(2):
+        assert not noting_warnings(call, x, Y[:, t], missing="drop")[1]
     complete = ~np.isnan(Y[:, 1])
     assert not noting_warnings(call, np.where(complete, x, np.nan), Y, missing="drop")[1]
     assert not noting_warnings(call, x, Y, weights=complete, missing="drop")[1]
@@ -43,43 +47,41 @@ def test_a_row_lost_to_another_target(entry):
     assert not noting_warnings(call, x, Y, missing="drop")[1]
 
 
-def test_a_lost_row_beside_a_sparse_matrix():
+def test_fit_each_is_offered_only_where_it_serves():
+    x = np.array([[1.0], [2], [3], [4]])
     Y = np.array([[1, 1], [2, 2], [4, 3], [5, np.nan]])
     with pytest.warns(fr.FastregWarning, match="fit_each"):
-        fr.fit(scipy.sparse.csr_array([[1.0], [2], [3], [4]]), Y, missing="drop")
+        fr.fit(x, Y, missing="drop")
+    assert fr.fit_each(x, Y, missing="drop").n_samples.tolist() == [4, 3]
+    for X, options in ((scipy.sparse.csr_array(x), {}), (x, {"absorb": [0, 0, 0, 0]})):
+        with pytest.warns(fr.FastregWarning, match="repeat this call for each target\\. "):
+            fr.fit(X, Y, missing="drop", **options)
 
 
 @pytest.mark.parametrize("entry", ENTRIES)
-@pytest.mark.parametrize("m", [24, 1200])
-def test_a_base_level_without_an_intercept(entry, m):
-    row = np.arange(m)
-    y = np.cos(row)
-    frame = pd.DataFrame({"kind": row % 2, "x": 2000 + 10 * np.sin(row)})
-    kind = fr.OneHot("kind", levels=[0, 1])
+def test_an_X_that_holds_y_is_refused(entry):
+    def call(X, y):
+        return noting_warnings(ENTRIES[entry], X, y, **({} if entry == "ridge_cv" else {"l2": 1.0}))
 
-    def told(X, *more):
-        return noting_warnings(ENTRIES[entry], X, y, intercept=False, expand=[kind, *more])[1]
+    values = problem(50, 3)[0]
+    columns = dict(zip(["a", "price", "b"], values.T, strict=True))
+    for frame in (pd.DataFrame(columns), pl.DataFrame(columns)):
+        with pytest.raises(ValueError, match="X column 'price' is the target"):
+            call(frame, frame["price"])
+        call(frame[["a", "b"]], frame["price"])
+        call(frame, np.array(frame["price"]))
+        call(frame, frame["price"] ** 2)  # the same name, but other values
+    for array in (values, np.asfortranarray(values)):
+        with pytest.raises(ValueError, match="X column 2 is the target"):
+            call(array, array[:, -1])
+        call(array[:, :-1], array[:, -1])
+        call(array, np.array(array[:, -1]))
+        call(array[:-1], array[1:, 0])  # the next row's value
 
-    with pytest.warns(fr.FastregWarning, match=r"level 0 of 'kind'.*base=False") as caught:
-        ENTRIES[entry](frame, y, intercept=False, expand=kind)
-    assert len(caught) == 1
-    assert told(frame.assign(nearly=row != 5)) == [fr.FastregWarning]
-    assert not told(frame.assign(constant=0.1))
-    assert not told(frame.assign(own=row % 3 == 0, rest=row % 3 != 0))
-    assert not told(frame.assign(other=row % 3), fr.OneHot("other", levels=range(3), base=False))
 
-
-def test_every_level_can_have_a_coefficient(tmp_path):
-    kinds, y = list("aabb"), [9, 11, 19, 21]
-    fit = fr.fit(kinds, y, intercept=False, expand=fr.OneHot(0, base=False))
-    assert fit.names == ("x1=a", "x1=b")
-    close(fit.theta, [10, 20])
-    close(fr.OneHot(0, base=False).transform(["b", "a"]), [[0, 1], [1, 0]])
-    close(fr.fit(["a"] * 2, [1, 3], intercept=False, expand=fr.OneHot(0, base=False)).theta, [2])
-    total = fr.Accumulator(intercept=False, expand=fr.OneHot(0, levels="ab", base=False))
-    total.save(tmp_path / "total.json")
-    close(fr.load(tmp_path / "total.json").update(kinds, y).solve().theta, [10, 20])
-    with pytest.raises(ValueError, match="unseen level 'c'"):
-        fit.predict(["c"])
-    with pytest.raises(TypeError, match="base"):
-        fr.OneHot(0, base="a")
+def test_a_formula_may_transform_its_target_but_not_repeat_it():
+    frame = pd.DataFrame(problem(50, 2)[0], columns=["x", "y"])
+    with pytest.raises(ValueError, match="'y' is the target"):
+        fr.fit_formula("y ~ log(abs(x)) + y", frame)
+    fit = fr.fit_formula("y ~ x + abs(y)", frame)
+    close(fit.theta, fr.fit(frame.assign(y=frame.y.abs()), frame.y.to_numpy()).theta)

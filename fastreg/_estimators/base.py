@@ -11,6 +11,7 @@ from .._api.model import hypothesis
 from .._inputs.checks import check_flag, check_numbers
 from .._inputs.columns import Columns
 from .._inputs.containers import as_columns
+from .._inputs.traps import is_column_of
 from .._results.fit import Fit
 from .._types import Array, Data, Matrix
 
@@ -76,6 +77,8 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         X = _with_gaps_as_nan(X)
         y = _with_gaps_as_nan(y)
         X, y = validate_data(self, X, y, reset=reset, multi_output=True, y_numeric=True, **_CHECKS)
+        if is_column_of(X, y):  # which scikit-learn's own checks expect to be fitted
+            y = y.copy()
         weights = None
         if np.isscalar(sample_weight):
             weights = np.full(len(y), sample_weight)

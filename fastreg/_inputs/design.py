@@ -1,6 +1,6 @@
 """How the user's columns become a model's features: names, expanded terms and levels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from itertools import groupby
@@ -11,9 +11,43 @@ import numpy as np
 from .._errors import listing
 from .._types import Array, Data
 from .columns import Columns, Part, near_miss
-from .labels import Categories, Label, match
+from .expressions import Expression
+from .labels import Categories, Label, factorise_array, match
 from .panel import EffectSet
-from .program import Program, Term, write_program  # pickles look for Term here
+from .program import Program, Term, write_program
+from .steps import run_program
+
+_CHUNK = 2**15  # rows of an expression that are evaluated at once
+
+
+class BaseLevel(NamedTuple):
+    """A base level's term, which is redundant if the rest of the model spans ``total``."""
+
+    terms: tuple[int, ...]  # the places of the base's term, and then of the other levels'
+    total: Expression  # their sum
+    factor: str | None = None  # the formula's category, whose other levels are then contrasts
+
+    @property
+    def is_constant(self) -> bool:
+        return not self.total.columns()
+
+    def moved(self, terms: int, columns: int = 0) -> "BaseLevel":
+        """The same, with so many more terms and columns before its own."""
+        total = Term((), expression=self.total).moved(columns).expression
+        return BaseLevel(tuple(j + terms for j in self.terms), total or self.total, self.factor)
+
+
+def _as_contrast(term: Term, factor: str) -> Term:
+    """``town[Rye]`` becomes ``town[T.Rye]``."""
+    return term._replace(name=f":{term.name}".replace(f":{factor}[", f":{factor}[T.", 1)[1:])
+
+
+def _renumbering(columns: list[int]) -> Callable[[Expression], Expression]:
+    def renumber(node: Expression) -> Expression:
+        is_column = node.operation == "column"
+        return node._replace(numbers=(columns.index(int(node.numbers[0])),)) if is_column else node
+
+    return renumber
 
 
 @dataclass(frozen=True)
@@ -31,15 +65,14 @@ class Layout:
     compared: dict[int, list[Label]] = field(default_factory=dict)  # text that terms look for
     # Each level's share of the fitted rows, where the features' means may not tell.
     shares: dict[int, tuple[float, ...]] = field(default_factory=dict, compare=False)
+    # The categories that are computed from other columns, as C(age // 10) is. Each is a copy.
+    computed: dict[int, Expression] = field(default_factory=dict)
+    # Base levels that keep their terms unless the rows show them to be spanned.
+    bases: tuple[BaseLevel, ...] = field(default=(), compare=False)
 
     def __getstate__(self) -> dict[str, object]:
         """The fields alone: what is cached may not suit another version."""
         return {item.name: getattr(self, item.name) for item in fields(self)}
-
-    def __setstate__(self, state: dict[str, object]) -> None:
-        """Older pickles hold cached programs too."""
-        state = {"microsecond_levels": True, "copies": (), "compared": {}, "shares": {}} | state
-        vars(self).update({item.name: state[item.name] for item in fields(self)})
 
     @property
     def features(self) -> int:
@@ -81,6 +114,23 @@ class Layout:
         expressions = (term.expression for term in self.terms or () if term.expression)
         return sum(1 for expression in expressions for _ in expression.nodes())
 
+    def without(self, bases: Sequence[BaseLevel]) -> "Layout":
+        """The layout in which those base levels have no terms."""
+        if not bases:
+            return self
+        terms = list(self.terms or ())
+        for j, factor in {(j, base.factor) for base in bases for j in base.terms[1:]}:
+            if factor is not None:
+                terms[j] = _as_contrast(terms[j], factor)
+        gone = {base.terms[0] for base in bases}
+        places = {j: place for place, j in enumerate(j for j in range(len(terms)) if j not in gone)}
+        others = tuple(
+            base._replace(terms=tuple(places[j] for j in base.terms))
+            for base in self.bases
+            if gone.isdisjoint(base.terms)
+        )
+        return replace(self, terms=tuple(terms[j] for j in places), bases=others)
+
     def program(self, targets: int) -> Program | None:
         """The steps that make the terms, if there are any."""
         if self.terms is None:
@@ -118,16 +168,54 @@ class Layout:
     def is_coded(self, column: int) -> bool:
         return column in self.levels or column in self.compared
 
-    def part(self, X: Columns, column: int, place: int, found: Categories) -> Part:
-        """One of the model's columns, from its ``place`` in X.
+    def evaluate(
+        self, expression: Expression, X: Columns, places: Sequence[int], found: Categories
+    ) -> tuple[Array, Array]:
+        """Its value in every row, and marks for the rows that lack one of its columns.
+
+        The values are read only: they may be the user's own array.
+        """
+        used = expression.columns()
+        parts = [self.part(X, j, places, found) for j in used]
+        rows = X.shape[0]
+        if expression.operation == "column":
+            values = np.asarray(parts[0][0:rows][:, 0], np.float64)
+            return values, np.isnan(values)
+        term = Term.of(expression.rewritten(_renumbering(used)))
+        program = write_program([term], len(used), 0, ())
+        values = np.empty(rows)
+        absent = np.empty(rows, bool)
+        for start in range(0, rows, _CHUNK):
+            chunk = slice(start, min(start + _CHUNK, rows))
+            raw = np.array([part[chunk][:, 0] for part in parts], np.float64)
+            absent[chunk] = np.isnan(raw).any(axis=0)
+            with np.errstate(all="ignore"):
+                values[chunk] = run_program(program, raw).high[0]
+        return values, absent
+
+    def factorised(
+        self, X: Columns, column: int, places: Sequence[int], found: Categories
+    ) -> tuple[Array, Array]:
+        """A category's levels in X, and each row's place among them, or -1.
+
+        Where a computed one has no finite value, its level is infinity, which no model knows.
+        """
+        if column not in self.computed:
+            return found.factorised(places[column])
+        values, absent = self.evaluate(self.computed[column], X, places, found)
+        values = np.where(np.isfinite(values), values, np.where(absent, np.nan, np.inf))
+        return factorise_array(values, X.where(places[column]))
+
+    def part(self, X: Columns, column: int, places: Sequence[int], found: Categories) -> Part:
+        """One of the model's columns, which lie at ``places`` in X.
 
         An unseen level is infinite, so it is an error exactly when its row counts. Text that is
         only compared may be anything, and all that is not looked for has the next code.
         """
         if not self.is_coded(column):
-            return X.parts([place])[0]
+            return X.parts([places[column]])[0]
         labels = self.levels[column] if column in self.levels else self.compared[column]
-        levels, codes = found.factorised(place)
+        levels, codes = self.factorised(X, column, places, found)
         known = match(levels, labels, microseconds_only=self.microsecond_levels)
         numbers = np.where(known < 0, np.inf if column in self.levels else len(labels), known)
         numbers = np.append(numbers, np.nan).astype(np.float32)  # for the missing code, -1
@@ -145,7 +233,7 @@ class Layout:
         for are_coded, run in groupby(range(self.width), self.is_coded):
             columns = list(run)
             if are_coded:
-                parts += [self.part(X, column, places[column], found) for column in columns]
+                parts += [self.part(X, column, places, found) for column in columns]
             else:
                 parts += X.parts(places[columns[0] : columns[-1] + 1])
         return parts

@@ -14,12 +14,16 @@ import numpy as np
 
 from .._errors import SizeError
 from .._types import Array, Data
+from .base_levels import without_constant_bases
 from .checks import check_count, check_flag, check_numbers
 from .containers import as_columns
+from .design import Design
+from .expressions import constant
 from .faults import raise_on_non_finite
 from .labels import Label, distinct_labels, plain_labels
-from .plan import Block, Plan, all_features, check_level_count, lay_out, place_of
+from .plan import Block, Plan, PlannedBase, check_level_count, lay_out, place_of
 from .program import Term
+from .rows import all_features
 from .source import Origin, Source
 from .study import Levels, Study
 
@@ -60,12 +64,14 @@ class Expansion(ABC):
         Returns
         -------
         ndarray of shape (m, terms)
-            The terms in the order of a fit's ``names``, with no column of ones.
+            The terms in the order of a fit's ``names``, with no column of ones. Categories are
+            coded as for a fit with an intercept, unless a formula says ``0 +``.
         """
         study = Study(as_columns(X, "X"))
         layout = lay_out(study, [self], intercept=None)
         parts = layout.parts(study.X, layout.places, study.categories)
         source = Source(layout, parts, [], None, False, Origin(study.X, layout.places))
+        _, source = without_constant_bases(Design(layout, intercept=False), source)
         terms = all_features(source)
         if not np.isfinite(terms).all():
             raise_on_non_finite(source, droppable=False)
@@ -186,9 +192,9 @@ class Powers(_OfNumbers):
         return (Term(((column, power),)) for column in columns for power in self.exponents)
 
 
-@dataclass(frozen=True, init=False)
+@dataclass(frozen=True, init=False, eq=False)
 class OneHot(Expansion):
-    """An indicator for each level of a column, by default without the first, which is the base.
+    """An indicator for each level of a column, but for the first if the model spans that base.
 
     Parameters
     ----------
@@ -196,9 +202,10 @@ class OneHot(Expansion):
     levels : list, optional
         The levels, base first. By default they are learned from the rows that are fitted, and
         sorted. There can be at most 5,000.
-    base : bool, default True
-        Whether the first level is a base, with no indicator. Pass False if the model has no
-        intercept, so that every level has its own coefficient.
+    base : bool, optional
+        Whether the first level is a base, with no indicator. By default it is one only if
+        something stands in for it: the intercept, absorbed effects, another category with all
+        its levels, a constant column, or columns that add up to a constant.
 
     Examples
     --------
@@ -206,8 +213,7 @@ class OneHot(Expansion):
     array([[1., 0.],
            [0., 0.],
            [0., 1.]])
-    >>> every_level = fr.OneHot(0, base=False)
-    >>> fr.fit(list("aabb"), [9, 11, 19, 21], intercept=False, expand=every_level).theta
+    >>> fr.fit(list("aabb"), [9, 11, 19, 21], intercept=False, expand=fr.OneHot(0)).theta
     array([10., 20.])
     """
 
@@ -215,18 +221,28 @@ class OneHot(Expansion):
 
     column: str | int
     levels: tuple[Label, ...] | None
-    base: bool = True
+    base: bool | None
 
     def __init__(
-        self, column: str | int, *, levels: Iterable[object] | None = None, base: bool = True
+        self, column: str | int, *, levels: Iterable[object] | None = None, base: bool | None = None
     ) -> None:
         if not isinstance(column, (str, Integral)):
             raise TypeError(f"OneHot takes one column; for {column!r}, pass a list of OneHots.")
         vars(self).update(
             column=column if isinstance(column, str) else int(column),
             levels=None if levels is None else _check_levels(levels),
-            base=check_flag("base", base),
+            base=None if base is None else check_flag("base", base),
         )
+
+    def _key(self) -> Hashable:
+        """Beside an intercept the default is ``base=True``, so their accumulators may merge."""
+        return self.column, self.levels, self.base is False
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, OneHot) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash(self._key())
 
     def _names(self) -> Sequence[Column]:
         return [self.column]
@@ -238,10 +254,16 @@ class OneHot(Expansion):
             observe = partial(plan.study.levels, j)
             found = plan.study.learn(("OneHot", j), observe, _sorted_levels, LEVELS_CURE)
         check_level_count(len(found.labels), plan.X.where(j))
+        if found.counts is None and not plan.intercept:
+            found = found._replace(counts=plan.study.counts(j, found.labels))
         # With an intercept, the indicators' means are the shares.
         plan.set_levels(j, found.labels, None if plan.intercept else found.counts)
-        codes = range(1 if self.base else 0, len(found.labels))
-        plan.blocks["OneHot", j] = Block(j, len(codes), [Term(((j, 1),), code) for code in codes])
+        is_open = self.base is None and plan.intercept is False
+        codes = range(0 if is_open or self.base is False else 1, len(found.labels))
+        terms = [Term(((j, 1),), code) for code in codes]
+        plan.blocks["OneHot", j] = Block(j, len(terms), terms)
+        if is_open and terms:
+            plan.bases.append(PlannedBase(terms, constant(1)))
 
 
 class _Found(NamedTuple):

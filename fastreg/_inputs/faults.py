@@ -6,7 +6,7 @@ import numpy as np
 
 from .._errors import listing
 from .._types import Array
-from .labels import factorise, plain_labels
+from .labels import Categories, plain_labels
 from .program import Term
 from .rows import load
 from .source import Source
@@ -83,11 +83,18 @@ def _suspect_chunks(source: Source) -> Iterator[tuple[int, int]]:
 
 def _unseen_level(source: Source, j: int, position: int) -> str:
     X, places, _ = source.origin
-    levels, codes = factorise(X, j if places is None else places[j], sort=False)
+    layout = source.layout
+    levels, codes = layout.factorised(X, j, places or range(layout.width), Categories(X))
     label = plain_labels(levels)[codes[position]]
+    row = source.name_row(position)
+    where = _where(source, j)
+    if j in layout.computed:
+        where = f"The category that is computed from {where}"
+    if j in layout.computed and label == "inf":
+        return f"{where} is not a finite real number in row {row}. Remove such rows, or change it."
     return (
-        f"{_where(source, j)} has the unseen level {label!r} in row {source.name_row(position)}. "
-        f"The model knows {listing(source.layout.levels[j])}. {UNSEEN_CURE}"
+        f"{where} has the unseen level {label!r} in row {row}. "
+        f"The model knows {listing(layout.levels[j])}. {UNSEEN_CURE}"
     )
 
 

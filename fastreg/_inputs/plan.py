@@ -1,21 +1,19 @@
 """Resolve expansions against the columns of X, into a layout."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from numbers import Integral
 from typing import NamedTuple, Protocol
 
-import numpy as np
-
 from .._errors import SizeError, gibibytes, listing
 from .._types import Array
+from .base_levels import spanned_by_features
 from .columns import Columns, near_miss
-from .design import Layout
-from .expressions import Expression, column
+from .design import BaseLevel, Layout
+from .expressions import Expression
 from .labels import Label
 from .program import Term
-from .rows import load
-from .source import Origin, Source
 from .sparse import SparseColumns
 from .study import Lessons, Study, UnlearnedError
 
@@ -61,6 +59,14 @@ class Block(NamedTuple):
     terms: Iterable[Term]
 
 
+class PlannedBase(NamedTuple):
+    """A `BaseLevel` whose terms have no places yet."""
+
+    terms: Sequence[Term]
+    total: Expression
+    factor: str | None = None
+
+
 class Plan:
     """A layout in the making.
 
@@ -76,6 +82,8 @@ class Plan:
         self.levels: dict[int, list[Label]] = {}
         self.shares: dict[int, tuple[float, ...]] = {}
         self.compared: dict[int, list[Label]] = {}
+        self.computed: dict[int, Expression] = {}
+        self.bases: list[PlannedBase] = []
         self.copies: list[int] = []
         self.claimed: set[int] = set()  # by a category or a formula
         self.expanded: set[int] = set()  # by a polynomial or powers
@@ -110,19 +118,14 @@ class Plan:
             copies=tuple(self.copies),
             compared=self.compared,
             shares=self.shares,
+            computed=self.computed,
         )
 
     def evaluate(self, expression: Expression) -> Array:
         """Its value in every row. Read only: it may be the user's own array."""
-        used = expression.columns()
         whole = self.layout(terms=None)
         places = whole.places or range(whole.width)
-        parts = [whole.part(self.X, j, places[j], self.study.categories) for j in used]
-        if expression.operation == "column":
-            return np.asarray(parts[0][0 : self.X.shape[0]][:, 0], np.float64)
-        term = Term.of(expression.rewritten(renumbering(used)))
-        source = Source(Layout(len(used), None, (term,)), parts, [], None, False, Origin(self.X))
-        return all_features(source)[:, 0]
+        return whole.evaluate(expression, self.X, places, self.study.categories)[0]
 
     @contextmanager
     def gathering_lessons(self) -> Iterator[None]:
@@ -135,21 +138,6 @@ class Plan:
     def check_learned(self) -> None:
         if self._lessons:
             raise UnlearnedError(self._lessons)
-
-
-def renumbering(columns: list[int]) -> Callable[[Expression], Expression]:
-    def renumber(node: Expression) -> Expression:
-        return column(columns.index(int(node.numbers[0]))) if node.operation == "column" else node
-
-    return renumber
-
-
-def all_features(source: Source) -> Array:
-    """A new array of shape (rows, features), whatever they hold."""
-    features = np.empty((source.rows, source.features))
-    for start, stop in source.chunks(2**16):
-        features[start:stop] = load(source, start, stop).values.T
-    return features
 
 
 class Planner(Protocol):
@@ -171,6 +159,17 @@ def _are_the_columns(layout: Layout) -> bool:
     )
 
 
+def _with_bases(layout: Layout, planned: list[PlannedBase]) -> Layout:
+    """Of several categories that each span the constant, a formula's keeps its base first."""
+    places = {term: j for j, term in enumerate(layout.terms or ())}
+    bases = dict.fromkeys(
+        BaseLevel(tuple(places[term] for term in terms), total, factor)
+        for terms, total, factor in sorted(planned, key=lambda base: base.terms[0].name is None)
+    )
+    layout = replace(layout, bases=tuple(bases))
+    return layout.without(spanned_by_features(layout, range(layout.features), lambda _: False))
+
+
 def lay_out(study: Study, expansions: Sequence[Planner], intercept: bool | None = True) -> Layout:
     """Each expansion's terms stand where its first column did, and other columns pass through."""
     X = study.X
@@ -188,4 +187,6 @@ def lay_out(study: Study, expansions: Sequence[Planner], intercept: bool | None 
     check_term_count(sum(block.size for block in blocks))
     blocks.sort(key=lambda block: block.first_column)
     layout = plan.layout(tuple(dict.fromkeys(term for block in blocks for term in block.terms)))
+    if plan.bases:
+        return _with_bases(layout, plan.bases)
     return plan.layout(terms=None) if _are_the_columns(layout) else layout

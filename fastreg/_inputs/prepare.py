@@ -8,6 +8,7 @@ import numpy as np
 
 from .._types import Array, Data
 from . import traps
+from .base_levels import without_constant_bases
 from .columns import Columns, Part
 from .containers import as_columns, check_aligned
 from .counts import Counts, check_counts
@@ -190,6 +191,7 @@ def read_first(
     else:
         backend = data.X.backend or data.y.backend
         design = Design(layout, intercept, drop, target_names(data.y), backend, data.y.by_name)
+    traps.check_X_lacks_y(source)
     return _reading(design, source)
 
 
@@ -200,14 +202,12 @@ def prepare(
     options: Options = DEFAULTS,
     *,
     allow_empty: bool = False,
+    fit_each_serves: bool = False,
 ) -> tuple[Design, Source]:
     """Read all the data for a new model."""
     design, source, lost_row = read_first(X, y, weights, options, allow_empty=allow_empty)
-    traps.warn_of_lost_row(lost_row)
-    traps.warn_if_X_holds_y(source)
-    if traps.may_lack_constant(design) and not traps.rows_span_constant(source):
-        traps.warn_of_missing_constant(design)
-    return design, source
+    traps.warn_of_lost_row(lost_row, fit_each_serves and source.sparse is None)
+    return without_constant_bases(design, source)
 
 
 def read_more(design: Design, X: Data, y: Data, weights: Data, drop: bool) -> Reading:

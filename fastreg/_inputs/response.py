@@ -11,8 +11,7 @@ from .counts import Counts
 from .design import Design, Layout
 from .dicts import DictColumns
 from .picked import Pick, PickedColumns
-from .plan import all_features
-from .rows import kept_rows
+from .rows import all_features, kept_rows
 from .source import Origin, Source
 
 

@@ -68,6 +68,14 @@ def load(
     return Loaded(values, weights, rounding)
 
 
+def all_features(source: Source) -> Array:
+    """A new array of shape (rows, features), whatever they hold."""
+    features = np.empty((source.rows, source.features))
+    for start, stop in source.chunks(2**16):
+        features[start:stop] = load(source, start, stop).values.T
+    return features
+
+
 def kept_rows(source: Source) -> Array:
     """Mark the rows that count."""
     weights = source.weight_values()

@@ -13,7 +13,7 @@ import numpy as np
 from .._errors import SizeError
 from .._types import Array, Data
 from .columns import Columns
-from .labels import Categories, match, plain_labels, unite_levels
+from .labels import Categories, Label, factorise_array, match, plain_labels, unite_levels
 
 State = TypeVar("State")
 Learned: TypeAlias = Mapping[Hashable, Data]
@@ -142,9 +142,27 @@ class Study:
     def kept(self) -> Array | None:
         return self._find_kept()
 
+    @property
+    def has_all_rows(self) -> bool:
+        return self._learned is None
+
     def levels(self, j: int) -> Levels:
         values, counts = self.categories.tally(j, self.kept)
         return Levels(values, counts, self.X.declared_levels(j), self.X.where(j))
+
+    def computed_levels(self, values: Array, where: str) -> Levels:
+        """From a value for each row."""
+        levels, codes = factorise_array(self.sample(values).values, where)
+        return Levels(levels + 0.0, np.bincount(codes, minlength=len(levels)), None, where)  # no -0
+
+    def counts(self, j: int, labels: Sequence[Label]) -> Array | None:
+        """The rows that each of a column's given levels has, if these are all the rows."""
+        if not self.has_all_rows:
+            return None
+        levels, codes = self.categories.factorised(j)
+        places = np.append(match(levels, labels), -1)[codes]
+        counted = places if self.kept is None else places[self.kept]
+        return np.bincount(counted + 1, minlength=len(labels) + 1)[1:]
 
     def sample(self, values: Array) -> Sample:
         """From a value for each row. One that is not finite will be named when the fit meets it."""

@@ -1,16 +1,15 @@
-"""Warn of options that do what they say, but on this data hardly what the user meant."""
+"""Calls that would do what they say, but on this data hardly what the user meant."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
 from .._errors import FastregWarning, warn
-from .._types import Array
+from .._types import Array, Data
 from .arrays import ArrayColumns
-from .design import Design
-from .rows import kept_rows, load
+from .program import Term
+from .rows import kept_rows
 from .source import Source
-
-_RIDGE = 1e-13  # lets redundant features be solved for
-_SPANNED = 1e-10  # the share of a constant's sum of squares that rounding may leave
 
 
 def find_lost_row(source: Source) -> str | None:
@@ -34,104 +33,80 @@ def find_lost_row(source: Source) -> str | None:
     return None
 
 
-def warn_of_lost_row(description: str | None) -> None:
+def warn_of_lost_row(description: str | None, fit_each_serves: bool = False) -> None:
+    """``fit_each_serves`` if that function takes the same data and options as the call in hand."""
     if description is not None:
+        each = ", or use fr.fit_each" if fit_each_serves else ""
         warn(
-            f'{description}, so missing="drop" drops that row for the other targets too. Use '
-            "fr.fit_each, or a call for each target, to let each keep its own rows. To fit "
-            "only complete rows, remove the others first.",
+            f'{description}, so missing="drop" drops that row for the other targets too. To let '
+            f"each keep its own rows, repeat this call for each target{each}. To fit only the "
+            "complete rows, give the others the weight 0.",
             FastregWarning,
         )
-
-
-def may_lack_constant(design: Design) -> bool:
-    """Whether there is no intercept, and there are categories that each leave out a base."""
-    layout = design.layout
-    if design.intercept or not layout.levels:
-        return False
-    # A formula codes its categories to suit the intercept.
-    return not any(term.level == 0 or term.name for term in layout.terms or ())
-
-
-def spans_constant(products: Array) -> bool:
-    """Whether the features combine to a constant, given the cross-products of [features, 1]."""
-    if not np.isfinite(products).all() or products[-1, -1] <= 0:
-        return True  # there is no telling, and the fit will say what is wrong with the rows
-    norms = np.sqrt(products.diagonal().clip(0))
-    norms[norms == 0] = 1.0
-    cosines = products / norms / norms[:, None]
-    features = cosines[:-1, :-1] + _RIDGE * np.eye(len(cosines) - 1)
-    with_constant = cosines[:-1, -1]
-    explained = with_constant @ np.linalg.solve(features, with_constant)
-    return bool(1 - explained < _SPANNED)
-
-
-def _products_with_constant(source: Source) -> Array:
-    """The unweighted cross-products of [features, 1], over the rows that count."""
-    products = np.zeros((source.features + 1, source.features + 1))
-    for start, stop in source.chunks(2**20):
-        loaded = load(source, start, stop)
-        kept = loaded.values[: source.features, loaded.weights != 0].T
-        rows = np.column_stack([kept, np.ones(len(kept))])
-        with np.errstate(all="ignore"):
-            products += rows.T @ rows
-    return products
-
-
-def rows_span_constant(source: Source) -> bool:
-    # If a sample's features make no constant then nor do all, which usually saves a pass.
-    step = source.rows // (4 * source.features + 256)
-    if step > 1:
-        sample = source.take(np.arange(0, source.rows, step))
-        if not spans_constant(_products_with_constant(sample)):
-            return False
-    return spans_constant(_products_with_constant(source))
-
-
-def warn_of_missing_constant(design: Design) -> None:
-    layout = design.layout
-    column, levels = next(iter(layout.levels.items()))
-    warn(
-        f"With intercept=False and no constant column, the base level {levels[0]!r} of "
-        f"{layout.column_name(column)!r} has no coefficient, so its effect is fixed at 0. Pass "
-        "OneHot(..., base=False) to give every level one, or keep the intercept.",
-        FastregWarning,
-    )
 
 
 def _same_values(source: Source, j: int, t: int) -> bool:
+    """Whether a column of X has a target's values, which vary: a few rows may match by chance."""
     X, _, y = source.origin
     assert y is not None
-    (feature,) = X.parts([j])
-    (target,) = y.parts([t])
     rows = slice(0, source.rows)
-    return np.array_equal(feature[rows], target[rows], equal_nan=True)
+    target = y.parts([t])[0][rows]
+    same = np.array_equal(X.parts([j])[0][rows], target, equal_nan=True)
+    return same and bool((target != target[:1]).any())
 
 
-def _copy_of_target(source: Source) -> int | None:
-    """A column of X that is a target: under the same name or, in arrays, in the same memory."""
+def _place_in_memory(X: Array, y: Array) -> int | None:
+    """The column of X that starts where y does, and has its stride."""
+    row_step, column_step = X.strides
+    if not (np.may_share_memory(X, y) and column_step):
+        return None
+    j, rest = divmod(y.ctypes.data - X.ctypes.data, column_step)
+    return j if not rest and 0 <= j < X.shape[1] and row_step == y.strides[0] else None
+
+
+def is_column_of(X: Data, y: Data) -> bool:
+    """Whether both are arrays, and y is a view of one of several columns of X."""
+    if not (type(X) is type(y) is np.ndarray and X.ndim == 2 and X.shape[1] > 1):
+        return False
+    return _place_in_memory(X, y) is not None
+
+
+def _copies_of_targets(source: Source) -> Iterator[int]:
+    """The columns of X that are targets: under the same name or, in arrays, in the same memory."""
     X, _, y = source.origin
     if y is None or X.shape[1] < 2:
-        return None
+        return
     if X.by_name and X.labels and y.labels:
-        for name in set(y.labels).intersection(X.labels):
-            j = X.labels.index(name)
-            if j not in source.layout.levels and _same_values(source, j, y.labels.index(name)):
-                return j
-    if not (isinstance(X, ArrayColumns) and isinstance(y, ArrayColumns)):
-        return None
-    row_step, column_step = X.array.strides
-    if not (np.may_share_memory(X.array, y.array) and column_step):
-        return None
-    j, rest = divmod(y.array.ctypes.data - X.array.ctypes.data, column_step)
-    return j if not rest and 0 <= j < X.shape[1] and row_step == y.array.strides[0] else None
+        shared = set(y.labels).intersection(X.labels)
+        for t, name in enumerate(y.labels if shared else ()):
+            j = X.labels.index(name) if name in shared else None
+            if j is not None and not source.layout.is_coded(j) and _same_values(source, j, t):
+                yield j
+    if isinstance(X, ArrayColumns) and isinstance(y, ArrayColumns):
+        j = _place_in_memory(X.array, y.array)
+        if j is not None:
+            yield j
 
 
-def warn_if_X_holds_y(source: Source) -> None:
-    j = _copy_of_target(source)
-    if j is not None:
-        warn(
-            f"{source.origin.X.where(j)} is the target itself, so the fit will only copy it. "
-            "Leave that column out of X.",
-            FastregWarning,
-        )
+def check_X_lacks_y(source: Source) -> None:
+    """Refuse a target that is a feature as it stands. Terms that transform it are deliberate."""
+    terms = source.layout.terms
+    for j in _copies_of_targets(source):
+        if terms is None or Term(((j, 1),)) in (Term(*term[:3]) for term in terms):
+            raise ValueError(
+                f"{source.origin.X.where(j)} is the target itself, so the fit would only copy it. "
+                "Leave that column out of the features. If it is meant, pass np.array(y) to fr.fit "
+                "or the like: a copy, without names."
+            )
+
+
+def may_lack_constant(design: object) -> bool:
+    return False
+
+
+def rows_span_constant(source: object) -> bool:
+    return True
+
+
+spans_constant = rows_span_constant
+warn_of_missing_constant = warn_if_X_holds_y = may_lack_constant

@@ -1,6 +1,6 @@
 """A layout as a file holds it. Reading one checks all that the kernels will trust."""
 
-from .._inputs.design import Layout
+from .._inputs.design import BaseLevel, Layout
 from .._inputs.expressions import decode_expression, encode_expression
 from .._inputs.program import Term
 from .._types import Json
@@ -25,6 +25,8 @@ def encode_layout(layout: Layout) -> dict[str, Json]:
         "copies": layout.copies,
         "compared": list(layout.compared.items()),
         "shares": list(layout.shares.items()),
+        "computed": [[j, encode_expression(own)] for j, own in layout.computed.items()],
+        "bases": [[own, encode_expression(total), factor] for own, total, factor in layout.bases],
     }
     return encoded | {name: value for name, value in seldom.items() if value}
 
@@ -47,6 +49,13 @@ def _decode_term(encoded: Json, width: int, levels: dict[int, Json]) -> Term:
     return term._replace(expression=expression, name=str(name), group=group and str(group))
 
 
+def _decode_base(encoded: Json, width: int, features: int) -> BaseLevel:
+    terms, total, factor = encoded
+    if not terms or not all(j in range(features) for j in terms):
+        raise ValueError("a base level does not fit the terms")
+    return BaseLevel(tuple(map(int, terms)), decode_expression(total, width), factor)
+
+
 def decode_layout(encoded: Json) -> Layout:
     width = int(encoded["width"])
     terms = encoded["terms"]
@@ -60,9 +69,14 @@ def decode_layout(encoded: Json) -> Layout:
         copies=tuple(map(int, encoded.get("copies", ()))),
         compared=dict(encoded.get("compared", ())),
         shares={j: tuple(map(float, shares)) for j, shares in encoded.get("shares", ())},
+        computed={j: decode_expression(own, width) for j, own in encoded.get("computed", ())},
+        bases=tuple(_decode_base(base, width, len(terms)) for base in encoded.get("bases", ())),
     )
     copied = all(j in range(width - len(layout.copies)) for j in layout.copies)
     shared = all(len(shares) == len(levels[j]) for j, shares in layout.shares.items())
     if width < 0 or len(layout.columns or range(width)) != width or not (copied and shared):
         raise ValueError("the names do not fit the columns")
+    inputs = {j for expression in layout.computed.values() for j in expression.columns()}
+    if inputs & levels.keys() or not layout.computed.keys() <= levels.keys():
+        raise ValueError("a computed category does not fit the columns")
     return layout

@@ -24,6 +24,8 @@ class Coded(NamedTuple):
 
     full: dict[str, Expression]
     reduced: dict[str, Expression] | None = None  # if the full ones add up to a constant
+    base: str | None = None  # the full one that the reduced ones lack
+    is_category: bool = False
 
 
 class _Known(NamedTuple):
@@ -89,22 +91,66 @@ def _indicators(name: str, known: _Known, base: int, columns: list[Expression]) 
         raise ValueError(f"{name} has different levels that print alike. Use text or numbers.")
     others = pairs[:base] + pairs[base + 1 :]
     full = {f"{name}[{text}]": column for text, column in pairs}
-    return Coded(full, {f"{name}[T.{text}]": column for text, column in others})
+    reduced = {f"{name}[T.{text}]": column for text, column in others}
+    return Coded(full, reduced, f"{name}[{known.texts[base]}]" if pairs else None, True)
+
+
+def _coded_at(
+    place: int, code: Code, plan: Plan, known: _Known, options: dict[str, ast.expr]
+) -> Coded:
+    """``place`` is the model's column that holds the codes."""
+    check_level_count(len(known.labels), code.factor.text)
+    plan.set_levels(place, known.labels, known.counts)
+    columns = [level(place, k) for k in range(len(known.labels))]
+    base = _base(code, options.get("contrasts"), known)
+    return _indicators(code.factor.text, known, base, columns)
 
 
 def _category(code: Code, plan: Plan, name: str, options: dict[str, ast.expr]) -> Coded:
     j = find_column(code, plan.X, name)
-    text = code.factor.text
-    place = plan.claim(j, (code.formula, text))
+    place = plan.claim(j, (code.formula, code.factor.text))
     if "levels" in options:
         known = _given_levels(code, options["levels"])
+        known = known._replace(counts=plan.study.counts(j, known.labels))
     else:
         cure = f"A batch may lack some levels of {name!r}, so write C({name}, levels=[...])."
         known = plan.study.learn(("C", j), partial(plan.study.levels, j), _in_order, cure)
-    check_level_count(len(known.labels), plan.X.where(j))
-    plan.set_levels(place, known.labels, known.counts)
-    columns = [level(place, k) for k in range(len(known.labels))]
-    return _indicators(text, known, _base(code, options.get("contrasts"), known), columns)
+    return _coded_at(place, code, plan, known, options)
+
+
+def _integers_in_order(levels: Levels) -> _Known:
+    known = _in_order(levels)
+    return known._replace(texts=list(map(str, known.labels)))
+
+
+def _computed_category(
+    code: Code, plan: Plan, expression: Expression, options: dict[str, ast.expr]
+) -> Coded:
+    text = code.factor.text
+    names = code.names()
+    if not names:
+        raise code.mistake("C needs a column.", "C")
+    place = plan.claim(find_column(code, plan.X, names[0]), (code.formula, text))
+    plan.computed[place] = expression
+
+    def observe() -> Levels:
+        return plan.study.computed_levels(plan.evaluate(expression), text)
+
+    if "levels" in options:
+        known = _given_levels(code, options["levels"])
+        if any(isinstance(label, str) for label in known.labels):
+            raise code.mistake("This category's levels are numbers, and not text.", "levels")
+        if plan.study.has_all_rows:
+            seen = observe()
+            places = match(seen.values, known.labels) + 1
+            known = known._replace(
+                counts=np.bincount(places, seen.counts, len(known.labels) + 1)[1:]
+            )
+    else:
+        conclude = _integers_in_order if Numbers(code, plan).is_integer(options["x"]) else _in_order
+        cure = f"A batch may lack some levels, so write {text[:-1]}, levels=[...])."
+        known = plan.study.learn(("C", text), observe, conclude, cure)
+    return _coded_at(place, code, plan, known, options)
 
 
 def _declared_category(code: Code, plan: Plan, call: ast.Call) -> Coded:
@@ -113,11 +159,11 @@ def _declared_category(code: Code, plan: Plan, call: ast.Call) -> Coded:
     if name is not None:
         return _category(code, plan, name, options)
     numbers = Numbers(code, plan)
-    if not numbers.is_condition(options["x"]) or "levels" in options:
-        raise code.mistake("C takes a column or a comparison. Compute the column first.", "C")
-    condition = numbers.expression(options["x"])
+    expression = numbers.expression(options["x"])
+    if not numbers.is_condition(options["x"]) or "levels" in options or not expression.columns():
+        return _computed_category(code, plan, expression, options)
     known = _Known([False, True], ["False", "True"])
-    columns = [Expression("level", (condition,), (truth,)) for truth in (0, 1)]
+    columns = [Expression("level", (expression,), (truth,)) for truth in (0, 1)]
     return _indicators(
         code.factor.text, known, _base(code, options.get("contrasts"), known), columns
     )
@@ -144,7 +190,9 @@ def code_factor(code: Code, plan: Plan) -> Coded:
     if isinstance(tree, ast.Call) and function in ("poly", "bs"):
         basis = numbers.splines(tree) if function == "bs" else numbers.polynomials(tree)
         full = {f"{text}[{i}]": column for i, column in basis.columns.items()}
-        return Coded(full, dict(list(full.items())[1:]) if basis.spans_constant else None)
+        if not basis.spans_constant:
+            return Coded(full)
+        return Coded(full, dict(list(full.items())[1:]), next(iter(full)))
     expression = numbers.expression(tree)
     if not expression.columns():
         raise code.mistake("This factor uses no column. The intercept is a constant already.")

@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from ..._errors import listing
-from ..._types import Data, Record
+from ..._types import Array, Data, Record
 from ..columns import Columns, near_miss
 from ..expressions import Expression, apply, column, constant, level, piecewise
 from ..labels import plain_labels
@@ -77,6 +77,15 @@ def _written_value(node: ast.expr) -> object:
     return node.value if isinstance(node, ast.Constant) else None
 
 
+def _other_spelling(value: object, levels: Array) -> str | None:
+    """A level that differs from some text only in case or in spaces, if none is that text."""
+    texts = [str(text) for text in levels.tolist() if isinstance(text, str)]
+    if not isinstance(value, str) or value in texts:
+        return None
+    plain = value.strip().casefold()
+    return next((text for text in texts if text.strip().casefold() == plain), None)
+
+
 def _negated(condition: Expression) -> Expression:
     return apply("-", constant(1), condition)
 
@@ -129,6 +138,19 @@ class Numbers:
         if isinstance(node, ast.Call) and function_of(node) == "I" and node.args:
             return self.is_condition(node.args[0])
         return isinstance(node, ast.Compare) or self._dtype_of(node) == np.dtype(bool)
+
+    def is_integer(self, node: ast.expr) -> bool:
+        """Whether NumPy would compute a node in integers, which decides how its values print."""
+        if self.code.column_name(node) is not None:
+            dtype = self._dtype_of(node)
+            return dtype is not None and dtype.kind in "biu"
+        if isinstance(node, ast.BinOp) and not isinstance(node.op, ast.Div):
+            return self.is_integer(node.left) and self.is_integer(node.right)
+        if isinstance(node, ast.UnaryOp):
+            return self.is_integer(node.operand)
+        if isinstance(node, ast.Call) and function_of(node) in ("I", "abs"):
+            return all(map(self.is_integer, node.args))
+        return isinstance(node, ast.Compare) or isinstance(_written_value(node), int)
 
     def _finite(self, value: object, what: str) -> float:
         if not isinstance(value, (int, float)) or not abs(value) < 1.79e308:
@@ -194,6 +216,8 @@ class Numbers:
             problem = "holds numbers, and is compared with text."
         elif not isinstance(value, str) and are_all(str):
             problem = "holds text, and is compared with a number. Put it in quotes."
+        elif self.plan.study.has_all_rows and (meant := _other_spelling(value, levels)):
+            problem = f"has the level {meant!r}, but not {value!r}. Spell it as the column does."
         else:
             return
         raise self.code.mistake(f"{X.where(j)} {problem}", name)

@@ -3,14 +3,15 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import partial, reduce
+from itertools import compress
 from itertools import product as combinations
 from typing import NamedTuple
 
 from ..._types import Json
 from ..expansions import Expansion
 from ..expressions import Expression, apply, constant
-from ..plan import Block, Plan, check_term_count
+from ..plan import Block, Plan, PlannedBase, check_term_count
 from ..program import Term
 from .code import Code
 from .coding import Coder, Piece
@@ -39,6 +40,10 @@ def _multiplier(product: Product) -> float:
     return math.prod(float(factor.text) for factor in product if factor.kind == "literal")
 
 
+def _multiplied(factors: Sequence[Expression]) -> Expression:
+    return reduce(partial(apply, "*"), factors) if factors else constant(1)
+
+
 def _term(
     parts: Sequence[tuple[str, Expression]], multiplier: float, group: str, plan: Plan
 ) -> Term:
@@ -46,7 +51,7 @@ def _term(
     factors = [expression for _, expression in parts]
     if multiplier != 1:
         factors.append(constant(multiplier))
-    whole = reduce(lambda left, right: apply("*", left, right), factors)
+    whole = _multiplied(factors)
     if whole.operation == "level" and whole.operands[0].operation == "column":
         (place,) = whole.columns()
         if place in plan.levels:  # a plain indicator, which can be summed by level
@@ -59,6 +64,32 @@ def _columns(piece: Piece, coded: dict[str, Coded]) -> list[dict[str, Expression
         (coded[use.factor].reduced or {}) if use.reduced else coded[use.factor].full
         for use in piece
     ]
+
+
+def _bases(
+    piece: Piece, coded: dict[str, Coded], terms: dict[tuple[str, ...], Term], is_implied: bool
+) -> Iterator[PlannedBase]:
+    """The sums of a piece's terms over the levels of any of its categories that keep their base.
+
+    ``terms`` are by their factors' names. A piece that *is implied* has fewer factors than its
+    product, and only completes it, so each of its terms is needless by itself if it is spanned.
+    """
+    columns = _columns(piece, coded)
+    bases = [None if use.reduced else coded[use.factor].base for use in piece]
+    for summed in combinations(*((False, True) if base else (False,) for base in bases)):
+        if not (any(summed) or is_implied):
+            continue
+        over = [use.factor for use in compress(piece, summed)]
+        factor = over[0] if len(over) == 1 and coded[over[0]].is_category else None
+        fixed = [not one for one in summed]
+        sums: dict[tuple[str, ...], list[Term]] = {}
+        for names, term in terms.items():
+            own = sums.setdefault(tuple(compress(names, fixed)), [])
+            is_base = list(compress(names, summed)) == list(compress(bases, summed))
+            own.insert(0 if is_base else len(own), term)
+        for names, own in sums.items():
+            rest = zip(compress(columns, fixed), names, strict=True)
+            yield PlannedBase(own, _multiplied([each[name] for each, name in rest]), factor)
 
 
 class Beside(NamedTuple):
@@ -86,8 +117,8 @@ class Terms(Expansion):
     Notes
     -----
     Levels, knots, centres and scales are learned from the rows that are fitted, and kept for
-    ``predict``. An `Accumulator` needs them written out. The fit's ``intercept`` option decides
-    how categories are coded.
+    ``predict``. An `Accumulator` needs them written out. A category leaves out its base only
+    where the intercept, other terms or absorbed effects span it.
 
     Examples
     --------
@@ -148,13 +179,18 @@ class Terms(Expansion):
         count = 0
         for product in self._side.products:
             multiplier = _multiplier(product)
-            for piece in coder.new_pieces([factor.text for factor in _variables(product)]):
+            factors = [factor.text for factor in _variables(product)]
+            for piece in coder.new_pieces(factors):
                 columns = _columns(piece, coded)
                 count += math.prod(map(len, columns))
                 check_term_count(count)
+                terms = {}
                 # The first factor's columns change fastest.
                 for parts in combinations(*(own.items() for own in reversed(columns))):
-                    yield _term(parts[::-1], multiplier, name_of(product), plan)
+                    names = tuple(name for name, _ in parts[::-1])
+                    terms[names] = _term(parts[::-1], multiplier, name_of(product), plan)
+                plan.bases += _bases(piece, coded, terms, len(piece) < len(factors))
+                yield from terms.values()
 
     def _add_to(self, plan: Plan) -> None:
         coded = {}
