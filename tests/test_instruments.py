@@ -316,7 +316,7 @@ def test_unidentified_slopes_are_refused():
 
 
 def test_weak_and_perfect_instruments_are_told():
-    X, y, _ = problem()
+    X, y, Z = problem()
     with pytest.warns(fr.WeakInstrumentWarning, match="'x2'") as told:
         fit = fr.fit_iv(X, y, 1, np.sin(np.arange(len(y))))
     assert told[0].filename == __file__
@@ -326,7 +326,10 @@ def test_weak_and_perfect_instruments_are_told():
     with pytest.warns(fr.FastregWarning, match="predict the target exactly"):
         fr.fit_iv(X, y, 1, y)
     with pytest.warns(fr.FastregWarning, match="every row"):
-        fr.fit_iv(X[:4, 0], y[:4], 0, X[:4, 1:])
+        saturated = fr.fit_iv(X[:4, 0], y[:4], 0, X[:4, 1:])
+    assert np.isnan([saturated.first_stage_f["x1"], saturated.sargan.statistic]).all()
+    assert "F and Sargan are NaN" in saturated.summary()
+    fr.fit_iv(X[:, 1], y, 0, Z)  # the cure of each: other instruments, and fewer than the rows
 
 
 def test_mistakes_are_named():

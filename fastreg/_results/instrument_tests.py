@@ -8,6 +8,7 @@ import numpy as np
 
 from .._inputs.panel import Effects
 from .._inputs.rows import kept_rows
+from .._passes.effects.engine import Engine
 from .._types import Array, Record
 from .absorbed import FittedRows
 from .clusters import Sandwich
@@ -19,11 +20,12 @@ from .robust import robust_record, sandwich_of
 def _auxiliary(inference: Inference, whitener: Array, slopes: Array, changes: Record) -> Inference:
     """Its features are the fit's and then the instruments. It has no first stage of its own."""
     centre, _ = inference.whitening(whitener.shape[1])
-    theta = np.pad(slopes, ((int(inference.intercept), len(centre) - len(slopes)), (0, 0)))
+    intercept = inference.intercept and not inference.absorbed  # effects span it
+    theta = np.pad(slopes, ((int(intercept), len(centre) - len(slopes)), (0, 0)))
     record = inference.record | changes
     record |= {"theta": theta, "centre": centre, "whitener": whitener, "lever": whitener @ centre}
-    del record["projector"]
-    auxiliary = Inference(record, inference.intercept, inference.count)
+    del record["projector"], record["instrument_centre"]
+    auxiliary = Inference(record, intercept, inference.count)
     auxiliary.follows_fixest = True
     return auxiliary
 
@@ -40,17 +42,17 @@ def _wald(
     return wald_statistic(robust, directions, slopes)[0], sandwich
 
 
-def _with_zero_targets(fitted: FittedRows, count: int) -> FittedRows:
+def _with_zero_targets(engine: Engine, fitted: FittedRows, count: int) -> FittedRows:
     """So that a residual can be any combination of the features and instruments."""
     source = fitted.source
     weights = source.weights
     if source.drop:  # a row stays dropped if it was y that it lacked
         weights = np.where(kept_rows(source), source.weight_values(), 0.0)[:, None]
     source = source.replace(source.inputs, [np.zeros((source.rows, 1))] * count, weights)
-    if fitted.keys is None or fitted.effects is None:
+    if fitted.effects is None:
         return fitted._replace(source=source)
     levels, whole = fitted.effects
-    table = fitted.keys.engine.new_table(len(whole), source.columns)
+    table = engine.new_table(len(whole), source.columns)
     table[:, : source.features] = whole[:, : source.features]
     return fitted._replace(source=source, effects=Effects(levels, table))
 
@@ -68,7 +70,7 @@ def _first_stage_f(inference: Inference, fitted: FittedRows, dependence: Depende
     }
     slopes = -record["first_combinations"][some].T
     first = _auxiliary(inference, record["first_whitener"], slopes, changes)
-    rows = _with_zero_targets(fitted, len(some))
+    rows = _with_zero_targets(dependence.engine, fitted, len(some))
     statistics, _ = _wald(first, rows, dependence, record["first_slopes"][:, some])
     f[some] = statistics / (record["sargan_df"] + 1)
     return f

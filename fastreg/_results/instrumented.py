@@ -18,7 +18,7 @@ _SINGULAR = (
 
 def _own(record: Record, name: str) -> Array:
     """A test with the fit's own kind of errors."""
-    return record.get(f"robust_{name}", record[name])
+    return record[f"robust_{name}" if f"robust_{name}" in record else name]
 
 
 def _lost(record: Record, name: str) -> Array:
@@ -65,11 +65,11 @@ def notes(inference: Inference, t: int) -> list[str]:
             "The file lacks what robust or conditional tests of the instruments need. Any that are "
             "not NaN are classical, and judge each feature alone. Fit again."
         )
+    if inference.freedom <= record["sargan_df"]:
+        cause = "that stage has no residual degrees of freedom"
+        return [*lines, f"The first stage's F and Sargan are NaN: {cause}."]
     if np.isnan(record["first_stage_f"]).any():
-        cause = "its feature is redundant"
-        if inference.freedom <= record["sargan_df"]:
-            cause = "that stage has no residual degrees of freedom"
-        lines.append(f"A first-stage F is NaN: {cause}.")
+        lines.append("A first-stage F is NaN: its feature is redundant.")
     if _lost(record, "first_stage_f").any():
         lines.append(f"A first-stage F is NaN: {_SINGULAR}.")
     if not record["sargan_df"]:

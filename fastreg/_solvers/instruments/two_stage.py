@@ -117,7 +117,7 @@ def _tests_record(
     freedom = moments.count - first.rank - second.options.intercept - absorbed
     strength = measure_strength(first, second, freedom)
     spare = first.rank - np.count_nonzero(~second.factor.redundant)
-    testable = (spare > 0) & (residuals.squares > blur**2)
+    testable = (spare > 0 and freedom > 0) & (residuals.squares > blur**2)
     sargan = moments.count * (residuals.whitened**2).sum(axis=1) / residuals.squares
     whitener = np.zeros((first.rank, moments.features))
     whitener[:, roles.explaining] = first.whitener
