@@ -9,6 +9,7 @@ import numpy as np
 from .._errors import listing
 from .._types import Array, Data
 from . import traps
+from .base_levels import without_constant_bases
 from .columns import Columns, near_miss
 from .containers import as_columns, check_aligned
 from .design import Design, Instruments, Layout
@@ -59,7 +60,8 @@ def _joint_layout(regressors: Layout, instruments: Layout) -> Layout:
     levels = regressors.levels | {skip + j: known for j, known in instruments.levels.items()}
     compared = regressors.compared | {skip + j: own for j, own in instruments.compared.items()}
     terms = _terms_of(regressors) + moved
-    return Layout(len(names), tuple(names), terms, levels, compared=compared)
+    bases = regressors.bases + tuple(b.moved(regressors.features, skip) for b in instruments.bases)
+    return Layout(len(names), tuple(names), terms, levels, compared=compared, bases=bases)
 
 
 def _join(
@@ -157,13 +159,6 @@ def _check_enough(design: Design, instruments: Instruments) -> None:
         )
 
 
-def _tell_traps(design: Design, regressors: Source, joint: Source) -> None:
-    traps.warn_of_lost_row(traps.find_lost_row(joint))
-    traps.warn_if_X_holds_y(regressors)
-    if traps.may_lack_constant(design) and not traps.rows_span_constant(regressors):
-        traps.warn_of_missing_constant(design)
-
-
 class Roles(NamedTuple):
     """The columns of an instrumented fit."""
 
@@ -216,9 +211,10 @@ def prepare_roles(roles: Roles, y: Data, weights: Data, options: Options) -> tup
     layout = lay_out(study, roles.expand_instruments, options.intercept)
     joint = _join(source, layout, Z, layout.places, design.drop)
     described = Instruments(layout, _endogenous_features(design.layout, roles), roles.in_X)
-    _check_enough(design, described)
-    _tell_traps(design, source, joint)
-    return design._replace(instruments=described), joint
+    design, joint = without_constant_bases(design._replace(instruments=described), joint)
+    _check_enough(design, design.instruments or described)
+    traps.warn_of_lost_row(traps.find_lost_row(joint))
+    return design, joint
 
 
 def prepare_instrumented(
