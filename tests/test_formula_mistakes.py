@@ -2,6 +2,7 @@
 
 import builtins
 
+import numpy as np
 import pytest
 
 import fastreg as fr
@@ -40,6 +41,7 @@ def marked(error):
         ("y ~ log(g)", "g", "holds text"),
         ("y ~ I(a == 'p')", "a", "compared with text"),
         ("y ~ I(g == 1)", "g", "compared with a number"),
+        ("I(g == 'P ') ~ a", "g", "has the level 'p'"),
         ("y ~ poly(exp(9 * a), 9)", "poly(exp(9 * a), 9)", "Lower"),
         ("y ~ I(0 < a < 1)", "I(0 < a < 1)", "Join several"),
         ("y ~ I(a ^ 2)", "I(a ^ 2)", "x**2"),
@@ -76,6 +78,31 @@ def test_a_mistake_is_pointed_at(formula, place, words):
         fr.fit_formula(formula, FRAME)
     assert words in str(caught.value)
     assert marked(caught.value) == place
+
+
+@pytest.mark.parametrize(
+    ("refused", "cured"),
+    [
+        ("y ~ a - b", "y ~ I(a - b)"),
+        ("y ~ b**2", "y ~ I(b**2)"),
+        ("y ~ I(b ^ 2)", "y ~ I(b**2)"),
+        ("y ~ b**0.5", "y ~ I(b**0.5)"),
+        ("y - b ~ a", "I(y - b) ~ a"),
+        ("y ~ I(0 < a < 1)", "y ~ I((0 < a) & (a < 1))"),
+        ("y ~ log(g)", "y ~ I(g == 'p')"),
+        ("g ~ a", "I(g == 'p') ~ a"),
+        ("y ~ I(g == 'P')", "y ~ I(g == 'p')"),
+        ("y ~ log(n + 1)", "y ~ log1p(n + 1)"),
+        ("y ~ I(a * bs(b))", "y ~ a:bs(b)"),
+        ("y ~ poly(n, 4)", "y ~ poly(n, 3)"),
+        ("y ~ bs(a, upper_bound=1)", "y ~ bs(a, upper_bound=1, extrapolation='clip')"),
+        ("y ~ C(n // 2, levels=['0'])", "y ~ C(n // 2, levels=[0, -1, 1])"),
+    ],
+)
+def test_the_cure_that_a_message_names_works(refused, cured):
+    with pytest.raises((TypeError, ValueError)):
+        fr.fit_formula(refused, FRAME)
+    assert np.isfinite(fr.fit_formula(cured, FRAME).stderr).all()
 
 
 @pytest.mark.parametrize(

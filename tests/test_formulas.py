@@ -276,3 +276,28 @@ def test_terms_and_fits_are_pickled_and_saved(tmp_path):
     for copy in (pickle.loads(pickle.dumps(fit)), fr.load(tmp_path / "fit")):
         assert copy.names == fit.names
         close(copy.predict(FRAME), fit.predict(FRAME), 1e-14)
+
+
+@pytest.mark.parametrize("name", ["n", "flag"])
+def test_numbers_among_objects_are_numbers_unless_declared(name):
+    frames = [FRAME.astype({name: object}), pl.from_pandas(FRAME)]
+    for frame in frames:
+        for formula in (name, f"C({name})"):
+            check_fit(
+                fr.fit_formula(f"y ~ {formula}", frame), model_matrix(formula, FRAME), FRAME.y
+            )
+
+
+def test_only_a_declared_order_moves_the_base():
+    frame = FRAME.sort_values("g", ascending=False)
+    polars = pl.from_pandas(frame).with_columns(pl.col("g").cast(pl.Categorical))
+    check_fit(fr.fit_formula("y ~ g", polars), model_matrix("g", FRAME), FRAME.y)
+    arrow = pa.Table.from_pandas(frame.assign(g=pd.Categorical(frame.g, ["q", "r", "p"])))
+    assert fr.fit_formula("y ~ g", arrow).names == ("intercept", "g[T.r]", "g[T.p]")
+
+
+def test_a_dtype_changes_neither_arithmetic_nor_names():
+    frame = FRAME.assign(small=(FRAME.n * 60).astype("int8"), tenth=(FRAME.n / 10).astype("f4"))
+    close(made("I(small * small)", frame)[:, 0], (FRAME.n * 60) ** 2)
+    close(made("I(flag + flag)")[:, 0], 2 * FRAME.flag)
+    assert "C(tenth)[T.0.1]" in fr.fit_formula("y ~ C(tenth)", frame).names

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from .._inputs.base_levels import spanned_by_features
-from .._inputs.design import BaseLevel
+from .._inputs.design import BaseLevel, Layout
 from .._inputs.spans import spans_constant
 from .._moments.moments import Moments
 from .._moments.tolerances import RANK_CUT
@@ -53,6 +53,18 @@ def _without(chunks: Sequence[Moments], gone: Array) -> tuple[Moments, ...]:
     return tuple(each.select(features, np.arange(each.features, each.columns)) for each in chunks)
 
 
+def _with_shares(layout: Layout, moments: Moments) -> Layout:
+    """A fit without an intercept keeps no means, from which to tell each level's share."""
+    terms = layout.terms or ()
+    means = moments.means / moments.coordinates.scale[:-1]
+    shares = {}
+    for base in layout.bases:
+        if terms[base.terms[0]].level is not None:
+            shares[terms[base.terms[0]].factors[0][0]] = tuple(means[sorted(base.terms)].tolist())
+    whole = {j: own for j, own in shares.items() if len(own) == len(layout.levels[j])}
+    return replace(layout, shares=whole | layout.shares)
+
+
 def without_bases(total: SomeTotal, bases: Sequence[BaseLevel]) -> SomeTotal:
     """The total to solve, whose design lists no more bases."""
     if total.design is None or not total.design.layout.bases:
@@ -67,6 +79,7 @@ def without_bases(total: SomeTotal, bases: Sequence[BaseLevel]) -> SomeTotal:
         remainders = _without(total.remainders, gone)
         return total._replace(plain=plain, remainders=remainders, tables=tables)  # type: ignore[return-value]
     assert isinstance(total, Total)
-    design = total.design._replace(layout=replace(total.design.layout.without(bases), bases=()))
+    layout = _with_shares(total.design.layout, total.chunks[0]).without(bases)
+    design = total.design._replace(layout=replace(layout, bases=()))
     chunks = _without(total.chunks, gone) if bases else total.chunks
     return total._replace(design=design, chunks=chunks)  # type: ignore[return-value]

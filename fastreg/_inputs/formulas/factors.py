@@ -113,7 +113,8 @@ def _category(code: Code, plan: Plan, name: str, options: dict[str, ast.expr]) -
         known = _given_levels(code, options["levels"])
         known = known._replace(counts=plan.study.counts(j, known.labels))
     else:
-        cure = f"A batch may lack some levels of {name!r}, so write C({name}, levels=[...])."
+        written = name if name.isidentifier() else f"`{name}`"
+        cure = f"A batch may lack some levels of {name!r}, so write C({written}, levels=[...])."
         known = plan.study.learn(("C", j), partial(plan.study.levels, j), _in_order, cure)
     return _coded_at(place, code, plan, known, options)
 
@@ -149,7 +150,7 @@ def _computed_category(
     else:
         conclude = _integers_in_order if Numbers(code, plan).is_integer(options["x"]) else _in_order
         cure = f"A batch may lack some levels, so write {text[:-1]}, levels=[...])."
-        known = plan.study.learn(("C", text), observe, conclude, cure)
+        known = plan.study.learn(("C", text, expression), observe, conclude, cure)
     return _coded_at(place, code, plan, known, options)
 
 
