@@ -1,7 +1,7 @@
 """Leave out a category's base level where, and only where, the rest of the model spans it.
 
-The intercept and a formula's own terms are known before any row is seen. Constant columns and
-absorbed effects are not, so a layout keeps such a base's column and lists it as a `BaseLevel`.
+The intercept and a formula's own terms are known before any row is seen. What constant columns, other
+categories and absorbed effects span is not, so a layout keeps such a base as a `BaseLevel`.
 """
 
 from collections import Counter
@@ -13,7 +13,7 @@ import numpy as np
 
 from .._types import Array
 from .design import BaseLevel, Design, Layout
-from .panel import Panel
+from .panel import Panel, RowLevels
 from .program import Term
 from .rows import all_features, kept_rows
 from .source import Source
@@ -61,6 +61,40 @@ def _span_constant(source: Source, features: list[int]) -> bool:
     )
 
 
+def _spanned_by_levels(source: Source, bases: Sequence[BaseLevel], panel: Panel) -> list[BaseLevel]:
+    totals = [_of_terms(source, [Term.of(base.total)]) for base in bases]
+
+    def total(place: int, rows: Array | slice) -> Array:
+        if bases[place].is_constant:
+            return np.ones(totals[place].take(rows).rows)
+        return all_features(totals[place].take(rows))[:, 0]
+
+    return [bases[j] for j in effects_span(panel, len(bases), total)]
+
+
+def _categories_as_effects(design: Design, source: Source) -> Panel | None:
+    """The categories that give every level an effect, as absorbing them would."""
+    layout = source.layout
+    doubtful = {j for base in layout.bases if not base.is_constant for j in base.terms}
+    doubtful.update(design.instruments.endogenous if design.instruments else ())
+    terms = [term for j, term in enumerate(design.layout.terms or ()) if j not in doubtful]
+    counts = Counter(term.factors[0][0] for term in terms if term.level is not None)
+    sizes = {column: len(layout.levels[column]) for column in counts}
+    has_constant = design.intercept or any(counts[j] == size for j, size in sizes.items())
+    sizes = {j: size for j, size in sizes.items() if counts[j] + has_constant >= size}
+    if not sizes:
+        return None
+    kept = kept_rows(source)
+    starts = np.cumsum([0, *(part.shape[1] for part in source.inputs)]).tolist()
+    codes = np.array([source.inputs[starts.index(j)][0 : source.rows][:, 0] for j in sizes])
+    codes[:, ~kept] = 0
+    if not (kept.any() and np.isfinite(codes).all()):
+        return None  # the fit will say what is wrong with the rows
+    levels = RowLevels(codes.astype(np.int32), tuple(sizes.values()))
+    rows = tuple(np.bincount(own[kept]) for own in levels.codes)
+    return Panel((), levels, rows, None if kept.all() else kept)
+
+
 def _without(design: Design, source: Source, bases: list[BaseLevel]) -> tuple[Design, Source]:
     """Only the source still lists the other bases, which a finished model does not need."""
     whole = source.layout.without(bases)
@@ -82,7 +116,7 @@ def _without(design: Design, source: Source, bases: list[BaseLevel]) -> tuple[De
 
 
 def without_constant_bases(design: Design, source: Source) -> tuple[Design, Source]:
-    """Leave out the bases that a constant among the features spans, given all the rows.
+    """Leave out the bases that other features span, given all the rows.
 
     Any instruments come after the features in the source, and stand beside the exogenous ones.
     """
@@ -96,6 +130,9 @@ def without_constant_bases(design: Design, source: Source) -> tuple[Design, Sour
         exogenous = set(range(source.features)).difference(design.instruments.endogenous)
         found = spanned_by_features(layout, exogenous, span_constant)
         bases += [base for base in found if base.terms[0] >= n]
+    of_products = [base for base in layout.bases if not base.is_constant]
+    if of_products and (panel := _categories_as_effects(design, source)):
+        bases += _spanned_by_levels(source, of_products, panel)
     return _without(design, source, bases)
 
 
@@ -107,11 +144,4 @@ def without_absorbed_bases(design: Design, source: Source, panel: Panel) -> tupl
     bases = source.layout.bases
     if design.layout.bases or not bases:
         return design, source
-    totals = [_of_terms(source, [Term.of(base.total)]) for base in bases]
-
-    def total(place: int, rows: Array | slice) -> Array:
-        if bases[place].is_constant:
-            return np.ones(totals[place].take(rows).rows)
-        return all_features(totals[place].take(rows))[:, 0]
-
-    return _without(design, source, [bases[j] for j in effects_span(panel, len(bases), total)])
+    return _without(design, source, _spanned_by_levels(source, bases, panel))
