@@ -1,7 +1,7 @@
 """Leave out a category's base level where, and only where, the rest of the model spans it.
 
-The intercept and a formula's own terms are known before any row is seen. What constant columns, other
-categories and absorbed effects span is not, so a layout keeps such a base as a `BaseLevel`.
+What the intercept and a formula's own terms span is known before any row is seen. What constant
+columns, other categories and absorbed effects span is not, so a layout lists such a `BaseLevel`.
 """
 
 from collections import Counter
