@@ -128,9 +128,7 @@ def without_singletons(keys, kept):
 
 
 def count_effects(keys):
-    """The first two sets exactly, and each further one as its levels less one."""
-    further = sum(len(np.unique(key)) - 1 for key in keys[2:])
-    return np.linalg.matrix_rank(dummies(keys[:2])) + further
+    return np.linalg.matrix_rank(dummies(keys))
 
 
 class Dummies:
@@ -196,14 +194,16 @@ class Dummies:
             sums = dummies([way]).T @ self.influences
             return sums.T @ sums
 
-        def is_nested(key):
-            return any(len(set(zip(key, way, strict=True))) == len(set(key)) for way in ways)
+        def lies_in(key, coarser):
+            return len(set(zip(key, coarser, strict=True))) == len(set(key))
 
         cov = sum(map(products, ways))
         if len(ways) == 2:
             cov -= products(ways[0] * (ways[1].max() + 1) + ways[1])
         keys = [key[self.counted] for key in self.keys]
-        rank = len(self.coef) + count_effects([key * (not is_nested(key)) for key in keys])
+        nested = [key for key in keys if any(lies_in(key, way) for way in ways)]
+        others = [key * (not any(lies_in(fine, key) for fine in nested)) for key in keys]
+        rank = len(self.coef) + count_effects(others)
         fewest = min(len(set(way)) for way in ways)
         return cov * fewest / (fewest - 1) * (self.count - 1) / (self.count - rank), fewest - 1
 

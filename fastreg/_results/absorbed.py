@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._errors import CollinearityWarning, listing, warn
+from .._errors import CollinearityWarning, FastregWarning, listing, warn
 from .._inputs.columns import Columns, near_miss
 from .._inputs.design import Design
 from .._inputs.faults import UNSEEN_CURE
@@ -14,14 +14,18 @@ from .._inputs.labels import plain_labels
 from .._inputs.panel import Effects, RowLevels, spans_of
 from .._inputs.rows import kept_rows, repeated_rows
 from .._inputs.source import Source
-from .._passes.effects.census import Census, find_singletons
+from .._passes.effects.census import Census, find_singletons, is_nested
 from .._passes.effects.engine import Engine, panel_engine
 from .._passes.effects.keys import missing_key, number_keys
+from .._passes.effects.links import Links
+from .._passes.effects.rank import rank_of
 from .._types import Array, Data, Record
 from .effects import LevelEffects
+from .withheld import restored_features
 
 MISSING = -1  # codes, in place of a level
 UNSEEN = -2
+LINKED = 0.5  # the most that a determined row's entries of ``unlinked`` add up to
 
 
 def census_of(record: Record) -> Census:
@@ -40,16 +44,16 @@ def effects_by_set(design: Design, record: Record) -> dict[str, LevelEffects]:
 
 def describe_sets(design: Design, record: Record) -> list[str]:
     """A summary's line for each set."""
-    census = census_of(record)
+    components = int(record["components"])
     lines = []
-    for keys, counted in zip(design.absorbed, census.levels, strict=True):
+    for keys, counted in zip(design.absorbed, map(int, record["counted_levels"]), strict=True):
         name = keys.name if keys.name.isprintable() else repr(keys.name)
         idle = len(keys.levels) - counted
         lines.append(f"Absorbed {name}: {len(keys.levels):,} levels")
         if idle:
             lines[-1] += f", {idle:,} of them with only singletons"
-    if census.components > 1:
-        lines[1] += f", in {census.components:,} unconnected parts with the set before"
+    if components > 1:
+        lines[1] += f", in {components:,} unconnected parts with the set before"
     return lines
 
 
@@ -164,18 +168,35 @@ def refuse_keys(absorb: Data) -> None:
         raise ValueError("absorb= is only for a fit that absorbed effects. Leave it out.")
 
 
-def tell_unlinked(record: Record, keys: RowKeys, among: Array | bool = True) -> None:
-    """Warn of rows whose levels no chain of fitted rows connects."""
+def find_unlinked(record: Record, keys: RowKeys) -> Array:
+    """Mark the rows whose levels are all known, but which no chain of fitted rows connects."""
     if "unlinked" not in record:
-        return
-    gaps = (np.abs(keys.add_up(record["unlinked"])) > 0.5) & among
-    rows = np.flatnonzero(gaps if keys.complete else gaps & ~keys.rows_with(UNSEEN))
+        return np.zeros(keys.levels.codes.shape[1], bool)
+    gaps = np.abs(keys.add_up(record["unlinked"])) > LINKED
+    return gaps if keys.complete else gaps & ~keys.rows_with(UNSEEN)
+
+
+def tell_unlinked(unlinked: Array, consequence: str = "Their predictions are NaN.") -> None:
+    rows = np.flatnonzero(unlinked)
     if len(rows):
         warn(
             f"The fitted data does not determine {len(rows):,} of these rows, from row {rows[0]}: "
-            "they combine levels from unconnected parts of the panel. Their predictions are one "
-            "choice among many. Fit with rows that link those parts, or absorb less.",
+            f"they combine levels from unconnected parts of the panel. {consequence} Fit with rows "
+            "that link those parts, or absorb less.",
             CollinearityWarning,
+        )
+
+
+def tell_withheld(record: Record, keys: RowKeys) -> None:
+    """Warn of rows whose intervals need what a file or a pickle does not keep."""
+    known = ~keys.rows_with(MISSING)
+    rows = np.flatnonzero(np.isnan(keys.add_up(record["feature_effects"].sum(axis=1))) & known)
+    if len(rows):
+        warn(
+            f"The intervals of {len(rows):,} of these rows, from row {rows[0]}, are NaN: their "
+            "levels were singletons, whose features a saved or pickled fit does not keep. Fit "
+            "again to have them.",
+            FastregWarning,
         )
 
 
@@ -192,6 +213,25 @@ class FittedRows(NamedTuple):
             return 0.0
         of_targets = self.effects.table[:, self.source.features : self.source.columns]
         return np.abs(of_targets).mean(axis=0) * np.sqrt(record["weight"])
+
+    def spared_by(self, nested: list[bool], record: Record, counted: Array | None) -> int:
+        """How many fewer parameters there are if the ``nested`` sets together count as one.
+
+        A coarser set that one of them spans goes with it, since it changes nothing in the fit.
+        """
+        assert self.keys is not None
+        codes, sizes = self.keys.levels
+        parameters = int(record["rank"]) - len(record["whitener"])
+        sets = [s for s, inside in enumerate(nested) if not inside]
+        if "unlinked" not in record:  # the sets share only the constant
+            return parameters - 1 - sum(int(record["counted_levels"][s]) - 1 for s in sets)
+        rows = slice(None) if counted is None else counted
+        for t in np.flatnonzero(nested):
+            sets = [s for s in sets if not is_nested(codes[t][rows], sizes[t], codes[s][rows])]
+        if not sets:
+            return parameters - 1
+        levels = RowLevels(codes[sets], tuple(sizes[s] for s in sets))
+        return parameters - rank_of(Links(self.keys.engine, levels, counted))
 
     def counted(self, record: Record) -> Array | None:
         """Mark the kept rows that are no singletons, unless that is all the rows."""
@@ -231,6 +271,8 @@ def fitted_rows(design: Design, record: Record, source: Source, absorb: Data) ->
     if keys is None:
         return FittedRows(source)
     features = record["feature_effects"]
+    if record["singletons"] and np.isnan(features).any():
+        features = restored_features(record, source, keys.levels, kept_rows(source))
     slopes = record["theta"][int(design.intercept) :]
     table = keys.engine.new_table(len(features), source.columns)
     table[:, : source.features] = features

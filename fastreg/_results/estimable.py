@@ -13,18 +13,15 @@ from .._moments.tolerances import RANK_CUT
 from .._passes.sweep import in_chunks, predict
 from .._types import Array, Record
 from .absorbed import UNSEEN, RowKeys
+from .withheld import blind_effects
 
-_MARGIN = 100
+MARGIN = 100
 
 
-def _undetermined(record: Record, source: Source, keys: RowKeys | None) -> Array:
-    blind = record["blind"]
-    changes = predict(source, record["centre"], blind[None], 0.0, allow_nan=None)[:, 0]
-    if keys is not None:  # the effects take part in the dependency
-        changes -= keys.add_up(record["feature_effects"][:, : len(blind)] @ blind)
-        changes[keys.rows_with(UNSEEN)] = 0.0
+def beyond_rounding(blind: Array, source: Source, changes: Array) -> Array:
+    """The numbers of the rows that the blind slopes truly change, given those ``changes``."""
     changes = np.abs(changes)
-    suspects = np.flatnonzero(changes > _MARGIN)
+    suspects = np.flatnonzero(changes > MARGIN)
     # A row far larger than those that were fitted has more rounding of its own.
     sizes = np.zeros(len(suspects))
     if len(suspects) and source.sparse is not None:
@@ -33,7 +30,16 @@ def _undetermined(record: Record, source: Source, keys: RowKeys | None) -> Array
         for place, rows in in_chunks(source.take(suspects)):
             with np.errstate(over="ignore"):
                 sizes[place] = np.abs(blind) @ np.abs(rows.values)
-    return suspects[changes[suspects] >= _MARGIN * RANK_CUT * sizes]
+    return suspects[changes[suspects] >= MARGIN * RANK_CUT * sizes]
+
+
+def _undetermined(record: Record, source: Source, keys: RowKeys | None) -> Array:
+    blind = record["blind"]
+    changes = predict(source, record["centre"], blind[None], 0.0, allow_nan=None)[:, 0]
+    if keys is not None:  # the effects take part in the dependency
+        changes -= keys.add_up(blind_effects(record))
+        changes[keys.rows_with(UNSEEN)] = 0.0
+    return beyond_rounding(blind, source, changes)
 
 
 def tell_undetermined(
@@ -42,13 +48,16 @@ def tell_undetermined(
     consequence: str,
     keys: RowKeys | None = None,
     among: Array | None = None,
+    others: Array | None = None,
 ) -> Array:
-    """Warn of any such rows, and return their numbers."""
+    """Warn of any such rows ``among`` some, and of ``others``. Return their numbers."""
     if "blind" not in record:
         return np.zeros(0, int)
     rows = _undetermined(record, source, keys)
     if among is not None:
         rows = rows[among[rows]]
+    if others is not None:
+        rows = np.union1d(rows, others)
     if len(rows):
         cure = "Fit with such rows, remove the redundant features, or add l2=."
         if "projector" in record:  # instrumented fits take no penalty

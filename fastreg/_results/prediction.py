@@ -86,31 +86,31 @@ class Predictor:
     def _without_effects(self, source: Source) -> Array:
         return predict(source, self._centre, self._slopes, self._level, self._design.drop)
 
-    def _add_effects(self, predictions: Array, keys: RowKeys | None) -> Array:
+    def of_source(self, source: Source, keys: RowKeys | None, among: Array | None = None) -> Array:
+        """Of shape (m, k). Only rows ``among`` some are checked against the panel."""
+        predictions = self._without_effects(source)
         if keys is not None:
             predictions += keys.add_up(self._record["effects"])
-            absorbed.tell_unlinked(self._record, keys)
+            unlinked = absorbed.find_unlinked(self._record, keys)
+            absorbed.tell_unlinked(unlinked if among is None else unlinked & among)
+            predictions[unlinked] = np.nan
         return predictions
-
-    def of_source(self, source: Source, keys: RowKeys | None) -> Array:
-        """Of shape (m, k)."""
-        return self._add_effects(self._without_effects(source), keys)
 
     def of_data(self, X: Data, absorb: Data, unseen: Unseen) -> Array:
         source = prepare_like(self._design, in_fitted_order(self._design, X))
         keys = absorbed.new_keys(self._design, source, absorb, admit_unseen=unseen != "raise")
         familiar, strangers = set_aside(source, unseen)
-        predictions = self._without_effects(familiar)
+        if keys is not None and not keys.complete and keys.rows_with(UNSEEN).any():
+            strangers = keys.rows_with(UNSEEN) | (False if strangers is None else strangers)
+        among = None if strangers is None else ~strangers
+        predictions = self.of_source(familiar, keys, among)
+        guesses = None
         if strangers is not None and unseen == "nan":
             predictions[strangers] = np.nan
         elif strangers is not None:
             rows = np.flatnonzero(strangers)
-            predictions[rows] = self._averages.of_rows(source, rows, self._without_effects)
-        self._add_effects(predictions, keys)
-        if keys is not None and unseen == "nan":
-            predictions[keys.rows_with(UNSEEN)] = np.nan
+            predictions[rows], guesses = self._averages.of_rows(source, keys, rows)
         if self._tells_guesses:
-            among = None if strangers is None else ~strangers
             consequence = "Their predictions are one choice among many."
-            tell_undetermined(self._record, familiar, consequence, keys, among)
+            tell_undetermined(self._record, familiar, consequence, keys, among, guesses)
         return self._design.mirror(predictions)

@@ -6,7 +6,7 @@ from .._inputs.faults import raise_on_non_finite
 from .._inputs.rows import kept_rows
 from .._passes.sweep import predict
 from .._types import Array, Record
-from .absorbed import FittedRows, tell_unlinked
+from .absorbed import FittedRows, find_unlinked, tell_unlinked
 from .estimable import tell_undetermined
 
 
@@ -39,7 +39,9 @@ def r2_on(record: Record, rows: FittedRows, fitted_count: int) -> Array:
     if not (np.isfinite(residuals).all() and ((weights > 0) & (weights < np.inf)).all()):
         raise_on_non_finite(source, droppable=False)
     if rows.keys is not None:
-        tell_unlinked(record, rows.keys, kept)
+        unlinked = find_unlinked(record, rows.keys) & kept
+        tell_unlinked(unlinked, "The score is NaN.")
+        residuals[unlinked[counted]] = np.nan
     if fitted_count >= len(record["theta"]):  # with fewer, guessing is the whole point
         tell_undetermined(record, features, "The score is one among many.", rows.keys, kept)
     return _r2(y, residuals, weights)

@@ -1,7 +1,8 @@
-"""Predict rows whose categories have levels that were not fitted."""
+"""Predict rows with levels that were not fitted, of categories or of effects."""
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +10,14 @@ from .._inputs.design import Design, Layout
 from .._inputs.expressions import Expression, apply, constant, level
 from .._inputs.program import Term
 from .._inputs.source import Source
+from .._passes.sweep import predict
 from .._types import Array, Record, Unseen
+from .absorbed import LINKED, MISSING, UNSEEN, RowKeys, tell_unlinked
+from .estimable import MARGIN, beyond_rounding
+from .unseen_effects import handed_over, level_shares
+from .withheld import blind_effects
+
+_SAME_CHANGE = 1e-10  # of the largest, within which the blind slopes change two levels alike
 
 
 def _shares(design: Design, record: Record, column: int) -> Array:
@@ -94,30 +102,161 @@ def _in_products(layout: Layout) -> set[int]:
     return {column for term in others for column, _ in term.factors}
 
 
+class _Factor(NamedTuple):
+    """A category or a set of effects that only adds a number for each level."""
+
+    offsets: Array  # of shape (levels, outputs), from their mean
+    shares: Array
+
+    def steps_to_cancel(self, changes: Array) -> Array:
+        """For each change, the mean offset of the levels whose own cancels it, or NaN if none."""
+        order = np.argsort(self.offsets[:, -1])
+        order = order[self.shares[order] > 0]  # a level may only have been listed
+        offsets = self.offsets[order]
+        own = offsets[:, -1]
+        slack = MARGIN + _SAME_CHANGE * np.abs(own).max()
+        starts = np.flatnonzero(np.diff(own, prepend=-np.inf) > slack)
+        shares = self.shares[order, None]
+        means = np.add.reduceat(offsets * shares, starts) / np.add.reduceat(shares, starts)
+        nearest = (np.searchsorted(own[starts], slack - changes) - 1).clip(0)
+        steps = means[nearest]
+        steps[~(np.abs(steps[:, -1] + changes) <= slack)] = np.nan
+        return steps
+
+
 class Averages:
-    """Predictions that are averaged over the levels of each category whose own is unseen.
+    """Predictions that are averaged over the levels of each factor whose own is unseen.
 
     A category that only has indicators moves every such row by the same *step* from its first
     level, however many levels it has. The others need their terms to be rewritten.
+
+    Where features are redundant, as when one category is nested in another, only some levels go
+    with the rest of a row. So the *outputs* are the targets and then what the blind slopes change,
+    and a row that they do change is averaged over the levels at which they would not.
     """
 
     def __init__(self, design: Design, record: Record) -> None:
+        self._design = design
+        self._record = record
         layout = design.layout
-        shares = {column: _shares(design, record, column) for column in layout.levels}
-        rewritten = shares.keys() & _in_products(layout)
-        self._layout = _averaging_layout(layout, {column: shares[column] for column in rewritten})
+        self._shares = {column: _shares(design, record, column) for column in layout.levels}
+        self._rewritten = self._shares.keys() & _in_products(layout)
+        self._layout = _averaging_layout(layout, {j: self._shares[j] for j in self._rewritten})
         slopes = record["theta"][int(design.intercept) :]
-        self._steps = {column: np.zeros(slopes.shape[1]) for column in shares.keys() - rewritten}
-        for term, slope in zip(layout.terms or (), slopes, strict=True):
-            if term.level is not None and (column := term.factors[0][0]) in self._steps:
-                self._steps[column] += (shares[column][term.level] - (term.level == 0)) * slope
+        self._slopes = np.column_stack([slopes, record.get("blind", np.zeros(len(slopes)))])
+        self._level = np.append(record["level"], 0.0)
+        tables = {
+            column: np.zeros((len(shares), len(self._level)))
+            for column, shares in self._shares.items()
+            if column not in self._rewritten
+        }
+        for term, slope in zip(layout.terms or (), self._slopes, strict=False):
+            if term.level is not None and term.factors[0][0] in tables:
+                tables[term.factors[0][0]][term.level] += slope
+        self._categories = {
+            column: _Factor(table - self._shares[column] @ table, self._shares[column])
+            for column, table in tables.items()
+        }
+        self._tables: dict[tuple[int, ...], tuple[Array, Array]] = {}
 
-    def of_rows(self, source: Source, rows: Array, predict: Callable[[Source], Array]) -> Array:
+    def _averaging(self, source: Source, fixed: dict[int, int]) -> Source:
+        """``fixed`` has a level for some rewritten categories, in place of the average."""
         levels = source.layout.levels
-        recoded = _recoded(source, lambda j: 0 if j in self._steps else len(levels[j]))
-        recoded.layout = self._layout
-        predictions = predict(recoded.take(rows))
-        places = _code_parts(source)
-        for column, step in self._steps.items():
-            predictions[_is_unseen(source, places[column])[rows]] += step
-        return predictions
+        codes = {j: len(levels[j]) for j in self._rewritten} | fixed
+        recoded = _recoded(source, lambda j: codes.get(j, 0))
+        if self._rewritten:
+            recoded.layout = self._layout
+        return recoded
+
+    def _of_features(self, source: Source, recoded: Source, rows: Array) -> Array:
+        centre = self._record["centre"]
+        slopes = self._slopes.T.copy()
+        outputs = predict(recoded.take(rows), centre, slopes, self._level, allow_nan=None)
+        for column, place in _code_parts(source).items():
+            if column in self._categories:
+                outputs[_is_unseen(source, place)[rows]] -= self._categories[column].offsets[0]
+        return outputs
+
+    def _effects_without(self, unseen: tuple[int, ...]) -> tuple[Array, Array]:
+        """Each level's outputs after its entry of ``unlinked``, and what all rows get besides."""
+        if unseen not in self._tables:
+            record = self._record
+            zeros = np.zeros(len(record["effects"]))
+            changes = -blind_effects(record) if "blind" in record else zeros
+            table = np.column_stack([record.get("unlinked", zeros), record["effects"], changes])
+            table, common = handed_over(self._design.absorbed, record, table, unseen)
+            common[1:-1] *= "level_parts" in record  # as fitted, each set averages zero
+            self._tables[unseen] = table, common
+        return self._tables[unseen]
+
+    def _of_effects(self, keys: RowKeys, rows: Array) -> tuple[Array, list[tuple[Array, _Factor]]]:
+        """The rows' outputs, and each unseen set with marks for the rows that lack it."""
+        codes = keys.levels.codes[:, rows]
+        spans = keys.levels.spans
+        outputs = np.empty((len(rows), 1 + len(self._level)))
+        factors = []
+        left = np.ones(len(rows), bool)
+        while left.any():
+            pattern = codes[:, left.argmax()] == UNSEEN
+            alike = ((codes == UNSEEN) == pattern[:, None]).all(axis=0)
+            left &= ~alike
+            table, common = self._effects_without(tuple(np.flatnonzero(pattern).tolist()))
+            outputs[alike] = common
+            for span, own, is_unseen in zip(spans, codes, pattern, strict=True):
+                if not is_unseen:
+                    outputs[alike] += table[span][own[alike].clip(0)]
+                elif "blind" in self._record:
+                    shares = level_shares(self._record)[span]
+                    factors.append((alike, _Factor(table[span, 1:], shares)))
+        outputs[(codes == MISSING).any(axis=0)] = np.nan
+        unlinked = np.zeros(keys.levels.codes.shape[1], bool)
+        unlinked[rows] = np.abs(outputs[:, 0]) > LINKED
+        tell_unlinked(unlinked)
+        outputs[unlinked[rows]] = np.nan
+        return outputs[:, 1:], factors
+
+    def _are_open(self, recoded: Source, rows: Array, outputs: Array) -> Array:
+        """Mark the rows that the blind slopes change."""
+        marks = np.zeros(len(rows), bool)
+        marks[beyond_rounding(self._record["blind"], recoded.take(rows), outputs[:, -1])] = True
+        return marks
+
+    def _by_trial(self, source: Source, rows: Array, column: int, effects: Array) -> Array:
+        """The outputs, averaged over those of a rewritten category's levels that go with a row."""
+        sums = np.zeros(effects.shape)
+        totals = np.zeros((len(rows), 1))
+        for code, share in enumerate(self._shares[column]):
+            recoded = self._averaging(source, {column: code})
+            outputs = self._of_features(source, recoded, rows) + effects
+            fitting = ~self._are_open(recoded, rows, outputs)
+            sums[fitting] += share * outputs[fitting]
+            totals[fitting] += share
+        return sums / np.where(totals > 0, totals, np.nan)
+
+    def of_rows(self, source: Source, keys: RowKeys | None, rows: Array) -> tuple[Array, Array]:
+        """Some rows' predictions, and the numbers of those that redundant features leave open."""
+        recoded = self._averaging(source, {})
+        outputs = self._of_features(source, recoded, rows)
+        effects, factors = np.zeros(outputs.shape), []
+        if keys is not None:
+            effects, factors = self._of_effects(keys, rows)
+        outputs += effects
+        if "blind" not in self._record:
+            return outputs[:, :-1], rows[:0]
+
+        open_rows = self._are_open(recoded, rows, outputs)
+
+        def settle(some: Array, found: Array) -> None:
+            settled = ~np.isnan(found[:, -1])
+            outputs[some[settled]] = found[settled]
+            open_rows[some[settled]] = False
+
+        lacking = {j: _is_unseen(source, place)[rows] for j, place in _code_parts(source).items()}
+        factors += [(lacking[column], factor) for column, factor in self._categories.items()]
+        for marks, factor in factors:
+            if len(some := np.flatnonzero(marks & open_rows)):
+                settle(some, outputs[some] + factor.steps_to_cancel(outputs[some, -1]))
+        for column in sorted(self._rewritten):
+            if len(some := np.flatnonzero(lacking[column] & open_rows)):
+                settle(some, self._by_trial(source, rows[some], column, effects[some]))
+        return outputs[:, :-1], rows[open_rows]

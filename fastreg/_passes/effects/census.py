@@ -1,4 +1,4 @@
-"""Count the rows and parameters of a panel, with the conventions of fixest.
+"""Count the rows and parameters of a panel.
 
 A *singleton* is a row that some level has to itself. That level fits it exactly, so neither says
 anything of the slopes, and neither is counted.
@@ -9,20 +9,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._inputs.panel import Panel, RowLevels
+from ..._inputs.panel import RowLevels
 from ..._types import Array
 from .engine import Engine
+from .links import Links
+from .rank import count_distinct, rank_of
+
+__all__ = ["Census", "count_distinct", "find_singletons", "is_nested", "take_census"]
 
 
 class Census(NamedTuple):
     singletons: int
     levels: list[int]  # of each set, that have other rows
     components: int = 1  # the connected parts of the first two sets
+    redundant: int = 0  # how many of those levels' dummies the others span
+    idle: Array | None = None  # marks the levels that have only singletons, if any may
 
     @property
     def parameters(self) -> int:
         """The effects' degrees of freedom, with the intercept's."""
-        return sum(self.levels) - (len(self.levels) - 1) - (self.components - 1)
+        return sum(self.levels) - self.redundant
 
 
 def find_singletons(
@@ -55,34 +61,19 @@ def find_singletons(
     return alone
 
 
-def find_components(engine: Engine, levels: RowLevels, kept: Array | None) -> Array:
-    """For each level of the first two sets, the first level that the kept rows connect it to."""
-    left, right = levels.codes[:2] if kept is None else levels.codes[:2].compress(kept, axis=1)
-    roots = np.arange(sum(levels.sizes[:2]), dtype=np.int32)
-    engine.join_components(left, right, levels.sizes[0], roots)
-    return roots
-
-
-def count_distinct(codes: Array) -> int:
-    return int(np.count_nonzero(np.bincount(codes)))
-
-
-def take_census(engine: Engine, panel: Panel, counted: Array | None, roots: Array | None) -> Census:
-    """``counted`` marks the kept rows but the singletons, if there are any of those.
-
-    ``roots`` has the components of the first two sets over all the kept rows.
-    """
-    levels = panel.levels
-    if counted is None:
-        components = 1 if roots is None else np.count_nonzero(roots == np.arange(len(roots)))
-        return Census(0, list(levels.sizes), int(components))
-    singletons = int(panel.counts[0].sum()) - int(np.count_nonzero(counted))
-    sizes = [count_distinct(codes[counted]) for codes in levels.codes]
-    if roots is None:
-        return Census(singletons, sizes)
-    if len(sizes) > 2:  # a third set's singleton may have been all that joined two parts
-        roots = find_components(engine, levels, counted)
-    return Census(singletons, sizes, count_distinct(roots[levels.codes[0][counted]]))
+def take_census(links: Links, singletons: int, counted: Array | None) -> Census:
+    """``counted`` marks the kept rows but the singletons, if there are any of those."""
+    levels = links.levels
+    idle = np.zeros(sum(levels.sizes), bool)
+    if counted is not None:
+        for span, codes, size in zip(levels.spans, *levels, strict=True):
+            idle[span] = np.bincount(codes[counted], minlength=size) == 0
+    sizes = [int(np.count_nonzero(~idle[span])) for span in levels.spans]
+    if len(sizes) == 1:
+        return Census(singletons, sizes, idle=idle)
+    components = count_distinct(links.parts(0, 1)[~idle[levels.spans[0]]])
+    parameters = rank_of(links) - singletons  # each of those takes exactly one
+    return Census(singletons, sizes, components, sum(sizes) - parameters, idle)
 
 
 def is_nested(codes: Array, levels: int, clusters: Array) -> bool:

@@ -9,7 +9,8 @@ from ..._inputs.rows import repeated_rows
 from ..._inputs.source import Source
 from ..._inputs.target_chunks import split_targets
 from ..._moments.moments import Moments
-from ..._passes.effects.census import find_components, find_singletons, take_census
+from ..._passes.effects.census import find_singletons, take_census
+from ..._passes.effects.links import Links
 from ..._types import Array, Record
 from ..direct.solve import moments_of
 from .equations import LevelEquations
@@ -50,27 +51,34 @@ class Absorption:
         repeated = repeated_rows(data.source)
         alone = find_singletons(data.engine, panel.levels, panel.counts, panel.kept, repeated)
         self._counted: Array | None = None
+        singletons = 0
         if alone is not None:
+            singletons = int(np.count_nonzero(alone))
             self._counted = ~alone if panel.kept is None else ~alone & panel.kept
             if not self._counted.any():
                 raise only_singletons(panel.sets)
-        self._roots = None
-        if len(panel.sets) > 1:
-            self._roots = find_components(data.engine, panel.levels, panel.kept)
-        self.census = take_census(data.engine, panel, self._counted, self._roots)
         self._uneven = is_uneven(data)
-        self._null = unweighted_null(data) if self._uneven and len(panel.sets) > 2 else None
+        self._sources = iter(split_targets(data.source))
+        # Solving for the first chunk also finds the null effects, which make the count cheap.
+        self._next: Within | None = self._within(next(self._sources), None)
+        null = self._next.null
+        if null is not None:
+            null = unweighted_null(data) if self._uneven else null.copy()
+        self._links = Links(data.engine, panel.levels, panel.kept, null)
+        self.census = take_census(self._links, singletons, self._counted)
+
+    def _within(self, chunk: Source, equations: LevelEquations | None) -> Within:
+        _, _, panel, engine = self._data
+        return Within(engine, chunk, panel, moments_of(chunk, extended=False), equations)
 
     def chunks(self) -> Iterator[Within]:
-        _, source, panel, engine = self._data
-        equations: LevelEquations | None = None
         settled = True
-        for chunk in split_targets(source):
-            within = Within(engine, chunk, panel, moments_of(chunk, extended=False), equations)
-            equations = within.equations
+        while (within := self._next) is not None:
             if self._uneven:
                 settled &= settle(within)
             yield within
+            chunk = next(self._sources, None)
+            self._next = None if chunk is None else self._within(chunk, within.equations)
         if not settled:
             tell_unsettled()
 
@@ -95,8 +103,7 @@ class Absorption:
         if (vanished & (spread < _SWAMPING * _spreads(within.total))).any():
             tell_swamped()
         sizes = self._data.panel.levels.sizes
-        null = within.null if self._null is None else self._null
-        explained = Explained(table, spread, counted.log_weight, null)
+        explained = Explained(table, spread, counted.log_weight)
         weights = within.equations.level_weights / scale[-1]
-        structure = Structure(sizes, weights, self.census, self._roots)
+        structure = Structure(sizes, weights, self.census, self._links if len(sizes) > 1 else None)
         return with_effects(record, structure, explained, self._data.design.intercept)

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._inputs.panel import spans_of
 from ..._passes.effects.census import Census
+from ..._passes.effects.links import Links
 from ..._types import Array, Record
 
 _UNLINKED = 5e4  # makes a random gap of 1e-5 between two levels' null effects count
@@ -18,7 +19,7 @@ class Structure(NamedTuple):
     sizes: Sequence[int]
     weights: Array
     census: Census
-    roots: Array | None = None  # of the first two sets' connected parts
+    links: Links | None = None  # with several sets
 
 
 class Explained(NamedTuple):
@@ -27,22 +28,22 @@ class Explained(NamedTuple):
     table: Array  # (levels, columns), about the columns' means
     spread: Array  # the roots of the targets' sums of squares about their means, but for singletons
     log_weight: float  # likewise
-    null: Array | None = None  # random effects that cancel in every fitted row
 
 
 def _normalise(effects: Array, structure: Structure) -> Array:
     """Centre each set in place, and the second in each connected part. Return what was taken."""
     spans = spans_of(structure.sizes)
     weights = structure.weights
-    roots = structure.roots
-    if roots is not None and roots.any():
+    links = structure.links
+    if links is not None and links.parts(1, 0).any():
         first, second = spans[:2]
-        part_weights = np.bincount(roots[second], weights[second])
+        parts = links.parts(1, 0)
+        part_weights = np.bincount(parts, weights[second])
         for column in effects.T:
-            with np.errstate(invalid="ignore"):  # most levels are no part's root
-                means = np.bincount(roots[second], weights[second] * column[second]) / part_weights
-            column[first] += means[roots[first]]
-            column[second] -= means[roots[second]]
+            with np.errstate(invalid="ignore"):  # a part's weight may have underflowed
+                means = np.bincount(parts, weights[second] * column[second]) / part_weights
+            column[first] += means[links.parts(0, 1)]
+            column[second] -= means[parts]
     taken = np.zeros(effects.shape[1])
     for span in spans:
         mean = np.einsum("l,lk->k", weights[span], effects[span]) / weights[span].sum()
@@ -51,16 +52,30 @@ def _normalise(effects: Array, structure: Structure) -> Array:
     return taken
 
 
-def _unlinked(structure: Structure, null: Array | None) -> Record:
+def _unlinked(links: Links) -> Array:
     """A number for each level. They add up to nothing in the rows that the panel determines."""
-    roots = structure.roots
-    if roots is None or (null is None and not roots.any()):
-        return {}
-    marks = np.zeros(len(structure.weights)) if null is None else null * _UNLINKED
-    first, second = spans_of(structure.sizes)[:2]
-    marks[first] += roots[first]
-    marks[second] -= roots[second]
-    return {"unlinked": marks}
+    spans = links.levels.spans
+    marks = np.zeros(spans[-1].stop) if links.null is None else links.null * _UNLINKED
+    marks[spans[0]] += links.parts(0, 1)
+    marks[spans[1]] -= links.parts(1, 0)
+    return marks
+
+
+def _dependencies(structure: Structure, redundant_features: bool) -> Record:
+    """What predictions need to know of effects that other effects, or features, could explain."""
+    links = structure.links
+    if links is None:
+        return {"level_weights": structure.weights}
+    found = {}
+    if not all(links.pinned):
+        parts = links.table()
+        if parts.any():
+            found["level_parts"] = parts
+        if parts.any() or links.null is not None:
+            found["unlinked"] = _unlinked(links)
+    if found or redundant_features:
+        found["level_shares"] = structure.weights / structure.weights[: structure.sizes[0]].sum()
+    return found
 
 
 def with_effects(
@@ -92,6 +107,6 @@ def with_effects(
         "counted_levels": np.array(census.levels),
         "components": census.components,
     }
-    if len(structure.sizes) == 1:
-        added["level_weights"] = structure.weights
-    return record | added | _unlinked(structure, explained.null)
+    if census.singletons and census.idle is not None:
+        added["idle_levels"] = census.idle
+    return record | added | _dependencies(structure, "blind" in record)
