@@ -113,16 +113,14 @@ def test_no_freedom_gives_no_errors():
     assert np.isnan(fit.stderr).all()
 
 
-def test_sets_that_are_counted_as_more_than_the_rows_leave_no_freedom():
+def test_sets_with_more_levels_than_there_are_rows_leave_their_true_freedom():
     rng = np.random.default_rng(0)
     pairs = np.arange(40) // 2
     keys = [pairs % 2, pairs % 3, pairs, pairs, pairs]
     X, y = data_for(keys, rng)
     fit = fr.fit(X, y, absorb=keys)
     assert_allclose(fit.coef, Dummies(X, y, keys).coef, rtol=1e-10)
-    assert fit.df_resid == 0
-    assert np.isnan(fit.sigma)
-    assert "nan" in fit.summary()
+    assert fit.df_resid == 40 - 20 - 3
 
 
 # Keys

@@ -55,8 +55,8 @@ def test_three_nested_sets_in_any_order(sets, tmp_path):
 
 
 def test_a_category_that_is_nested_by_a_product():
-    data = staff()
-    fit = fit_quietly("y ~ x + C(f) + C(f):C(w)", data, weights="size")
+    data = staff().assign(size=1)
+    fit = fit_quietly("y ~ x + C(f) + C(f):C(w)", data)
     found = fit.predict({"x": 0, "w": 99, "f": 2}, unseen="average")
     assert_allclose(found, mean_of(data.query("f == 2")))
 

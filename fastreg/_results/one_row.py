@@ -172,5 +172,7 @@ class OneRow:
 def one_row_of(design: Design, record: Record) -> OneRow | None:
     """None for a fit whose columns have no names, or whose every row must be checked."""
     layout = design.layout
+    if layout.computed:  # its categories are not columns of the row
+        return None
     named = layout.columns is not None if layout.width else bool(design.absorbed)
     return OneRow(design, record) if named and "blind" not in record else None

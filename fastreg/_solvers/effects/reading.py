@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._inputs.base_levels import without_absorbed_bases
 from ..._inputs.containers import as_columns, check_aligned
 from ..._inputs.design import Design
 from ..._inputs.faults import no_rows
@@ -58,5 +59,6 @@ def read_panel(
             column = columns[int(keys.codes[:, faults[0]].argmin())]
             raise missing_key(*column, faults[0], 'Fill it in, or pass missing="drop".')
     panel = as_panel(columns, keys, None if kept is None or kept.all() else kept)
+    design, source = without_absorbed_bases(design, source, panel)
     design = design._replace(intercept=options.intercept, absorbed=panel.sets)
     return PanelData(design, source, panel, engine)
