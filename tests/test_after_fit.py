@@ -162,7 +162,7 @@ def test_redundant_features(collinear):
 def test_too_few_clusters_are_told():
     X, y = problem(60, 4)
     fit = fr.fit(X, y).robust(X, y, "cluster", by=np.arange(60) % 3)
-    with pytest.warns(fr.AccuracyWarning, match="few clusters"):
+    with pytest.warns(fr.AccuracyWarning, match="more restrictions"):
         assert np.isnan(fit.test(["x1", "x2", "x3"]).statistic)
     assert "F is NaN: the robust covariance" in fit.summary()
 

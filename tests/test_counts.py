@@ -98,6 +98,7 @@ def test_influence_is_of_one_copy():
 @pytest.mark.parametrize("effects", ["", "| a", "| a + b"])
 @pytest.mark.parametrize("terms", ["bs(x, df=5) + scale(z) + poly(d, 2)", "x + [d ~ z + scale(v)]"])
 @pytest.mark.parametrize("errors", [{}, {"errors": "HC1"}, {"by": "b"}])
+@pytest.mark.filterwarnings("ignore:The errors of")  # the ends of a spline rest on one cluster
 def test_formulas_effects_and_instruments(terms, effects, errors):
     rng = np.random.default_rng(1)
     data = pd.DataFrame(rng.normal(size=(150, 5)), columns=list("yxzdv"))

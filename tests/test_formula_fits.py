@@ -128,7 +128,11 @@ def test_dask_learns_from_all_partitions(formula):
 @pytest.mark.parametrize("formula", ["log(b) * g", "1"])
 def test_errors_and_named_weights(formula, options, kind, settings):
     matrix = model_matrix(formula, FRAME)
-    expected = sm.WLS(np.exp(FRAME.y), matrix, FRAME.w).fit(cov_type=kind, cov_kwds=settings)
+    expected = sm.WLS(np.exp(FRAME.y), matrix, FRAME.w).fit()
+    if options:
+        expected = expected.get_robustcov_results(kind, use_t=bool(settings), **(settings or {}))
+    if kind == "HAC":
+        expected.df_resid_inference = np.ceil((len(FRAME) - 1) / 4)
     for container in ("pandas", "polars", "columns"):
         frame = CONTAINERS[container](FRAME)
         fit = fr.fit_formula(f"exp(y) ~ {formula}", frame, weights="w", **options)

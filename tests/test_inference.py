@@ -62,9 +62,10 @@ def test_robust_errors(kind, m, intercept, weighted):
         "cluster": ({"by": by}, {"groups": by[kept]}),
         "HAC": ({"lags": 4}, {"maxlags": 4}),
     }.get(kind, ({}, {}))
-    assert_same_statistics(
-        fit.robust(X, y, kind, weights=weights, **ours), model.fit(cov_type=kind, cov_kwds=theirs)
-    )
+    expected = model.fit().get_robustcov_results(kind, use_t=bool(ours), **theirs)
+    if kind == "HAC":
+        expected.df_resid_inference = np.ceil((kept.sum() - 1) / 5)
+    assert_same_statistics(fit.robust(X, y, kind, weights=weights, **ours), expected)
 
 
 def test_several_targets_are_their_single_fits():
@@ -122,9 +123,11 @@ def test_robust_fits_can_use_t(kind, tmp_path):
     kind = kind.replace("two ways", "cluster")
     fit = fr.fit(X, y)
     for use_t in (True, None, False):  # each from the last, which must leave no trace
-        expected = sm.OLS(y, sm.add_constant(X)).fit(
-            cov_type=kind, cov_kwds=theirs, use_t=bool(use_t)
-        )
+        expected = sm.OLS(y, sm.add_constant(X)).fit()
+        uses_t = kind != "HC1" if use_t is None else use_t
+        expected = expected.get_robustcov_results(kind, use_t=uses_t, **theirs)
+        if kind == "HAC":
+            expected.df_resid_inference = 40  # windows of three rows
         fit.robust(X, y, kind, use_t=use_t, **ours).save(tmp_path / "fit.json")
         fit = fr.load(tmp_path / "fit.json")
         np.testing.assert_allclose(fit.pvalues, expected.pvalues)

@@ -71,7 +71,8 @@ def test_king_county_prices(data):
     y = np.log(sales.price)
     fit = fr.fit(X, y, expand=[fr.Polynomial(2, columns="sqft_living"), fr.OneHot("zipcode")])
     j, fits = fit.names.index("waterfront"), [fit, fit.robust(X, y, "HC1"), fit.robust(X, y, "HC3")]
-    fits.append(fit.robust(X, y, "cluster", by=sales.zipcode))
+    with pytest.warns(fr.AccuracyWarning, match="errors of 'zipcode=98002'.* and 63 more are NaN"):
+        fits.append(fit.robust(X, y, "cluster", by=sales.zipcode))
     assert fit.df_resid == 21536
     assert [fit.r2, fit.sigma, fit.theta[j]] == pytest.approx(
         [0.8648917204, 0.1939351334, 0.6539915015], abs=1e-9

@@ -97,8 +97,10 @@ def effects_by_cluster(
 def with_intercept(meat: Array, variances: Array) -> Array:
     """Effects that are nested in the clusters take up the noise of the intercept, their mean.
 
-    The residuals sum to zero in each cluster, so its error comes from how the effects vary.
+    The residuals sum to zero in each cluster, so its error comes from how the effects vary, and
+    from what a second way of clustering finds beyond the intersections.
     """
+    variances = variances + meat[:, 0, 0].clip(0)
     meat[:, 0] = 0.0
     meat[:, :, 0] = 0.0
     meat[:, 0, 0] = variances

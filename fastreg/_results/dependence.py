@@ -40,6 +40,12 @@ class Dependence(NamedTuple):
     lags: int
 
 
+def engine_of(fitted: FittedRows) -> Engine:
+    if fitted.keys is not None:
+        return fitted.keys.engine
+    return panel_engine(fitted.source.rows, fitted.source.columns, sets=1)
+
+
 def check_kind(argument: str, kind: str, by: Data, times: Data, lags: int | None) -> None:
     """Check that these arguments belong together."""
     keys = {"by": by, "times": times, "lags": lags}
@@ -133,22 +139,28 @@ def _numbers_in(texts: list[str]) -> list[list[int]] | None:
     return [list(map(int, some)) for some in runs] if starts_with_year else None
 
 
+def _declared_order(data: Columns, j: int) -> list[Data] | None:
+    """The categories of an ordered dtype. Those of others are in no meaningful order."""
+    native = data.native_type(j)
+    ordered = native is not None and getattr(native.dtype, "ordered", native.backend == "polars")
+    return data.declared_levels(j) if ordered else None
+
+
 def _in_time_order(levels: Array, declared: list[Data] | None) -> Array:
     """The order of sorted levels in time, which for text is not that of the alphabet."""
-    if levels.dtype.kind not in "OUST":
-        return np.arange(len(levels))
-    labels = plain_labels(levels)
+    labels = plain_labels(levels) if levels.dtype.kind in "OUT" else []
     texts = [label for label in labels if isinstance(label, str)]
     if not texts:
         return np.arange(len(levels))
-    numbers = _numbers_in(texts)
-    if numbers is None and declared is not None and declared != sorted(declared):
+    if declared is None:
+        numbers = _numbers_in(texts)
+    else:
         places = {label: [place] for place, label in enumerate(declared)}
         numbers = [places[text] for text in texts]
     if numbers is None:
         raise ValueError(
             f"times is text that does not show its order: {listing(texts, most=4)}. Convert it "
-            "to dates or numbers."
+            "to dates, numbers or a column of ordered categories."
         )
     return np.array(sorted(range(len(texts)), key=numbers.__getitem__))
 
@@ -163,9 +175,8 @@ def _read_times(engine: Engine, fitted: FittedRows, times: Data) -> Way:
     ((codes, levels),) = _number(engine, fitted, columns, "times")
     kept = kept_rows(fitted.source) if fitted.source.screened else slice(None)
     present = np.flatnonzero(np.bincount(codes[kept]))
-    data, j = columns[0]
     places = np.zeros(len(levels), np.int32)
-    order = _in_time_order(levels[present], data.declared_levels(j))
+    order = _in_time_order(levels[present], _declared_order(*columns[0]))
     places[present[order]] = np.arange(len(present))
     return Way(places[codes], len(present))
 
@@ -187,7 +198,7 @@ def read_dependence(
             "HAC errors need the observations in the order of time, which Counts do not have. "
             "Pass times=, or fit the repeated rows."
         )
-    engine = fitted.keys.engine if fitted.keys else panel_engine(source.rows, source.columns, 1)
+    engine = engine_of(fitted)
     ways = [] if by is None else _read_ways(engine, fitted, by, kind)
     in_order = None if times is None else _read_times(engine, fitted, times)
     return Dependence(kind, engine, ways, in_order, lags)

@@ -36,6 +36,8 @@ def _weighted_rows(design: Design, X: Data, weights: Data) -> tuple[Source, Arra
             "An interval is for one observation, whatever its row's count. Leave weights out or, "
             "for the mean of so many observations, pass the numbers without Counts."
         )
+    if weights is None and design.response is not None and not design.response.has_counts:
+        weights = design.response.weights if design.response.weights in (X.labels or ()) else None
     if weights is None:
         return prepare_like(design, X), 1.0
     if np.isscalar(weights) and not isinstance(weights, str):
@@ -69,7 +71,7 @@ class Fit(Statistics):
         Or ``"two_stage_least_squares"``, from `fit_iv`.
     rank, df_resid, sigma, cov, stderr, tvalues, pvalues
         Direct fits only. ``stderr`` is NaN for an unidentified coefficient, for ``df_resid``
-        0, and with a penalty, bounds or a sum.
+        0, with a penalty, bounds or a sum, and where `robust` warns that it has none to give.
     adjusted_r2, log_likelihood, aic, bic, fvalue, f_pvalue : float
         Direct fits only. ``fvalue`` tests that all slopes are zero, with the fit's covariance.
         `summary` says why one is NaN.
@@ -261,8 +263,10 @@ class Fit(Statistics):
         """The interval, of shape (m, 2), for a new observation or for the mean.
 
         An observation has the variance ``sigma**2 / weights``, where ``weights`` is one number,
-        one for each row or a column's name, and 1 by default. With ``absorb=``, intervals take one
-        set of effects, classical errors and no instruments.
+        one for each row or a column's name. By default it is the column that a formula's fit
+        named, if X has that, and otherwise 1. With ``absorb=``, intervals take one set of effects,
+        classical errors and no instruments. A fit with no standard errors raises an
+        `UnavailableError` that says why.
         """
         check_choice("kind", kind, ("observation", "mean"))
         inference = self._inference
@@ -271,6 +275,8 @@ class Fit(Statistics):
                 f"An interval needs standard errors, and {reasons.why_no_errors(inference)}. "
                 f"{reasons.cure_for_no_errors(inference)}"
             )
+        if kind == "mean" and weights is None:
+            weights = 1.0  # a formula's column of weights has no bearing on it
         source, new_weights = _weighted_rows(self._design, X, weights)
         keys = absorbed.new_keys(self._design, source, absorb)
         middle = self._predictor.of_source(source, keys)

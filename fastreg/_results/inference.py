@@ -16,12 +16,13 @@ from .._types import Array, Record
 
 _SINGULAR = 1e-13  # a robust variance this small beside the largest is only rounding
 _VANISHED = 1e-18  # as is one this small beside the classical variance
+_LARGE_OFFSET = 1e5  # in deviations, past which a mean's rounding starts to show
 LEAST_SHARE = 0.2  # of a variance, that a robust estimate must be expected to find: see shares.py
 
 
 class Chunk(NamedTuple):
     place: slice  # among the source's rows
-    rows: Loaded  # with the features about the fit's centre
+    rows: Loaded  # about the fit's centre and level
     whitened: Array  # (rows, parameters), in which the fitted rows' weighted products are I
 
 
@@ -132,6 +133,19 @@ class Inference:
         counted = count - self.record.get("singletons", 0)
         return bool(counted == self.count and abs(weight / self.record["weight"] - 1) <= 1e-9)
 
+    @cached_property
+    def has_large_offsets(self) -> bool:
+        """Whether the rounding of some column's mean shows beside what varies in it."""
+        record = self.record
+        if not (self.intercept or self.absorbed) or not self.valid:
+            return False
+        features = len(record["centre"]) + len(record.get("instrument_centre", ()))
+        centre, whitener = self.whitening(features)
+        with np.errstate(all="ignore"):
+            of_features = np.abs(whitener) @ np.abs(centre) * np.sqrt(record["weight"])
+            of_targets = np.abs(record["level"]) / record["residual"] * np.sqrt(record["weight"])
+        return bool((np.append(of_features, of_targets) > _LARGE_OFFSET).any())
+
     def whitening(self, features: int) -> tuple[Array, Array]:
         """The centre and the whitener. With the instruments too, it goes by the first stage."""
         record = self.record
@@ -143,6 +157,8 @@ class Inference:
         """The rows less any ``effects``."""
         centre, whitener = self.whitening(source.features)
         for place, rows in in_chunks(source, centre):
+            if source.targets:
+                rows.values[source.features :] -= self.record["level"][:, None]
             if effects is not None:
                 for places in effects.levels.codes[:, place] + effects.levels.firsts[:-1, None]:
                     rows.values[:] -= effects.table.take(places, axis=0)[:, : source.columns].T
@@ -151,10 +167,16 @@ class Inference:
                 whitened = np.column_stack([np.full(len(whitened), self.basis[0, 0]), whitened])
             yield Chunk(place, rows, whitened)
 
+    @cached_property
+    def _whitened_mean(self) -> Array:
+        """Where the features' true mean lies, about the centre as float64 rounds it."""
+        rounding = self.record.get("centre_rounding", np.zeros_like(self.record["centre"]))
+        return np.append([0.0] * self.intercept, self.record["whitener"] @ rounding)
+
     def prediction_errors(self, source: Source) -> Array:
         errors = np.empty((source.rows, len(self.sigma)))
         for chunk in self.chunks(source):
-            errors[chunk.place] = self._errors(chunk.whitened)
+            errors[chunk.place] = self._errors(chunk.whitened - self._whitened_mean)
         return errors
 
     def errors_about_levels(self, source: Source, levels: RowLevels) -> Array:
@@ -168,7 +190,7 @@ class Inference:
         errors = np.empty((source.rows, len(self.sigma)))
         own = self.record["level_weights"] ** -0.5
         for chunk in self.chunks(source, Effects(levels, self.record["feature_effects"])):
-            within = chunk.whitened[:, int(self.intercept) :]
+            within = (chunk.whitened - self._whitened_mean)[:, int(self.intercept) :]
             errors[chunk.place] = self._errors(
                 np.column_stack([own[levels.codes[0, chunk.place]], within])
             )

@@ -123,8 +123,8 @@ def _squares_without(
     for some in scores_of(inference, fitted):
         for i, row in enumerate(outliers.rows):
             hat = some.whitened[:, skip:] @ outliers.whitened[i, skip:]
-            if fitted.effects is not None:
-                (codes,) = fitted.effects.levels.codes
+            if fitted.keys is not None:
+                (codes,) = fitted.keys.levels.codes
                 level_weight = inference.record["level_weights"][codes[row]]
                 hat += (codes[some.rows] == codes[row]) / level_weight
             residuals = some.residuals + hat[:, None] * pulls[i]

@@ -27,6 +27,7 @@ _OPTIONAL = (
         "whitener": "rn",  # its rows turn centred features into orthonormal ones
         "lever": "r",  # the whitener times the centre, which float64 could not recompute
     },
+    {"centre_rounding": "n"},  # the features' means less the centre, where those are large
     {"blind": "n"},  # slopes that change no fitted value, where features are redundant
     {"l1": "n", "low": "n", "high": "n", "sum_to": ""},  # the last is NaN for none
     {"meat": "kuu"},  # a robust covariance of the whitened parameters, over sigma squared

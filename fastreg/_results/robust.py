@@ -82,5 +82,5 @@ def robust_record(
     if inference.whitened_slopes is None:
         record["whitened_slopes"] = _whitened_slopes(inference, fitted)
     record.pop("shares", None)
-    shares = expected_shares(inference, fitted, dependence.kind, sandwich.meat, sandwich.partitions)
+    shares = expected_shares(inference, fitted, dependence, sandwich.meat, sandwich.partitions)
     return record if shares is None else record | {"shares": shares}

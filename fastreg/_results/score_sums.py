@@ -21,9 +21,9 @@ from .._passes.effects.shapes import LevelSums
 from .._threads import run_blocks, split
 from .._types import Array
 from .absorbed import FittedRows
-from .dependence import Way
+from .dependence import Way, engine_of
 from .inference import Inference
-from .scores import scores_of
+from .scores import kept_weights, scores_of
 
 _MOST_CANCELLED = 1e4  # of the products, as they are whitened
 _MOST_FOR_OUR_THREADS = 512  # numbers in the whitening, past which BLAS may use its own
@@ -41,8 +41,8 @@ class _Target:
         sigma = inference.safe_sigma[t]
         self._residual = inference.record["residual"][t] / sigma
         centre, self._whitener = inference.whitening(source.features)
-        self._coordinates = source.identity()
-        self._coordinates.shift[:-1] = np.append(centre, inference.record["level"][t])
+        self.coordinates = source.identity()
+        self.coordinates.shift[:-1] = np.append(centre, inference.record["level"][t])
         self._combination = np.zeros(source.columns)
         self._combination[: len(inference.slopes)] = -inference.slopes[:, t] / sigma
         self._combination[-1] = 1 / sigma
@@ -65,12 +65,12 @@ class _Target:
             ways = RowLevels(np.zeros((0, self._source.rows), np.int32), ())
         if combination is None:
             combination = self._combination
-        rows = self._source, self._coordinates
+        rows = self._source, self.coordinates
         return self._engine.sum_by_level(*rows, ways, self._effects, combination)
 
     def row_products(self) -> Array | None:
         """The products of the rows' scores. None if whitening the sums would lose their digits."""
-        rows = self._source, self._coordinates
+        rows = self._source, self.coordinates
         lower = np.tril(self._engine.sum_within(*rows, self._effects, self._combination)[0])
         raw = lower + np.tril(lower, -1).T
         whitened = self.whitening @ raw @ self.whitening.T
@@ -89,6 +89,31 @@ class _Target:
         mixture = generic(len(self._whitener))
         length = self.sums(combination=np.append(mixture @ self._whitener, 0.0)).squares
         return bool(abs(length - mixture @ mixture) <= 1e-6 * (mixture @ mixture))
+
+
+def recentred(inference: Inference, fitted: FittedRows) -> FittedRows:
+    """The rows, with what float64 lost of their columns' large means as one more effect.
+
+    About the right centre and level, and less any effects, each column has the mean 0.
+    """
+    source, keys, effects = fitted
+    if not inference.has_large_offsets:
+        return fitted
+    centre, _ = inference.whitening(source.features)
+    coordinates = source.identity()
+    coordinates.shift[:-1] = np.append(centre, inference.record["level"])
+    everyone = RowLevels(np.zeros((1, source.rows), np.int32), (1,))
+    engine = engine_of(fitted)
+    with np.errstate(all="ignore"):
+        (sums,) = engine.sum_by_level(source, coordinates, everyone, effects).table
+        means = sums[: source.columns] / sums[source.columns]
+    sizes = np.abs(coordinates.shift[:-1])
+    sizes[source.features :] += np.abs(inference.record["centre"]) @ np.abs(inference.slopes)
+    means[~(np.abs(means) <= 1e-15 * sizes)] = 0.0  # more than rounding shows other rows
+    if effects is None:
+        effects = Effects(everyone, engine.new_table(1, source.columns))
+    effects.table[effects.levels.spans[0], : source.columns] += means
+    return FittedRows(source, keys, effects)
 
 
 def _has_fitted_weights(inference: Inference, source: Source) -> bool:
@@ -164,6 +189,20 @@ def cluster_scores(
         return products(table[:, : whitening.shape[1]] @ whitening.T)
 
     return _from_sums(engine, inference, fitted, RowLevels(way.codes[None], (way.size,)), finish)
+
+
+def cluster_leverage(
+    engine: Engine, inference: Inference, fitted: FittedRows, way: Way, direction: Array
+) -> float:
+    """The sum over the clusters of ``|Z'Z direction|²``, for their whitened features ``Z``."""
+    source = fitted.source
+    weights = kept_weights(source)[:, None] if source.screened else None
+    ones = source.replace(source.inputs, [np.ones((source.rows, 1))], weights)
+    target = _Target(engine, inference, FittedRows(ones), ones, 0)
+    target.coordinates.shift[source.features] = 0.0
+    combination = np.delete(direction @ target.whitening, -2)  # the target serves as the constant
+    table, _ = target.sums(RowLevels(way.codes[None], (way.size,)), combination)
+    return float(np.trace(_whitened_products(table, target.whitening)))
 
 
 def row_products(engine: Engine, inference: Inference, fitted: FittedRows) -> Array | None:

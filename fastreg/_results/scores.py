@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._inputs.faults import raise_on_non_finite
+from .._inputs.rows import kept_rows
+from .._inputs.source import Source
 from .._types import Array
 from .absorbed import FittedRows
 from .inference import Inference
@@ -55,6 +57,11 @@ class _Balance:
         return bool((np.abs(self.lengths - 1) < 1e-3).all())
 
 
+def kept_weights(source: Source) -> Array:
+    """Each row's weight, which is 0 if it does not count."""
+    return np.where(kept_rows(source), source.weight_values(), 0.0)
+
+
 def scores_of(inference: Inference, fitted: FittedRows) -> Iterator[Scores]:
     """At the end it checks that these were the fitted rows."""
     record = inference.record
@@ -76,12 +83,12 @@ def scores_of(inference: Inference, fitted: FittedRows) -> Iterator[Scores]:
             weights = weights[kept]
             whitened = whitened[kept]
         x, _instruments, y = np.hsplit(values, [len(slopes), source.features])
-        residuals = (y - record["level"] - x @ slopes) / sigma
+        residuals = (y - x @ slopes) / sigma
         copies = weights if source.has_counts else np.ones(len(kept))
         count += int(copies.sum())
         weight += weights.sum()
         squares += weights @ residuals**2
-        sizes += weights @ ((np.abs(y) + np.abs(x) @ np.abs(slopes)) / sigma) ** 2
+        sizes += weights @ ((np.abs(y + record["level"]) + np.abs(x) @ np.abs(slopes)) / sigma) ** 2
         if inference.instrumented:
             balance.add(x, whitened, weights)
         yield Scores(place.start + kept, weights, copies, residuals, whitened)
@@ -102,8 +109,8 @@ def scores_of(inference: Inference, fitted: FittedRows) -> Iterator[Scores]:
 
 def leverages_of(inference: Inference, fitted: FittedRows, scores: Scores) -> Array:
     """The diagonal of the hat matrix, which with instruments is the second stage's."""
-    if fitted.effects is None:
+    if fitted.keys is None:
         return scores.precisions * (scores.whitened**2).sum(axis=1)
     within = scores.whitened[:, int(inference.intercept) :]
-    level_weights = inference.record["level_weights"][fitted.effects.levels.codes[0, scores.rows]]
+    level_weights = inference.record["level_weights"][fitted.keys.levels.codes[0, scores.rows]]
     return scores.precisions * ((within**2).sum(axis=1) + 1 / level_weights)

@@ -13,17 +13,20 @@ from typing import NamedTuple
 import numpy as np
 
 from .._inputs.panel import Effects
-from .._inputs.rows import kept_rows
+from .._moments.solution import generic
 from .._types import Array
 from .absorbed import FittedRows
+from .dependence import Dependence
 from .inference import LEAST_SHARE, Inference
-from .scores import FULL_LEVERAGE
+from .score_sums import cluster_leverage
+from .scores import FULL_LEVERAGE, kept_weights
 
 # Variance that leaves no trace in the residuals is counted so many more times, so that a tenth of
 # it brings a share under the least, whatever the other clusters show.
 _UNSEEN_COST = 7
 _UNSEEN = 0.02  # a share, or what a row's leverage lacks of 1, that is as good as none
 _SLIGHT = 0.05  # a cluster's total leverage, which bounds what it takes from any share
+_SOUND_MEAT = 0.1  # of the classical variance
 _AT_ONCE = 2**22  # numbers
 _QUICK = 2**15  # numbers, which are sooner examined than screened
 
@@ -77,10 +80,6 @@ class _Levels(NamedTuple):
     totals: Array  # of the weights, by level
 
 
-def _kept_weights(fitted: FittedRows) -> Array:
-    return np.where(kept_rows(fitted.source), fitted.source.weight_values(), 0.0)
-
-
 def _levels(fitted: FittedRows, weights: Array) -> list[_Levels]:
     if fitted.keys is None:
         return []
@@ -89,11 +88,12 @@ def _levels(fitted: FittedRows, weights: Array) -> list[_Levels]:
 
 
 def _of_rows(inference: Inference, fitted: FittedRows, rows: _Rows, kind: str) -> Array:
-    weights = _kept_weights(fitted)
+    weights = kept_weights(fitted.source)
     copies = weights.clip(1) if fitted.source.has_counts else np.ones(rows.count)
     own = [weights / totals[codes] for codes, totals in _levels(fitted, weights)]
     of_effects = np.max(own, axis=0) if own else np.zeros(rows.count)
     inflation = inference.count / inference.freedom
+    unseen = _UNSEEN if len(own) < 2 else 0.1  # the other sets hold some of the leverage
     lost = np.zeros((rows.width, rows.width))
     for place, z in rows.blocks():
         leverages = (np.einsum("ij,ij->i", z, z) + of_effects[place]) / copies[place]
@@ -102,7 +102,7 @@ def _of_rows(inference: Inference, fitted: FittedRows, rows: _Rows, kind: str) -
         else:  # as against that of an average row
             losses = (1 - (1 - leverages) * inflation).clip(0)
             losses[losses < _SLIGHT] = 0.0
-            losses[losses > 1 - _UNSEEN] += _UNSEEN_COST
+            losses[losses > 1 - unseen] += _UNSEEN_COST
         high = np.flatnonzero(losses)
         lost += (z[high].T * losses[high]) @ z[high]
     return np.eye(rows.width) - lost
@@ -145,17 +145,24 @@ def _unseen_in(z: Array, lost: Array) -> Array:
 
 def _of_clusters(fitted: FittedRows, rows: _Rows, partitions: list[Partition]) -> Array:
     leverages = np.concatenate([np.einsum("ij,ij->i", z, z) for _, z in rows.blocks()])
-    weights = _kept_weights(fitted)
-    sets = _levels(fitted, weights)
     shares = np.eye(rows.width)
+    clusters = [partition.codes() for partition in partitions]
+    largest = [np.bincount(codes, leverages).max() for codes in clusters]
+    bound = sum(
+        p.weight * most for p, most in zip(partitions, largest, strict=True) if p.weight > 0
+    )
+    if bound < (1 - LEAST_SHARE if fitted.keys is None else LEAST_SHARE):  # effects add their own
+        return shares
+    weights = kept_weights(fitted.source)
+    sets = _levels(fitted, weights)
     unseen = np.zeros_like(shares)
-    for partition in partitions:
-        for members in _members(partition.codes(), leverages):
+    for partition, codes in zip(partitions, clusters, strict=True):
+        for members in _members(codes, leverages):
             z = rows.at(members)
             lost = _through_features(z)
             if sets:
                 roots = np.sqrt(weights[members])
-                each = (_through_effects(z, roots, codes[members], sums) for codes, sums in sets)
+                each = (_through_effects(z, roots, own[members], sums) for own, sums in sets)
                 lost += max(each, key=np.trace)
                 if leverages[members].sum() > LEAST_SHARE:
                     unseen += max(partition.weight, 0) * _unseen_in(z, lost)
@@ -195,11 +202,37 @@ def _looks_sound(
     inference: Inference, rows: _Rows, meat: Array, partitions: list[Partition]
 ) -> bool:
     """Without effects, a share that has collapsed takes the meat itself with it."""
-    return _sample_is_even(rows, partitions) if inference.absorbed else _exceeds(meat, 0.1)
+    return _sample_is_even(rows, partitions) if inference.absorbed else _exceeds(meat, _SOUND_MEAT)
+
+
+def _fitted_exactly(
+    inference: Inference, fitted: FittedRows, dependence: Dependence, meat: Array
+) -> Array | None:
+    """The shares, by one quick pass, if the meat is sound but for what clusters fit exactly.
+
+    That is so where the clusters' own indicators are among the features.
+    """
+    if inference.absorbed or dependence.kind != "cluster" or len(dependence.ways) > 1:
+        return None
+    values, axes = np.linalg.eigh(meat[0])
+    null = axes[:, values < 1e-9]
+    unseen = null @ null.T
+    if not (null.size and _exceeds(meat + unseen, _SOUND_MEAT)):
+        return None
+    # If a generic combination of them has no share, none has.
+    direction = null @ generic(null.shape[1])
+    leverage = cluster_leverage(dependence.engine, inference, fitted, dependence.ways[0], direction)
+    if not abs(leverage / (direction @ direction) - 1) < 1e-9:
+        return None
+    return np.eye(len(unseen)) - (1 + _UNSEEN_COST) * unseen
 
 
 def expected_shares(
-    inference: Inference, fitted: FittedRows, kind: str, meat: Array, partitions: list[Partition]
+    inference: Inference,
+    fitted: FittedRows,
+    dependence: Dependence,
+    meat: Array,
+    partitions: list[Partition],
 ) -> Array | None:
     """Of shape (parameters, parameters), or None if every combination has enough of a share.
 
@@ -208,12 +241,15 @@ def expected_shares(
     rows = _Rows(inference, fitted)
     if not rows.width:
         return None
-    if rows.count * rows.width > _QUICK and _looks_sound(inference, rows, meat, partitions):
-        return None
+    if rows.count * rows.width > _QUICK:
+        if _looks_sound(inference, rows, meat, partitions):
+            return None
+        if (shares := _fitted_exactly(inference, fitted, dependence, meat)) is not None:
+            return shares
     shares = np.eye(len(inference.basis))
     shares[-rows.width :, -rows.width :] = (
         _of_clusters(fitted, rows, partitions)
         if partitions
-        else _of_rows(inference, fitted, rows, kind)
+        else _of_rows(inference, fitted, rows, dependence.kind)
     )
     return None if _exceeds(shares, LEAST_SHARE) else shares

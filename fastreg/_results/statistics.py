@@ -18,6 +18,7 @@ from .inference import Inference
 from .inflation import variance_inflation
 from .influence import Influence, check_available, influence_of
 from .record import Details
+from .score_sums import recentred
 from .scoring import r2_on
 from .tested import Tested
 from .wald import wald_test
@@ -143,7 +144,8 @@ class Statistics(Frozen):
         X, y, weights = complete_arguments(design, X, y, weights)
         if fitted:
             source = prepare_fitted(design, X, y, weights, instruments)
-            return absorbed.fitted_rows(design, self._record, source, absorb)
+            rows = absorbed.fitted_rows(design, self._record, source, absorb)
+            return recentred(self._inference, rows)
         source = prepare_like(design, X, y, weights, drop=design.drop)
         return absorbed.keyed_rows(design, source, absorb)
 

@@ -46,7 +46,7 @@ def _restrictions(inference: Inference, hypothesis: Hypothesis) -> _Restrictions
             offset -= multiple * matrix[i, 1:]
             value -= multiple * values[i]
     if np.abs(offset) @ sizes[1:] < np.abs(record["lever"]).sum():
-        whitened[level_row, 1:] = record["whitener"] @ offset
+        whitened[level_row, 1:] = record["whitener"] @ (offset - record.get("centre_rounding", 0))
         gaps[level_row] = record["level"] - value + offset @ inference.slopes
     return _Restrictions(whitened, gaps)
 
