@@ -2,9 +2,11 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 import fastreg as fr
 
@@ -21,7 +23,7 @@ def panel(units, times):
 
 
 def lacking(formula, data, **options):
-    with pytest.warns(fr.AccuracyWarning, match="errors of .* are NaN") as caught:
+    with pytest.warns(fr.AccuracyWarning, match=r"errors of .* are NaN") as caught:
         fit = fr.fit_formula(formula, data, **options)
     missing = np.isnan(fit.stderr).reshape(len(fit.names), -1)
     assert (missing == missing[:, :1]).all()
@@ -124,6 +126,26 @@ def test_a_few_sound_clusters_keep_their_errors(formula, shape):
     assert (fr.fit_formula(formula, data, by="s").stderr > 1e-4).all()
 
 
+def test_effects_that_dwarf_the_noise_leave_the_test_of_the_slopes():
+    data = panel(20, 5)
+    expected = fr.fit_formula("y ~ x + z | s", data, by="s").fvalue
+    assert_allclose(
+        fr.fit_formula("I(y + 1e7 * s) ~ x + z | s", data, by="s").fvalue, expected, 1e-6
+    )
+
+
+@pytest.mark.parametrize("container", [pl.DataFrame, sparse.csr_array, np.asfortranarray])
+@pytest.mark.parametrize("absorbed", [False, True])
+def test_rows_too_many_to_hold_are_read_by_cluster(container, absorbed, monkeypatch):
+    monkeypatch.setattr("fastreg._results.shares._AT_ONCE", 5000)
+    data = panel(5, 4000)
+    X = container(data[["x", "d"]].to_numpy())
+    keys = {"absorb": [data.s, data.t]} if absorbed else {}
+    with pytest.warns(fr.AccuracyWarning, match="one cluster"):
+        fit = fr.fit(X, data.y, **keys).robust(X, data.y, "cluster", by=[data.s, data.t], **keys)
+    assert_array_equal(np.isnan(fit.stderr[1:]), [False, True])
+
+
 def test_a_large_fit_with_more_features_than_clusters_keeps_its_errors():
     X = np.random.default_rng(0).normal(size=(6000, 9))
     fit = fr.fit(X[:, 1:], X[:, 0]).robust(X[:, 1:], X[:, 0], "cluster", by=np.arange(6000) % 5)
@@ -134,7 +156,7 @@ def test_a_large_fit_with_more_features_than_clusters_keeps_its_errors():
 @pytest.mark.one_route
 def test_a_restrained_fit_says_why_it_has_no_intervals(limit):
     data = panel(1, 20)
-    with pytest.raises(fr.UnavailableError, match="do not hold with.*Fit without"):
+    with pytest.raises(fr.UnavailableError, match=r"do not hold with.*Fit without"):
         fr.fit(data[["x", "z"]], data.y, **limit).predict_interval(data[["x", "z"]])
 
 

@@ -71,7 +71,9 @@ def test_gaps_weights_effects_and_instruments(by, effects, instrumented):
     assert_allclose(fit.cov[np.ix_(places, places)], factor * scores @ kernel @ scores.T, rtol=1e-7)
 
 
-MONTHS = np.array("Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split())
+MONTHS = np.array(
+    ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"]
+)
 SPELLINGS = {
     "far integers": lambda t: t * 10**12 - 5,
     "floats": lambda t: t / 4,

@@ -84,8 +84,6 @@ def _t_freedom(inference: Inference, times: int, lags: int) -> int:
 
 
 def _check_lags(lags: int, count: int, what: str) -> None:
-    if count < 2:
-        raise ValueError("times must have at least two distinct values.")
     if lags >= count:
         raise ValueError(f"lags must be under the {count} {what}; got {lags}.")
 
@@ -116,16 +114,19 @@ def autocorrelated(inference: Inference, fitted: FittedRows, dependence: Depende
     counted = fitted.counted(inference.record)
     rows = slice(None) if counted is None else counted
     count = count_distinct(cells.codes[rows])
+    periods = count_distinct(times.codes[rows])
+    if periods < 2:
+        raise ValueError("times must have at least two distinct values.")
     t_freedom = _t_freedom(inference, count, lags)
     nested = nested_sets(fitted, cells, counted)
-    if count_distinct(times.codes[rows]) == inference.count:  # one series, as without times
+    if periods == inference.count:  # one series, as without times
         correction = 1.0
     elif units:
         correction = inference.count / inference.freedom
         t_freedom = max(t_freedom, count_distinct(units[0].codes[rows]) - 1)
     else:
-        _check_lags(0, count, "")
-        correction = count / (count - 1) * (inference.count - 1) / freedom_beside(inference, nested)
+        freedom = freedom_beside(inference, fitted, nested, counted)
+        correction = count / (count - 1) * (inference.count - 1) / freedom
     meat *= correction
     if any(nested) and inference.intercept:
         effects = effects_by_cluster(inference, fitted, cells, nested)

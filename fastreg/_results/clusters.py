@@ -10,7 +10,7 @@ from .._inputs.rows import kept_rows
 from .._passes.effects.census import count_distinct, is_nested
 from .._passes.effects.engine import Engine
 from .._types import Array
-from .absorbed import FittedRows, census_of
+from .absorbed import FittedRows
 from .dependence import Dependence, Way
 from .inference import Inference
 from .intersections import Intersections, intersect
@@ -59,14 +59,13 @@ def nested_sets(fitted: FittedRows, way: Way, counted: Array | None) -> list[boo
     ]
 
 
-def freedom_beside(inference: Inference, nested: list[bool]) -> int:
+def freedom_beside(
+    inference: Inference, fitted: FittedRows, nested: list[bool], counted: Array | None
+) -> int:
     """The rows less the parameters, among which a nested set counts as one."""
     if not any(nested):
         return inference.freedom
-    census = census_of(inference.record)
-    levels = [1 if inside else size for inside, size in zip(nested, census.levels, strict=True)]
-    fewer = census._replace(levels=levels, components=1 if any(nested[:2]) else census.components)
-    return inference.freedom + census.parameters - fewer.parameters
+    return inference.freedom + fitted.spared_by(nested, inference.record, counted)
 
 
 def effects_by_cluster(
@@ -136,7 +135,7 @@ def clustered(inference: Inference, fitted: FittedRows, dependence: Dependence) 
         clusters.append(both.count(counted))
     counts = np.array(clusters)
     nested = np.array([nested_sets(fitted, way, counted) for way in ways], bool)
-    freedom = freedom_beside(inference, list(np.logical_or.reduce(nested)))
+    freedom = freedom_beside(inference, fitted, list(np.logical_or.reduce(nested)), counted)
     factors = counts / (counts - 1) * (inference.count - 1) / freedom
     factors[2:] *= -1  # the intersections are in both ways
     meat = np.einsum("w,kwij->kij", factors, by_target)

@@ -26,6 +26,7 @@ from .robust import robust_record, sandwich_of
 from .scaler import Scaler
 from .statistics import Statistics
 from .tested import Tested
+from .withheld import for_saving
 
 
 def _weighted_rows(design: Design, X: Data, weights: Data) -> tuple[Source, Array | float]:
@@ -109,7 +110,7 @@ class Fit(Statistics):
         state["n_samples"] = count
 
     def __reduce__(self) -> tuple[object, ...]:
-        details = Recorded(self._record)
+        details = Recorded(for_saving(self._record))
         return Fit, (self._design, self.solver, self.n_samples, details, self._errors)
 
     @cached_property
@@ -208,8 +209,8 @@ class Fit(Statistics):
         """Predict from the raw columns. Frames and dicts are matched by name.
 
         A missing value is an error or, if the fit had ``missing="drop"``, predicts NaN. Rows
-        that break a dependency among redundant features get a `CollinearityWarning`, as do those
-        with levels from unconnected parts of a panel.
+        that break a dependency among redundant features get a `CollinearityWarning`. So do those
+        with levels from unconnected parts of a panel, which predict NaN.
 
         Parameters
         ----------
@@ -217,8 +218,8 @@ class Fit(Statistics):
             Or one row as a dict, a list of such dicts, or a dict of columns.
         unseen : {"raise", "nan", "average"}
             What a row gets if it has a level that was not fitted, of a category or of absorbed
-            effects. The average is of its predictions at each level, weighted as the fitted
-            rows were.
+            effects. The average is of its predictions at the levels that go with the rest of
+            the row, weighted as the fitted rows were.
         absorb : as in `fit`
             The rows' keys for any absorbed effects, unless X has columns of their names.
 
@@ -284,8 +285,9 @@ class Fit(Statistics):
             errors = inference.prediction_errors(source)
         else:
             errors = inference.errors_about_levels(source, keys.levels)
+            absorbed.tell_withheld(self._record, keys)
         lacking = np.flatnonzero((np.isnan(errors) & ~np.isnan(middle)).any(axis=1))
-        if len(lacking):
+        if len(lacking) and inference.meat is not None:
             warn(reasons.of_intervals(inference, self._errors, lacking), AccuracyWarning)
         errors[tell_undetermined(self._record, source, "Their intervals are NaN.", keys)] = np.nan
         if kind == "observation":
@@ -384,7 +386,7 @@ class Fit(Statistics):
             "solver": self.solver,
             "n_samples": self.n_samples,
             "errors": self._errors,
-            "arrays": storage.encode_arrays(self._record),
+            "arrays": storage.encode_arrays(for_saving(self._record)),
         }
         storage.write(path, "fit", content)
 

@@ -286,7 +286,8 @@ def wald_statistic(
         if inference.meat is None:
             return (scaled**2).sum(axis=1), np.zeros(len(scaled), bool)
         variances, axes = np.linalg.eigh(directions.T @ inference.meat @ directions)
-        largest = inference.meat.diagonal(axis1=1, axis2=2).max(axis=1)
+        used = directions.any(axis=1)  # the intercept's variance may be that of large effects
+        largest = inference.meat.diagonal(axis1=1, axis2=2)[:, used].max(axis=1)
         singular = variances[:, 0] <= _SINGULAR * largest
         singular |= directions.shape[1] > inference.f_freedom
         if inference.shares is not None:

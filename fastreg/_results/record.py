@@ -50,6 +50,9 @@ _OPTIONAL = (
     {"fold_errors": "lf"},
     {"level_weights": "g"},  # of a single set of effects
     {"unlinked": "g"},  # these add up to nothing in the rows that the panel determines
+    {"level_parts": "sg"},  # each level's connected part with each set, if any pair has several
+    {"level_shares": "g"},  # of the weight, if several sets' dependencies call for them
+    {"blind_effects": "g"},  # the levels' part in `blind`, if their features are withheld
     # For robust tests of instruments. Each endogenous feature is conditioned on the others.
     {
         "first_whitener": "tj",  # its last rows give the whitened instruments
