@@ -206,8 +206,8 @@ def fit(
     ----------
     X : Dask array, data frame or Dask-backed DataArray of shape (m, n)
     y : Dask array, series or data frame of shape (m,) or (m, k)
-        After a merge, sort or shuffle, it and ``weights`` must be columns of the same frame
-        as X, or slices of the same array.
+        After a merge, sort or shuffle, or a frame's ``persist``, it and ``weights`` must be
+        columns of the same frame as X, or slices of the same array.
     $intercept
     $weights
     $l2

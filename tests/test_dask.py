@@ -310,3 +310,43 @@ def test_effects_terms_and_counts_travel(folder, scheduler):
     right = fr.fit(repeated[["a", "b", "k"]], repeated.y, **options)
     close(fit.theta, right.theta)
     close(fit.stderr, right.stderr)
+
+
+@pytest.mark.parametrize("step", ["as read", "shuffled by tasks"])
+def test_what_was_persisted_apart_is_refused_and_the_cure_works(folder, scheduler, step):
+    g = STEPS[step](dd.read_parquet(folder)).reset_index(drop=True)
+    X = g[["a", "b"]]
+    pairs = [
+        (X.persist(), g.y.persist()),
+        dask.persist(X, g.y),
+        (X.persist(), g.y.compute()),
+        (X.persist().values, g.y.persist().values),
+        ((2 * X.values).persist(), (2 * g.y.values).persist()),
+        (X.values.compute_chunk_sizes().persist(), g.y.values.compute_chunk_sizes().persist()),
+    ]
+    for pair in pairs:
+        with pytest.raises(ValueError, match="persist that whole frame"):
+            fastreg.dask.fit(*pair)
+    whole = g.persist()
+    array = g[["a", "b", "y"]].values.persist()
+    features = whole[["a", "b"]]
+    for pair in (features, whole.y), (features.values, whole.y), (array[:, :2], array[:, 2]):
+        close(fastreg.dask.fit(*pair).theta, expected_theta(step))
+
+
+def test_what_was_persisted_in_a_certain_order_pairs_up(scheduler):
+    frame = rows()
+    g = dd.from_pandas(frame, 4)
+    X = da.from_array(frame[["a", "b"]].to_numpy(), 300) + 0
+    y = da.from_array(frame.y.to_numpy(), 300) + 0
+    everywhere = y < np.inf
+    for pair in [
+        (g[["a", "b"]].persist(), g.y.persist()),
+        (g[["a", "b"]].persist(), frame.y.to_numpy()),
+        (X.persist(), y.persist()),
+        (X.persist()[everywhere], y.persist()[everywhere]),
+    ]:
+        close(fastreg.dask.fit(*pair).theta, expected_theta(""))
+    tied = g.set_index("k")
+    with pytest.raises(ValueError, match="may not pair up"):
+        fastreg.dask.fit(tied[["a", "b"]].persist(), tied.y.persist())

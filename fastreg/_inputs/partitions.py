@@ -2,12 +2,14 @@
 
 Dask optimises each collection apart. It may then read each in different partitions, which costs
 a pass to count their rows, or shuffle each into a different order, which cannot be undone.
+``persist`` discards the graph, and with it the evidence of any shuffle.
 """
 
 import math
 import sys
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import NamedTuple, TypeAlias
@@ -41,14 +43,16 @@ class _Blocks(NamedTuple):
 
     tasks: list[Delayed]
     sizes: tuple[int, ...] | None
-    shuffles: frozenset[str]
+    shuffles: frozenset[str] = frozenset()
+    persisted: frozenset[str] = frozenset()  # the frames that it was persisted as, or from
 
 
-def _shuffled_apart(argument: str) -> ValueError:
+def _made_apart(argument: str) -> ValueError:
     return ValueError(
-        f"X and {argument} come from a merge, sort or shuffle that Dask runs apart for each, so "
-        "their rows may not pair up. Pass columns of one Dask data frame, as in "
-        'fit(frame[features], frame["y"]), or convert that frame to one array and slice it.'
+        f"X and {argument} were persisted apart, or come from a merge, sort or shuffle that Dask "
+        "runs apart for each, so their rows may not pair up. Pass columns of one Dask data frame, "
+        'as in fit(frame[features], frame["y"]), or convert that frame to one array and slice it. '
+        "To keep it in memory, persist that whole frame or array."
     )
 
 
@@ -78,15 +82,32 @@ def _without_xarray(arguments: dict[str, Data]) -> dict[str, Data]:
     return {name: data.data if _is_xarray(data) else data for name, data in arguments.items()}
 
 
-def _shuffles(names: Sequence[object]) -> frozenset[str]:
-    texts = {str(name[0] if isinstance(name, tuple) else name) for name in names}
-    return frozenset(text for text in texts if text.replace("-", "").startswith(_REORDERING))
+def _step(key: object) -> str:
+    return str(key[0] if isinstance(key, tuple) else key)
+
+
+def _shuffles(keys: Iterable[object]) -> frozenset[str]:
+    steps = set(map(_step, keys))
+    return frozenset(step for step in steps if step.replace("-", "").startswith(_REORDERING))
+
+
+def _persisted(tasks: list[Delayed]) -> frozenset[str]:
+    """The steps that hold data, or a cluster's futures, in place of the tasks that made it."""
+    blocks = Counter(
+        _step(key)
+        for key, value in tasks[0].dask.items()
+        if hasattr(value, "shape") or hasattr(value, "result")
+    )
+    least = min(len(tasks), 2)  # one block beside many is a lookup table, which orders no rows
+    return frozenset(
+        step for step, count in blocks.items() if count >= least and not step.startswith("array-")
+    )
 
 
 def _blocks(data: Data, argument: str) -> _Blocks:
     if _is_frame(data):
         tasks = list(data.to_delayed())
-        return _Blocks(tasks, None, _shuffles(list(tasks[0].dask)))
+        return _Blocks(tasks, None, _shuffles(tasks[0].dask), _persisted(tasks))
     if not dask.is_dask_collection(data):
         return _in_memory(data, argument)
     if not isinstance(data, dask.array.Array):
@@ -96,22 +117,35 @@ def _blocks(data: Data, argument: str) -> _Blocks:
         )
     if data.ndim not in (1, 2):
         raise ValueError(f"{argument} must be 1-D or 2-D; got shape {data.shape}.")
+    name = data.name
     if data.ndim == 2:
         data = data.rechunk({1: -1})
     # Unoptimised, so that the work that X and y share is done once.
     tasks = list(data.to_delayed(optimize_graph=False).ravel())
     sizes = None if math.isnan(data.shape[0]) else data.chunks[0]
-    return _Blocks(tasks, sizes, _shuffles(list(data.dask)))
+    persisted = _persisted(tasks)
+    # An array's order is certain unless it came from a frame, as by .values, whose sizes it lacks.
+    from_frame = any("values-" in step for step in set(map(_step, data.dask)))
+    if not (from_frame or (sizes is None and name in persisted)):
+        persisted = frozenset()
+    return _Blocks(tasks, sizes, _shuffles(data.dask), persisted)
 
 
 def _in_memory(data: Data, argument: str) -> _Blocks:
     if not hasattr(data, "iloc"):  # pandas' index is kept, to be checked against X's
         data = as_array(data, argument)
-    return _Blocks([dask.delayed(data, traverse=False)], (len(data),), frozenset())
+    return _Blocks([dask.delayed(data, traverse=False)], (len(data),))
 
 
 def _together(*blocks: Data) -> tuple[Data, ...]:
     return blocks
+
+
+def _origins(frame: Data) -> frozenset[str]:
+    """Where a frame's rows are read and reordered, before any optimiser has its say."""
+    steps = list(frame.expr.lower_completely().walk())
+    sources = {str(step._name) for step in steps if not step.dependencies()}
+    return _shuffles(step._name for step in steps) | sources
 
 
 def _joined_frames(arguments: dict[str, Data]) -> list[Delayed] | None:
@@ -119,12 +153,11 @@ def _joined_frames(arguments: dict[str, Data]) -> list[Delayed] | None:
     if not all(map(_is_frame, arguments.values())):
         return None
     from dask.dataframe import map_partitions
-    from dask.dataframe.dask_expr._expr import are_co_aligned
 
     frames = list(arguments.values())
     if len({frame.npartitions for frame in frames}) > 1:
         return None
-    if not are_co_aligned(*(frame.expr for frame in frames)):
+    if len(set(map(_origins, frames))) > 1:
         return None
     joined = map_partitions(
         _together,
@@ -136,7 +169,7 @@ def _joined_frames(arguments: dict[str, Data]) -> list[Delayed] | None:
     )
     # The optimiser is free to give the branches a shuffle each, so see that it did not.
     branches = joined.optimize(fuse=False).expr.dependencies()
-    shuffles = [_shuffles([step._name for step in branch.walk()]) for branch in branches]
+    shuffles = [_shuffles(step._name for step in branch.walk()) for branch in branches]
     if any(not (other <= shuffles[0] or shuffles[0] <= other) for other in shuffles):
         return None
     return list(joined.to_delayed())
@@ -184,11 +217,22 @@ def _count_rows(block: Data) -> int:
     return int(block.shape[0])
 
 
-def _check_unique_index(*blocks: Data) -> tuple[Data, ...]:
-    """Frames that were sorted apart pair up if their indexes are equal and have no ties."""
-    if not blocks[0].index.is_unique:
-        raise _shuffled_apart("y, weights or absorb")
+def _check_unique_index(argument: str, *blocks: Data) -> tuple[Data, ...]:
+    """Frames that were made apart pair up if their indexes are sorted, equal and have no ties."""
+    if not all(block.index.is_unique for block in blocks if hasattr(block, "iloc")):
+        raise _made_apart(argument)
     return blocks
+
+
+def _in_doubt(blocks: dict[str, _Blocks], argument: str) -> list[str]:
+    """The arguments whose order only a sorted index can vouch for, if X is to pair with this."""
+    X = blocks["X"]
+    other = blocks[argument]
+    if X.shuffles != other.shuffles:
+        return list(blocks)
+    if X.persisted & other.persisted:
+        return []
+    return [name for name in ("X", argument) if blocks[name].persisted]
 
 
 def pair_rows(arguments: dict[str, Data], *, count_rows: bool = False) -> list[Delayed]:
@@ -203,12 +247,13 @@ def pair_rows(arguments: dict[str, Data], *, count_rows: bool = False) -> list[D
     if joined is not None:
         return joined
     blocks = {name: _blocks(data, name) for name, data in arguments.items()}
-    gather = _together
-    for name, other in blocks.items():
-        if other.shuffles != blocks["X"].shuffles:
-            if not all(_is_frame(data) and data.known_divisions for data in arguments.values()):
-                raise _shuffled_apart(name)
-            gather = _check_unique_index
+    gather: Callable[..., tuple[Data, ...]] = _together
+    for name in blocks:
+        doubtful = [arguments[each] for each in _in_doubt(blocks, name)]
+        if not all(_is_frame(data) and data.known_divisions for data in doubtful):
+            raise _made_apart(name)
+        if doubtful:
+            gather = partial(_check_unique_index, name)
     columns = _cut_alike(blocks, count_rows)
     return [dask.delayed(gather)(*row) for row in zip(*columns, strict=True)]
 
