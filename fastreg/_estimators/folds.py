@@ -20,7 +20,9 @@ Pairs: TypeAlias = list[tuple[Array, Array]]
 
 def split(cv: Data, sample: Sample, params: dict[str, Data]) -> Pairs:
     """Each fold's training rows and test rows."""
-    return list(check_cv(cv).split(sample.X, sample.y, **params))
+    rows = np.arange(len(sample.y))  # which turns slices and masks into row numbers
+    pairs = check_cv(cv).split(sample.X, sample.y, **params)
+    return [(rows[train], rows[test]) for train, test in pairs]
 
 
 def count_or_split(cv: Data, sample: Sample, params: dict[str, Data]) -> int | Pairs:

@@ -14,6 +14,7 @@ from .native_arrow import ArrowColumns
 from .native_pandas import PandasColumns, column_names
 from .native_polars import PolarsColumns
 from .sparse import SparseColumns
+from .vectors import spread_vectors
 
 
 def _pandas_type(data: Data) -> NativeType | None:
@@ -32,16 +33,16 @@ def _as_native(data: Data, argument: str) -> Columns | None:
         return PandasColumns(data, argument, None)
     polars = sys.modules.get("polars")
     if polars and isinstance(data, polars.DataFrame):
-        return PolarsColumns(data, argument, data.columns)
+        return spread_vectors(PolarsColumns(data, argument, data.columns))
     if polars and isinstance(data, polars.Series):
-        return PolarsColumns(data, argument, None)
+        return spread_vectors(PolarsColumns(data, argument, None))
     pyarrow = sys.modules.get("pyarrow")
     if pyarrow and isinstance(data, (pyarrow.Table, pyarrow.RecordBatch)):
-        return ArrowColumns(pyarrow.table(data), argument, data.schema.names)
+        return spread_vectors(ArrowColumns(pyarrow.table(data), argument, data.schema.names))
     if pyarrow and isinstance(data, pyarrow.ChunkedArray):
-        return ArrowColumns(data, argument, None)
+        return spread_vectors(ArrowColumns(data, argument, None))
     if pyarrow and isinstance(data, pyarrow.Array):
-        return ArrowColumns(pyarrow.chunked_array([data]), argument, None)
+        return spread_vectors(ArrowColumns(pyarrow.chunked_array([data]), argument, None))
     return None
 
 
@@ -107,3 +108,11 @@ def check_aligned(*inputs: Columns | None) -> None:
                     f"{indexed.argument} and {columns.argument} have different pandas indexes. "
                     "Align them with .loc or .reindex, or pass .to_numpy() to pair by position."
                 )
+
+
+def as_rows(X: Data, width: int) -> Columns:
+    """X for a model with so many columns. SciPy gives one row of a sparse array as 1-D."""
+    columns = as_columns(X, "X")
+    if isinstance(columns, SparseColumns) and columns.ndim == 1 and columns.shape[0] == width:
+        return SparseColumns(columns.matrix.T, "X")
+    return columns

@@ -79,13 +79,13 @@ def _in_blocks(source: Source, count: int) -> list[Rows]:
 
 
 def _positions(listed: Data, rows: int) -> Array:
-    positions = np.asarray(listed)
+    positions = np.arange(rows)[listed] if isinstance(listed, slice) else np.asarray(listed)
     if positions.dtype == bool and positions.shape == (rows,):
         return np.flatnonzero(positions)
     if positions.ndim != 1 or (positions.size and positions.dtype.kind not in "iu"):
         raise TypeError(
-            f"Each side of a pair in folds must be row numbers, or a mask of all {rows:,} rows; "
-            f"got {positions.dtype} values of shape {positions.shape}."
+            f"Each side of a pair in folds must be row numbers, a slice, or a mask of all "
+            f"{rows:,} rows; got {positions.dtype} values of shape {positions.shape}."
         )
     outside = positions[(positions < 0) | (positions >= rows)]
     if len(outside):
@@ -129,7 +129,7 @@ def _is_pair(item: Data) -> bool:
     """Two labels of one row are no such pair."""
     if not isinstance(item, (tuple, list, np.ndarray)) or getattr(item, "ndim", 1) == 0:
         return False
-    return len(item) == 2 and all(np.ndim(side) for side in item)
+    return len(item) == 2 and all(isinstance(side, slice) or np.ndim(side) for side in item)
 
 
 def _holds_pairs(folds: Data) -> bool:

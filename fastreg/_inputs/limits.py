@@ -44,11 +44,72 @@ def _check_pair(pair: Data) -> Bounds:
     return Bounds(_check_end(pair[0], -math.inf), _check_end(pair[1], math.inf))
 
 
+def _is_sequence(value: Data) -> bool:
+    return isinstance(value, (tuple, list)) or np.ndim(value) > 0
+
+
+def _as_ranges(pairs: Data) -> list[tuple[float, float]] | None:
+    """The bounds as a (low, high) for each slope, if they can be read so."""
+    ranges = []
+    for pair in pairs:
+        if not _is_sequence(pair) or len(pair) != 2:
+            return None
+        if not all(end is None or isinstance(end, Real) for end in pair):
+            return None
+        low, high = pair
+        ranges.append(
+            (-math.inf if low is None else float(low), math.inf if high is None else float(high))
+        )
+    return ranges if all(low <= high for low, high in ranges) else None
+
+
+def _spelled(ranges: list[tuple[float, float]]) -> str:
+    """The call that gives each slope its range, and that cannot be misread."""
+    if len(ranges) > 6:
+        return "bounds=(lows, highs), with a list of each"
+    ends = [
+        [end if math.isfinite(end) else None for end in side] for side in zip(*ranges, strict=True)
+    ]
+    return f"bounds=({ends[0]}, {ends[1]})"
+
+
+def _refuse_pair_for_each_slope(bounds: Data) -> None:
+    """SciPy's minimisers take a pair for each variable. Two of those look like our two ends."""
+    ranges = _as_ranges(bounds) if _is_sequence(bounds) and len(bounds) else None
+    if ranges is None:
+        return
+    if len(ranges) != 2:
+        raise ValueError(
+            "bounds has a pair for each slope, as SciPy writes them, but fastreg takes the low "
+            f"ends and then the high ends. Pass {_spelled(ranges)}."
+        )
+    first, second = (list(pair) for pair in bounds)
+    if all(low == high for low, high in ranges) or first[1] == second[0]:
+        return  # nobody bounds every slope to a point, or else the two readings agree
+    two_lists = isinstance(bounds, tuple) and not any(isinstance(end, tuple) for end in bounds)
+    if two_lists and first != second:
+        return
+    by_ends = _as_ranges(zip(first, second, strict=True))
+    as_ends = "no slopes meet them"
+    if by_ends is not None:
+        as_ends = f"the slopes lie in {list(by_ends[0])} and {list(by_ends[1])}"
+        as_ends += (
+            ": pass a dict of pairs by name" if first == second else f": pass {_spelled(by_ends)}"
+        )
+    raise ValueError(
+        f"bounds can be read in two ways. As a pair for each slope, which is how SciPy writes "
+        f"them, the slopes lie in {list(ranges[0])} and {list(ranges[1])}: pass "
+        f"{_spelled(ranges)}. As the low ends and then the high ends, {as_ends}."
+    )
+
+
 def check_bounds(bounds: Data) -> Bounds | NamedBounds | None:
     """None if nothing is bounded."""
     if bounds is None:
         return None
     if not isinstance(bounds, Mapping):
+        if not isinstance(bounds, Bounds):
+            _refuse_pair_for_each_slope(bounds)
         pair = _check_pair(bounds)
         open_ended = not any(end.ndim or np.isfinite(end) for end in pair)
         return None if open_ended else pair
@@ -127,8 +188,13 @@ def bounds_for(
     return full
 
 
+def saved_bounds(plain: Json) -> Data:
+    """What `plain_bounds` gave, which has only one reading."""
+    return Bounds(*plain) if isinstance(plain, list) else plain
+
+
 def plain_bounds(bounds: Bounds | NamedBounds | None) -> Json:
-    """As `check_bounds` takes them, with None for an open end."""
+    """For a file, with None for an open end."""
     if bounds is None:
         return None
     if not isinstance(bounds, Bounds):

@@ -86,8 +86,28 @@ def arrow_runs(chosen: Sequence[int], arrays: Sequence[Data]) -> list[Run]:
     return runs
 
 
+def _as_matrix(column: Data) -> Array:
+    lists = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    size = lists.type.list_size
+    # `values` ignores both a slice's offset and the lists that are null.
+    entries = lists.values.slice(lists.offset * size, len(lists) * size)
+    matrix = entries.to_numpy(zero_copy_only=False).reshape(len(lists), size)
+    if lists.null_count:
+        return np.where(lists.is_null().to_numpy(zero_copy_only=False)[:, None], np.nan, matrix)
+    return matrix
+
+
 class ArrowColumns(NativeColumns):
     backend = "pyarrow"
+
+    def vectors(self) -> dict[int, Array]:
+        """By place, the columns that hold lists of one size, as matrices with NaN for null."""
+        types = self.native.schema.types if self.by_name else [self.native.type]
+        return {
+            j: _as_matrix(self.native.column(j) if self.by_name else self.native)
+            for j, kind in enumerate(types)
+            if hasattr(kind, "list_size") and str(kind.value_type) in _PLAIN
+        }
 
     def _runs(self, chosen: Sequence[int]) -> list[Run]:
         if not self.by_name:

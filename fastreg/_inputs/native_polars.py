@@ -75,6 +75,16 @@ class PolarsColumns(NativeColumns):
             runs.append((columns, None if storage == "other" else _deferred(arrays)))
         return runs
 
+    def vectors(self) -> dict[int, Array]:
+        """By place, the columns that hold arrays of numbers, as matrices with NaN for null."""
+        polars = sys.modules["polars"]
+        dtypes = self.native.dtypes if self.by_name else [self.native.dtype]
+        return {
+            j: self._series(j).to_numpy()
+            for j, dtype in enumerate(dtypes)
+            if type(dtype) is polars.Array and type(dtype.inner) in _plain_types()
+        }
+
     def encode(self, j: int) -> tuple[Array, Array]:
         polars = sys.modules["polars"]
         series = self._series(j)

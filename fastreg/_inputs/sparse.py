@@ -55,9 +55,11 @@ class SparseColumns(Columns):
 
     def __init__(self, matrix: Matrix, argument: str) -> None:
         self.argument = argument
-        self.ndim = 2
-        if matrix.ndim != 2:
-            raise ValueError(f"A sparse {argument} must be 2-D; got shape {matrix.shape}.")
+        self.ndim = matrix.ndim
+        if matrix.ndim > 2:
+            raise ValueError(f"A sparse {argument} must be 1-D or 2-D; got shape {matrix.shape}.")
+        if matrix.ndim == 1:
+            matrix = matrix.reshape(-1, 1)
         if matrix.dtype.kind not in "biuf":
             raise not_numeric(argument, str(matrix.dtype))
         if matrix.format == "bsr":

@@ -9,6 +9,8 @@ from .._types import Array, Data
 from .columns import Columns, Part
 from .containers import as_columns, check_aligned
 from .floats import NATIVE_FLOATS
+from .native_pandas import PandasColumns
+from .native_polars import PolarsColumns
 from .sparse import SparseColumns
 
 _BLOCK_CELLS = 2**20  # converted at a time, on each thread
@@ -16,9 +18,9 @@ _BLOCK_CELLS = 2**20  # converted at a time, on each thread
 
 def _as_floats(columns: Columns) -> Array | None:
     """A frame of plain floats as one array, which costs nothing for each column."""
-    if not columns.by_name or columns.backend not in ("pandas", "polars"):
+    if not (isinstance(columns, (PandasColumns, PolarsColumns)) and columns.by_name):
         return None
-    frame = columns.data.to_native()  # type: ignore[attr-defined]
+    frame = columns.native
     if not all(str(dtype).lower() in ("float32", "float64") for dtype in set(frame.dtypes)):
         return None
     values = frame.to_numpy()
