@@ -93,9 +93,9 @@ class Explicit:
         return gaps @ weighting @ gaps
 
 
-def assert_same_tests(fit, right, rtol=1e-7):
-    assert_allclose(list(fit.first_stage_f.values()), list(right.first_stage_f.values()), rtol)
-    assert_allclose(fit.sargan, right.sargan, rtol)
+def assert_same_tests(fit, right):
+    assert_allclose(list(fit.first_stage_f.values()), list(right.first_stage_f.values()))
+    assert_allclose(fit.sargan, right.sargan)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -154,8 +154,8 @@ def test_the_form_of_the_data_changes_nothing(options, effects):
 
     data = (panel() * 1024).round() / 1024  # so that offsets round nothing
     right = fit(data)
-    moved = data.assign(u=data.u + 1e9, p=data.p - 1e9, x=data.x + 1e8, q=data.q * 1e100)
-    assert_same_tests(fit(moved), right, rtol=1e-5)
+    moved = data.assign(u=data.u + 1e12, p=data.p - 1e12, x=data.x + 1e8, q=data.q * 1e100)
+    assert_same_tests(fit(moved), right)
 
     gaps = pd.concat([data, data[:3].assign(y=[np.nan, 1, 1], z=[1, np.nan, 1], p=[9, 9, np.nan])])
     assert_same_tests(fit(gaps, missing="drop"), right)

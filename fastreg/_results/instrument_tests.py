@@ -7,7 +7,6 @@ whose covariance is found as any fit's is.
 import numpy as np
 
 from .._inputs.panel import Effects
-from .._inputs.rows import kept_rows
 from .._passes.effects.engine import Engine
 from .._types import Array, Record
 from .absorbed import FittedRows
@@ -15,6 +14,8 @@ from .clusters import Sandwich
 from .dependence import Dependence
 from .inference import Inference, wald_statistic
 from .robust import robust_record, sandwich_of
+from .score_sums import recentred
+from .scores import kept_weights
 
 
 def _auxiliary(inference: Inference, whitener: Array, slopes: Array, changes: Record) -> Inference:
@@ -47,7 +48,7 @@ def _with_zero_targets(engine: Engine, fitted: FittedRows, count: int) -> Fitted
     source = fitted.source
     weights = source.weights
     if source.drop:  # a row stays dropped if it was y that it lacked
-        weights = np.where(kept_rows(source), source.weight_values(), 0.0)[:, None]
+        weights = kept_weights(source)[:, None]
     source = source.replace(source.inputs, [np.zeros((source.rows, 1))] * count, weights)
     if fitted.effects is None:
         return fitted._replace(source=source)
@@ -70,7 +71,7 @@ def _first_stage_f(inference: Inference, fitted: FittedRows, dependence: Depende
     }
     slopes = -record["first_combinations"][some].T
     first = _auxiliary(inference, record["first_whitener"], slopes, changes)
-    rows = _with_zero_targets(dependence.engine, fitted, len(some))
+    rows = recentred(first, _with_zero_targets(dependence.engine, fitted, len(some)))
     statistics, _ = _wald(first, rows, dependence, record["first_slopes"][:, some])
     f[some] = statistics / (record["sargan_df"] + 1)
     return f
@@ -100,7 +101,8 @@ def _hansen_j(inference: Inference, fitted: FittedRows, dependence: Dependence) 
     residuals = _auxiliary(inference, whitener, inference.slopes, {})
     if dependence.kind.startswith("HC"):
         dependence = dependence._replace(kind="HC0")
-    statistics, sandwich = _wald(residuals, fitted, dependence, spare @ record["residual_slopes"])
+    rows = recentred(residuals, fitted)
+    statistics, sandwich = _wald(residuals, rows, dependence, spare @ record["residual_slopes"])
     tested = {"robust_sargan": np.where(untestable, np.nan, statistics * sandwich.correction)}
     if inference.absorbed:
         tested["robust_sargan_share"] = np.array(_share_left(inference, dependence.kind, sandwich))

@@ -48,13 +48,13 @@ def measure_strength(first: FirstStage, second: Solution, freedom: int) -> Stren
     """``freedom`` is that of the first stage's residuals."""
     roles = first.roles
     conditioned = _conditioned(first, second)
-    with_columns = cross(first.products, DoubleDouble.of(conditioned.T))
-    slopes = first.instrument_whitener @ with_columns[roles.explaining].rounded()
-    gained = (slopes**2).sum(axis=0)
-
     residuals = conditioned[:, roles.endogenous] @ first.leftovers()
-    combinations = DoubleDouble.of(residuals.T)
-    squares = (combinations * cross(first.products, combinations)).sum().rounded().clip(0)
+    # Both may be small differences of large columns, which cancel in these products.
+    products = cross(first.products, DoubleDouble.of(np.vstack([conditioned, residuals]).T))
+    count = len(residuals)
+    slopes = first.instrument_whitener @ products[roles.explaining, :count].rounded()
+    gained = (slopes**2).sum(axis=0)
+    squares = (products[:, count:] * residuals.T).sum().rounded().clip(0)
 
     # Each of the other endogenous features uses up an instrument.
     restrictions = len(slopes) - np.count_nonzero(conditioned.any(axis=1)) + 1
