@@ -19,9 +19,10 @@ from ._inputs.study import Learned, Lessons, UnlearnedError, unite_lessons
 from ._inputs.traps import warn_of_lost_row
 from ._results.fit import Fit
 from ._solvers.direct.messages import tell_and_fit
-from ._solvers.direct.stream import Total, check_constant, reduce_batch, solve_total
+from ._solvers.direct.stream import Total, reduce_batch, solve_total
 from ._solvers.effects.batches import KeyedReading, read_keyed, reduce_keyed
 from ._solvers.effects.stream import AnyTotal, PanelTotal, add_totals, fit_total
+from ._solvers.stream_bases import spanned_bases, without_bases
 from ._threads import one_thread
 from ._types import Collinear, Data, Missing, Precision
 
@@ -143,12 +144,15 @@ def _reduce_all(job: _Job, blocks: list[Delayed]) -> tuple[_Job, _Report]:
 
 def _fit_blocks(job: _Job, blocks: list[Delayed]) -> Fit:
     job, (total, lost_row, empty, _) = _reduce_all(job, blocks)
+    spanned = spanned_bases(total)
+    total = without_bases(total, spanned)
     if total.design is None:
         raise no_rows_because(empty or ())
 
     def reduce_precisely() -> AnyTotal:
         extended = job.with_options(precision="extended")
-        return _map_and_merge(partial(_reduce, extended), _merge, blocks).total
+        again = _map_and_merge(partial(_reduce, extended), _merge, blocks).total
+        return without_bases(again, spanned)
 
     options = job.options.for_design(total.design)
     if isinstance(total, PanelTotal):
@@ -156,7 +160,6 @@ def _fit_blocks(job: _Job, blocks: list[Delayed]) -> Fit:
         return fit_total(total, options, reduce_precisely=reduce_precisely)
     outcome = solve_total(total, options, cast(Callable[[], Total], reduce_precisely))
     warn_of_lost_row(lost_row)
-    check_constant(total)
     return tell_and_fit(total.design, options, outcome)
 
 

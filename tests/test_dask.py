@@ -262,15 +262,10 @@ def test_levels_are_in_the_order_that_they_have_in_memory(scheduler, kind):
 
 
 def test_warnings_reach_the_caller_once(scheduler):
-    frame = rows().assign(level=lambda f: f.k % 3, one=1.0, gaps=lambda f: f.y.where(f.k > 0))
+    frame = rows().assign(gaps=lambda f: f.y.where(f.k > 0))
     g = dd.from_pandas(frame, 4)
     _, told = noting_warnings(fastreg.dask.fit, g[["a"]], g[["y", "gaps"]], missing="drop")
     assert told == [fr.FastregWarning]
-    options = {"expand": fr.OneHot("level"), "intercept": False}
-    with pytest.warns(fr.FastregWarning, match="base=False") as caught:
-        fastreg.dask.fit(g[["a", "level"]], g.y, **options)
-    assert len(caught) == 1
-    assert not noting_warnings(fastreg.dask.fit, g[["one", "level"]], g.y, **options)[1]
 
 
 @pytest.mark.parametrize("expand", [None, fr.OneHot("k")])

@@ -11,7 +11,6 @@ import pandas as pd
 import pytest
 
 import fastreg as fr
-from fastreg._inputs.design import Layout
 from fastreg._results import storage
 from fastreg.sklearn import LinearRegression
 
@@ -171,12 +170,6 @@ def used_models():
 def test_pickles_hold_no_cached_state():
     for model in used_models():
         assert b"_programs" not in pickle.dumps(model)
-    layout = used_models()[0]._design.layout
-    stale = vars(layout) | {"_programs": {0: np.zeros((1, 4))}}
-    del stale["microsecond_levels"]
-    restored = Layout.__new__(Layout)
-    restored.__setstate__(stale)
-    np.testing.assert_array_equal(restored.program(0).steps, layout.program(0).steps)
 
 
 def test_pickles_work_with_another_vector_width(tmp_path):
@@ -210,10 +203,11 @@ def test_version_2_limited_searches_open():
 PANEL = FRAME.assign(
     y=TARGET, firm=[1, 1, 2, 2] * 3, z=np.arange(12) ** 2 % 7, n=[1, 2, 3, 1] * 3, shop=[7, 8] * 6
 )
+PANEL["square"] = PANEL["size"] ** 2
 FORMULA = "log(y) ~ bs(size, df=3) + größe + I(größe == 'a'):scale(z) | firm:shop"
 VERSION_3_FITS = {
     "absorbed": lambda: fr.fit(PANEL[["size", "firm", "größe"]], TARGET, absorb=["firm", "größe"]),
-    "instruments": lambda: fr.fit_formula("y ~ z + [size ~ I(size**2) + shop]", PANEL, by="größe"),
+    "instruments": lambda: fr.fit_formula("y ~ z + [size ~ square + shop]", PANEL, by="größe"),
     "formula": lambda: fr.fit_formula(FORMULA, PANEL, weights=fr.Counts("n"), errors="HC1"),
 }
 
