@@ -76,7 +76,8 @@ class _Target:
         whitened = self.whitening @ raw @ self.whitening.T
         uncancelled = self.whitening**2 @ raw.diagonal()
         precise = (uncancelled < _MOST_CANCELLED * whitened.diagonal()).all()
-        in_range = (raw.diagonal() > 1e-250).all() and np.isfinite(whitened).all()
+        used = raw.diagonal()[self.whitening.any(axis=0)]
+        in_range = (used > 1e-250).all() and np.isfinite(whitened).all()
         return whitened if precise and in_range else None
 
     def looks_right(self, squares: float) -> bool:
