@@ -135,7 +135,7 @@ def test_splitters_agree_with_scikit_learn(splitter):
     X, y = few_matter(40, 4)
     fit = quietly(fr.lasso_cv, X, y, l1_ratio=0.5, folds=splitter)
     peer = ElasticNetCV(cv=splitter, tol=1e-13, max_iter=10**5).fit(X, y)
-    close(fit._record["fold_errors"], peer.mse_path_, 1e-6)
+    close(fit._record["fold_errors"][:100], peer.mse_path_, 1e-6)
 
 
 @pytest.mark.one_route
@@ -194,8 +194,9 @@ def test_default_grids_are_quiet_where_nothing_lies_beyond(search):
 
 def test_edges_warn_where_something_may():
     X, y = few_matter(200, 3)
-    with pytest.warns(fr.GridEdgeWarning, match="still falling"):
-        fr.lasso_cv(X, y + 1e4 * X[:, 0])
+    with pytest.warns(fr.GridEdgeWarning, match="standardize=True"):
+        fr.lasso_cv(X * [1e40, 1e-40, 1e-40], X.sum(axis=1))
+    assert fr.lasso_cv(X * [1e40, 1e-40, 1e-40], X.sum(axis=1), standardize=True).r2 > 0.999
     with pytest.warns(fr.GridEdgeWarning, match="smaller"):
         fr.lasso_cv(X, y, [100, 200])
 

@@ -35,8 +35,8 @@ def lasso_cv(
     ----------
     $data
     l1s : array-like of shape (penalties,), optional
-        The candidates, each as `fit` takes ``l1``. By default there are 100, from the least that
-        zeroes every slope down to a thousandth of that.
+        The candidates, each as `fit` takes ``l1``. By default 100 go from the least that
+        zeroes every slope to a thousandth of that, and more follow while the error may fall.
     l1_ratio : float, default 1
         Under 1, each fit also has ``l2 = sum(weights) * l1 * (1 - l1_ratio) / l1_ratio``, over
         its own rows. That is scikit-learn's ``ElasticNet(l1 / l1_ratio, l1_ratio=l1_ratio)``.

@@ -13,9 +13,10 @@ from .._inputs.prepare import prepare
 from .._results.fit import Fit
 from .._results.record import Recorded
 from .._solvers.direct.messages import tell_and_fit
-from .._solvers.search.cross_validation import cross_validate, route_for
+from .._solvers.search.cross_validation import choose, route_for, try_grid
 from .._solvers.search.default_grids import default_l1s, default_l2s
-from .._solvers.search.edges import tell_default_edge, tell_given_edge
+from .._solvers.search.edges import tell_given_edge
+from .._solvers.search.extension import extend
 from .._solvers.search.grid import Grid, Penalty, Tick
 from .._types import Array, Data
 
@@ -47,14 +48,19 @@ def _check_candidates(name: str, value: Data) -> Array | None:
 
 
 @contextmanager
-def _counting(fits: int, shown: bool) -> Iterator[Tick]:
+def _counting(fits: int, shown: bool) -> Iterator[tuple[Tick, Tick]]:
+    """What to tell of fits that are done, and of more that are to come."""
     if not shown:
-        yield lambda done: None
+        yield (lambda done: None), (lambda more: None)
         return
     from tqdm.auto import tqdm
 
     with tqdm(total=fits, unit="fit") as bar:
-        yield bar.update
+
+        def expect(more: int) -> None:
+            bar.total += more
+
+        yield bar.update, expect
 
 
 def search(call: dict[str, Data], penalty: Penalty, l1_ratio: float = 1.0) -> Fit:
@@ -77,16 +83,17 @@ def search(call: dict[str, Data], penalty: Penalty, l1_ratio: float = 1.0) -> Fi
     else:
         values = default_l2s(source, route.profiles()[0])
     grid = Grid(options, penalty, values, l1_ratio)
-    with _counting((len(splits.folds) + 1) * len(values), progress) as tick:
-        found = cross_validate(route, len(splits.folds), grid, one_error, tick)
-    if given is None:
-        tell_default_edge(grid, found)
-    else:
+    with _counting((len(splits.folds) + 1) * len(values), progress) as (tick, expect):
+        trial = try_grid(route, len(splits.folds), grid, tick)
+        if given is None:
+            trial = extend(route, trial, tick, expect)
+    found = choose(route, trial, one_error)
+    if given is not None:
         tell_given_edge(grid, found, source.features)
 
     arrays = {
         "l2": found.options.l2,
-        f"{penalty}s": values,
+        f"{penalty}s": trial.grid.values,
         "cv_errors": found.in_own_units(found.errors.mean(axis=1)),
         "fold_errors": found.in_own_units(found.errors),
         "path": found.path,

@@ -24,6 +24,7 @@ class Route(Protocol):
 
     unit: float  # a power of two that keeps the squares of ``y * unit`` in range
     weight: float  # of all the rows
+    rows: int
 
     def profiles(self) -> list[Profile]:
         """One for each chunk of the targets."""
@@ -34,7 +35,19 @@ class Route(Protocol):
     def thetas(self, grid: Grid, tick: Tick) -> Array:
         """Each candidate's theta on all the rows."""
 
+    def training_error(self, theta: Array) -> float:
+        """The mean squared error in ``y * unit`` on all the rows, of a theta from `thetas`."""
+
+    def least_training_error(self) -> float | None:
+        """The same with no penalty, or None if that would be dear to find."""
+
     def solve(self, options: Options) -> Outcome: ...
+
+
+class Trial(NamedTuple):
+    grid: Grid
+    errors: Array  # these two are as in `Search`
+    path: Array
 
 
 class Search(NamedTuple):
@@ -74,9 +87,14 @@ def _strongest(grid: Grid, allowed: Array) -> int:
     return int(np.where(allowed, grid.values, -1.0).argmax())
 
 
-def cross_validate(route: Route, folds: int, grid: Grid, one_error: bool, tick: Tick) -> Search:
-    """With ``one_error``, choose the strongest penalty within a standard error of the best."""
+def try_grid(route: Route, folds: int, grid: Grid, tick: Tick) -> Trial:
     errors = np.column_stack([route.errors(fold, grid, tick) for fold in range(folds)])
+    return Trial(grid, errors, route.thetas(grid, tick))
+
+
+def choose(route: Route, trial: Trial, one_error: bool) -> Search:
+    """With ``one_error``, the strongest penalty within a standard error of the best."""
+    grid, errors, path = trial
     means = errors.mean(axis=1)
     least = int(means.argmin())
     if grid.penalty == "l1":  # all that zero every slope tie
@@ -84,8 +102,11 @@ def cross_validate(route: Route, folds: int, grid: Grid, one_error: bool, tick: 
     chosen = least
     if one_error:
         chosen = _strongest(grid, means <= means[least] + standard_error(errors[least]))
-    path = route.thetas(grid, tick)
     options = grid.candidates(route.weight)[chosen]
     outcome = route.solve(options)
     path[chosen] = outcome.details.theta
     return Search(errors, route.unit, path, least, chosen, options, outcome)
+
+
+def cross_validate(route: Route, folds: int, grid: Grid, one_error: bool, tick: Tick) -> Search:
+    return choose(route, try_grid(route, folds, grid, tick), one_error)

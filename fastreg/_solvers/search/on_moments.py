@@ -89,6 +89,14 @@ def _score(solution: Solution, test: Moments, unit: float) -> HeldOut:
     return held_out_errors(solution.slopes[None], solution.moments, test, intercept, unit)
 
 
+def _own_score(slopes: Array, moments: Moments, intercept: bool, unit: float) -> HeldOut:
+    """Of slopes (targets, features) in the user's units, on the rows that they were fitted to."""
+    n = moments.features
+    scale = moments.coordinates.scale
+    scaled = slopes * scale[n:-1, None] / scale[:n]
+    return held_out_errors(scaled[None], moments, moments, intercept, unit)
+
+
 def _error_by_climbing(folds: Folds, fold: int, options: Options, unit: float) -> float:
     solution = climb(folds.split.trains[fold], options, lambda: folds.precise_split.trains[fold])
     score = _score(solution, folds.split.tests[fold], unit)
@@ -149,6 +157,7 @@ class OnMoments:
         self.chunks = [Folds(piece, splits, extended) for piece in pieces]
         self.unit: float = min(chunk.unit for chunk in self.chunks)
         self.weight = _weight_of(self.chunks[0].split.whole)
+        self.rows = self.chunks[0].split.whole.count
 
     def profiles(self) -> list[Profile]:
         return [
@@ -169,6 +178,21 @@ class OnMoments:
         thetas = np.concatenate([_thetas(chunk, candidates) for chunk in self.chunks], axis=2)
         tick(len(candidates))
         return thetas
+
+    def training_error(self, theta: Array) -> float:
+        edges = np.cumsum([chunk.source.targets for chunk in self.chunks])
+        total = 0.0
+        for chunk, part in zip(self.chunks, np.split(theta, edges[:-1], axis=1), strict=True):
+            slopes = part[-chunk.source.features :].T
+            score = _own_score(slopes, chunk.split.whole, self.options.intercept, self.unit)
+            if not score.precise[0]:
+                whole = chunk.precise_split.whole
+                score = _own_score(slopes, whole, self.options.intercept, self.unit)
+            total += float(score.errors[0])
+        return total / self.targets
+
+    def least_training_error(self) -> float:
+        return self.training_error(self.solve(self.options).details.theta)
 
     def solve(self, options: Options) -> Outcome:
         return outcome_of(

@@ -51,6 +51,7 @@ class OnRows:
         self.unit: float = self.extents.scale[source.features : -1].min()
         self.weights = np.where(kept_rows(source), source.weight_values(), 0.0)
         self.weight = float(self.weights.sum())
+        self.rows = self.extents.kept
 
     def profiles(self) -> list[Profile]:
         return [profile_of_rows(self.source, self.extents, self.options)]
@@ -83,6 +84,19 @@ class OnRows:
                 thetas[places, 0] = levels - np.einsum("pkj,j->pk", slopes, centre)
             tick(len(places))
         return thetas
+
+    def training_error(self, theta: Array) -> float:
+        source = self.source
+        n = source.features
+        kept = np.flatnonzero(self.weights)
+        means = self.extents.mean / self.extents.scale[:-1] * self.options.intercept
+        features = source.replace(source.inputs, [], None)
+        fitted = predict(features, means[:n], theta[-n:].T, means[n:], None)
+        residuals = (fitted[kept] - source.target_values()[kept]) * self.unit
+        return float(np.average((residuals**2).mean(axis=1), weights=self.weights[kept]))
+
+    def least_training_error(self) -> None:
+        """Without a penalty, so many features would need a solver of their own."""
 
     def solve(self, options: Options) -> Outcome:
         return solve_directly(self.source, options)
