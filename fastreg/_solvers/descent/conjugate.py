@@ -5,6 +5,9 @@ With the scaled gradient g and the Hessian H, each epoch takes
     d = -g + d * (g'g) / (the previous g'g),    theta += d * (g'g) / (d' H d).
 """
 
+from collections.abc import Callable
+from typing import TypeAlias
+
 import numpy as np
 
 from ..._types import Array
@@ -15,6 +18,15 @@ from .schedule import Advance, Ending, Schedule
 _TRIAL = 12  # epochs before the pace is judged
 _ROUNDING = 1e-15  # steps below this gradient follow noise, and can wander along redundancies
 
+Sizes: TypeAlias = Array | float
+Measure: TypeAlias = Callable[[Array, Array], Array]  # from the gradient and theta, for each target
+
+
+def is_hopeless(first: Sizes, now: Sizes, goal: Sizes, done: int, epochs: int) -> Array:
+    """Whether, at the pace so far, even twice the epochs would not reach the goal."""
+    on_pace = first * (goal / (first + goal)) ** (done / epochs / 2)
+    return np.logical_and(done >= _TRIAL, now > on_pace)
+
 
 def _ratio(above: Array, below: Array, wanted: Array) -> Array:
     return np.divide(above, below, out=np.zeros_like(above), where=wanted & (below > 0))
@@ -24,24 +36,27 @@ class _Search:
     """The targets step together, and those that are not ``active`` stand still."""
 
     def __init__(
-        self, objective: Objective, scaling: Scaling, schedule: Schedule, advance: Advance
+        self,
+        objective: Objective,
+        scaling: Scaling,
+        schedule: Schedule,
+        advance: Advance,
+        measure: Measure | None,
     ) -> None:
         self.objective = objective
         self.scaling = scaling
         self.schedule = schedule
         self.advance = advance
+        self.measure = measure
         self.theta = objective.start(schedule.start)
         self.epochs_left = schedule.epochs
 
     def size_of(self, gradient: Array) -> Array:
         """What ``tol`` bounds."""
+        if self.measure is not None:
+            return self.measure(gradient, self.theta)
         standardised = gradient * self.objective.standardiser
         return np.sqrt(dot(standardised, standardised)) / self.objective.target_size
-
-    def _is_hopeless(self, first: Array, now: Array, goal: Array, done: int) -> Array:
-        """Whether, at the pace so far, even twice the epochs would not reach the goal."""
-        share = done / self.schedule.epochs / 2
-        return now > first * (goal / (first + goal)) ** share
 
     def run_round(self, gradient: Array, active: Array) -> list[Array]:
         """Step until the recurrence's gradient is small. Return each epoch's fall in cost."""
@@ -67,16 +82,25 @@ class _Search:
             active = active & (size > goal) & (length > 0)
             self.epochs_left -= 1
             self.advance(1)
-            on_trial = self.schedule.hurried and len(gains) >= _TRIAL
-            if on_trial and self._is_hopeless(first_size, size, goal, len(gains))[active].any():
-                self.epochs_left = 0
+            if self.schedule.hurried:
+                hopeless = is_hopeless(first_size, size, goal, len(gains), self.schedule.epochs)
+                if hopeless[active].any():
+                    self.epochs_left = 0
         return gains
 
 
 def conjugate_gradients(
-    objective: Objective, scaling: Scaling, schedule: Schedule, advance: Advance
+    objective: Objective,
+    scaling: Scaling,
+    schedule: Schedule,
+    advance: Advance = lambda epochs: None,
+    measure: Measure | None = None,
+    theta: Array | None = None,
 ) -> Ending:
-    search = _Search(objective, scaling, schedule, advance)
+    """``measure`` replaces the gradient's norm as what ``tol`` bounds, and ``theta`` the start."""
+    search = _Search(objective, scaling, schedule, advance, measure)
+    if theta is not None:
+        search.theta = theta.copy()
     gradient, cost = objective.evaluate(search.theta)
     costs = [cost]
     size = search.size_of(gradient)
@@ -94,4 +118,6 @@ def conjugate_gradients(
     if not schedule.tol:
         costs += [cost] * search.epochs_left
     reached = float(size.max())
-    return Ending(search.theta, np.array(costs), reached <= schedule.tol, reached=reached)
+    converged = reached <= schedule.tol
+    too_slow = not search.epochs_left
+    return Ending(search.theta, np.array(costs), converged, reached=reached, too_slow=too_slow)

@@ -19,7 +19,7 @@ from .scaling import Scaling
 from .schedule import Ending, Schedule
 from .summary import summarise_moments, summarise_rows
 
-__all__ = ["Schedule", "iterate", "warn_if_short"]
+__all__ = ["Schedule", "fit_of", "iterate", "warn_if_short"]
 
 _SOLVERS = {"batch": "gradient_descent", "conjugate": "conjugate_gradient"}
 _SWEEPS_FOR_A_RATE = 20
@@ -53,17 +53,24 @@ def iterate(design: Design, source: Source, options: Options, schedule: Schedule
     with np.errstate(all="ignore"):  # overflow shows as divergence
         ending = _run(objective, scaling, schedule)
         ending.costs[-1] = objective.accurate_cost(ending.theta, ending.costs[-1])
+    return fit_of(design, objective, scaling, schedule, ending)
+
+
+def fit_of(
+    design: Design, objective: Objective, scaling: Scaling, schedule: Schedule, ending: Ending
+) -> Fit:
+    source = objective.source
     details = Descended(
         ending=ending,
         coordinates=objective.coordinates,
         scaling=scaling,
         scaled=schedule.scaling is not None,
-        intercept=options.intercept,
+        intercept=objective.options.intercept,
         weight=objective.weight,
         l2=objective.l2,
         spread=objective.sizes.spread[source.features :],
     )
-    count = observations(source) if source.has_counts else summary.kept
+    count = observations(source) if source.has_counts else objective.summary.kept
     return Fit(design, _SOLVERS[schedule.method], count, details)
 
 

@@ -25,3 +25,4 @@ class Ending(NamedTuple):
     converged: bool
     rate: float = 0.0  # of batch descent
     reached: float = float("nan")  # by conjugate gradients: the least tol that they met
+    too_slow: bool = False  # whether their epochs ran out, or were sure to

@@ -19,9 +19,11 @@ from ..._passes.reduce import reduce_mixed
 from ..._route import in_numpy
 from ..._types import Array
 from .lapack import solve_by_lapack
-from .refinement import refine
+from .refinement import refine, refine_until_settled
 
 _REFINABLE = 1e-6  # a step squares the relative error
+_CONVERGENT = 0.01  # an error that repeated steps still remove
+_SWEEPS = 20  # a refinement's work for each cell, in steps of such an elimination
 _NARROW = 64  # columns whose double-double elimination costs next to nothing
 # With fewer, LAPACK gains little over the kernels, and its threads then spin on and slow a pass.
 _LAPACK_FEATURES = 400
@@ -62,11 +64,23 @@ def _wants_precision(solution: Solution) -> bool:
     return bool(solution.verdict & Verdict.CURABLE) and not solution.extended
 
 
-def _is_refinable(solution: Solution) -> bool:
+def _is_refinable(solution: Solution, most_error: float = _REFINABLE) -> bool:
     """A step would not keep the slopes smallest among features that are tied to one another."""
     only_constants = np.array_equal(solution.tied, solution.factor.redundant)
     confirmed = not solution.verdict & Verdict.UNCONFIRMED
-    return solution.error < _REFINABLE and confirmed and only_constants
+    return solution.error < most_error and confirmed and only_constants
+
+
+def _refined_if_cheaper(solution: Solution, rows: Source) -> Solution | None:
+    """With many features, a few sweeps cost less than an elimination in double-double."""
+    if rows.features <= _LAPACK_FEATURES:
+        return None
+    if solution.moments.extended and _SWEEPS * rows.rows * rows.targets > rows.features**2:
+        return None
+    # Standard errors come from the float64 factor, and ridge has none.
+    if not _is_refinable(solution, _CONVERGENT if solution.options.ridge else _REFINABLE):
+        return None
+    return refine_until_settled(solution, rows)
 
 
 def climb(
@@ -94,6 +108,9 @@ def climb(
         mixed = reduce_mixed(rows, moments)
         if mixed is not None:
             solution = solve_moments(mixed, options, extended=False)
+
+    if rows is not None and linear and _wants_precision(solution):
+        solution = _refined_if_cheaper(solution, rows) or solution
 
     if _wants_precision(solution):
         if reduce_precisely is not None and not moments.extended:

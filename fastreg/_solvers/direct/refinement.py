@@ -7,8 +7,11 @@ import numpy as np
 from ..._double_double import DoubleDouble
 from ..._inputs.source import Source
 from ..._moments.solution import Solution
+from ..._moments.tolerances import PROMISE
 from ..._moments.verdict import Verdict
 from ..._passes.sweep import sweep
+
+_MOST_STEPS = 6
 
 
 def refine(solution: Solution, rows: Source, move_slopes: bool) -> Solution:
@@ -57,3 +60,19 @@ def refine(solution: Solution, rows: Source, move_slopes: bool) -> Solution:
         verdict=solution.verdict & ~Verdict.INEXACT,
         refined=True,
     )
+
+
+def refine_until_settled(solution: Solution, rows: Source) -> Solution | None:
+    """Step until what is left to correct keeps the promise. None if that does not come soon."""
+    moments = solution.moments
+    n = moments.features
+    squares = moments.variances + moments.means**2 * (not solution.options.intercept)
+    contraction = solution.error
+    for _ in range(_MOST_STEPS):
+        doubted = replace(solution, verdict=solution.verdict | Verdict.INEXACT)
+        solution = refine(doubted, rows, move_slopes=True)
+        moves = (solution.slopes - doubted.slopes) ** 2 @ squares[:n]
+        sizes = np.maximum(solution.slopes**2 @ squares[:n], squares[n:])
+        if (moves * contraction <= PROMISE**2 * sizes).all():  # a root short, for safety
+            return solution
+    return None

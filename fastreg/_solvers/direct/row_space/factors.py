@@ -89,6 +89,15 @@ class Gram:
         return GramFactor(self.equations, root, self.rank - lost, self.largest), leak < 1e-12
 
 
+def orthogonal_size(equations: Equations) -> int:
+    """The bytes of an `OrthogonalFactor` and of the copies that make it.
+
+    The memory limit on these also keeps each matrix within SciPy's 32-bit LAPACK indices.
+    """
+    rows = equations.rows
+    return 32 * (len(equations.roots) + rows.count) * max(rows.count, rows.y.shape[1])
+
+
 class OrthogonalFactor:
     """The QR factors of ``[D^½ Z'; I]``, which keep each feature's digits whatever its units.
 

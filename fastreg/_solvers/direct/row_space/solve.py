@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ...._double_double import DoubleDouble
-from ...._errors import check_memory
+from ...._errors import MEMORY_LIMIT, check_memory
 from ...._inputs.design import Layout
 from ...._inputs.options import Options
 from ...._inputs.source import Source
@@ -19,7 +19,7 @@ from ...._passes.wide import WideRows
 from ...._results.record import Recorded
 from ..outcome import Outcome
 from .equations import Equations, Factor
-from .factors import Gram, NoFactor, OrthogonalFactor
+from .factors import Gram, NoFactor, OrthogonalFactor, orthogonal_size
 from .record import DENSE_CELLS, make_record
 from .refine import Answer, refine
 
@@ -47,13 +47,15 @@ def _climb(equations: Equations, precision: str) -> Answer:
         if answer.error < PROMISE:
             return answer
 
-    if rows.sparse and rows.count * len(equations.roots) > DENSE_CELLS:
-        if answer is None:
+    has_room = orthogonal_size(equations) <= MEMORY_LIMIT
+    if not has_room or (rows.sparse and rows.count * len(equations.roots) > DENSE_CELLS):
+        if answer is None and not (equations.ridge and has_room):
             factor, sound = gram.by_eigenvectors()
             answer = _refined(equations, factor)
             if equations.ridge or not sound:
                 answer = answer._replace(error=np.inf)
-        return answer
+        if answer is not None and (answer.error < PROMISE or not has_room):
+            return answer
 
     answer = _refined(equations, OrthogonalFactor(equations, truncate=not equations.ridge))
     if equations.ridge and not answer.error < 1e-3:
