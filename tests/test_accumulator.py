@@ -50,10 +50,9 @@ def test_another_penalty_and_a_size_that_does_not_grow():
     assert total.n_samples == 30_000 and len(pickle.dumps(total)) == size
 
 
-def test_it_warns_when_float64_was_not_enough():
+def test_it_takes_more_precision_when_float64_is_not_enough():
     X, y = conditioned(np.random.default_rng(0), 50_000, 4, 1e5), problem(50_000, 1)[1]
-    with pytest.warns(fr.AccuracyWarning, match='precision="extended"'):
-        fr.Accumulator().update(X, y).solve()
+    close(fr.Accumulator().update(X, y).solve().theta, fr.fit(X, y).theta)
     close(fr.Accumulator(precision="extended").update(X, y).solve().theta, fr.fit(X, y).theta)
 
 

@@ -126,11 +126,11 @@ def test_ill_conditioned_columns_climb(digits):
     assert check(fr.fit(X, y, **options), X, y, **options) == 0
 
 
-def test_an_accumulator_says_when_float64_cannot_choose():
+def test_an_accumulator_chooses_where_float64_cannot():
     X, y = problem(50_000, 3)
     X[:, 1] = X[:, 0] + 1e-13 * np.sin(np.arange(len(y)))
-    with pytest.warns(fr.AccuracyWarning, match="extended"):
-        fr.Accumulator(l1=0.01).update(X, y).solve()
+    found = fr.Accumulator(l1=0.01).update(X, y).solve()
+    np.testing.assert_allclose(found.coef, fr.fit(X, y, l1=0.01).coef, rtol=1e-10)
 
 
 @pytest.mark.parametrize("weighted", [False, True])

@@ -30,12 +30,17 @@ from .._inputs.traps import warn_of_lost_row
 from .._results import storage
 from .._results.fit import Fit
 from .._solvers.direct.messages import tell_and_fit
-from .._solvers.direct.stream import Total, check_constant, reduce_batch, solve_total
+from .._solvers.direct.stream import Total, check_constant, reduce_batch, resumed, solve_total
 from .._solvers.effects.batches import read_keyed, reduce_keyed
 from .._solvers.effects.stream import AnyTotal, PanelTotal, add_totals, fit_total, mixed_batches
 from .._types import Collinear, Data, Json, Missing, Precision
 from .docs import documented
 from .saved_totals import decode_total, encode_total
+
+_ROUGH_START_CURE = (
+    "The first rows came as float64 sums, from an estimator's fit or a file of format 1 to 3. "
+    "Give all the rows to partial_fit, or to a new Accumulator."
+)
 
 
 def _adopt_names(design: Design, X: Columns, y: Columns) -> Design:
@@ -93,8 +98,8 @@ class Accumulator:
 
     Notes
     -----
-    It cannot revisit rows, so where float64 was not enough `solve` warns, and the cure is
-    ``precision="extended"``. `OneHot` and `Terms` need their levels, knots and scales written out.
+    It cannot revisit rows, so it sums a batch in double-double wherever float64 might not keep
+    the accuracy promise. `OneHot` and `Terms` need their levels, knots and scales written out.
 
     Examples
     --------
@@ -201,7 +206,8 @@ class Accumulator:
         batch: AnyTotal
         if absorb is None:
             reading = read(inputs, weights)
-            batch = reduce_batch(design or reading.design, reading.source, self._options)
+            earlier = so_far.chunks if isinstance(so_far, Total) else ()
+            batch = reduce_batch(design or reading.design, reading.source, self._options, earlier)
         else:
             reading, data = read_keyed(inputs, outputs, weights, absorb, self._options, read)
             batch = reduce_keyed(
@@ -257,7 +263,7 @@ class Accumulator:
         total = self._total
         assert total.design is not None
         options = options.for_design(total.design)
-        cure = "" if total.extended else 'Accumulate again with precision="extended".'
+        cure = "" if total.extended else _ROUGH_START_CURE
         if isinstance(total, PanelTotal):
             return fit_total(total, options, cure)
         check_constant(total)
@@ -295,4 +301,7 @@ def _decode_expansion(kind: str, **fields: Json) -> Expansion:
 def decode_accumulator(content: Json) -> Accumulator:
     expand = [_decode_expansion(**fields) for fields in content["settings"]["expand"]]
     accumulator = Accumulator(**content["settings"] | {"expand": expand})
-    return accumulator._add(decode_total(content))
+    total = decode_total(content)
+    if isinstance(total, Total):
+        total = resumed(total, accumulator._options.intercept)
+    return accumulator._add(total)

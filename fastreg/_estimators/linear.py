@@ -1,11 +1,15 @@
 """The estimator for least squares."""
 
+from typing import cast
+
 from .._api.accumulator import Accumulator
 from .._api.fits import fit
-from .._solvers.direct.outcome import moments_behind
-from .._solvers.direct.stream import Total
+from .._solvers.direct.outcome import moments_behind, was_refined
+from .._solvers.direct.stream import Total, resumed
 from .._types import Collinear, Data, Precision
 from .base import Regressor, Self, bounds_of
+
+_QUICK = 2e8  # products, whose double-double sums take some hundredths of a second
 
 
 class LinearRegression(Regressor):
@@ -78,6 +82,10 @@ class LinearRegression(Regressor):
         result = fit(self._named(X), y, weights=weights, **self._options())
         chunks = moments_behind(result._details)
         self._total = Total(result._design, chunks) if chunks else None
+        if chunks and was_refined(result._details) and len(y) * chunks[0].columns ** 2 <= _QUICK:
+            # These moments needed the rows' help, which `partial_fit` will not have.
+            precise = Accumulator(intercept=self.fit_intercept, precision="extended")
+            self._total = cast(Total, precise.update(self._named(X), y, weights)._total)
         return self._keep(result)
 
     def partial_fit(self: Self, X: Data, y: Data, sample_weight: Data = None) -> Self:
@@ -88,7 +96,7 @@ class LinearRegression(Regressor):
             raise ValueError(
                 "fit kept no moments of data this wide. Use partial_fit from the start."
             )
-        accumulator = Accumulator(**self._options())._add(total)
+        accumulator = Accumulator(**self._options())._add(resumed(total, self.fit_intercept))
         accumulator.update(self._named(X), y, weights)
         if total.design and total.design.intercept != self.fit_intercept:
             raise ValueError("fit_intercept cannot change between calls of partial_fit.")

@@ -80,3 +80,9 @@ def moments_behind(details: Details) -> tuple[Moments, ...]:
         return tuple(solution.moments for solution in details.solutions)
     moments = getattr(details, "moments", None)
     return () if moments is None else (moments,)
+
+
+def was_refined(details: Details) -> bool:
+    """Whether the moments alone were not enough for some chunk of the targets."""
+    solutions = details.solutions if isinstance(details, SideBySide) else [details]
+    return any(isinstance(each, Solution) and each.refined for each in solutions)

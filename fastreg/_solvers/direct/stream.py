@@ -1,7 +1,6 @@
 """Reduce batches that cannot be revisited, merge them, and solve."""
 
 from collections.abc import Callable
-from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +16,8 @@ from ..._moments.verdict import Verdict
 from ..._passes.merge import about, merge
 from ..._passes.reduce import reduce
 from ..._types import Array
-from .ladder import climb, solve_moments
+from .ladder import climb
+from .lasting import as_lasting, will_last
 from .outcome import Outcome, outcome_of
 
 _CHEAP = 200_000  # products whose extended sums cost less than the Python around a batch
@@ -41,35 +41,46 @@ class Total(NamedTuple):
 
 
 def is_cheap(source: Source) -> bool:
-    """Whether a batch's extended sums cost little."""
-    short = source.rows <= _FEW_ROWS * source.columns and source.columns <= _WIDE
-    return short or source.rows * source.columns**2 <= _CHEAP
+    """Whether a batch's extended sums cost little, or less than judging its float64 ones."""
+    few = _FEW_ROWS * source.columns if source.columns <= _WIDE else source.columns / _FEW_ROWS
+    return source.rows <= few or source.rows * source.columns**2 <= _CHEAP
 
 
-def residual_cancels(moments: Moments, intercept: bool) -> bool:
-    """Whether a batch is fitted so closely that its float64 moments lose the residual."""
-    if moments.extended or moments.count <= _FEW_ROWS * moments.columns:
-        return False
-    verdict = solve_moments(moments, Options(intercept), extended=False).verdict
-    return bool(verdict & Verdict.CANCELLED and not verdict & Verdict.DOUBTS)
-
-
-def _reduce_chunk(source: Source, options: Options) -> Moments | None:
-    """Float64 moments, unless extended ones are cheap or the residual would cancel."""
+def _reduce_chunk(source: Source, options: Options, earlier: Moments | None) -> Moments | None:
+    """Float64 moments if they will last, alone or beside the ``earlier`` rows. Else extended."""
     moments = reduce(source, is_cheap(source) or options.precision == "extended")
-    if moments is not None and residual_cancels(moments, options.intercept):
-        return reduce(source, extended=True)
-    return moments
+    if moments is None or moments.extended:
+        return moments
+    lasting = as_lasting(moments)
+    if moments.count > moments.columns and will_last(moments, options.intercept):
+        return lasting
+    if earlier is not None and will_last(merge(earlier, lasting), options.intercept):
+        return lasting
+    return reduce(source, extended=True)
 
 
-def reduce_batch(design: Design, source: Source, options: Options) -> Total:
+def reduce_batch(
+    design: Design, source: Source, options: Options, earlier: tuple[Moments, ...] = ()
+) -> Total:
+    """``earlier`` are the chunks of any total, of the same design, that the batch will join."""
     chunks = []
-    for chunk in split_targets(source):
-        moments = _reduce_chunk(chunk, options) if source.rows else None
+    for place, chunk in enumerate(split_targets(source)):
+        beside = earlier[place] if earlier else None
+        moments = _reduce_chunk(chunk, options, beside) if source.rows else None
         if moments is None:
             return Total()
         chunks.append(moments)
     return Total(design, tuple(chunks))
+
+
+def resumed(total: Total, intercept: bool) -> Total:
+    """A total of plain float64 moments, from a fit or a file, made ready for more rows."""
+
+    def ready(moments: Moments) -> Moments:
+        lasts = moments.extended or moments.mixed is not None or will_last(moments, intercept)
+        return as_lasting(moments) if lasts else moments
+
+    return total._replace(chunks=tuple(map(ready, total.chunks)))
 
 
 def _feature_order(ours: Design, theirs: Design) -> list[int]:
@@ -143,12 +154,7 @@ def check_constant(total: Total) -> None:
 def solve_total(
     total: Total, options: Options, reduce_precisely: Callable[[], Total] | None = None
 ) -> Outcome:
-    if reduce_precisely is None:
-        return outcome_of([climb(moments, options) for moments in total.chunks])
-    precise_total = cache(reduce_precisely)
-
-    def precise_chunk(place: int) -> Moments:
-        return precise_total().chunks[place]
-
-    chunks = enumerate(total.chunks)
-    return outcome_of([climb(moments, options, partial(precise_chunk, i)) for i, moments in chunks])
+    outcome = outcome_of([climb(moments, options) for moments in total.chunks])
+    if reduce_precisely and outcome.verdict & Verdict.DOUBTS and options.precision != "extended":
+        return solve_total(reduce_precisely(), options)
+    return outcome

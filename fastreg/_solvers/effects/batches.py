@@ -18,8 +18,9 @@ from ..._inputs.target_chunks import split_targets
 from ..._moments.moments import Moments
 from ..._moments.within import within_moments
 from ..._types import Array, Data
+from ..direct.lasting import as_lasting, will_last
 from ..direct.solve import moments_of
-from ..direct.stream import Total, is_cheap, residual_cancels
+from ..direct.stream import Total, is_cheap
 from .pooling import LevelMeans, as_remainder
 from .reading import PanelData, read_panel
 from .stream import PanelTotal
@@ -89,7 +90,7 @@ def _find_effects(data: PanelData, coordinates: Coordinates) -> tuple[Effects, A
 def _sum_remainder(
     data: PanelData, coordinates: Coordinates, effects: Effects, total: Moments, options: Options
 ) -> Moments:
-    """In float64, unless double-double is cheap or either subtraction would cancel."""
+    """In float64, unless double-double is cheap or float64 would not last."""
     _, source, _, engine = data
     if options.precision != "extended" and not is_cheap(source):
         rounded = effects._replace(table=effects.table[0])
@@ -97,9 +98,10 @@ def _sum_remainder(
         left = products[0].diagonal()[:-1]
         if (total.variances * total.weight <= _MOSTLY_EXPLAINED * left).all():
             within = within_moments(products.copy(), total, np.zeros(len(left)), extended=False)
-            if not residual_cancels(within, intercept=True):
+            if will_last(within, intercept=True):
                 remainder = as_remainder(products, total, extended=False)
-                return replace(remainder, noise=np.maximum(remainder.noise, within.noise))
+                noise = np.maximum(remainder.noise, within.noise)
+                return as_lasting(replace(remainder, noise=noise))
     return as_remainder(engine.sum_within(source, coordinates, effects), total, extended=True)
 
 

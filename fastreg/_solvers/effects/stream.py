@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,6 +12,7 @@ from ..._inputs.design import Design
 from ..._inputs.options import Options
 from ..._moments.moments import Moments
 from ..._moments.tolerances import EXTENDED_ROUNDOFF
+from ..._moments.verdict import Verdict
 from ..._moments.within import within_moments
 from ..._passes.effects.census import Census
 from ..._results.fit import Fit
@@ -168,20 +168,14 @@ def fit_total(
         raise only_singletons(design.absorbed)
     structure = Structure([levels], table.weights, Census(singletons, [levels - singletons]))
 
-    @cache
-    def precise_total() -> PanelTotal:
-        again = reduce_precisely and reduce_precisely()
-        assert isinstance(again, PanelTotal)
-        return again.pooled()
-
-    def precise_within(chunk: int) -> Moments:
-        return _within(precise_total(), chunk)
-
     solutions = []
     records = []
     for chunk, plain in enumerate(total.plain.chunks):
-        again = None if reduce_precisely is None else partial(precise_within, chunk)
-        solution, record = solve_within(_within(total, chunk), plain, options, again)
+        solution, record = solve_within(_within(total, chunk), plain, options)
+        if reduce_precisely and solution.verdict & Verdict.DOUBTS and options.precision == "auto":
+            again = reduce_precisely()
+            assert isinstance(again, PanelTotal)
+            return fit_total(again, options)
         solutions.append(solution)
         records.append(with_effects(record, structure, _explained(total, chunk), design.intercept))
     return fit_of(design, options, solutions, records, cure)
