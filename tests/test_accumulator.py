@@ -108,3 +108,10 @@ def test_categories_need_their_levels():
     with pytest.raises(ValueError, match="no rows"):
         total.solve()
     close(total.update(["b", "b"], [4, 6]).update(["a"], [1]).solve().theta, [1, 4])
+
+
+def test_bounds_for_two_features_are_saved_as_they_were_read(tmp_path):
+    X, y = problem(30, 2)
+    total = fr.Accumulator(bounds=([-1, 0], [1, 2])).update(X, y)
+    total.save(tmp_path / "total.json")
+    close(fr.load(tmp_path / "total.json").solve().theta, total.solve().theta)

@@ -23,16 +23,17 @@ from .._inputs.expansions import (
 from .._inputs.faults import empty_columns, no_rows_because
 from .._inputs.formulas.terms import Terms, decode_terms, encode_terms
 from .._inputs.keys import split_off_keys
-from .._inputs.limits import plain_bounds
+from .._inputs.limits import plain_bounds, saved_bounds
 from .._inputs.options import check_options
 from .._inputs.prepare import Reading, read_first, read_more, target_names
 from .._inputs.traps import warn_of_lost_row
 from .._results import storage
 from .._results.fit import Fit
 from .._solvers.direct.messages import tell_and_fit
-from .._solvers.direct.stream import Total, check_constant, reduce_batch, resumed, solve_total
+from .._solvers.direct.stream import Total, reduce_batch, resumed, solve_total
 from .._solvers.effects.batches import read_keyed, reduce_keyed
 from .._solvers.effects.stream import AnyTotal, PanelTotal, add_totals, fit_total, mixed_batches
+from .._solvers.stream_bases import spanned_bases, without_bases
 from .._types import Collinear, Data, Json, Missing, Precision
 from .docs import documented
 from .saved_totals import decode_total, encode_total
@@ -215,7 +216,8 @@ class Accumulator:
             )
         design = design or reading.design
         source = reading.source
-        self._options.for_design(design).penalties(source.features)
+        if not design.layout.bases:  # or else only solve can count the features
+            self._options.for_design(design).penalties(source.features)
         warn_of_lost_row(reading.lost_row)
         if not batch.rows:
             self._empty_columns = empty_columns(source)
@@ -261,12 +263,12 @@ class Accumulator:
         if not self.n_samples:
             raise ValueError("The accumulator has no rows yet. Call update first.")
         total = self._total
+        total = without_bases(total, spanned_bases(total))
         assert total.design is not None
         options = options.for_design(total.design)
         cure = "" if total.extended else _ROUGH_START_CURE
         if isinstance(total, PanelTotal):
             return fit_total(total, options, cure)
-        check_constant(total)
         return tell_and_fit(total.design, options, solve_total(total, options), cure)
 
     def save(self, path: storage.FilePath) -> None:
@@ -300,7 +302,8 @@ def _decode_expansion(kind: str, **fields: Json) -> Expansion:
 
 def decode_accumulator(content: Json) -> Accumulator:
     expand = [_decode_expansion(**fields) for fields in content["settings"]["expand"]]
-    accumulator = Accumulator(**content["settings"] | {"expand": expand})
+    bounds = saved_bounds(content["settings"].get("bounds"))
+    accumulator = Accumulator(**content["settings"] | {"expand": expand, "bounds": bounds})
     total = decode_total(content)
     if isinstance(total, Total):
         total = resumed(total, accumulator._options.intercept)

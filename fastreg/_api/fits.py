@@ -11,6 +11,7 @@ from .._inputs.expansions import Expand
 from .._inputs.options import Options, check_options
 from .._inputs.prepare import prepare
 from .._inputs.source import Source
+from .._inputs.traps import is_column_of
 from .._results.fit import Fit
 from .._route import kernels_in_charge
 from .._solvers.choice import fit_automatically
@@ -57,10 +58,10 @@ def _fit(call: dict[str, Data], solver: Callable[[Design, Source, Options], Fit]
         return _fit_absorbed(X, y, call["weights"], call["absorb"], check_options(call))
     short = kernels_in_charge() and _is_plain(call)
     small = fit_small(X, y, call["intercept"], call["l2"]) if short else None
-    if small is not None:
+    if small is not None and not is_column_of(X, y):  # which prepare refuses
         return small
     options = check_options(call)
-    design, source = prepare(X, y, call["weights"], options)
+    design, source = prepare(X, y, call["weights"], options, fit_each_serves=True)
     if short and type(X) is not np.ndarray:
         small = fit_small_source(design, source, options)
     return small or solver(design, source, options.for_design(design))

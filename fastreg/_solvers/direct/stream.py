@@ -6,14 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._errors import listing
-from ..._inputs import traps
 from ..._inputs.design import Design
 from ..._inputs.options import Options
 from ..._inputs.source import Source
 from ..._inputs.target_chunks import split_targets
 from ..._moments.moments import Moments
 from ..._moments.verdict import Verdict
-from ..._passes.merge import about, merge
+from ..._passes.merge import merge
 from ..._passes.reduce import reduce
 from ..._types import Array
 from .ladder import climb
@@ -139,16 +138,6 @@ def combine(*totals: Total) -> Total:
             chunks = _in_order(whole.design, design, chunks)
             whole = Total(whole.design, tuple(map(merge, whole.chunks, chunks)))
     return whole
-
-
-def check_constant(total: Total) -> None:
-    """Warn if, over all the rows, nothing stands in for the base level of a category."""
-    if total.design is None or not traps.may_lack_constant(total.design):
-        return
-    moments = total.chunks[0]
-    features = moments.select(np.arange(moments.features), np.zeros(0))
-    if not traps.spans_constant(about(np.zeros(moments.features), features).matrix()):
-        traps.warn_of_missing_constant(total.design)
 
 
 def solve_total(
