@@ -1,24 +1,17 @@
 """Unite the levels of batches, whose keys may each have come in another type."""
 
 from collections.abc import Sequence
-from datetime import date, timedelta
 from decimal import Decimal
 
 import numpy as np
 
 from .._types import Array
 from .columns import NativeType
+from .kinds import DURATIONS, NAIVE, ZONED, kinds_of, mixed_kinds
 from .labels import as_numpy_time, factorise_array, match, plain_labels
 from .panel import EffectSet
 
 UNNAMED = "key"  # what a set is called if its keys have no name
-
-_KINDS: dict[str, tuple[type, ...]] = {
-    "durations": (timedelta, np.timedelta64),  # first, since NumPy's count as integers
-    "dates": (date, np.datetime64),
-    "numbers": (int, float, np.number, np.bool_),
-    "text": (str,),
-}
 
 
 def too_many_sets(count: int) -> ValueError:
@@ -39,24 +32,20 @@ def joint_name(ours: str, theirs: str) -> str:
     return theirs if ours == UNNAMED else ours
 
 
-def _kind(levels: Array) -> str | None:
-    return next((kind for kind, types in _KINDS.items() if isinstance(levels[0], types)), None)
-
-
 def check_same_kind(ours: Array, theirs: Array) -> None:
+    check_same_kinds(EffectSet(UNNAMED, ours[:1]), EffectSet(UNNAMED, theirs[:1]))
+
+
+def check_same_kinds(ours: EffectSet, theirs: EffectSet) -> None:
     """Refuse such as 7 after "7", which would silently be another level."""
-    our_kind = _kind(ours)
-    their_kind = _kind(theirs)
-    if our_kind and their_kind and our_kind != their_kind:
-        raise TypeError(
-            f"absorb has keys that are {their_kind} in some rows and {our_kind} in others. Give "
-            "them one type, as with dtype= when reading them."
-        )
+    for our_kinds, their_kinds in zip(ours.possible_kinds, theirs.possible_kinds, strict=False):
+        if our_kinds and their_kinds and our_kinds.isdisjoint(their_kinds):
+            raise mixed_kinds([max(their_kinds), max(our_kinds)], "absorb")
 
 
 def with_numpy_times(levels: Array) -> Array:
     """Dates and durations that are objects become NumPy's, which a file does not turn to text."""
-    if levels.dtype != object or _kind(levels) not in ("dates", "durations"):
+    if levels.dtype != object or kinds_of(levels[:1]).isdisjoint({NAIVE, ZONED, DURATIONS}):
         return levels
     return np.array([as_numpy_time(level) for level in levels])
 
@@ -131,8 +120,11 @@ def _same_type(ours: NativeType | None, theirs: NativeType | None) -> bool:
 
 def unite_sets(sets: Sequence[EffectSet]) -> tuple[EffectSet, list[Array]]:
     """The set of all their levels, and the places in it of each one's own."""
+    for keys in sets[1:]:
+        check_same_kinds(sets[0], keys)
     levels, places = _unite_levels([keys.levels for keys in sets])
     native = sets[0].native
     if not all(_same_type(native, keys.native) for keys in sets):
         native = None  # one batch's categories, say, would lack the others' levels
-    return EffectSet(sets[0].name, levels, native), places
+    kinds = next((keys.kinds for keys in sets if any(keys.kinds)), sets[0].kinds)
+    return EffectSet(sets[0].name, levels, native, kinds), places

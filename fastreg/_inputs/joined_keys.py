@@ -6,7 +6,10 @@ import numpy as np
 
 from .._types import Array
 from .columns import Columns, Part
-from .labels import factorise, factorise_array, plain_labels
+from .kinds import ZONED, one_kind
+from .labels import as_numpy_time, factorise, factorise_array, plain_labels
+from .picked import PickedColumns
+from .zones import declared_zone
 
 
 def _escaped(label: object) -> str:
@@ -19,7 +22,10 @@ def joined_key(labels: Sequence[object]) -> str:
 
 
 class JoinedKeys(Columns):
-    """One column of text such as ``"acme:2020"``, which is missing wherever any part is."""
+    """One column of text such as ``"acme:2020"``, which is missing wherever any part is.
+
+    The text cannot tell 1 from "1", so each part must have one kind, which `encode` notes.
+    """
 
     ndim = 1
 
@@ -29,6 +35,7 @@ class JoinedKeys(Columns):
         self.argument = X.argument
         self.labels = (name,)
         self.shape = (X.shape[0], 1)
+        self.kinds: list[str | None] = [None] * len(places)
 
     def parts(self, columns: Sequence[int] | None = None) -> list[Part]:
         raise TypeError(f"{self.where(0)} holds keys, and not numbers.")
@@ -41,6 +48,9 @@ class JoinedKeys(Columns):
         codes = np.zeros(self.shape[0], np.int64)
         for position, place in enumerate(self.places):
             levels, own = factorise(self.X, place, sort=False)
+            (self.kinds[position],) = key_kinds(self.X, place, levels)
+            if self.kinds[position] == ZONED:  # so that the text is the same in every zone
+                levels = np.array([as_numpy_time(level) for level in levels])
             present = (codes >= 0) & (own >= 0)
             pairs, numbers = factorise_array(codes[present] * len(levels) + own[present], "absorb")
             earlier, latest = np.divmod(pairs, max(1, len(levels)))
@@ -52,3 +62,13 @@ class JoinedKeys(Columns):
             codes = np.full(len(codes), -1)
             codes[present] = numbers
         return texts, codes
+
+
+def key_kinds(data: Columns, j: int, levels: Array) -> tuple[str | None, ...]:
+    """The kind of a column's ``levels``, or that of each column which it joins."""
+    while isinstance(data, PickedColumns):
+        data, j = data.picks[j]
+    if isinstance(data, JoinedKeys):
+        return tuple(data.kinds)
+    zoned = levels.dtype.kind == "M" and declared_zone(data.native_type(j)) is not None
+    return (one_kind(levels, zoned, data.where(j)),)

@@ -8,8 +8,10 @@ from .._errors import listing
 from .._types import Array, Data
 from .columns import Columns, NativeType, near_miss
 from .containers import as_columns, check_aligned
+from .kinds import TEXT, check_kinds, kinds_of, kinds_of_labels
 from .labels import distinct_labels, factorise, factorise_array, match, plain_labels
 from .missing import is_absent
+from .zones import declared_zone
 
 
 class KeyColumn(NamedTuple):
@@ -78,13 +80,18 @@ class Keys(NamedTuple):
         sizes = np.bincount(present, minlength=len(self.levels))
         return np.concatenate([[0], sizes.cumsum()])
 
-    def _counterparts(self, other: "Keys") -> list[Array]:
+    def _kinds(self) -> list[set[str]]:
+        natives = self.native_types or (None,) * len(self.names)
+        pairs = zip(self._columns(), natives, strict=True)
+        return [kinds_of(values, declared_zone(native) is not None) for values, native in pairs]
+
+    def _counterparts(self, other: "Keys") -> list[int]:
         """The other's columns in the order of these: by name if they have the same names."""
         if len(other.names) != len(self.names):
             raise ValueError(
                 f"by has {len(other.names)} columns but the keys have {len(self.names)}."
             )
-        theirs = dict(other.named_columns())
+        theirs = {name: j for j, name in enumerate(other.names)}
         if set(theirs) == set(self.names):
             return [theirs[name] for name in self.names]
         for name, their_name in zip(self.names, other.names, strict=True):
@@ -93,17 +100,27 @@ class Keys(NamedTuple):
                     f"by has the columns {listing(other.names)} but the keys have "
                     f"{listing(self.names)}. Rename them, or put them in that order."
                 )
-        return other._columns()
+        return list(range(len(self.names)))
 
     def find(self, other: "Keys", allow_missing: bool, allow_unseen: bool = False) -> Array:
         """The place here of each of the other's rows, or -1 for a missing or unseen key."""
-        counterparts = self._counterparts(other)
+        order = self._counterparts(other)
+        counterparts = [other._columns()[j] for j in order]
+        their_kinds = other._kinds()
         our_codes = []
         their_codes = []
-        for ours, theirs in zip(self._columns(), counterparts, strict=True):
+        for ours, kinds, theirs, j in zip(
+            self._columns(), self._kinds(), counterparts, order, strict=True
+        ):
             levels, codes = factorise_array(ours, "by")
+            labels = distinct_labels(levels, "by")
+            found = match(theirs, labels)
+            if kinds == {TEXT} and their_kinds[j] != kinds:  # as a file keeps some objects
+                kinds = kinds_of_labels(labels)
+            where = f"by column {other.names[j]!r}" if order[1:] else "by"
+            check_kinds(kinds, their_kinds[j], where, all_found=bool((found >= 0).all()))
             our_codes.append(codes.tolist())
-            their_codes.append(match(theirs, distinct_labels(levels, "by")).tolist())
+            their_codes.append(found.tolist())
         fitted = {key: place for place, key in enumerate(zip(*our_codes, strict=True))}
         places = np.array([fitted.get(key, -1) for key in zip(*their_codes, strict=True)], np.int64)
         if (places < 0).any() and not allow_unseen:

@@ -15,7 +15,9 @@ import numpy as np
 
 from .._types import Array, Data
 from .columns import Columns
+from .kinds import NUMBERS, TEXT, check_kinds, kinds_of, kinds_of_labels
 from .missing import is_absent
+from .zones import ZonedTime, declared_zone, in_zone, instant_of, zoned_time
 
 Label: TypeAlias = str | int | float
 
@@ -46,10 +48,12 @@ def _factorise_objects(values: Array, where: str) -> tuple[Array, Array]:
     try:
         order = sorted(range(len(items)), key=items.__getitem__)
     except TypeError as error:
-        kinds = " and ".join(sorted({type(item).__name__ for item in items}))
+        types = " and ".join(sorted({type(item).__name__ for item in items}))
+        kinds = sorted(kinds_of(distinct))
+        mixed = f": {' and '.join(kinds)}" if kinds[1:] else ""
         raise TypeError(
-            f"{where} has labels that cannot be sorted, of type {kinds}. Give them one type or, "
-            "for OneHot, pass levels=."
+            f"{where} has labels that cannot be sorted, of type {types}{mixed}. Give them one type "
+            "or, for OneHot, pass levels=."
         ) from error
     ranks = np.full(len(items) + 1, -1)
     ranks[order] = np.arange(len(items))
@@ -138,7 +142,9 @@ class Categories:
     def factorised(self, j: int) -> tuple[Array, Array]:
         """A column's levels in any order, and each row's place among them, or -1."""
         if j not in self._found:
-            self._found[j] = factorise(self.X, j, sort=False)
+            levels, codes = factorise(self.X, j, sort=False)
+            zone = declared_zone(self.X.native_type(j)) if levels.dtype.kind == "M" else None
+            self._found[j] = levels if zone is None else in_zone(levels, zone), codes
         return self._found[j]
 
     def tally(self, j: int, kept: Array | None) -> tuple[Array, Array]:
@@ -161,6 +167,8 @@ def unite_levels(parts: Iterable[Array], where: str) -> Array:
 
 def as_numpy_time(value: Data) -> Data:
     """A date, time or duration as NumPy's, in UTC. Anything else is returned as it is."""
+    if isinstance(value, ZonedTime):
+        return value.utc
     if not isinstance(value, (date, timedelta)):
         return value
     if hasattr(value, "asm8"):  # pandas' own kinds, which have nanoseconds
@@ -184,6 +192,10 @@ def _duration_label(duration: np.timedelta64, microseconds_only: bool) -> str:
 
 
 def _label(value: Data, microseconds_only: bool = False) -> Label:
+    if isinstance(value, datetime) and (offset := value.utcoffset()) is not None:
+        value = zoned_time(as_numpy_time(value), offset)
+    if isinstance(value, ZonedTime):
+        return value.label
     value = as_numpy_time(value)
     if isinstance(value, np.timedelta64):
         return _duration_label(value, microseconds_only)
@@ -256,6 +268,12 @@ class Lookup:
     def _decimals(self) -> dict[Decimal, int]:
         return _by_decimal_value(self._known)
 
+    @cached_property
+    def _instants(self) -> dict[Label, int]:
+        """The places by the labels of UTC, so that times match across zones."""
+        pairs = ((instant_of(label), place) for place, label in enumerate(self._known))
+        return self._places | {_label(utc): place for utc, place in pairs if utc is not None}
+
     def find(self, levels: Array) -> Array:
         """Each level's place among the labels, or -1."""
         places = self._places
@@ -268,9 +286,27 @@ class Lookup:
                 found[i] = next(near, -1)
             elif isinstance(levels[i], Decimal):
                 found[i] = self._decimals.get(levels[i], -1)
+            elif isinstance(levels[i], (date, np.datetime64, ZonedTime)):
+                found[i] = self._instants.get(_label(as_numpy_time(levels[i])), -1)
         return found
 
 
 def match(levels: Array, known: Sequence[Label], *, microseconds_only: bool = False) -> Array:
     """Each level's place among the known labels, or -1."""
     return Lookup(known, microseconds_only).find(levels)
+
+
+def match_same_kind(
+    levels: Array,
+    known: Sequence[Label],
+    where: str,
+    *,
+    microseconds_only: bool = False,
+    may_be_utc: bool = False,
+) -> Array:
+    """As `match`, but a level of another kind than the labels is an error."""
+    places = match(levels, known, microseconds_only=microseconds_only)
+    given = kinds_of(levels)
+    if (places < 0).any() or given - {NUMBERS, TEXT}:
+        check_kinds(kinds_of_labels(known, may_be_utc), given, where)
+    return places

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._types import Array
 from .columns import NativeType
+from .kinds import NAIVE, ZONED, check_kinds, kinds_of, kinds_of_labels
 from .labels import Label, Lookup, distinct_labels
 
 
@@ -19,9 +20,11 @@ class EffectSet:
     name: str
     levels: Array  # sorted
     native: NativeType | None = None
+    # The keys' kind, or that of each column which they join. Files of format 3 do not say.
+    kinds: tuple[str | None, ...] = ()
 
     def __reduce__(self) -> tuple[object, ...]:
-        return EffectSet, (self.name, self.levels, self.native)
+        return EffectSet, (self.name, self.levels, self.native, self.kinds)
 
     @cached_property
     def labels(self) -> list[Label]:
@@ -30,6 +33,21 @@ class EffectSet:
     @cached_property
     def lookup(self) -> Lookup:
         return Lookup(self.labels)
+
+    @cached_property
+    def possible_kinds(self) -> list[set[str]]:
+        """For the keys, or for each column that they join. A set is empty if nothing is known."""
+        if self.kinds:
+            return [{kind} if kind else set() for kind in self.kinds]
+        if self.levels.dtype == object:
+            return [kinds_of_labels(self.labels, may_be_utc=True)]
+        return [{NAIVE, ZONED} if self.levels.dtype.kind == "M" else kinds_of(self.levels)]
+
+    def check_kinds(self, kinds: Sequence[str | None], where: str, all_found: bool) -> None:
+        """Refuse new keys of other ``kinds``. Joined ones may also be given as their text."""
+        if len(kinds) == len(self.possible_kinds):
+            for fitted, kind in zip(self.possible_kinds, kinds, strict=True):
+                check_kinds(fitted, {kind} if kind else set(), where, all_found)
 
     def places(self, levels: Array) -> Array:
         """The place here of each of some levels, or -1."""

@@ -1,15 +1,97 @@
-"""Convert between UTC and the clocks of a time zone, for whole arrays of ticks."""
+"""Time zones: which a column has, and how its clocks differ from UTC."""
 
+import re
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta, timezone, tzinfo
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from .._types import Array
+from .._types import Array, Data
+from .columns import NativeType
+
+SAVED_ZONE = "saved zone"  # in place of a library, for a dtype that is only a zone's name
+ZONED_LABEL = re.compile(r"(\d{4}-\d\d-\d\dT[\d:.]+)([+-]\d\d:\d\d(?::\d\d)?)")
 
 _DAY = 86_400
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _FIRST_DAY = -719_000  # this and the next are within the years that Python has
 _LAST_DAY = 2_932_000
+
+
+def declared_zone(native: NativeType | None) -> Data:
+    """The zone in a dtype of pandas, Polars or Arrow, as a name or an object, or None."""
+    if native is None or native.backend == SAVED_ZONE:
+        return native and native.dtype
+    dtype = getattr(native.dtype, "pyarrow_dtype", native.dtype)
+    dtype = getattr(dtype, "value_type", dtype)
+    if native.backend == "pandas" and getattr(dtype, "categories", None) is not None:
+        dtype = dtype.categories.dtype
+    return getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None)
+
+
+def as_tzinfo(zone: str | tzinfo) -> tzinfo | None:
+    if not isinstance(zone, str):
+        return zone
+    if zone == "UTC":  # which needs no database of zones
+        return timezone.utc
+    return datetime.strptime(zone, "%z").tzinfo if zone[0] in "+-" else ZoneInfo(zone)
+
+
+@dataclass(frozen=True, order=True)
+class ZonedTime:
+    """An instant that prints as its zone's clocks show it. Python's own lack nanoseconds."""
+
+    nanoseconds: int
+    utc: np.datetime64 = field(compare=False)
+    offset: timedelta = field(compare=False)
+
+    @property
+    def _clock(self) -> np.datetime64:
+        return self.utc + np.timedelta64(int(self.offset.total_seconds()), "s")
+
+    @property
+    def _suffix(self) -> str:
+        return str(timezone(self.offset)).removeprefix("UTC") or "+00:00"
+
+    @property
+    def label(self) -> str:
+        text = str(np.datetime_as_string(self._clock, unit="auto"))
+        return f"{text if 'T' in text else text + 'T00:00'}{self._suffix}"
+
+    def __str__(self) -> str:
+        return clock_text(self._clock) + self._suffix
+
+
+def clock_text(time: np.datetime64) -> str:
+    """As Python prints a time, with any digits that it lacks."""
+    whole = time.astype("M8[us]")
+    return str(whole.item()) if whole == time else str(time).replace("T", " ")
+
+
+def instant_of(label: object) -> np.datetime64 | None:
+    """The time in UTC that a label with an offset stands for. Others give None."""
+    found = ZONED_LABEL.fullmatch(label) if isinstance(label, str) else None
+    if found is None:
+        return None
+    offset = datetime.strptime(found[2], "%z").utcoffset() or timedelta()
+    return np.datetime64(found[1]) - np.timedelta64(int(offset.total_seconds()), "s")
+
+
+def zoned_time(utc: np.datetime64, offset: timedelta) -> ZonedTime:
+    second = utc.astype("M8[s]")
+    rest = int((utc - second).astype("m8[ns]").astype(np.int64))
+    return ZonedTime(int(second.astype(np.int64)) * 10**9 + rest, utc, offset)
+
+
+def in_zone(times: Array, zone: str | tzinfo) -> Array:
+    """NumPy's times in UTC, as `ZonedTime` objects."""
+    if not len(times):
+        return times
+    seconds = times.astype("M8[s]").astype(np.int64)
+    offsets = utc_offsets(as_tzinfo(zone) or timezone.utc, seconds, 1).tolist()
+    pairs = zip(times, offsets, strict=True)
+    return np.fromiter((zoned_time(t, timedelta(seconds=s)) for t, s in pairs), object)
 
 
 def _offset_at(zone: tzinfo, second: int) -> int:

@@ -14,7 +14,7 @@ from .._inputs.labels import plain_labels
 from .._inputs.panel import Effects, RowLevels, spans_of
 from .._inputs.rows import kept_rows, repeated_rows
 from .._inputs.source import Source
-from .._passes.effects.census import Census, find_singletons, is_nested
+from .._passes.effects.census import find_singletons, is_nested
 from .._passes.effects.engine import Engine, panel_engine
 from .._passes.effects.keys import missing_key, number_keys
 from .._passes.effects.links import Links
@@ -26,11 +26,6 @@ from .withheld import restored_features
 MISSING = -1  # codes, in place of a level
 UNSEEN = -2
 LINKED = 0.5  # the most that a determined row's entries of ``unlinked`` add up to
-
-
-def census_of(record: Record) -> Census:
-    levels = [int(count) for count in record["counted_levels"]]
-    return Census(int(record["singletons"]), levels, int(record["components"]))
 
 
 def effects_by_set(design: Design, record: Record) -> dict[str, LevelEffects]:
@@ -103,11 +98,13 @@ class RowKeys:
         self._sets = design.absorbed
         self.columns = _key_columns(design, source, absorb)
         self.engine: Engine = panel_engine(source.rows, source.columns, sets=1)
-        codes, self._found = number_keys(self.engine, self.columns, sort=False)
+        codes, self._found, kinds = number_keys(self.engine, self.columns, sort=False)
         self._unseen: dict[int, Array] = {}  # by set, the rows' places among their own keys
         self.complete = True
         for s, (keys, found) in enumerate(zip(self._sets, self._found, strict=True)):
             places = keys.places(found.levels)
+            data, j = self.columns[s]
+            keys.check_kinds(kinds[s], data.where(j), all_found=bool((places >= 0).all()))
             if (places < 0).any():
                 self._unseen[s] = codes[s].copy()
             self.complete &= s not in self._unseen and found.counts.sum() == source.rows

@@ -18,11 +18,14 @@ from .._inputs.design import Design
 from .._inputs.expressions import PIECE_HEAD
 from .._inputs.floats import EXACT_INTEGERS
 from .._inputs.joined_keys import joined_key
+from .._inputs.kinds import NUMBERS, TEXT, ZONED
 from .._inputs.labels import Label
 from .._inputs.panel import spans_of
 from .._types import Array, Data, Record
+from .absorbed import LINKED
 
 _NUMBERS = (float, int, np.floating, np.integer, np.bool_)
+_PLAIN_KINDS = {str: TEXT, int: NUMBERS}
 _MOST_CANCELLED = 1e3  # past this, products need the general way's double-doubles
 _FUNCTIONS: dict[int, Callable[[float, float], float]] = {
     op.PRODUCT: operator.mul,
@@ -120,6 +123,7 @@ class OneRow:
         pairs = zip(design.absorbed, spans, strict=True)
         self._sets = [(keys.name, _codes(keys.labels), span.start) for keys, span in pairs]
         self._joined = design.response.joined if design.response else {}
+        self._kinds = {keys.name: keys.kinds for keys in design.absorbed}
         self._effects = record.get("effects")
         self._unlinked = record.get("unlinked")
 
@@ -135,8 +139,9 @@ class OneRow:
         if name not in self._joined:
             return _label(row[name])
         parts = [row[part] for part in self._joined[name]]
-        if not all(type(part) in (str, int) for part in parts):
-            raise TypeError("The general way knows how other values are spelled.")
+        kinds = tuple(_PLAIN_KINDS[type(part)] for part in parts)
+        if kinds != self._kinds[name]:
+            raise TypeError("The general way knows which kinds match, and how they are spelled.")
         return joined_key(parts)
 
     def _predict(self, row: Mapping[str, Data]) -> Array | None:
@@ -152,7 +157,7 @@ class OneRow:
             prediction += table[int(slots[column])]
         if self._effects is not None:
             places = [first + codes[self._key(row, name)] for name, codes, first in self._sets]
-            if self._unlinked is not None and abs(self._unlinked[places].sum()) > 0.5:
+            if self._unlinked is not None and abs(self._unlinked[places].sum()) > LINKED:
                 return None
             prediction += self._effects[places].sum(axis=0)
         if self._has_products:
@@ -173,6 +178,8 @@ def one_row_of(design: Design, record: Record) -> OneRow | None:
     """None for a fit whose columns have no names, or whose every row must be checked."""
     layout = design.layout
     if layout.computed:  # its categories are not columns of the row
+        return None
+    if any(ZONED in keys.kinds for keys in design.absorbed):  # text could pass for their labels
         return None
     named = layout.columns is not None if layout.width else bool(design.absorbed)
     return OneRow(design, record) if named and "blind" not in record else None

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._errors import SizeError
 from ..._inputs.columns import Columns
+from ..._inputs.joined_keys import key_kinds
 from ..._inputs.labels import factorise, factorise_array
 from ..._inputs.panel import EffectSet, Panel, RowLevels
 from ..._threads import run_blocks
@@ -23,6 +24,7 @@ class KeyCodes(NamedTuple):
 
     codes: Array  # int32, of shape (columns, rows)
     found: list[Numbered]
+    kinds: list[tuple[str | None, ...]]  # of each column, or of each that it joins
 
     def lacking(self) -> Array | None:
         """Mark the rows that lack a key, if any do."""
@@ -63,7 +65,9 @@ def number_keys(
         return [_number(engine, *columns[s], codes[s], sort) for s in range(first, stop)]
 
     edges = range(len(columns) + 1) if rows > _THREADED else (0, len(columns))
-    return KeyCodes(codes, run_blocks(task, edges, list.__add__))
+    found = run_blocks(task, edges, list.__add__)
+    kinds = [key_kinds(*column, own.levels) for column, own in zip(columns, found, strict=True)]
+    return KeyCodes(codes, found, kinds)
 
 
 def set_names(columns: Sequence[tuple[Columns, int]]) -> list[str]:
@@ -97,7 +101,7 @@ def as_panel(columns: Sequence[tuple[Columns, int]], keys: KeyCodes, kept: Array
         found = keys.found[s]
         if kept is not None:
             found = _among_kept(keys.codes[s], found.levels, kept)
-        sets.append(EffectSet(name, found.levels, data.native_type(j)))
+        sets.append(EffectSet(name, found.levels, data.native_type(j), keys.kinds[s]))
         counts.append(found.counts)
     levels = RowLevels(keys.codes, tuple(map(len, counts)))
     return Panel(tuple(sets), levels, tuple(counts), kept)
