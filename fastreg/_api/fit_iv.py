@@ -81,8 +81,7 @@ def fit_iv(
         named = name_columns(endogenous, X)
 
         def read(features: Data, weights: Data) -> tuple[Design, Source]:
-            centred = options._replace(intercept=True)
-            return prepare_instrumented(features, y, named, instruments, weights, centred)
+            return prepare_instrumented(features, y, named, instruments, weights, options)
 
         fit = fit_absorbed_iv(read_panel(X, y, weights, absorb, options, read), options)
     warn_of_tests(fit._design, fit._record)

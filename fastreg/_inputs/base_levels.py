@@ -115,7 +115,7 @@ def _without(design: Design, source: Source, bases: list[BaseLevel]) -> tuple[De
     return design, _with_layout(source, whole)
 
 
-def without_constant_bases(design: Design, source: Source) -> tuple[Design, Source]:
+def without_spanned_bases(design: Design, source: Source) -> tuple[Design, Source]:
     """Leave out the bases that other features span, given all the rows.
 
     Any instruments come after the features in the source, and stand beside the exogenous ones.

@@ -14,7 +14,7 @@ import numpy as np
 
 from .._errors import SizeError
 from .._types import Array, Data
-from .base_levels import without_constant_bases
+from .base_levels import without_spanned_bases
 from .checks import check_count, check_flag, check_numbers
 from .containers import as_columns
 from .design import Design
@@ -71,7 +71,7 @@ class Expansion(ABC):
         layout = lay_out(study, [self], intercept=None)
         parts = layout.parts(study.X, layout.places, study.categories)
         source = Source(layout, parts, [], None, False, Origin(study.X, layout.places))
-        _, source = without_constant_bases(Design(layout, intercept=False), source)
+        _, source = without_spanned_bases(Design(layout, intercept=False), source)
         terms = all_features(source)
         if not np.isfinite(terms).all():
             raise_on_non_finite(source, droppable=False)

@@ -9,7 +9,7 @@ import numpy as np
 from .._errors import listing
 from .._types import Array, Data
 from . import traps
-from .base_levels import without_constant_bases
+from .base_levels import without_spanned_bases
 from .columns import Columns, near_miss
 from .containers import as_columns, check_aligned
 from .design import Design, Instruments, Layout
@@ -211,7 +211,7 @@ def prepare_roles(roles: Roles, y: Data, weights: Data, options: Options) -> tup
     layout = lay_out(study, roles.expand_instruments, options.intercept)
     joint = _join(source, layout, Z, layout.places, design.drop)
     described = Instruments(layout, _endogenous_features(design.layout, roles), roles.in_X)
-    design, joint = without_constant_bases(design._replace(instruments=described), joint)
+    design, joint = without_spanned_bases(design._replace(instruments=described), joint)
     _check_enough(design, design.instruments or described)
     traps.warn_of_lost_row(traps.find_lost_row(joint))
     return design, joint

@@ -8,9 +8,9 @@ import numpy as np
 
 from .._types import Array, Data
 from . import traps
-from .base_levels import without_constant_bases
+from .base_levels import without_spanned_bases
 from .columns import Columns, Part
-from .containers import as_columns, check_aligned
+from .containers import as_columns, as_rows, check_aligned
 from .counts import Counts, check_counts
 from .design import Design, Layout, default_targets
 from .expansions import OneHot
@@ -207,12 +207,12 @@ def prepare(
     """Read all the data for a new model."""
     design, source, lost_row = read_first(X, y, weights, options, allow_empty=allow_empty)
     traps.warn_of_lost_row(lost_row, fit_each_serves and source.sparse is None)
-    return without_constant_bases(design, source)
+    return without_spanned_bases(design, source)
 
 
 def read_more(design: Design, X: Data, y: Data, weights: Data, drop: bool) -> Reading:
     """Read more data for an existing model, matching features and targets by name."""
-    data = _read(X, y, weights)
+    data = _read(as_rows(X, design.layout.width), y, weights)
     places = design.layout.match(data.X)
     if data.y is not None:
         data = data._replace(y=design.match_targets(data.y))

@@ -98,15 +98,3 @@ def check_X_lacks_y(source: Source) -> None:
                 "Leave that column out of the features. If it is meant, pass np.array(y) to fr.fit "
                 "or the like: a copy, without names."
             )
-
-
-def may_lack_constant(design: object) -> bool:
-    return False
-
-
-def rows_span_constant(source: object) -> bool:
-    return True
-
-
-spans_constant = rows_span_constant
-warn_of_missing_constant = warn_if_X_holds_y = may_lack_constant
