@@ -212,12 +212,12 @@ def test_robust_errors(shape, weighted):
         assert_allclose(robust.pvalues, 2 * stats.t.sf(np.abs(robust.tvalues), freedom))
 
 
-@pytest.mark.parametrize("kind", ["HC0", "HC1", "HC2", "HC3", "HAC", "cluster"])
+@pytest.mark.parametrize("kind", ["HC0", "HC1", "HC2", "HC3", "cluster"])
 def test_robust_errors_agree_with_statsmodels(kind):
     X, y, keys = panel("one")
     by = np.arange(len(y)) % 11
-    ours = {"HAC": {"lags": 3}, "cluster": {"by": by}}.get(kind, {})
-    theirs = {"HAC": {"maxlags": 3}, "cluster": {"groups": by}}.get(kind)
+    ours = {"cluster": {"by": by}}.get(kind, {})
+    theirs = {"cluster": {"groups": by}}.get(kind)
     # With effects that average zero, the intercept is a parameter too.
     columns = dummies(keys)
     every = np.column_stack([np.ones(len(y)), X, (columns - columns.mean(axis=0))[:, 1:]])

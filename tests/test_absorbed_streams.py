@@ -171,13 +171,12 @@ def test_long_batches_keep_the_promise(streamed, case, monkeypatch):
     assert_allclose(found.stderr, fr.fit(X, y, absorb=keys, precision="extended").stderr, 1e-6)
 
 
-def test_nearly_redundant_features_are_told_or_cured(monkeypatch):
+def test_nearly_redundant_features_keep_their_digits(monkeypatch):
     monkeypatch.setattr("fastreg._solvers.direct.stream._CHEAP", 0)
     X, y, keys, _ = panel(400, 10)
     X[:, 2] = X[:, 0] + 1e-6 * X[:, 2]
-    with pytest.warns(fr.AccuracyWarning, match='precision="extended"'):
-        by_accumulator(X, y, keys)
     exact = exact_slopes(X, y, keys)
+    assert_allclose(by_accumulator(X, y, keys).coef, exact, 1e-10)
     assert_allclose(by_accumulator(X, y, keys, precision="extended").coef, exact, 1e-10)
     assert_allclose(by_dask(X, y, keys).coef, exact, 1e-10)
 

@@ -13,6 +13,8 @@ from .labels import distinct_labels, factorise, factorise_array, match, plain_la
 from .missing import is_absent
 from .zones import declared_zone
 
+_NUMPY_TIMES = frozenset({np.datetime64, np.timedelta64})
+
 
 class KeyColumn(NamedTuple):
     """A column of keys, and the dtype that it was given in."""
@@ -209,6 +211,8 @@ def _runs(columns: Columns, j: int) -> tuple[Array, Array] | None:
     values, absent = columns.values(j)
     if absent is not None or not len(values):
         return None
+    if values.dtype == object and not _NUMPY_TIMES.isdisjoint(map(type, values)):
+        return None  # they would take other objects for times without a unit, which is deprecated
     try:
         with np.errstate(invalid="ignore"):  # from NaN among objects
             head = values[:256]

@@ -42,19 +42,24 @@ def distinct_objects(values: Array, where: str) -> tuple[Array, Array]:
     return _objects(present), np.fromiter(map(places.__getitem__, items), np.int64, len(items))
 
 
+def _unsortable(items: Sequence[object], where: str, kinds: str = "") -> TypeError:
+    types = " and ".join(sorted({type(item).__name__ for item in items}))
+    return TypeError(
+        f"{where} has labels that cannot be sorted, of type {types}{kinds}. Give them one type or, "
+        "for OneHot, pass levels=."
+    )
+
+
 def _factorise_objects(values: Array, where: str) -> tuple[Array, Array]:
     distinct, codes = distinct_objects(values, where)
     items = distinct.tolist()
+    kinds = sorted(kinds_of(distinct))
+    if kinds[1:]:  # some of which would sort, as NumPy's durations do among integers
+        raise _unsortable(items, where, f": {' and '.join(kinds)}")
     try:
         order = sorted(range(len(items)), key=items.__getitem__)
     except TypeError as error:
-        types = " and ".join(sorted({type(item).__name__ for item in items}))
-        kinds = sorted(kinds_of(distinct))
-        mixed = f": {' and '.join(kinds)}" if kinds[1:] else ""
-        raise TypeError(
-            f"{where} has labels that cannot be sorted, of type {types}{mixed}. Give them one type "
-            "or, for OneHot, pass levels=."
-        ) from error
+        raise _unsortable(items, where) from error
     ranks = np.full(len(items) + 1, -1)
     ranks[order] = np.arange(len(items))
     return distinct[order], ranks[codes]
