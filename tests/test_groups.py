@@ -28,12 +28,12 @@ OPTIONS = [
 STATUS_OF = {fr.CollinearityWarning: "redundant", fr.AccuracyWarning: "inexact"}
 
 
-def assert_is_single_fit(table, i, X, y, **options):
+def assert_is_single_fit(table, i, X, y, statistics=("stderr", "r2", "sigma"), **options):
     fit, warned = noting_warnings(fr.normal_equation, X, y, **options)
     assert table.status[i] == (" and ".join(STATUS_OF[kind] for kind in warned) or "ok")
     assert table.n_samples[i] == fit.n_samples
     close(table.theta[i], fit.theta, 1e-8)
-    for name in ("stderr", "r2", "sigma"):
+    for name in statistics:
         np.testing.assert_allclose(getattr(table, name)[i], getattr(fit, name), 1e-6, 1e-9)
 
 

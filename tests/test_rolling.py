@@ -59,7 +59,11 @@ def test_each_window_is_its_single_fit(seed, n, k, window, gap, half_life, optio
         fr.fit_rolling, X, y, window, gap=gap, half_life=half_life, min_rows=12, **given, **options
     )
     for i in (3, 40, m - 1, *rng.integers(0, m, 6)):
-        rows = np.flatnonzero(by[: i + 1] == by[i])[: -gap or None]
+        rows = np.flatnonzero(by[: i + 1] == by[i])
+        if gap and "times" in extras:
+            rows = rows[np.isin(times[rows], np.unique(times[rows])[:-gap])]
+        elif gap:
+            rows = rows[:-gap]
         clock = times[rows] if "times" in extras else np.arange(len(rows))
         ages = clock[-1:] - clock
         kept = (ages < (window or np.inf)) & (weights[rows] > 0) & ~np.isnan(X[rows, 0])
@@ -67,7 +71,9 @@ def test_each_window_is_its_single_fit(seed, n, k, window, gap, half_life, optio
             assert np.isnan(table.theta[i]).all() and table.status[i] == "too few rows"
         else:
             faded = (weights[rows] * 0.5 ** (ages / (half_life or np.inf)))[kept]
-            assert_is_single_fit(table, i, X[rows[kept]], y[rows[kept]], weights=faded, **options)
+            data = X[rows[kept]], y[rows[kept]]
+            statistics = ("r2",) if half_life else ("stderr", "r2", "sigma")
+            assert_is_single_fit(table, i, *data, statistics, weights=faded, **options)
 
 
 @pytest.fixture
@@ -135,13 +141,16 @@ def test_a_feature_whose_rows_fade_away(order):
         close(table.theta[stop - 1, [0, 1 + order[0]]], expected)
 
 
-def test_predicting_the_same_rows_in_another_order_warns():
+def test_predicting_the_same_rows_in_another_order_is_refused():
     X, y = problem(30, 2)
     X = pd.DataFrame(X)
     table = fr.fit_rolling(X, y, 10)
-    with pytest.warns(fr.FastregWarning, match="another order"):
+    with pytest.raises(ValueError, match="another order"):
         table.predict(X[::-1])
     close(table.predict(X[::-1].loc[table.to_frame().index]), table.predict(X.to_numpy()))
+    close(
+        table.predict(X[::-1].set_axis(table.to_frame().index)), table.predict(X.to_numpy()[::-1])
+    )
     close(table.predict(X.set_axis(X.index + 1)), table.predict(X))
 
 

@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastreg as fr
-from fastreg._results import storage, table, table_file
+from fastreg._results import storage, table_file
 
 from . import test_keys
 from .problems import close
@@ -73,21 +73,6 @@ def test_tests_match_a_single_fit(kind, copies, rows, redundant, options):
     close(fits.pvalues[-1], fit.pvalues)
 
 
-@pytest.mark.parametrize("targets", [2, 300])
-def test_fading_windows_of_several_targets(targets):
-    X, _, weights = problem(60)
-    X[20:45, 2] = 0
-    weights[::7] = 0
-    Y = np.random.default_rng(1).normal(size=(60, targets))
-    fits = fr.fit_rolling(X, Y, 15, half_life=4, weights=weights, min_rows=8)
-    assert np.isnan(fits.pvalues[:8]).all()
-    for stop in range(15, 61, 5):
-        rows = slice(stop - 15, stop)
-        fit = single(X[rows], Y[rows], weights=weights[rows] * 0.5 ** (np.arange(15)[::-1] / 4))
-        assert fits.df_resid[stop - 1] == fit.df_resid
-        close(fits.pvalues[stop - 1], fit.pvalues)
-
-
 @kinds
 @few_and_many
 @pytest.mark.parametrize(("unit", "mix"), [(1e-200, 0), (1e200, 0), (1, 1e8)])
@@ -108,17 +93,6 @@ def test_many_targets_under_limits_share_their_freedom():
     X, y, _ = problem()
     Y = np.column_stack([y, np.zeros((20, 149))])
     assert fr.fit_groups(X, Y, np.zeros(20), l1=0.1).df_resid[0] == single(X, Y, l1=0.1).df_resid
-
-
-def test_a_pickle_without_ranks_guesses_none():
-    X, y, _ = problem(40)
-    X[20:, 2] = 0
-    new = fr.fit_groups(X, y, np.arange(40) // 20)
-    design, kind, estimates, counts, keys = new.__reduce__()[1][:5]
-    for older in (table.Columns(*estimates[:5]), type(estimates)(*estimates[:6])):
-        old = pickle.loads(pickle.dumps(fr.FitTable(design, kind, older, counts, keys, None)))
-        close(old.df_resid, [16, np.nan])
-        close(old.pvalues[0], new.pvalues[0])
 
 
 def of_each_kind(y, **options):
@@ -173,7 +147,7 @@ def test_residuals_mind_the_index():
     backwards = pd.Series(y)[::-1]
     with pytest.raises(ValueError, match="different pandas indexes"):
         fr.fit_groups(data, y, "key").residuals(data, backwards, "key")
-    with pytest.warns(fr.FastregWarning, match="y has the index"):
+    with pytest.raises(ValueError, match="y has the index"):
         fr.fit_rolling(data, y, 9).residuals(data.to_numpy(), backwards)
 
 
@@ -226,7 +200,7 @@ def test_loaded_windows_keep_their_index(index, tmp_path):
     found = loaded.to_frame().index
     assert found.astype(object).equals(index.astype(object)) and found.names == index.names
     loaded.predict(X)
-    with pytest.warns(fr.FastregWarning, match="another order"):
+    with pytest.raises(ValueError, match="another order"):
         loaded.predict(X[::-1])
 
 

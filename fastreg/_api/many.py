@@ -89,8 +89,8 @@ def fit_groups(
     options = options.for_design(design)
     keys = read_keys(by, whole, source.origin.y)
     grouping = group_rows(keys, design.drop)
-    estimates, counts = fit_grouped(source, options, grouping, check_min_rows(min_rows, 1))
-    return FitTable(design, "groups", estimates, counts, keys._replace(row_codes=None))
+    fits = fit_grouped(source, options, grouping, check_min_rows(min_rows, 1))
+    return FitTable(design, "groups", *fits, keys._replace(row_codes=None))
 
 
 @documented
@@ -150,8 +150,8 @@ def fit_stacked(
     options = options.for_design(design)
     source.name_row = partial(name_row, length)
     grouping = Grouping.of_equal(layers, length)
-    estimates, counts = fit_grouped(source, options, grouping, check_min_rows(min_rows, 1))
-    return FitTable(design, "stacks", estimates, counts)
+    fits = fit_grouped(source, options, grouping, check_min_rows(min_rows, 1))
+    return FitTable(design, "stacks", *fits)
 
 
 @documented
@@ -206,11 +206,11 @@ def fit_each(
     design, source = prepare(X, ..., weights, options)
     options = options.for_design(design)
     targets = Targets(Y, source.origin.X, weights)
-    estimates, counts = fit_each_target(source, targets, options, check_min_rows(min_rows, 1))
+    fits = fit_each_target(source, targets, options, check_min_rows(min_rows, 1))
     names = targets.names()
     keys = None if names is None else Keys(names, ("target",))
     design = design._replace(backend=design.backend or targets.columns.backend)
-    return FitTable(design, "targets", estimates, counts, keys)
+    return FitTable(design, "targets", *fits, keys)
 
 
 @documented
@@ -236,7 +236,9 @@ def fit_rolling(
     bounds: Data = None,
     sum_to: float | None = None,
 ) -> FitTable:
-    """Fit a window that ends at each row. No row outside a window affects it.
+    """Fit a window that ends at each row. No row outside a window affects its forecast.
+
+    A term that learns from all the rows, such as ``bs(x, df=5)``, is refused if it could.
 
     Parameters
     ----------
@@ -249,8 +251,8 @@ def fit_rolling(
         Windows with fewer kept rows are NaN. The default is ``window`` for a count of rows, and
         otherwise the number of parameters.
     gap : int or duration, default 0
-        Row i's window ends at row i - gap or, for a duration, at the time t - gap. With 1,
-        ``predict(X)`` is out of sample; where rows share a time, that takes a duration.
+        Row i's window ends at row i - gap or, for a duration, at the time t - gap. With ``times``,
+        a count is of distinct times. So with 1, ``predict(X)`` is out of sample.
     by : array-like or names of columns of X, optional
         Keys, as for `fit_groups`. Windows stay within a group.
     times : array-like of shape (m,) or the name of a column of X, optional
@@ -284,10 +286,10 @@ def fit_rolling(
     options = options.for_design(design)
     targets = source.origin.y
     clock = None if times is None else read_times(times, whole, targets)
-    windows = read_windows(window, gap, min_rows, half_life, clock, source.rows, len(design.names))
+    windows = read_windows(window, gap, min_rows, half_life, clock, source.rows)
     grouping = Grouping.of_equal(1, source.rows)
     if by is not None:
         grouping = group_rows(read_keys(by, whole, targets), design.drop)
-    estimates, counts = fit_windows(source, options, grouping, windows)
+    fits = fit_windows(source, options, grouping, windows)
     series = len(grouping.bounds) - 1
-    return FitTable(design, "windows", estimates, counts, index=whole.index, series=series)
+    return FitTable(design, "windows", *fits, index=whole.index, series=series)

@@ -106,6 +106,13 @@ def _hard_windows() -> None:
     fit_rolling(X, y, None, precision="extended")
 
 
+def _fading_windows() -> None:
+    X, y = _problem(2000, 3)
+    fit_rolling(X, y, None, half_life=50)
+    fit_rolling(X, y, None, half_life=50, precision="extended")
+    fit_rolling(*_problem(200, 30), 100, half_life=50)
+
+
 def _limited_tables() -> None:
     X, y = _problem(2000, 3)
     for precision in ("auto", "extended"):
@@ -129,6 +136,7 @@ def _shared_features() -> None:
 
 # The slowest come first, so that several cores finish together.
 JOBS: tuple[Callable[[], None], ...] = (
+    _fading_windows,
     _hard_windows,
     _windows,
     _groups,

@@ -24,8 +24,8 @@ class Windows(NamedTuple):
     """Each end is a count of rows, unless it has a time for each row."""
 
     length: int
-    gap: int
-    min_rows: int
+    gap: int  # in distinct times, if there are ticks
+    min_rows: int | None  # None for the number of parameters
     ticks: Array | None
     opens: Array | None  # a window holds the rows after this time
     closes: Array | None  # and at or before this one
@@ -102,7 +102,6 @@ def read_windows(
     half_life: float | DurationLike | None,
     times: Times | None,
     rows: int,
-    parameters: int,
 ) -> Windows:
     """Check the options of a rolling fit of ``rows`` rows."""
     closes = None
@@ -118,6 +117,7 @@ def read_windows(
     # it counts rows only where the times are there for the gap.
     counted = times is None or (times.tick is not None and closes is not None)
     opens = None
+    least: int | None
     length = rows
     if window is not None and counted and not is_duration(window):
         count = check_count("window", window, 1)
@@ -126,7 +126,7 @@ def read_windows(
         least = check_min_rows(min_rows, count)
         length = min(count, rows)
     else:
-        least = check_min_rows(min_rows, parameters)
+        least = None if min_rows is None else check_min_rows(min_rows, 1)
         if window is not None:
             span = _duration("window", window, times)
             opens = None if times is None else _opens(times, span, delay, closes)

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from .._types import Array
 
 NO_RANK = -1  # the deficiency of a fit whose rank is not known
@@ -12,7 +10,7 @@ NO_RANK = -1  # the deficiency of a fit whose rank is not known
 class Estimates(NamedTuple):
     """A row, or *slot*, for each fit.
 
-    All but ``status`` and ``deficiency`` have a last axis over the targets.
+    ``theta``, ``stderr``, ``r2``, ``sigma`` and ``remainder`` have a last axis over the targets.
     """
 
     theta: Array
@@ -21,4 +19,10 @@ class Estimates(NamedTuple):
     sigma: Array
     status: Array  # verdicts while the fits are being made
     remainder: Array  # the part of the intercept that float64 cannot hold
-    deficiency: Array = np.zeros(0, np.int32)  # parameters less rank; older pickles have none
+    deficiency: Array  # parameters less rank
+    # Of shape (g, p): parameters that change none of a redundant fit's fitted values, in units of
+    # their rounding. A finished table keeps those of its redundant fits alone.
+    null_vectors: Array
+    # Residual degrees of freedom, which a finished table keeps only if its weights fade. Until
+    # then, how much of the fading the parameters take up.
+    freedom: Array

@@ -11,6 +11,8 @@ from .moments import Moments
 from .sums import Plane
 from .verdict import Verdict
 
+_FAR_CENTRE = 1e5  # in deviations from 0, past which its rounding starts to show in intervals
+
 
 def generic(length: int) -> Array:
     """Fixed numbers near 1 in size, which no data's structure is aligned with."""
@@ -143,6 +145,9 @@ class Solution:
                 "whitener": whitener * (feature_scale * root_scale),
                 "lever": lever * root_scale,
             }
+            if options.intercept and np.abs(lever).sum() * moments.weight**0.5 > _FAR_CENTRE:
+                rounding = (moments.precise_means()[:n] - self.centre).rounded()
+                record["centre_rounding"] = rounding / feature_scale
             if options.limited:  # like ridge, it has no standard errors
                 free = (self.slopes != 0).any(axis=0).sum() + options.intercept
                 record |= options.limits_record(n) | {

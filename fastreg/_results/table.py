@@ -1,7 +1,7 @@
 """The results of many regressions."""
 
 from functools import cached_property, partial
-from typing import Literal, NamedTuple, TypeAlias, get_args
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -18,27 +18,12 @@ from .._types import Array, Data, Json
 from . import display, storage, table_file, table_keys, table_rows
 from .frozen import Frozen, read_only
 from .status import STATUSES, Status
-from .table_index import RowLabels, SavedIndex, decode_index, encode_index, warn_if_reordered
+from .table_estimable import Lacking, blank_undetermined, blank_unseen
+from .table_index import RowLabels, SavedIndex, check_order, decode_index, encode_index
 from .unseen import set_aside
 
 Kind: TypeAlias = Literal["groups", "stacks", "windows", "targets"]
 RaiseOrNan: TypeAlias = Literal["raise", "nan"]
-
-
-class Columns(NamedTuple):
-    """A table's arrays in the pickles of version 0.1.0, which look for this name here."""
-
-    theta: Array
-    stderr: Array
-    r2: Array
-    sigma: Array
-    status: Array
-
-
-def _with_ranks(estimates: Estimates) -> Estimates:
-    """Older pickles have no ranks, but a fit with every standard error has the full one."""
-    full = np.isfinite(estimates.stderr).all(axis=(1, 2))
-    return estimates._replace(deficiency=np.where(full, 0, NO_RANK).astype(np.int32))
 
 
 def _caller(y: Data) -> str:
@@ -56,7 +41,8 @@ class FitTable(Frozen):
     theta, stderr, tvalues, pvalues : ndarray of shape (g, p)
     r2, sigma, n_samples : ndarray of shape (g,)
     df_resid : ndarray of shape (g,)
-        ``n_samples`` less each fit's rank, as floats: NaN where there is no fit.
+        ``n_samples`` less each fit's rank, as floats: NaN where there is no fit. Under
+        ``half_life``, the part of the effective number of rows that the rank leaves.
     names : tuple of str
         One for each column of ``theta``.
     keys : ndarray of shape (g,)
@@ -81,6 +67,7 @@ class FitTable(Frozen):
     _design: Design
     _kind: Kind
     _estimates: Estimates
+    _lacking: Lacking
     _keys: Keys | None
     _index: RowLabels | SavedIndex | None
     _series: int  # the groups that windows stay within
@@ -89,24 +76,21 @@ class FitTable(Frozen):
         self,
         design: Design,
         kind: Kind,
-        estimates: Estimates | Columns,
+        estimates: Estimates,
         counts: Array,
+        lacking: Lacking,
         keys: Keys | None = None,
         index: RowLabels | SavedIndex | None = None,
         series: int = 1,
     ) -> None:
-        if isinstance(estimates, Columns):
-            estimates = Estimates(*estimates, remainder=np.zeros_like(estimates.r2))
-        if not len(estimates.deficiency):
-            estimates = _with_ranks(estimates)
-        vars(self).update(_design=design, _kind=kind, _estimates=estimates)
+        vars(self).update(_design=design, _kind=kind, _estimates=estimates, _lacking=lacking)
         vars(self).update(_keys=keys, _index=index, _series=series)
         for name in ("theta", "stderr", "r2", "sigma"):
             vars(self)[name] = design.mirror(read_only(getattr(estimates, name)))
         vars(self)["n_samples"] = read_only(counts)
 
     def __reduce__(self) -> tuple[type["FitTable"], tuple[object, ...]]:
-        fits = (self._design, self._kind, self._estimates, self.n_samples)
+        fits = (self._design, self._kind, self._estimates, self.n_samples, self._lacking)
         return FitTable, (*fits, self._keys, self._index, self._series)
 
     def __len__(self) -> int:
@@ -128,6 +112,8 @@ class FitTable(Frozen):
 
     @cached_property
     def df_resid(self) -> Array:
+        if len(self._estimates.freedom):
+            return read_only(self._estimates.freedom)
         deficiency = self._estimates.deficiency
         freedom = (self.n_samples - len(self.names) + deficiency).clip(0)
         return read_only(np.where(deficiency == NO_RANK, np.nan, freedom))
@@ -151,11 +137,17 @@ class FitTable(Frozen):
         if length != len(self):
             raise ValueError(f"X has length {length} but there are {len(self)} fits.")
 
+    def _screen(self, out: Array, source: Source, fits: Array | None, unseen: RaiseOrNan) -> Array:
+        blank_unseen(out, self._lacking, source, fits, allowed=unseen == "nan")
+        blank_undetermined(out, self._estimates, source, fits, quietly=unseen == "nan")
+        return out
+
     def _by_own_fit(self, source: Source, fits: Array, unseen: RaiseOrNan) -> Array:
         source, strangers = set_aside(source, unseen)
         if strangers is not None:
             fits = np.where(strangers, -1, fits)
-        return table_rows.by_own_fit(self._estimates, source, fits, self._design.drop)
+        out = table_rows.by_own_fit(self._estimates, source, fits, self._design.drop)
+        return self._screen(out, source, fits, unseen)
 
     def _apply_targets(self, X: Data, y: Data, unseen: RaiseOrNan) -> Array:
         names = None if self._keys is None else self._keys.levels
@@ -163,7 +155,7 @@ class FitTable(Frozen):
         out = table_rows.by_every_fit(self._estimates, source, y, names, self._design.drop)
         if strangers is not None:
             out[strangers] = np.nan
-        return out
+        return self._screen(out, source, None, unseen)
 
     def _apply_groups(self, keys: Keys, X: Data, y: Data, by: Data, unseen: RaiseOrNan) -> Array:
         if by is None:
@@ -195,11 +187,12 @@ class FitTable(Frozen):
         self._check_length(source.rows)
         labelled = targets if whole.index is None and targets is not None else whole
         if labelled.index is not None:
-            warn_if_reordered(self._row_labels, labelled.index, labelled.argument)
+            check_order(self._row_labels, labelled.index, labelled.argument)
         return self._by_own_fit(source, np.arange(source.rows), unseen)
 
     def _apply(self, X: Data, y: Data, by: Data, unseen: RaiseOrNan) -> Array:
         """The residuals or, if ``y`` is ``...``, the predictions."""
+        check_choice("unseen", unseen, get_args(RaiseOrNan))
         design = self._design
         if self._kind != "stacks":
             X = in_fitted_order(design, X)
@@ -216,6 +209,8 @@ class FitTable(Frozen):
     def predict(self, X: Data, by: Data = None, *, unseen: RaiseOrNan = "raise") -> Array:
         """Apply to each row its own fit. Where that fit is NaN, so is the prediction.
 
+        A row that a redundant fit does not determine is NaN too, with a `CollinearityWarning`.
+
         Parameters
         ----------
         X : array-like or frame
@@ -224,25 +219,26 @@ class FitTable(Frozen):
         by : array-like, or names of columns of X
             Each row's key, for groups only.
         unseen : {"raise", "nan"}
-            What a row gets if its key was not fitted, or if it has a category's level that the
-            table does not know.
+            What a row gets if its key was not fitted, or if it has a category's level that its
+            own fit never had. With ``"nan"``, an undetermined row gives no warning.
 
         Returns
         -------
         ndarray of shape (m,), or (g, m) for a stack
             From `fit_each`, every fit is applied to every row, and the shape is (m, g).
         """
-        check_choice("unseen", unseen, get_args(RaiseOrNan))
         return self._apply(X, ..., by, unseen)
 
-    def residuals(self, X: Data, y: Data, by: Data = None) -> Array:
+    def residuals(
+        self, X: Data, y: Data, by: Data = None, *, unseen: RaiseOrNan = "raise"
+    ) -> Array:
         """``y`` minus the predictions for ``X``, in the shape that `predict` gives.
 
         A missing value is an error or, if the fits had ``missing="drop"``, gives NaN.
 
         Parameters
         ----------
-        X, by
+        X, by, unseen
             As for `predict`.
         y : array-like or frame
             Of shape (m,) or (m, k); (g, m) or (g, m, k) for a stack; and (m, g) from `fit_each`.
@@ -254,7 +250,7 @@ class FitTable(Frozen):
         >>> table.residuals([10, 10], [-7, 19], ["b", "a"]).round(6)
         array([ 1., -2.])
         """
-        return self._apply(X, y, by, "raise")
+        return self._apply(X, y, by, unseen)
 
     def _numbers(self) -> list[tuple[str, Array]]:
         estimates = self._estimates
@@ -318,6 +314,8 @@ class FitTable(Frozen):
             "index": None if self._row_labels is None else encode_index(self._row_labels),
             "series": self._series,
         }
+        if self._lacking:
+            content["lacking"] = table_file.encode_lacking(self._lacking)
         storage.write(path, "table", content)
 
     def __repr__(self) -> str:
@@ -340,4 +338,5 @@ def decode_table(content: Json) -> FitTable:
         raise ValueError("the kind of table is unknown")
     if (kind == "groups" and keys is None) or (kind == "targets" and design.targets):
         raise ValueError(f"the keys or targets do not suit {kind}")
-    return FitTable(design, kind, estimates, counts, keys, index, int(content["series"]))
+    lacking = table_file.decode_lacking(content.get("lacking", {}), design, len(counts))
+    return FitTable(design, kind, estimates, counts, lacking, keys, index, int(content["series"]))

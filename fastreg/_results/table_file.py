@@ -7,7 +7,8 @@ import numpy as np
 from .._inputs.design import Design
 from .._moments.estimates import NO_RANK, Estimates
 from .._types import Array, Json
-from .status import STATUSES
+from .status import STATUSES, redundant_slots
+from .table_estimable import Lacking
 
 PACKED_KINDS = "biufMmSU"  # dtypes that are plain bytes, and point to nothing
 
@@ -22,6 +23,7 @@ _ARRAYS = {
     "deficiency": (np.int32, "g"),
     "n_samples": (np.int64, "g"),
 }
+_OPTIONAL = ("null_vectors", "freedom")  # of redundant fits, and under fading; format 3 has neither
 
 
 def pack(values: Array) -> dict[str, Json]:
@@ -41,7 +43,17 @@ def unpack(encoded: Json, shape: tuple[int, ...]) -> Array:
 
 def encode_fits(estimates: Estimates, counts: Array) -> dict[str, Json]:
     arrays = estimates._asdict() | {"n_samples": counts}
-    return {name: pack(np.asarray(arrays[name], dtype)) for name, (dtype, _) in _ARRAYS.items()}
+    encoded = {name: pack(np.asarray(arrays[name], dtype)) for name, (dtype, _) in _ARRAYS.items()}
+    return encoded | {name: pack(arrays[name]) for name in _OPTIONAL if len(arrays[name])}
+
+
+def _optional_floats(encoded: Json, name: str, shape: tuple[int, ...]) -> Array:
+    if name not in encoded:
+        return np.zeros((0, *shape[1:]))
+    values = unpack(encoded[name], shape)
+    if values.dtype != np.float64:
+        raise ValueError(f"{name} has the wrong type")
+    return values
 
 
 def decode_fits(encoded: Json, design: Design) -> tuple[Estimates, Array]:
@@ -57,9 +69,27 @@ def decode_fits(encoded: Json, design: Design) -> tuple[Estimates, Array]:
         if arrays[name].dtype != dtype:
             raise ValueError(f"{name} has the wrong type")
     counts = arrays.pop("n_samples")
-    estimates = Estimates(**arrays)
+    redundant = len(redundant_slots(arrays["status"]))
+    estimates = Estimates(
+        **arrays,
+        null_vectors=_optional_floats(encoded, "null_vectors", (redundant, parameters)),
+        freedom=_optional_floats(encoded, "freedom", (count,)),
+    )
     if estimates.status.min() < 0 or estimates.status.max() >= len(STATUSES):
         raise ValueError("a status is unknown")
     if counts.min() < 0 or estimates.deficiency.min() < NO_RANK:
         raise ValueError("a count is negative")
     return estimates, counts
+
+
+def encode_lacking(lacking: Lacking) -> dict[str, Json]:
+    return {str(column): pack(np.packbits(marks, axis=1)) for column, marks in lacking.items()}
+
+
+def decode_lacking(encoded: Json, design: Design, count: int) -> Lacking:
+    lacking = {}
+    for column, packed in encoded.items():
+        levels = len(design.layout.levels[int(column)])
+        bits = unpack(packed, (count, -(-levels // 8)))
+        lacking[int(column)] = np.unpackbits(bits, axis=1, count=levels).view(bool)
+    return lacking

@@ -4,7 +4,6 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._errors import FastregWarning, warn
 from .._inputs.labels import Label, plain_labels
 from .._types import Array, Data, Json
 from .table_keys import decode_column, encode_column, zone_of
@@ -12,18 +11,17 @@ from .table_keys import decode_column, encode_column, zone_of
 RowLabels: TypeAlias = Data  # a pandas index
 
 
-def warn_if_reordered(fitted: RowLabels | None, given: RowLabels, argument: str) -> None:
+def check_order(fitted: RowLabels | None, given: RowLabels, argument: str) -> None:
     if fitted is None or given.equals(fitted):
         return
     same_labels = given.isin(fitted).all() and fitted.isin(given).all()
     # Indexes in the same order are unequal too, if their dtypes or zones differ.
     if same_labels and not given.astype(object).equals(fitted.astype(object)):
-        warn(
-            f"{argument} has the index that was fitted, but in another order, and row i is "
-            "predicted by window i whatever its label. Put the rows in the order that was fitted, "
-            f"as with {argument}.loc[table.to_frame().index], or pass {argument}.to_numpy() to "
-            "pair them by position.",
-            FastregWarning,
+        raise ValueError(
+            f"{argument} has the index that was fitted, but in another order, so its rows could "
+            "belong to the windows by label or by position. Pass "
+            f"{argument}.loc[table.to_frame().index] for the first, or "
+            f"{argument}.set_axis(table.to_frame().index) for the second."
         )
 
 

@@ -20,6 +20,7 @@ class Model(NamedTuple):
     standardize: bool
     has_errors: bool  # standard errors, which no penalty or limit allows
     has_counts: bool  # whether the weights count observations
+    fades: bool  # whether the weights fade, which leaves the degrees of freedom to the caller
     shortest: bool  # whether redundant features share a slope, which takes double-doubles
     roundoff: float  # the relative error of the sums
     # For each column.
@@ -38,6 +39,8 @@ class Outputs(NamedTuple):
     remainder: Array
     verdicts: Array
     deficiencies: Array
+    null_vectors: Array
+    freedom: Array
 
 
 class Job(NamedTuple):
@@ -47,7 +50,7 @@ class Job(NamedTuple):
     out: Outputs
     slots: Array  # where each fit's results go
     batch_size: int  # a power of two, and whole vectors
-    solver: int  # the address of `solve_batch` for that size, or of `solve_limited`
+    solver: int  # the address of `solve_batch` for that size, or of one that takes its place
     # Only `solve_limited` reads these.
     limits: Array
     minimiser: int  # the address of `minimise`
@@ -58,6 +61,7 @@ class Batch(NamedTuple):
 
     # Row ``i * height_for(columns) + j`` has the products of columns i and j <= i of
     # ``[features, targets, 1]``. After those comes the shift, as if it were one more column.
+    # Any second layer has the same again, with the fading squared.
     cells: Grid
     counts: Grid  # of each fit's rows
     # The solver's scratch.
@@ -73,6 +77,12 @@ def height_for(columns: int) -> int:
 
 
 @helper
+def layers_for(model: Model) -> int:
+    """The sets of products that a fit needs. Standard errors under fading take a second."""
+    return 2 if model.fades and model.has_errors else 1
+
+
+@helper
 def new_batch(tile: Grid, job: Job) -> Batch:
     """A batch with the precision of ``tile``."""
     columns = job.model.columns
@@ -80,9 +90,9 @@ def new_batch(tile: Grid, job: Job) -> Batch:
     cell = job.batch_size // LANES  # vectors
     plain = high_parts(tile)
     return Batch(
-        zeros(tile, (columns + 2) * height_for(columns), cell),
+        zeros(tile, layers_for(job.model) * (columns + 2) * height_for(columns), cell),
         zeros(plain, 1, cell),
         zeros(tile, columns + 1, columns * cell),
         zeros(plain, FIXED_ROWS + targets, (columns + 1) * cell),
-        zeros(plain, 1, cell),
+        zeros(plain, 1, (columns + 1) * cell),
     )

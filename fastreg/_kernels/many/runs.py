@@ -16,7 +16,7 @@ from ..reader import length_of
 from ..simd.grids import Grid, below, high_parts, release, scalars, transpose, zeros
 from ..simd.memory import call_at
 from ..simd.numbers import LANES, rounded, zero_vector
-from .lanes import Batch, Job, height_for, new_batch
+from .lanes import Job, height_for, new_batch
 from .series import BUFFER_ROWS, Series, add_rows, copy_weighed, fading, find_mean
 from .tree import LEAF_ROWS, LONG_RANGE, Tree
 
@@ -83,14 +83,14 @@ def _move_to_mean(products: Grid, columns: int, shift: Grid) -> bool:
 @helper
 def _sum_core(
     core: Grid, shift: Grid, series: Series, tree: Tree, start: int, stop: int, buffer: Grid,
-    extended: bool | None,
+    keep_shift: bool, extended: bool | None,
 ) -> None:  # fmt: skip
     """Find a shift for some rows, and their products about it as of the last of them."""
     columns = series.columns
     now = stop - 1
-    find_mean(
-        series, stop - _SHIFT_ROWS if stop - start > _SHIFT_ROWS else start, stop, shift, buffer
-    )
+    if not keep_shift:
+        recent = stop - _SHIFT_ROWS if stop - start > _SHIFT_ROWS else start
+        find_mean(series, recent, stop, shift, buffer)
     for attempt in range(_MOVES + 1):
         for i in range(height_for(columns) * length_of(columns + 1)):
             core[i] = 0.0
@@ -105,7 +105,9 @@ def _sum_core(
         # Uneven weights can put the mean far from the last rows. Float64 flags that, for a retry.
         if extended is None:
             return
-        if attempt == _MOVES or not series.weighted or not _move_to_mean(core, columns, shift):
+        if keep_shift or attempt == _MOVES or not series.weighted:
+            return
+        if not _move_to_mean(core, columns, shift):
             return
 
 
@@ -132,22 +134,29 @@ def _extend(sums: Grid, rows: Grid, columns: int, count: int, first: int, step: 
 
 
 @helper
-def _unpack(stage: Grid, batch: Batch, batch_size: int, columns: int) -> None:
+def _unpack(stage: Grid, cells: Grid, batch_size: int, columns: int) -> None:
     """Move each staged fit, which is its packed products and then its shift, to its lane."""
     height = height_for(columns)
     for fit in range(0, batch_size, LANES):
         cell = 0
         for j in range(0, height, LANES):
             for i in range(j, columns + 1):
-                transpose(stage, fit, cell, batch.cells, i * height + j, fit)
+                transpose(stage, fit, cell, cells, i * height + j, fit)
                 cell += LANES
         for j in range(0, columns, LANES):
-            transpose(stage, fit, cell + j, batch.cells, (columns + 1) * height + j, fit)
+            transpose(stage, fit, cell + j, cells, (columns + 1) * height + j, fit)
 
 
 @kernel
-def fit_runs(series: Series, tree: Tree, spans: Spans, job: Job, extended: bool | None) -> None:
-    """Fit each span: in float64 if ``extended`` is None, and otherwise in double-double."""
+def fit_runs(
+    series: Series, tree: Tree, second: Tree | None, spans: Spans, job: Job, extended: bool | None
+) -> None:
+    """Fit each span: in float64 if ``extended`` is None, and otherwise in double-double.
+
+    ``second`` is the tree of any second layer of products, which fades twice as fast. None is
+    compiled apart, so that plain windows pay nothing for it.
+    """
+    layers = 1 if second is None else 2
     starts = spans.starts
     stops = spans.stops
     columns = series.columns
@@ -157,11 +166,11 @@ def fit_runs(series: Series, tree: Tree, spans: Spans, job: Job, extended: bool 
     if not 4 <= reach <= BUFFER_ROWS // 2:
         reach = 4 if reach < 4 else BUFFER_ROWS // 2
     buffer = zeros(zero_vector(extended), BUFFER_ROWS, width)
-    before = zeros(buffer, reach + 1, size)  # row s: the s rows before the core
-    after = zeros(buffer, reach + 1, size)  # row s: the core and the s rows after it
+    before = zeros(buffer, layers * (reach + 1), size)  # row s: the s rows before the core
+    after = zeros(buffer, layers * (reach + 1), size)  # row s: the core and the s rows after it
     shift = zeros(high_parts(buffer), 1, width)
     core = zeros(buffer, height_for(columns), width)
-    stage = zeros(buffer, job.batch_size, size + width)
+    stage = zeros(buffer, layers * job.batch_size, size + width)
     batch = new_batch(buffer, job)
     first = 0
     while first < len(starts):
@@ -169,16 +178,23 @@ def fit_runs(series: Series, tree: Tree, spans: Spans, job: Job, extended: bool 
         core_start = starts[last]
         core_stop = stops[first]
         now = core_stop - 1
-        _sum_core(core, shift, series, tree, core_start, core_stop, buffer, extended)
-        _pack(after, core, columns)
         earlier = core_start - starts[first]
-        if earlier:
-            copy_weighed(series, starts[first], core_start, now, shift, buffer)
-            _extend(before, buffer, columns, earlier, earlier - 1, -1)
         later = stops[last] - core_stop
-        if later:
-            copy_weighed(series, core_stop, stops[last], now, shift, buffer)
-            _extend(after, buffer, columns, later, 0, 1)
+        for layer in range(layers):
+            rate = series.rate * (layer + 1)
+            own = Series(series.rows, columns, series.weighted, series.ticks, rate)
+            sums = tree
+            if second is not None and layer:
+                sums = second
+            _sum_core(core, shift, own, sums, core_start, core_stop, buffer, layer > 0, extended)
+            top = layer * (reach + 1)
+            _pack(below(after, top), core, columns)
+            if earlier:
+                copy_weighed(own, starts[first], core_start, now, shift, buffer)
+                _extend(below(before, top), buffer, columns, earlier, earlier - 1, -1)
+            if later:
+                copy_weighed(own, core_stop, stops[last], now, shift, buffer)
+                _extend(below(after, top), buffer, columns, later, 0, 1)
         for w in range(first, last + 1):
             lane = w & (job.batch_size - 1)
             factor = 1.0
@@ -191,10 +207,15 @@ def fit_runs(series: Series, tree: Tree, spans: Spans, job: Job, extended: bool 
                 staged[cell] = (head[cell] + rest[cell]) * factor
             for v in range(width):
                 staged[size + v] = shift[v]
+            for cell in range(size if layers > 1 else 0):
+                total = head[reach + 1, cell] + rest[reach + 1, cell]
+                staged[job.batch_size, cell] = total * (factor * factor)
             forgotten = spans.forgotten[w] if len(spans.forgotten) else 0
             scalars(batch.counts)[lane] = float(stops[w] - starts[w] + forgotten)
             if lane == job.batch_size - 1 or w == len(starts) - 1:
-                _unpack(stage, batch, job.batch_size, columns)
+                for layer in range(layers):
+                    cells = below(batch.cells, layer * (columns + 2) * height_for(columns))
+                    _unpack(below(stage, layer * job.batch_size), cells, job.batch_size, columns)
                 call_at(job.solver, (batch, job, w - lane, lane + 1, extended))
         first = last + 1
     release((buffer, before, after, shift, core, stage))

@@ -1,14 +1,17 @@
 """Solve a batch, and write each lane's results to its slot of the table."""
 
+import math
+
 from ..._types import Array
 from ..compiler import helper, kernel
 from ..redundancy import resolve_redundancy
 from ..report import Report, as_report
 from ..simd.grids import Grid, below, beside, reshaped, scalars
-from ..simd.numbers import Number, as_precise_as, if_greater, rounded, sqrt, zero_vector
-from ..solve import build_system, eliminate, judge
+from ..simd.numbers import Number, as_precise_as, if_greater, rounded, sqrt, sum_lanes, zero_vector
+from ..solve import build_system, eliminate, judge, weighted_squares
 from .lanes import Batch, Job, Model, height_for
 from .order import is_well_ordered
+from .sandwich import sandwich
 
 _NAN = float("nan")
 
@@ -50,12 +53,29 @@ def describe_columns(products: Grid, model: Model, report: Report) -> None:
         report.noise[j] = squares * model.roundoff + unshifted * scalars(model.term_roundoff)[j]
 
 
-@kernel
-def solve_batch(batch: Batch, job: Job, first: int, filled: int, extended: bool | None) -> int:
-    """Solve the job's fits from ``first`` on, which fill so many lanes. Return 0.
+@helper
+def _write_null_vectors(batch: Batch, job: Job, first: int, filled: int) -> None:
+    """Mix each fit's dependencies, each in units of its own rounding, as a single fit does."""
+    features = job.model.features
+    system = batch.system
+    report = as_report(batch.report)
+    null = batch.spare  # the intercept's entry, and then the features'
+    for j in range(features + 1):
+        null[j] = 0.0
+    for q in range(features):
+        rounding = sqrt(weighted_squares(system, q, report.floor) / report.weight[0])
+        share = if_greater(report.inverse[q], 0.0, 0.0, math.sin((q + 1.0) ** 2) / rounding)
+        null[0] -= share * report.lever[q]
+        for i in range(q + 1):
+            null[i + 1] += share * rounded(system[q, i])
+    skipped = 0 if job.model.intercept else 1
+    for j in range(skipped, features + 1):
+        column = beside(scalars(job.out.null_vectors), j - skipped)
+        _scatter(beside(null, j), column, job.slots, first, filled)
 
-    Other kernels call it by its address, so it is compiled once for each kind of batch.
-    """
+
+@helper
+def _solve(batch: Batch, job: Job, first: int, filled: int, extended: bool | None) -> None:
     model = job.model
     features = model.features
     columns = model.columns
@@ -72,6 +92,28 @@ def solve_batch(batch: Batch, job: Job, first: int, filled: int, extended: bool 
     judge(system, report, features, columns)
     if extended is not None:  # in its best order, a single fit would accept this solution too
         report.verdict[0] -= ambiguous * is_well_ordered(system, report, features)
+        if sum_lanes(float(features) - report.rank[0]) > 0:  # float64 settles no redundant fit
+            _write_null_vectors(batch, job, first, filled)
+
+
+@kernel
+def solve_batch(batch: Batch, job: Job, first: int, filled: int, extended: bool | None) -> int:
+    """Solve the job's fits from ``first`` on, which fill so many lanes. Return 0.
+
+    Other kernels call it by its address, so it is compiled once for each kind of batch.
+    """
+    _solve(batch, job, first, filled, extended)
+    write_results(batch, job, first, filled)
+    return 0
+
+
+@kernel
+def solve_faded(batch: Batch, job: Job, first: int, filled: int, extended: bool | None) -> int:
+    """It takes the place of `solve_batch` where the batch has a second layer."""
+    _solve(batch, job, first, filled, extended)
+    products = reshaped(batch.cells, height_for(job.model.columns))
+    batch.spare[0] = sandwich(products, batch.system, as_report(batch.report), job.model)
+    _scatter(batch.spare, scalars(job.out.freedom), job.slots, first, filled)
     write_results(batch, job, first, filled)
     return 0
 
@@ -100,6 +142,8 @@ def write_results(batch: Batch, job: Job, first: int, filled: int) -> None:
             rounded(products[model.columns, model.columns]) / scalars(model.scale)[model.columns]
         )
     freedom = count - report.rank[0] - (1.0 if model.intercept else 0.0)
+    if model.fades:
+        freedom = if_greater(freedom, 0.0, 1.0, 0.0)
     for t in range(targets):
         spread = report.spread[features + t]
         spare[0] = if_greater(spread, 0.0, 1.0 - report.residual[t] / spread, _NAN)

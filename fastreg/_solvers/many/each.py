@@ -4,6 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
+from ..._inputs.look_ahead import learned_categories
 from ..._inputs.options import Options
 from ..._inputs.ranges import refuse_sparse
 from ..._inputs.rows import kept_rows
@@ -12,11 +13,14 @@ from ..._inputs.targets import Targets
 from ..._moments.estimates import Estimates
 from ..._moments.verdict import Verdict
 from ..._passes.compiled.many.target_fits import fit_side_by_side
+from ..._results.table_estimable import Lacking
 from ..._types import Array
+from .levels import lacking_in_targets
+from .null_vectors import without_limits
 from .rungs import WIDEST
 from .scales import has_extreme_values, is_extreme
 from .singly import are_few, fit_one, unused_slopes
-from .verdicts import HARD, SINGLY, UNFITTED, has_any, new_estimates, settle
+from .verdicts import HARD, SINGLY, UNFITTED, copy_null_vectors, has_any, new_estimates, settle
 
 _FEWEST = 8  # targets that fill a vector, and are worth a copy of X
 _LONGEST_CALL = 5e8  # nanoseconds in a kernel, which cannot answer Ctrl-C
@@ -81,7 +85,7 @@ class _Fits:
                 self._fit_together(slots[t : t + 1], values[:, t : t + 1])
             return
         for column, found in zip(self.out, fit, strict=True):
-            column[slots] = found.swapaxes(0, -1)
+            column[slots] = found if found is fit.null_vectors else found.swapaxes(0, -1)
         if self.options.limited:  # each target spends a row on each of its own slopes
             self.out.deficiency[slots] = unused_slopes(
                 self.out.theta[slots], self.options.intercept
@@ -104,12 +108,7 @@ def _can_batch(X: Source, extended: bool) -> bool:
     return X.features < WIDEST and nanoseconds < _LONGEST_CALL
 
 
-def fit_each_target(
-    X: Source, Y: Targets, options: Options, min_rows: int
-) -> tuple[Estimates, Array]:
-    """A fit for each target, and the count of rows in each. ``X`` has no targets of its own."""
-    refuse_sparse(X)
-    options.penalties(X.features)  # checks l2, even if nothing is fitted
+def _fit_all(X: Source, Y: Targets, options: Options, min_rows: int) -> tuple[Estimates, Array]:
     has_extremes = has_extreme_values(X)
     fits = _Fits(X, Y, options)
     status = fits.out.status
@@ -139,6 +138,20 @@ def fit_each_target(
             fits.fit_batched(hard, extended=True)
     # A single fit shifts by the target's own means, which can make it exact.
     fits.fit_singly(fits.having(SINGLY | int(Verdict.AMBIGUOUS | Verdict.INEXACT)))
-
-    settle(fits.out, options)
     return fits.out, observations
+
+
+def fit_each_target(
+    X: Source, Y: Targets, options: Options, min_rows: int
+) -> tuple[Estimates, Array, Lacking]:
+    """A fit for each target, its count of rows, and the levels that it lacks.
+
+    ``X`` has no targets of its own.
+    """
+    refuse_sparse(X)
+    options.penalties(X.features)  # checks l2, even if nothing is fitted
+    out, observations = _fit_all(X, Y, options, min_rows)
+    if options.limited and has_any(out.status, Verdict.REDUNDANT).any():
+        copy_null_vectors(_fit_all(X, Y, without_limits(options, X.features), min_rows)[0], out)
+    lacking = lacking_in_targets(X, Y, options, learned_categories(X, options), out)
+    return settle(out, options), observations, lacking

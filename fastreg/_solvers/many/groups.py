@@ -4,20 +4,23 @@ import numpy as np
 
 from ..._inputs.faults import raise_on_non_finite
 from ..._inputs.keys import Grouping
+from ..._inputs.look_ahead import learned_categories
 from ..._inputs.options import Options
 from ..._inputs.ranges import Ranges, arrange
 from ..._inputs.source import Source
 from ..._moments.estimates import Estimates
+from ..._results.table_estimable import Lacking
 from ..._types import Array
 from .blur import mark_blurred
+from .levels import lacking_in_ranges
 from .rungs import fit_ranges
 from .verdicts import settle
 
 
 def fit_grouped(
     source: Source, options: Options, grouping: Grouping, min_rows: int
-) -> tuple[Estimates, Array]:
-    """Fit each group. Also return the count of kept rows in each."""
+) -> tuple[Estimates, Array, Lacking]:
+    """Fit each group. Also return the count of kept rows in each, and the levels that it lacks."""
     rows, kept = arrange(source, grouping.order)
     bounds = grouping.bounds
     if kept is not None:
@@ -29,5 +32,5 @@ def fit_grouped(
         raise_on_non_finite(rows.take(ranges.left_out(rows.rows)))
 
     out = fit_ranges(rows, options, ranges, len(counts))
-    settle(out, options, advice=mark_blurred(rows, ranges, out))
-    return out, counts
+    lacking = lacking_in_ranges(rows, options, learned_categories(source, options), ranges, out)
+    return settle(out, options, advice=mark_blurred(rows, ranges, out)), counts, lacking

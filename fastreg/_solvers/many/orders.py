@@ -52,7 +52,7 @@ def _fit_in_order(
     if options.intercept:
         back = np.append(0, back + 1)
     place = ranges.place
-    for values in (out.theta, out.stderr):
+    for values in (out.theta, out.stderr, out.null_vectors):
         values[place] = values[place].take(back, axis=1)
 
 

@@ -2,17 +2,26 @@
 
 import numpy as np
 
-from ..._errors import FastregWarning, warn
 from ..._inputs.faults import raise_on_non_finite
 from ..._inputs.keys import Grouping
+from ..._inputs.look_ahead import (
+    check_learned_numbers,
+    later_level_error,
+    later_levels_matter,
+    learned_categories,
+    parameters_without,
+)
 from ..._inputs.options import Options
 from ..._inputs.ranges import Ranges, arrange
 from ..._inputs.source import Source
 from ..._inputs.windows import Fading, Windows
 from ..._moments.estimates import Estimates
 from ..._passes.compiled.many.arrangement import find_windows
+from ..._results.table_estimable import Lacking
 from ..._types import Array
 from .blur import mark_blurred
+from .fading import finish_errors
+from .levels import lacking_in_ranges
 from .rungs import fit_ranges
 from .verdicts import settle
 
@@ -42,22 +51,28 @@ def _with_fading(
     return ranges._replace(ticks=ticks, rate=fading.rate, factors=2.0**-idle)
 
 
-def _warn_of_leak(ticks: Array, ranges: Ranges, last_rows: Array) -> None:
-    """Warn if a gap of rows leaves in a window some rows of the time that it is to forecast."""
-    leaks = ranges.slots[ticks[last_rows] == ticks[ranges.slots]]
-    if len(leaks):
-        warn(
-            f"gap counts rows, so {len(leaks):,} windows hold rows with the same time as their own "
-            f"row (the first is row {leaks.min()}), and their forecasts are not out of sample. "
-            'Pass a duration, such as gap="1d", or gap="1i" for integer times.',
-            FastregWarning,
-        )
+def _refuse_later_levels(source: Source, options: Options, lacking: Lacking, first: Array) -> None:
+    """``first`` has the slot of each series' first fit. What that has, no later row taught."""
+    for column, marks in lacking.items():
+        later = marks[first].any(axis=0)
+        if later.any() and later_levels_matter(column, source.layout, options):
+            raise later_level_error(column, int(later.argmax()), source.layout)
+
+
+def _first_of_each_series(fitted: Array, grouping: Grouping) -> Array:
+    places = np.flatnonzero(fitted)
+    return places[places.searchsorted(grouping.bounds[:-1]).clip(max=len(places) - 1)]
 
 
 def fit_windows(
     source: Source, options: Options, grouping: Grouping, windows: Windows
-) -> tuple[Estimates, Array]:
-    """Fit a window for each row. Also return the count of kept rows in each."""
+) -> tuple[Estimates, Array, Lacking]:
+    """Fit a window for each row. Also return its count of kept rows, and the levels it lacks."""
+    check_learned_numbers(source, options)
+    categories = learned_categories(source, options)
+    full = least = windows.min_rows or source.features + options.intercept
+    if windows.min_rows is None:  # the count of levels depends on later rows
+        least = parameters_without(categories, source.layout, options.intercept)
     if source.has_counts and windows.fading.rate:
         raise ValueError(
             "Rows that fade no longer count observations, so half_life takes no Counts. Pass them "
@@ -71,7 +86,8 @@ def fit_windows(
         ranges = _with_fading(ranges, whole.stops, kept, windows.fading, grouping)
 
     counts = ranges.observations(rows)
-    enough = (ranges.stops - ranges.starts if source.has_counts else counts) >= windows.min_rows
+    lengths = ranges.stops - ranges.starts if source.has_counts else counts
+    enough = lengths >= least
     first = int(enough.argmax())
     ranges = ranges.pick(slice(first, None) if enough[first:].all() else enough)  # views are free
     out = fit_ranges(rows, options, ranges, source.rows)
@@ -79,16 +95,19 @@ def fit_windows(
     if len(unseen):
         raise_on_non_finite(rows.take(unseen))
 
-    if windows.gap and windows.ticks is not None:
-        last_rows = ranges.stops - 1 if kept is None else kept[ranges.stops - 1]
-        _warn_of_leak(windows.ticks, ranges, last_rows if order is None else order[last_rows])
+    lacking = lacking_in_ranges(rows, options, categories, ranges, out)
+    if lacking:
+        slots = whole.slots[_first_of_each_series(enough, grouping)]
+        _refuse_later_levels(source, options, lacking, slots)
+    fades = ranges.rate > 0 and ranges.size > 0
+    if fades:
+        finish_errors(ranges, options, out)
     advice = mark_blurred(rows, ranges, out) if ranges.size else _NONE_IS_FULL
-    long_enough = enough if kept is None else whole.stops - whole.starts >= windows.min_rows
-    filling = whole.size - int(np.count_nonzero(long_enough))
-    settle(out, options, "windows", filling, advice)
+    filling = (lengths if kept is None else whole.stops - whole.starts) < full
+    out = settle(out, options, "windows", whole.slots[filling], advice, fades)
 
     if order is None:
-        return out, counts
+        return out, counts, lacking
     in_input_order = np.zeros(source.rows, np.int64)
     in_input_order[order] = counts
-    return out, in_input_order
+    return out, in_input_order, lacking

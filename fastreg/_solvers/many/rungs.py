@@ -10,10 +10,11 @@ from ..._moments.estimates import Estimates
 from ..._moments.verdict import Verdict
 from ..._passes.compiled.many.range_fits import LONGEST_IN_PLACE, fit_from_panels, fit_in_place
 from ..._types import Array
+from .null_vectors import without_limits
 from .orders import fit_precisely, settle_ambiguous
 from .scales import sort_by_scale, unscale
 from .singly import are_few, fit_singly, unused_slopes
-from .verdicts import HARD, SINGLY, has_any, having, new_estimates
+from .verdicts import HARD, SINGLY, copy_null_vectors, has_any, having, new_estimates
 
 WIDEST = 160  # columns past which single fits are faster
 _WIDEST_WINDOWS = 400  # since they share their sums, which single fits cannot
@@ -126,9 +127,7 @@ def _fit_into(source: Source, options: Options, ranges: Ranges, out: Estimates) 
         fit_singly(source, options, having(SINGLY | int(Verdict.AMBIGUOUS), ranges, out), out)
 
 
-def fit_ranges(source: Source, options: Options, ranges: Ranges, count: int) -> Estimates:
-    """A table of ``count`` fits, with verdicts for statuses. Slots of no range stay unfitted."""
-    options.penalties(source.features)  # checks l2, even if nothing is fitted
+def _fit_by_targets(source: Source, options: Options, ranges: Ranges, count: int) -> Estimates:
     parameters = source.features + options.intercept
     out = new_estimates(count, parameters, source.targets)
     chunks = split_targets(source)
@@ -145,7 +144,20 @@ def fit_ranges(source: Source, options: Options, ranges: Ranges, count: int) -> 
             getattr(out, name)[..., first : first + chunk.targets] = getattr(part, name)
         out.status[:] |= part.status
         out.deficiency[:] = part.deficiency
+        out.freedom[:] = part.freedom
+        redundant = has_any(part.status, Verdict.REDUNDANT)
+        out.null_vectors[redundant] = part.null_vectors[redundant]
         first += chunk.targets
     if options.limited:
         out.deficiency[:] = unused_slopes(out.theta, options.intercept)
+    return out
+
+
+def fit_ranges(source: Source, options: Options, ranges: Ranges, count: int) -> Estimates:
+    """A table of ``count`` fits, with verdicts for statuses. Slots of no range stay unfitted."""
+    options.penalties(source.features)  # checks l2, even if nothing is fitted
+    out = _fit_by_targets(source, options, ranges, count)
+    if options.limited and (redundant := having(Verdict.REDUNDANT, ranges, out)).size:
+        ridge = without_limits(options, source.features)
+        copy_null_vectors(_fit_by_targets(split_targets(source)[0], ridge, redundant, count), out)
     return out

@@ -110,7 +110,9 @@ def unscale(out: Estimates, ranges: Ranges, scale: Array, features: int, interce
     powers = (np.frexp(scale)[1] - 1).tolist()
     of_parameters = [0, *powers[:features]] if intercept else powers[:features]
     place = ranges.place
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", invalid="ignore"):
+        for j, of_parameter in enumerate(of_parameters):
+            _times_power(out.null_vectors[:, j], place, of_parameter)
         for t, of_target in enumerate(powers[features:-1]):
             for j, of_parameter in enumerate(of_parameters):
                 _times_power(out.theta[:, j, t], place, of_parameter - of_target)

@@ -10,7 +10,7 @@ from ..._inputs.options import Options
 from ..._inputs.ranges import Ranges
 from ..._moments.estimates import NO_RANK, Estimates
 from ..._moments.verdict import Verdict
-from ..._results.status import STATUSES, Status
+from ..._results.status import STATUSES, Status, redundant_slots
 from ..._types import Array
 
 UNFITTED = -1
@@ -39,6 +39,9 @@ def new_estimates(count: int, parameters: int, targets: int) -> Estimates:
         status=np.full(count, UNFITTED, np.int8),
         remainder=np.empty((count, targets)),
         deficiency=np.zeros(count, np.int32),
+        # Most tables never touch these two, which then cost nothing.
+        null_vectors=np.empty((count, parameters)),
+        freedom=np.empty(count),
     )
 
 
@@ -52,9 +55,16 @@ def having(flags: int, ranges: Ranges, out: Estimates) -> Ranges:
     return ranges if marked.all() else ranges.pick(marked)
 
 
+def copy_null_vectors(other: Estimates, out: Estimates) -> None:
+    found = has_any(other.status, Verdict.REDUNDANT)
+    out.null_vectors[:] = np.where(found[:, None], other.null_vectors, 0.0)
+
+
 def _blank(out: Estimates, slots: Array) -> None:
     for values in (out.theta, out.stderr, out.r2, out.sigma, out.remainder):
         values[slots] = np.nan
+    if len(out.freedom):
+        out.freedom[slots] = np.nan
     out.deficiency[slots] = NO_RANK
 
 
@@ -74,10 +84,12 @@ def _to_statuses(out: Estimates, options: Options) -> None:
     out.status[unfitted] = Status.TOO_FEW_ROWS
 
 
-def _warn_of(status: Array, kind: str, expected: int, advice: str) -> None:
+def _warn_of(status: Array, kind: str, filling: Array | None, advice: str) -> None:
     counts = np.bincount(status[status > 0], minlength=len(STATUSES))
-    if counts[Status.TOO_FEW_ROWS] < len(status):
-        counts[Status.TOO_FEW_ROWS] -= expected
+    if filling is not None and counts[Status.TOO_FEW_ROWS] < len(status):
+        expected = np.bincount(status[filling], minlength=len(STATUSES))
+        for short in (Status.TOO_FEW_ROWS, Status.REDUNDANT):
+            counts[short] -= expected[short]
     found = [f"{count:,} {name}" for count, name in zip(counts, STATUSES, strict=True) if count]
     if found:
         summary = f"Of {len(status):,} {kind}, some are not ok: {', '.join(found)}. See .status."
@@ -85,12 +97,24 @@ def _warn_of(status: Array, kind: str, expected: int, advice: str) -> None:
 
 
 def settle(
-    out: Estimates, options: Options, kind: str = "fits", expected: int = 0, advice: str = ""
-) -> None:
-    """Turn verdicts into statuses, and make NaN the results that are not to be used.
+    out: Estimates,
+    options: Options,
+    kind: str = "fits",
+    filling: Array | None = None,
+    advice: str = "",
+    fades: bool = False,
+) -> Estimates:
+    """The finished table: with statuses for verdicts, and NaN for what is not to be used.
 
-    It warns once for the whole table, unless the only fault is the ``expected`` short fits.
+    It warns once for the whole table, though not that the slots ``filling`` are short of rows.
     """
+    if not fades:
+        out = out._replace(freedom=np.zeros(0))
+    null_vectors = np.zeros((0, out.theta.shape[1]))
     if out.status.any():
+        flagged = out.status.max() > 0
         _to_statuses(out, options)
-        _warn_of(out.status, kind, expected, advice)
+        _warn_of(out.status, kind, filling, advice)
+        if flagged:
+            null_vectors = out.null_vectors[redundant_slots(out.status)]
+    return out._replace(null_vectors=null_vectors)

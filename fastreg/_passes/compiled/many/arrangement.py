@@ -5,7 +5,7 @@ import numpy as np
 from ...._inputs.keys import Grouping, Keys
 from ...._inputs.ranges import Ranges
 from ...._inputs.windows import Windows
-from ...._kernels.many.bounds import Limits, bound_windows, sort_by_code
+from ...._kernels.many.bounds import Limits, bound_windows, sort_by_code, sum_fading
 from ...._types import Array
 from .jobs import as_indices
 
@@ -43,3 +43,12 @@ def find_windows(windows: Windows, grouping: Grouping) -> Ranges:
         row = backwards if grouping.order is None else grouping.order[backwards]
         raise ValueError(f"times decreases at row {row}. Sort the rows by time within each group.")
     return Ranges(starts, stops, np.arange(count) if grouping.order is None else grouping.order)
+
+
+def fading_sums(ranges: Ranges) -> Array:
+    """The sum of each range's fading as of its last row, and that of its square: (2, ranges)."""
+    sums = np.empty((2, ranges.size))
+    heads = np.empty((2, len(ranges.ticks)))
+    starts = as_indices(ranges.starts)
+    sum_fading(as_indices(ranges.ticks), ranges.rate, starts, as_indices(ranges.stops), heads, sums)
+    return sums

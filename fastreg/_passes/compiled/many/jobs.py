@@ -8,8 +8,8 @@ import numpy as np
 from ...._inputs.options import Options
 from ...._inputs.source import Source
 from ...._kernels.compiler import address_of
-from ...._kernels.many.lanes import Batch, Job, Model, Outputs
-from ...._kernels.many.solve_batch import solve_batch
+from ...._kernels.many.lanes import Batch, Job, Model, Outputs, layers_for
+from ...._kernels.many.solve_batch import solve_batch, solve_faded
 from ...._kernels.many.solve_limited import Limits, solve_limited
 from ...._kernels.simd.grids import Grid
 from ...._kernels.simd.numbers import LANES
@@ -28,19 +28,20 @@ _NO_LIMITS = np.zeros((0, 0))
 
 
 @cache
-def _solver(batch_size: int, extended: bool, limited: bool) -> int:
-    """Compile or load `solve_batch` or `solve_limited`, and return its address."""
+def _solver(batch_size: int, extended: bool, limited: bool, layers: int) -> int:
+    """Compile or load the solver of batches, and return its address."""
     row = np.zeros(0)
     rows = np.zeros((0, 0))
-    model = Model(0, 0, False, False, False, False, False, 0.0, row, row, row)
-    out = Outputs(rows, rows, rows, rows, rows, np.zeros(0, np.int8), np.zeros(0, np.int32))
+    model = Model(0, 0, False, False, False, False, False, False, 0.0, row, row, row)
+    verdicts = np.zeros(0, np.int8)
+    out = Outputs(rows, rows, rows, rows, rows, verdicts, np.zeros(0, np.int32), rows, rows)
     job = numba.typeof(Job(model, out, _NO_SLOTS, 0, 0, _NO_LIMITS, 0))
     plain = Grid(batch_size, 1)
     precise = Grid(batch_size, 2 if extended else 1)
     grids = Batch(cells=precise, counts=plain, system=precise, report=plain, spare=plain)
     batch = numba.types.BaseTuple.from_types(tuple(grids), Batch)
     count = numba.int64
-    solver = solve_limited if limited else solve_batch
+    solver = solve_limited if limited else solve_faded if layers > 1 else solve_batch
     return address_of(solver, batch, job, count, count, numba.typeof(extended or None))
 
 
@@ -56,7 +57,10 @@ def limits_cost(source: Source, options: Options, targets: int) -> float:
     return targets * (500 + 20 * n**2 + n**3 / 2) if options.limited else 0.0
 
 
-def new_job(source: Source, options: Options, scale: Array, out: Estimates, extended: bool) -> Job:
+def new_job(
+    source: Source, options: Options, scale: Array, out: Estimates, extended: bool,
+    fades: bool = False,
+) -> Job:  # fmt: skip
     """A job with no slots yet. ``scale`` is for each feature and target, and then the weights."""
     columns = len(scale) - 1
     limited = options.limited
@@ -70,6 +74,7 @@ def new_job(source: Source, options: Options, scale: Array, out: Estimates, exte
         standardize=options.standardize,
         has_errors=not (options.ridge or limited),
         has_counts=source.has_counts,
+        fades=fades,
         shortest=extended and options.collinear != "drop",
         roundoff=roundoff,
         l2=options.scaled_penalties(scale, source.features),
@@ -85,6 +90,8 @@ def new_job(source: Source, options: Options, scale: Array, out: Estimates, exte
         remainder=out.remainder,
         verdicts=out.status,
         deficiencies=out.deficiency,
+        null_vectors=out.null_vectors,
+        freedom=out.freedom.reshape(count, 1),
     )
     batch_size = LANES if extended or limited or columns > _FEW_COLUMNS else LARGE_BATCH
     return Job(
@@ -92,7 +99,7 @@ def new_job(source: Source, options: Options, scale: Array, out: Estimates, exte
         out=outputs,
         slots=_NO_SLOTS,
         batch_size=batch_size,
-        solver=_solver(batch_size, extended, limited),
+        solver=_solver(batch_size, extended, limited, layers_for(model)),
         limits=_limits(options, source.features) if limited else _NO_LIMITS,
         minimiser=minimiser(extended) if limited else 0,
     )

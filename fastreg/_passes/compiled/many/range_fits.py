@@ -12,7 +12,7 @@ from ...._inputs.ranges import Ranges
 from ...._inputs.source import Coordinates, Source
 from ...._kernels.compiler import address_of
 from ...._kernels.many.disjoint import STRETCH_ROWS, fit_disjoint
-from ...._kernels.many.lanes import Job
+from ...._kernels.many.lanes import Job, layers_for
 from ...._kernels.many.runs import Spans, fit_runs
 from ...._kernels.many.series import Series
 from ...._kernels.many.tree import LEAF_ROWS, LONG_RANGE, Tree, add_leaves, build_tree
@@ -51,15 +51,17 @@ class _LoadedRows:
     """A panel of all the rows from some ranges' first to their last, with any tree they need."""
 
     def __init__(
-        self, source: Source, ranges: Ranges, coordinates: Coordinates, extended: bool
+        self, source: Source, ranges: Ranges, coordinates: Coordinates, job: Job, extended: bool
     ) -> None:
+        self.job = job
         self.extended = extended
+        layers = layers_for(job.model)
         self.start = int(ranges.starts[0])
         stop = int(ranges.stops[-1])
         count = stop - self.start
         width = padded(source.columns + 1)
         leaves = count // LEAF_ROWS if ranges.longest >= LONG_RANGE else 0
-        size = (16 if extended else 8) * width * (count + 2 * leaves * width)
+        size = (16 if extended else 8) * width * (count + 2 * layers * leaves * width)
         request = f"Fits of up to {ranges.longest:,} rows and {source.features:,} features"
         check_memory(size, request, "Use shorter windows or fewer features.")
 
@@ -73,8 +75,16 @@ class _LoadedRows:
             ticks=as_indices(ranges.ticks[self.start : stop]),
             rate=ranges.rate,
         )
+        self.tree = self._tree(source, self.series, leaves)
+        self.second = None
+        if layers > 1:
+            self.second = self._tree(source, self.series._replace(rate=2 * ranges.rate), leaves)
+
+    def _tree(self, source: Source, series: Series, leaves: int) -> Tree:
+        extended = self.extended
+        width = padded(source.columns + 1)
         parts = (2,) if extended else ()
-        self.tree = Tree(
+        tree = Tree(
             products=np.zeros((*parts, 2 * leaves * width, width)),
             means=np.zeros((2 * leaves, width)),
             leaves=leaves,
@@ -82,17 +92,18 @@ class _LoadedRows:
         )
         step = 1 + int(_LONGEST_CALL / (LEAF_ROWS * _row_cost(source, extended)))
         for low in range(0, leaves, step):
-            build_tree(self.series, self.tree, low, min(low + step, leaves))
+            build_tree(series, tree, low, min(low + step, leaves))
+        return tree
 
-    def fit(self, ranges: Ranges, job: Job) -> None:
+    def fit(self, ranges: Ranges) -> None:
         spans = Spans(
             starts=ranges.starts - self.start,
             stops=ranges.stops - self.start,
             factors=ranges.factors,
             forgotten=ranges.forgotten,
         )
-        job = job._replace(slots=ranges.slots)
-        fit_runs(self.series, self.tree, spans, job, self.extended or None)
+        job = self.job._replace(slots=ranges.slots)
+        fit_runs(self.series, self.tree, self.second, spans, job, self.extended or None)
 
 
 def _edges(source: Source, options: Options, ranges: Ranges, extended: bool) -> list[int]:
@@ -134,7 +145,7 @@ def fit_from_panels(
     source: Source, options: Options, ranges: Ranges, scale: Array, out: Estimates, extended: bool
 ) -> None:
     """Fit any ranges, in either precision, from copies of their rows."""
-    job = new_job(source, options, scale, out, extended)
+    job = new_job(source, options, scale, out, extended, fades=ranges.rate > 0)
     coordinates = Coordinates(np.zeros_like(scale), scale)
     longest = ranges.longest
     in_cache = _PANEL_CELLS // padded(source.columns + 1)
@@ -142,17 +153,17 @@ def fit_from_panels(
     most_rows = max(in_cache, 4 * longest) if overlap else in_cache
     shared = None
     if longest > in_cache and overlap:
-        shared = _LoadedRows(source, ranges, coordinates, extended)
+        shared = _LoadedRows(source, ranges, coordinates, job, extended)
 
     def task(first: int, last: int) -> None:
         if shared is not None:
-            shared.fit(ranges.pick(slice(first, last)), job)
+            shared.fit(ranges.pick(slice(first, last)))
             return
         while first < last:
             limit = ranges.stops[first] + most_rows
             end = min(last, int(ranges.stops.searchsorted(limit, "right")))
             some = ranges.pick(slice(first, end))
-            _LoadedRows(source, some, coordinates, extended).fit(some, job)
+            _LoadedRows(source, some, coordinates, job, extended).fit(some)
             first = end
 
     run_blocks(task, _edges(source, options, ranges, extended))
