@@ -12,7 +12,7 @@ from .._errors import listing
 from .._types import Array, Data
 from .columns import Columns, Part, near_miss
 from .expressions import Expression
-from .labels import Categories, Label, factorise_array, match
+from .labels import Categories, Label, factorise_array, match_same_kind
 from .panel import EffectSet
 from .program import Program, Term, write_program
 from .steps import run_program
@@ -60,6 +60,8 @@ class Layout:
     levels: dict[int, list[Label]] = field(default_factory=dict)
     # Whether durations among the levels were cut to microseconds, as in format version 1.
     microsecond_levels: bool = field(default=False, compare=False)
+    # Whether times among them were put in UTC without saying so, as up to format version 3.
+    utc_levels: bool = field(default=False, compare=False, kw_only=True)
     # A formula may read a column in several ways. The last columns then repeat those at `copies`.
     copies: tuple[int, ...] = ()
     compared: dict[int, list[Label]] = field(default_factory=dict)  # text that terms look for
@@ -216,7 +218,13 @@ class Layout:
             return X.parts([places[column]])[0]
         labels = self.levels[column] if column in self.levels else self.compared[column]
         levels, codes = self.factorised(X, column, places, found)
-        known = match(levels, labels, microseconds_only=self.microsecond_levels)
+        known = match_same_kind(
+            levels,
+            labels,
+            X.where(places[column]),
+            microseconds_only=self.microsecond_levels,
+            may_be_utc=self.utc_levels,
+        )
         numbers = np.where(known < 0, np.inf if column in self.levels else len(labels), known)
         numbers = np.append(numbers, np.nan).astype(np.float32)  # for the missing code, -1
         return numbers.take(codes)[:, None]

@@ -20,6 +20,7 @@ def encode_layout(layout: Layout) -> dict[str, Json]:
         "terms": None if layout.terms is None else list(map(_encode_term, layout.terms)),
         "levels": list(layout.levels.items()),
         "microsecond_levels": layout.microsecond_levels,
+        "utc_levels": layout.utc_levels,
     }
     seldom = {
         "copies": layout.copies,
@@ -66,6 +67,7 @@ def decode_layout(encoded: Json) -> Layout:
         None if terms is None else tuple(_decode_term(term, width, levels) for term in terms),
         levels,
         microsecond_levels=bool(encoded.get("microsecond_levels", True)),  # version 1 lacks it
+        utc_levels=bool(encoded.get("utc_levels", True)),  # versions 1 to 3 lack it
         copies=tuple(map(int, encoded.get("copies", ()))),
         compared=dict(encoded.get("compared", ())),
         shares={j: tuple(map(float, shares)) for j, shares in encoded.get("shares", ())},

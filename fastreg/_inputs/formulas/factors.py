@@ -13,6 +13,7 @@ from ..expressions import Expression, level
 from ..labels import Label, distinct_labels, match, plain_labels
 from ..plan import Plan, check_level_count
 from ..study import Levels, holds_categories
+from ..zones import clock_text
 from .code import Code, function_of
 from .numbers import Numbers, find_column, spline_spans_constant
 
@@ -38,7 +39,7 @@ class _Known(NamedTuple):
 
 def _text(value: object) -> str:
     if isinstance(value, np.datetime64):
-        return str(value.astype("M8[us]").item())
+        return clock_text(value)
     if isinstance(value, np.timedelta64):
         return str(plain_labels([value])[0])
     return str(value)
