@@ -15,7 +15,7 @@ class FastregWarning(UserWarning):
 
 
 class AccuracyWarning(FastregWarning):
-    """A direct fit may have fewer correct digits than fastreg promises."""
+    """A fit may have fewer correct digits than fastreg promises."""
 
 
 class CollinearityWarning(FastregWarning):

@@ -66,3 +66,22 @@ def test_no_weaker_penalty_does_better(seed):
         beyond = [10 * grid.max(), *grid.min() * np.geomspace(1, 1e-12, 40), 0]
         longer, _ = noting_warnings(search, X, y, beyond, **options)
         assert fit.cv_errors.min() < 1.01 * longer.cv_errors.min()
+
+
+@pytest.mark.one_route
+@pytest.mark.parametrize("options", [{"bounds": (0, None)}, {"sum_to": 2}, {"rule": "1se"}])
+def test_other_options_cross_a_plateau(options):
+    rng = np.random.default_rng(4)
+    Z = rng.normal(size=(300, 3))
+    y = Z.sum(axis=1) + 0.1 * rng.normal(size=300)
+    assert fr.lasso_cv(Z * [1e6, 1, 1], y, **options).r2 > 0.99
+
+
+@pytest.mark.one_route
+@pytest.mark.parametrize("search", [fr.lasso_cv, fr.ridge_cv])
+def test_the_cure_for_a_grid_beyond_float64(search):
+    x = np.arange(20.0)
+    y = 1e160 * (x + np.sin(x))
+    with pytest.raises(ValueError, match="Divide X and y"):
+        search(1e160 * x, y)
+    np.testing.assert_allclose(search(x, y / 1e160).coef, 1, atol=0.1)

@@ -188,3 +188,35 @@ def test_partial_fit_keeps_the_promise(kind, rows, first):
     exact = fr.fit(X, y, precision="extended")
     assert_promise(model.coef_, exact.coef, X, y)
     np.testing.assert_allclose(model.fit_.stderr, exact.stderr, rtol=1e-6)
+
+
+@pytest.mark.one_route
+def test_rows_that_a_large_fit_kept_only_in_float64_warn(monkeypatch):
+    monkeypatch.setattr("fastreg._estimators.linear._QUICK", 0)
+    X, y = hard_rows("easy", 2000)
+    X[:, 1] = X[:, 0] + 1e-3 * X[:, 1]
+    with pytest.warns(fr.AccuracyWarning, match="all the rows to partial_fit"):
+        LinearRegression().fit(X[:1000], y[:1000]).partial_fit(X[1000:], y[1000:])
+    cured = LinearRegression().partial_fit(X[:1000], y[:1000]).partial_fit(X[1000:], y[1000:])
+    assert_promise(cured.coef_, fr.fit(X, y).coef, X, y)
+
+
+@pytest.mark.one_route
+@pytest.mark.parametrize("shape", [(20_000, 25_000), (26_000, 25_000)])
+def test_the_cure_for_too_large_a_direct_fit(shape):
+    rng = np.random.default_rng(7)
+    places = tuple(rng.integers(0, size, 50_000) for size in shape)
+    X = sparse.csr_array((rng.normal(size=50_000), places), shape=shape)
+    y = rng.normal(size=shape[0])
+    with pytest.raises(fr.SizeError, match=r"fr\.fit"):
+        fr.fit(X, y, l2=1, precision="extended")
+    fit = fr.fit(X, y, l2=1)
+    assert np.abs(X.T @ (fit.predict(X) - y) + fit.coef).max() < 1e-9
+
+
+def test_an_accumulator_of_many_hard_targets():
+    X, _ = hard_rows("close", 3000)
+    rng = np.random.default_rng(8)
+    Y = X @ rng.normal(size=(5, 100)) + rng.normal(size=(3000, 100))
+    total = fr.Accumulator().update(X[:1500], Y[:1500]).update(X[1500:], Y[1500:])
+    assert_promise(total.solve().coef, fr.fit(X, Y).coef, X, Y)

@@ -88,8 +88,9 @@ def fit(
     """Minimise ``sum(w * (h - y)**2) + sum(l2 * slopes**2)`` with the solver that suits the data.
 
     That is the normal equation, unless there are over a thousand features and conjugate
-    gradients are several times cheaper. ``Fit.solver`` says which. With ``l1``, ``bounds`` or
-    ``sum_to``, an active-set method finds the exact minimiser, with true zeros.
+    gradients are several times cheaper. ``Fit.solver`` says which, and both give ten digits. With
+    ``l1``, ``bounds`` or ``sum_to``, an active-set method finds the exact minimiser, with true
+    zeros.
 
     Parameters
     ----------

@@ -116,7 +116,8 @@ def reduce(source: Source, extended: bool = False, mix: bool = False) -> Moments
         check_memory(
             moments_size(source.columns),
             f"The normal equation for {source.features:,} features{targets}",
-            'Use fr.fit, or gradient_descent(method="conjugate"), which need no n-by-n matrix.',
+            "Use fr.fit with the default collinear= and precision=, which takes conjugate "
+            "gradients and needs no n-by-n matrix.",
         )
     moments = _one_pass(
         source, source.identity(), extended, seek_shift=True, mix=mix and not extended

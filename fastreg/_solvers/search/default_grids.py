@@ -25,8 +25,8 @@ _STRONGEST_L2 = 1e3  # of all the features' sums of squares, which leaves 0.1% o
 def _check_range(name: str, least: float, most: float) -> None:
     if not (least > 0 and most < math.inf):
         raise ValueError(
-            f"The default {name} for numbers of this size are beyond float64. Rescale the data, "
-            f"or pass standardize=True or {name}."
+            f"The default {name} for numbers of this size are beyond float64. Divide X and y by "
+            f"their sizes, or pass {name}."
         )
 
 

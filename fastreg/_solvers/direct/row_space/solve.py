@@ -87,7 +87,8 @@ def _shorten_free_slopes(
 def solve_in_row_space(source: Source, options: Options, solver: Solver) -> Outcome:
     """``solver`` fits the unpenalised features alone, should they be dependent."""
     request = f"The row space of {source.rows:,} rows"
-    check_memory(48 * source.rows**2, request, 'Use gradient_descent(method="conjugate").')
+    cure = "Use fr.fit with the default collinear= and precision=, which takes conjugate gradients."
+    check_memory(48 * source.rows**2, request, cure)
     with np.errstate(all="ignore"):  # whatever overflows ends in an error that is not finite
         equations = Equations(WideRows(source, options.intercept), options)
         answer = _climb(equations, options.precision)
