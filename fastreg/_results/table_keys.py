@@ -8,12 +8,12 @@ import numpy as np
 
 from .._inputs.columns import NativeType
 from .._inputs.keys import Keys
+from .._inputs.kinds import ZONED, kinds_of
 from .._inputs.labels import as_numpy_time, distinct_labels, plain_labels
 from .._inputs.missing import is_absent
+from .._inputs.zones import SAVED_ZONE
 from .._types import Array, Data, Json
 from .table_file import PACKED_KINDS, pack, unpack
-
-_SAVED_ZONE = "saved zone"  # in place of a library, for a dtype that is only a zone's name
 
 # The objects that JSON lacks but that text holds exactly, by the names of their types.
 _READERS: dict[str, Callable[[str], object]] = {
@@ -87,7 +87,7 @@ def zones_of(keys: Keys) -> list[str | None]:
     def zone(native: NativeType | None) -> str | None:
         if native is None:
             return None
-        return native.dtype if native.backend == _SAVED_ZONE else zone_of(native.dtype)
+        return native.dtype if native.backend == SAVED_ZONE else zone_of(native.dtype)
 
     return [zone(native) for native in keys.native_types or (None,) * len(keys.names)]
 
@@ -97,6 +97,8 @@ def encode_keys(keys: Keys) -> list[Json]:
     for (name, values), zone in zip(keys.named_columns(), zones_of(keys), strict=True):
         if values.dtype == object:
             distinct_labels(set(values.tolist()), "by")  # or a loaded table would confuse them
+            if zone is None and kinds_of(values) == {ZONED}:
+                zone = "UTC"
         encoded.append({"name": name, "zone": zone, **encode_column(values)})
     return encoded
 
@@ -112,7 +114,7 @@ def decode_keys(encoded: Json, count: int) -> Keys:
         for name, values in columns.items():
             levels[name] = values
     zones = [column["zone"] for column in encoded]
-    natives = tuple(NativeType(_SAVED_ZONE, str(zone)) if zone else None for zone in zones)
+    natives = tuple(NativeType(SAVED_ZONE, str(zone)) if zone else None for zone in zones)
     return Keys(levels, tuple(columns), native_types=natives)
 
 
@@ -130,6 +132,6 @@ def with_zones(keys: Keys, backend: str | None) -> Keys:
     natives = list(keys.native_types)
     for j, native in enumerate(natives):
         _, values = keys.named_columns()[j]
-        if native is not None and native.backend == _SAVED_ZONE and values.dtype.kind == "M":
+        if native is not None and native.backend == SAVED_ZONE and values.dtype.kind == "M":
             natives[j] = _zoned_type(values, native.dtype, backend or "pandas")
     return keys._replace(native_types=tuple(natives))
