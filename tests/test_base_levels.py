@@ -207,6 +207,21 @@ def test_a_column_that_only_looks_constant_spans_nothing(x):
     assert fr.Terms("0 + x + g").transform(X | {"x": np.full(8, x[1])}).shape == (8, 2)
 
 
+@pytest.mark.parametrize(
+    ("start", "terms"),
+    [
+        (1.7e9, "t + I(t**2)"),
+        (1.7e9, "log(t) + I(1 / t)"),
+        (1e5, "poly(t, 3, raw=True)"),
+        (2000, "poly(t, 6, raw=True)"),
+    ],
+)
+def test_smooth_terms_that_nearly_make_a_constant_span_nothing(start, terms):
+    X = {"t": start + np.arange(600) % 21, "g": list("ab") * 300}
+    made = fr.Terms(f"0 + g + {terms}").transform(X)
+    close(made[:, :2], dummies(X["g"]))
+
+
 def test_an_instrument_keeps_its_base_unless_the_exogenous_features_span_it():
     frame = panel(200).assign(p=lambda f: 5 + f.t + f.x / 9, one=1.0)
     Z = dummies(frame.t)

@@ -15,19 +15,24 @@ from .source import Source
 _ROUNDING = 1e-14  # of a value, relative to its size
 _SINGULAR = 1e-12  # an eigenvalue of the features' correlations that is only rounding
 _LEAST_CONSTANT = 1e-4  # of the features' deviations, for a combination not to be zero
+_MOST_OFFSET = 1e5  # a mean over its deviation, past which any smooth functions look collinear
 _LEFT_OVER = 1e-11  # of a spanned column's deviation, by the iteration
 _ORTHOGONAL = 1e-5  # a cosine between the residual and the effects that ends the iteration
 _FIRST_ROWS = 2048
 
 
 def spans_constant(means: Array, covariance: Array, rows: int) -> bool:
-    """Whether a combination of the features has no variance, and a mean other than zero."""
+    """Whether a feature is constant, or multiples of several add up to a constant.
+
+    They may not cancel to do so: powers of a year nearly do, and still differ in what they fit.
+    """
     if not np.isfinite(covariance).all():
         return False  # the fit will say what is wrong with the rows
     deviations = np.sqrt(covariance.diagonal().clip(0))
     varies = deviations > _ROUNDING * np.abs(means)
     if means[~varies].any():
         return True
+    varies &= np.abs(means) < _MOST_OFFSET * deviations
     if rows <= np.count_nonzero(varies):
         return False  # so few rows fit anything
     deviations = deviations[varies]
@@ -37,8 +42,9 @@ def spans_constant(means: Array, covariance: Array, rows: int) -> bool:
         np.linalg.cholesky(correlations - _SINGULAR * np.eye(len(sizes)))
     except np.linalg.LinAlgError:
         values, vectors = np.linalg.eigh(correlations)
-        constant = np.linalg.norm(sizes @ vectors[:, values < _SINGULAR])
-        return bool(constant > _LEAST_CONSTANT + _SINGULAR * np.linalg.norm(sizes))
+        null = vectors[:, values < _SINGULAR]
+        shares = null @ (sizes @ null) * sizes  # each feature's, in the constant's square
+        return bool(shares.sum() > _LEAST_CONSTANT**2 + 0.9 * np.abs(shares).sum())
     return False
 
 
