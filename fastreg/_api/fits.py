@@ -31,7 +31,7 @@ def _fit_directly(design: Design, source: Source, options: Options) -> Fit:
 
 def _fit_absorbed(X: Data, y: Data, weights: Data, absorb: Data, options: Options) -> Fit:
     def read(features: Data, weights: Data) -> tuple[Design, Source]:
-        return prepare(features, y, weights, options._replace(intercept=True))
+        return prepare(features, y, weights, options)
 
     data = read_panel(X, y, weights, absorb, options, read)
     return fit_absorbed(data, options.for_design(data.design))

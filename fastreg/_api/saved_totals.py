@@ -28,7 +28,7 @@ def encode_total(total: AnyTotal) -> dict[str, Json]:
     total = total.pooled()
     (table,) = total.tables
     assert total.design is not None
-    keys = EffectSet(total.name, with_numpy_times(table.keys.levels))
+    keys = EffectSet(total.name, with_numpy_times(table.keys.levels), kinds=table.keys.kinds)
     means = np.concatenate(table.means, axis=2)
     levels = {"counts": table.counts, "weights": table.weights, "means": means}
     return {

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from ..._double_double import DoubleDouble
-from ..._inputs.batch_keys import check_same_kind, joint_name
+from ..._inputs.batch_keys import check_same_kinds, joint_name
 from ..._inputs.design import Design
 from ..._inputs.options import Options
 from ..._moments.moments import Moments
@@ -95,7 +95,7 @@ def _in_order(ours: Total, total: PanelTotal) -> PanelTotal:
 
 def _merge(ours: PanelTotal, theirs: PanelTotal) -> PanelTotal:
     name = joint_name(ours.name, theirs.name)
-    check_same_kind(ours.tables[0].keys.levels, theirs.tables[0].keys.levels)
+    check_same_kinds(ours.tables[0].keys, theirs.tables[0].keys)
     plain = combine(ours.plain, theirs.plain)
     theirs = _in_order(ours.plain, theirs)
     remainders = tuple(map(add_remainders, ours.remainders, theirs.remainders, plain.chunks))
@@ -166,7 +166,8 @@ def fit_total(
     singletons = int(np.count_nonzero(table.counts == 1))
     if singletons == levels:
         raise only_singletons(design.absorbed)
-    structure = Structure([levels], table.weights, Census(singletons, [levels - singletons]))
+    census = Census(singletons, [levels - singletons], idle=table.counts == 1)
+    structure = Structure([levels], table.weights, census)
 
     solutions = []
     records = []
