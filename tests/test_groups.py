@@ -175,3 +175,11 @@ def test_names_and_data_mix_in_by():
         fr.fit_groups(X, X.x, ["shop", "day"])
     months = (np.arange(8) // 4).astype("M8[M]")
     assert fr.fit_groups(pl.from_pandas(X[["x"]]), X.x, months).to_frame().height == 2
+
+
+def test_a_colon_joins_the_names_of_keys():
+    X, y = problem(60, 1)
+    data = pd.DataFrame({"x": X[:, 0], "a": np.arange(60) % 2, "b": np.arange(60) % 3})
+    listed = fr.fit_groups(data, y, ["a", "b"])
+    close(fr.fit_groups(data, y, "a:b").predict(data, "a:b"), listed.predict(data, ["a", "b"]))
+    close(fr.fit_rolling(data, y, 10, by="a:b").theta[-6:], listed.theta[[0, 4, 2, 3, 1, 5]])

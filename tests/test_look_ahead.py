@@ -135,3 +135,12 @@ def test_the_order_within_a_time_does_not_matter(gap):
     table = fr.fit_rolling(x, y, 9, times=times, by=by, **options)
     shuffled = fr.fit_rolling(x[order], y[order], 9, times=times, by=by[order], **options)
     close(shuffled.theta, table.theta[order])
+
+
+def test_a_gap_of_months_is_not_taken_for_minutes():
+    options = {"times": np.arange("2024-01", "2024-07", dtype="M8[M]"), "min_rows": 1}
+    data = np.arange(6), np.arange(6) % 4
+    with pytest.raises(ValueError, match=r'"2mo" or "2min"'):
+        fr.fit_rolling(*data, None, gap="2m", **options)
+    assert fr.fit_rolling(*data, None, gap="2mo", **options).n_samples[-1] == 4
+    assert fr.fit_rolling(*data, None, gap="2min", **options).n_samples[-1] == 5

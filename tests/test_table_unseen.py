@@ -119,3 +119,16 @@ def test_a_file_without_null_vectors_says_so(tmp_path, monkeypatch):
     loaded.predict([1.0], [1])
     with pytest.warns(fr.CollinearityWarning, match="Fit it again"):
         close(loaded.predict([0.0], [0]), [Y[:12].mean()])
+
+
+@pytest.mark.parametrize("constant", [0.0, 0.1, 1e9])
+def test_a_slope_that_a_group_does_not_determine_has_no_error(constant):
+    """The Fama-MacBeth recipe leaves such slopes out by their errors."""
+    rng = np.random.default_rng(0)
+    month = np.arange(60).repeat(20)
+    X = rng.normal(size=(1200, 2))
+    X[month % 2 == 0, 0] = constant
+    monthly = fr.fit_groups(X, X @ [2, 1] + rng.normal(size=1200) / 100, month)
+    assert (np.isfinite(monthly.stderr[:, 1]) == (monthly.keys % 2 == 1)).all()
+    assert np.isfinite(monthly.stderr[:, 2]).all()
+    assert monthly.theta[np.isfinite(monthly.stderr[:, 1]), 1].mean() == pytest.approx(2, 0.01)

@@ -20,6 +20,7 @@ from .._inputs.targets import Targets
 from .._inputs.times import read_times
 from .._inputs.windows import check_min_rows, read_windows
 from .._results.table import FitTable
+from .._results.table_keys import listed_keys
 from .._types import Collinear, Data, Missing, Precision
 from .docs import documented
 
@@ -83,6 +84,7 @@ def fit_groups(
     from .._passes.compiled.many.arrangement import group_rows
     from .._solvers.many.groups import fit_grouped
 
+    by = listed_keys(X, by)
     whole, X = split_off_keys(X, by)
     weights = _weights_to_learn_by(whole, by, weights, options)
     design, source = prepare(X, y, weights, options)
@@ -280,6 +282,7 @@ def fit_rolling(
     from .._passes.compiled.many.arrangement import group_rows
     from .._solvers.many.rolling import fit_windows
 
+    by = listed_keys(X, by)
     whole, X = split_off_keys(X, by, times)
     weights = _weights_to_learn_by(whole, by, weights, options)
     design, source = prepare(X, y, weights, options)

@@ -100,6 +100,10 @@ def _parse(value: object) -> Duration | None:
 
 
 def read_duration(name: str, value: object, *, or_zero: bool = False) -> Duration:
+    if isinstance(value, str) and (term := re.fullmatch(_TERM, value)) and term[2] == "m":
+        raise ValueError(
+            f'{name}={value!r} could be months or minutes. Write "{term[1]}mo" or "{term[1]}min".'
+        )
     duration = _parse(value)
     if duration is not None and duration.offset is not None:
         return duration

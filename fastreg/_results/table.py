@@ -195,6 +195,7 @@ class FitTable(Frozen):
         check_choice("unseen", unseen, get_args(RaiseOrNan))
         design = self._design
         if self._kind != "stacks":
+            by = table_keys.listed_keys(X, by)
             X = in_fitted_order(design, X)
         if self._kind == "groups" and self._keys is not None:
             return design.mirror(self._apply_groups(self._keys, X, y, by, unseen))

@@ -1,4 +1,4 @@
-"""A table's keys in a file. Reading them needs no frame library."""
+"""How a table's keys are named, and their form in a file, which needs no frame library."""
 
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta, timezone
@@ -7,6 +7,7 @@ from decimal import Decimal, InvalidOperation
 import numpy as np
 
 from .._inputs.columns import NativeType
+from .._inputs.containers import as_columns
 from .._inputs.keys import Keys
 from .._inputs.kinds import ZONED, kinds_of
 from .._inputs.labels import as_numpy_time, distinct_labels, plain_labels
@@ -23,6 +24,13 @@ _READERS: dict[str, Callable[[str], object]] = {
     "time": time.fromisoformat,
     "bytes": bytes.fromhex,
 }
+
+
+def listed_keys(X: Data, by: Data) -> Data:
+    """``"state:year"`` as the list of those names, unless it names one column."""
+    if not isinstance(by, str) or ":" not in by or by in (as_columns(X, "X").labels or ()):
+        return by
+    return [name.strip() for name in by.split(":")]
 
 
 def _encode_object(value: Data) -> Json:
