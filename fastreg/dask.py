@@ -201,8 +201,8 @@ def fit(
     """Fit by the normal equation, reducing each partition where it lies.
 
     Only moments travel, with the means of any absorbed levels. It runs on the current Dask
-    scheduler or ``distributed.Client``. It repeats the pass in extended precision if float64 was
-    not enough, and takes a first pass for what a `OneHot` or `Terms` must learn, and one to
+    scheduler or ``distributed.Client``. It sums hard partitions in double-double. It takes
+    a first pass for what a `OneHot` or `Terms` must learn, and one to
     count rows if the partitions of X and y differ.
 
     Parameters

@@ -127,3 +127,14 @@ def test_means_with_clustered_errors():
     x, y = draw(rng, ["units"], unit, t, 1), draw(rng, ["units"], unit, t, 1000)
     fit = fr.fit(x, y).robust(x, y, "cluster", by=unit)
     assert 0.91 < covered(fit.predict_interval(x, kind="mean")).mean() < 0.97
+
+
+@pytest.mark.parametrize("restrictions", [2, 6, 9])
+def test_a_joint_test_keeps_its_size_with_few_clusters(restrictions):
+    rng = np.random.default_rng(0)
+    cluster = np.arange(1000) % 10
+    X = rng.normal(size=(1000, restrictions))
+    Y = rng.normal(size=(1000, 400))
+    fit = fr.fit(X, Y).robust(X, Y, "cluster", by=cluster)
+    assert 0.02 < np.mean(fit.f_pvalue < 0.05) < 0.12
+    np.testing.assert_allclose(fit.test(list(fit.names[1:])).pvalue, fit.f_pvalue)

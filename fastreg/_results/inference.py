@@ -228,7 +228,7 @@ class Inference:
 
     @cached_property
     def f_pvalue(self) -> Array:
-        return f_tail(self.fvalue, self.free_slopes, self.f_freedom)
+        return f_tail(self, self.fvalue, self.free_slopes)
 
     @cached_property
     def adjusted_r2(self) -> Array:
@@ -267,9 +267,20 @@ class Inference:
         }
 
 
-def f_tail(statistic: Array, restrictions: int, freedom: float) -> Array:
-    from scipy.special import fdtrc
+def f_tail(inference: Inference, statistic: Array, restrictions: int) -> Array:
+    """The p value of an F statistic.
 
+    A covariance from few clusters is itself noisy, which gives the statistic Hotelling's
+    distribution. The usual F stands in for that only while a 5% test rejects under 10%.
+    """
+    from scipy.special import fdtrc, fdtri
+
+    freedom = inference.f_freedom
+    left = freedom - restrictions + 1
+    if freedom < inference.freedom and left > 0:
+        critical = fdtri(restrictions, freedom, 0.95)
+        if fdtrc(restrictions, left, critical * left / freedom) > 0.1:
+            return fdtrc(restrictions, left, statistic * left / freedom)
     return fdtrc(restrictions, freedom, statistic)
 
 

@@ -110,11 +110,12 @@ def _encode_instruments(instruments: Instruments) -> dict[str, Json]:
 
 def _encode_effect_set(keys: EffectSet) -> dict[str, Json]:
     """Numbers and times keep their dtype. Other levels become labels."""
+    named: dict[str, Json] = {"name": keys.name, "kinds": keys.kinds}
     if keys.levels.dtype.kind in "Mm":
         ticks = keys.levels.astype(np.int64).tolist()
-        return {"name": keys.name, "dtype": keys.levels.dtype.str, "levels": ticks}
+        return named | {"dtype": keys.levels.dtype.str, "levels": ticks}
     dtype = keys.levels.dtype.str if keys.levels.dtype.kind in "biuf" else None
-    return {"name": keys.name, "dtype": dtype, "levels": keys.labels}
+    return named | {"dtype": dtype, "levels": keys.labels}
 
 
 def encode_design(design: Design) -> dict[str, Json]:
@@ -147,7 +148,8 @@ def _decode_effect_set(encoded: Json) -> EffectSet:
     levels = np.array(encoded["levels"], encoded["dtype"] or object)
     if levels.ndim != 1 or not len(levels):
         raise ValueError("a set of effects has no levels")
-    return EffectSet(str(encoded["name"]), levels)
+    kinds = tuple(kind and str(kind) for kind in encoded.get("kinds", ()))  # from version 4
+    return EffectSet(str(encoded["name"]), levels, kinds=kinds)
 
 
 def _decode_response(encoded: Json) -> Response:

@@ -108,5 +108,5 @@ def wald_test(design: Design, inference: Inference, hypothesis: Hypothesis) -> T
         pvalue = chdtrc(df, statistic)
     else:
         statistic = statistic / df
-        pvalue = f_tail(statistic, df, inference.t_freedom)
+        pvalue = f_tail(inference, statistic, df)
     return Tested(design.mirror(statistic), design.mirror(pvalue), df)
