@@ -477,7 +477,7 @@ def test_targets_that_are_fitted_exactly(shape):
     assert_allclose(fit.r2, [1, 1, np.nan])
     assert_allclose(fit.predict(X, absorb=keys), Y, atol=1e-9)
     assert_allclose(fit.robust(X, Y, "HC1", absorb=keys).stderr, 0, atol=1e-9)
-    assert_allclose(fit.robust(X, Y, "cluster", by=keys[0], absorb=keys).stderr, 0, atol=1e-9)
+    assert_allclose(fit.robust(X, Y, "cluster", by=keys[0], absorb=keys).stderr[1:], 0, atol=1e-9)
 
 
 # Hard numbers
@@ -560,7 +560,7 @@ def test_light_rows_that_link_heavy_ones_are_fitted_or_told(decades, sets):
 
 @pytest.mark.parametrize("size", [1e8, 1e16])
 @pytest.mark.parametrize("column", [0, -1])
-def test_a_wild_singleton_changes_no_slope_or_is_told(column, size):
+def test_a_wild_singleton_changes_no_slope(column, size):
     X, y, keys = panel("cascade")
     right = Dummies(X, y, keys)
     data = np.column_stack([X, y])
@@ -568,7 +568,13 @@ def test_a_wild_singleton_changes_no_slope_or_is_told(column, size):
     with warnings.catch_warnings(record=True) as told:
         warnings.simplefilter("always")
         fit = fr.fit(data[:, :-1], data[:, -1], absorb=keys)
-    assert size > 1e14 if told else np.allclose(fit.coef, right.coef, rtol=1e-10, atol=0)
+    assert_allclose(fit.coef, right.coef, rtol=1e-10)
+    assert_allclose(fit.stderr[1:], right.stderr, rtol=1e-8)
+    assert len(told) == (size > 1e14)
+    if told:  # the cure that it names
+        rest = {"absorb": keys, "weights": np.abs(data).max(axis=1) < size}
+        robust = fit.robust(data[:, :-1], data[:, -1], "HC1", **rest)
+        assert_allclose(robust.cov[1:, 1:], right.heteroskedastic("HC1"), rtol=1e-8)
 
 
 @pytest.mark.parametrize(

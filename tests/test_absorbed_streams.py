@@ -358,3 +358,15 @@ def test_dask_frames():
     for absorb in (["firm", "year"], [whole.firm, whole.year], whole[["firm", "year"]]):
         with pytest.raises(ValueError, match="only one"):
             fastreg.dask.fit(whole[["a", "firm", "year"]], whole.y, absorb=absorb)
+
+
+@pytest.mark.parametrize("column", [0, -1])
+def test_a_singleton_that_swamps_the_other_rows_is_refused(column):
+    rng = np.random.default_rng(0)
+    keys = np.append(np.arange(40) // 4, 99)
+    data = rng.normal(size=(41, 3))
+    data[-1, column] = 1e20
+    with pytest.raises(ValueError, match="level 99 has a single row"):
+        by_accumulator(data[:, :2], data[:, 2], keys)
+    rest = data[:-1, :2], data[:-1, 2]
+    assert_allclose(by_accumulator(*rest, keys[:-1]).coef, fr.fit(*rest, absorb=keys[:-1]).coef)

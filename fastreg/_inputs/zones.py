@@ -25,8 +25,8 @@ def declared_zone(native: NativeType | None) -> Data:
         return native and native.dtype
     dtype = getattr(native.dtype, "pyarrow_dtype", native.dtype)
     dtype = getattr(dtype, "value_type", dtype)
-    if native.backend == "pandas" and getattr(dtype, "categories", None) is not None:
-        dtype = dtype.categories.dtype
+    if native.backend == "pandas":
+        dtype = getattr(getattr(dtype, "categories", None), "dtype", dtype)
     return getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None)
 
 

@@ -237,7 +237,8 @@ class Averages:
         """Some rows' predictions, and the numbers of those that redundant features leave open."""
         recoded = self._averaging(source, {})
         outputs = self._of_features(source, recoded, rows)
-        effects, factors = np.zeros(outputs.shape), []
+        effects = np.zeros(outputs.shape)
+        factors: list[tuple[Array, _Factor]] = []
         if keys is not None:
             effects, factors = self._of_effects(keys, rows)
         outputs += effects

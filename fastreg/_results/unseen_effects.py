@@ -16,8 +16,9 @@ from .._types import Array, Record
 
 def level_shares(record: Record) -> Array:
     """In proportion to each level's fitted weight, wherever the fit had need to keep that."""
-    equal = np.ones(len(record["effects"]))
-    return record.get("level_weights", record.get("level_shares", equal))
+    if "level_weights" in record:
+        return record["level_weights"]
+    return record["level_shares"] if "level_shares" in record else np.ones(len(record["effects"]))
 
 
 def handed_over(

@@ -1,6 +1,7 @@
 """Turn the columns that ``absorb=`` gives into each row's levels."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -105,3 +106,11 @@ def as_panel(columns: Sequence[tuple[Columns, int]], keys: KeyCodes, kept: Array
         counts.append(found.counts)
     levels = RowLevels(keys.codes, tuple(map(len, counts)))
     return Panel(tuple(sets), levels, tuple(counts), kept)
+
+
+def with_fewer_rows(panel: Panel, kept: Array) -> Panel:
+    codes = panel.levels.codes.copy()
+    found = [_among_kept(codes[s], keys.levels, kept) for s, keys in enumerate(panel.sets)]
+    sets = (replace(keys, levels=own.levels) for keys, own in zip(panel.sets, found, strict=True))
+    counts = tuple(own.counts for own in found)
+    return Panel(tuple(sets), RowLevels(codes, tuple(map(len, counts))), counts, kept)

@@ -69,7 +69,7 @@ def explain_by_parts(
     """Fit a value for each level by a sum of its parts' effects, and give each partition's."""
     totals = [np.bincount(parts, weights) for parts in partitions]
     effects = [np.zeros(len(total)) for total in totals]
-    counts = [np.count_nonzero(total) for total in totals]
+    counts = [int(np.count_nonzero(total)) for total in totals]
     split = [p for p, count in enumerate(counts) if count > 1] or [0]
     if len(values) in counts:  # a part for each level explains all
         split = [counts.index(len(values))]

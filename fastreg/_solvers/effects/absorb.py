@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..._errors import check_memory
-from ..._inputs.rows import repeated_rows
+from ..._inputs.rows import load, repeated_rows
 from ..._inputs.source import Source
 from ..._inputs.target_chunks import split_targets
 from ..._moments.moments import Moments
@@ -14,13 +14,14 @@ from ..._passes.effects.links import Links
 from ..._types import Array, Record
 from ..direct.solve import moments_of
 from .equations import LevelEquations
-from .messages import only_singletons, tell_swamped, tell_unsettled
+from .messages import only_singletons, tell_unsettled
 from .reading import PanelData
 from .record import Explained, Structure, with_effects
+from .swamping import SwampedError, find_swamped, spreads_of
 from .uneven import is_uneven, settle, unweighted_null
 from .within import Within
 
-_SWAMPING = 1e-4  # a spread so far under that with singletons keeps under ten digits beside them
+_ALIKE = 1e-4  # of the largest singleton that swamps a column, from which others go with it
 _TABLES = 6  # of levels by columns, at the most at once
 
 
@@ -34,13 +35,6 @@ def _check_size(data: PanelData) -> None:
     )
 
 
-def _spreads(moments: Moments) -> Array:
-    """The roots of the targets' sums of squares about their means, in the user's units."""
-    scale = moments.coordinates.scale
-    roots = np.sqrt(moments.variances * moments.weight / scale[-1]) / scale[:-1]
-    return roots[moments.features :]
-
-
 class Absorption:
     """What all chunks of the targets share."""
 
@@ -50,6 +44,7 @@ class Absorption:
         panel = data.panel
         repeated = repeated_rows(data.source)
         alone = find_singletons(data.engine, panel.levels, panel.counts, panel.kept, repeated)
+        self._alone = alone
         self._counted: Array | None = None
         singletons = 0
         if alone is not None:
@@ -90,6 +85,14 @@ class Absorption:
             weights = np.where(self._counted, source.weight_values(), 0.0)
         return moments_of(source.replace(source.inputs, source.outputs, weights[:, None]), False)
 
+    def _check_not_swamped(self, within: Within, spreads: Array) -> None:
+        column = find_swamped(within.moments, within.total, spreads)
+        if column is None or self._alone is None:
+            return
+        rows = np.flatnonzero(self._alone)
+        sizes = np.abs(load(within.source.take(rows), 0, len(rows)).values[column])
+        raise SwampedError(rows[sizes >= _ALIKE * sizes.max()])
+
     def record(self, within: Within, record: Record) -> Record:
         """Complete the ``record`` of a fit to the latest moments."""
         columns = within.total.columns
@@ -98,12 +101,10 @@ class Absorption:
         if (scale != 1).any():
             table = table / scale[:-1]
         counted = self._without_singletons(within.source, within.total)
-        spread = _spreads(counted)
-        vanished = (within.moments.squares[counted.features :] == 0) & (spread > 0)
-        if (vanished & (spread < _SWAMPING * _spreads(within.total))).any():
-            tell_swamped()
+        spreads = spreads_of(counted)
+        self._check_not_swamped(within, spreads)
         sizes = self._data.panel.levels.sizes
-        explained = Explained(table, spread, counted.log_weight)
+        explained = Explained(table, spreads[counted.features :], counted.log_weight)
         weights = within.equations.level_weights / scale[-1]
         structure = Structure(sizes, weights, self.census, self._links if len(sizes) > 1 else None)
         return with_effects(record, structure, explained, self._data.design.intercept)

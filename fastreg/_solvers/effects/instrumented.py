@@ -12,9 +12,10 @@ from ..instruments.two_stage import solve_two_stage
 from .absorb import Absorption
 from .messages import tell_absorbed
 from .reading import PanelData
+from .swamping import fit_unswamped
 
 
-def fit_absorbed_iv(data: PanelData, options: Options) -> Fit:
+def _fit(data: PanelData, options: Options) -> Fit:
     design = data.design
     absorption = Absorption(data)
     census = absorption.census
@@ -47,3 +48,7 @@ def fit_absorbed_iv(data: PanelData, options: Options) -> Fit:
         )
     tell_absorbed(design, options, absorbed)
     return tell_and_fit(design, options, join_chunks(chunks))
+
+
+def fit_absorbed_iv(data: PanelData, options: Options) -> Fit:
+    return fit_unswamped(_fit, data, options)

@@ -20,6 +20,7 @@ from ..direct.outcome import outcome_of, side_by_side
 from .absorb import Absorption
 from .messages import INEXACT_CURE, extreme_units, tell_absorbed
 from .reading import PanelData
+from .swamping import fit_unswamped
 
 
 def _climb(
@@ -120,7 +121,7 @@ def fit_of(
     return tell_and_fit(design, options, outcome, cure)
 
 
-def fit_absorbed(data: PanelData, options: Options) -> Fit:
+def _fit(data: PanelData, options: Options) -> Fit:
     absorption = Absorption(data)
     solutions = []
     records = []
@@ -131,3 +132,7 @@ def fit_absorbed(data: PanelData, options: Options) -> Fit:
         solutions.append(solution)
         records.append(absorption.record(within, record))
     return fit_of(data.design, options, solutions, records)
+
+
+def fit_absorbed(data: PanelData, options: Options) -> Fit:
+    return fit_unswamped(_fit, data, options)

@@ -26,14 +26,6 @@ def extreme_units() -> ValueError:
     )
 
 
-def tell_swamped() -> None:
-    warn(
-        "A singleton row has so large a target that the other rows' variation is lost in its "
-        "rounding, and the slopes may be wrong. Remove that row, which says nothing of them.",
-        AccuracyWarning,
-    )
-
-
 def tell_unsettled() -> None:
     warn(
         "The weights differ so widely that the effects which only light rows determine, and those "

@@ -22,6 +22,7 @@ from .least_squares import fit_of, solve_within
 from .messages import only_singletons
 from .pooling import LevelMeans, add_remainders, pool
 from .record import Explained, Structure, with_effects
+from .swamping import find_swamped, swamped_level
 
 _MOST_TABLES = 64  # past which even those that are small beside the first are pooled
 
@@ -128,14 +129,14 @@ def _within(total: PanelTotal, chunk: int) -> Moments:
     return replace(within, roundoff=remainder.roundoff)
 
 
-def _spread(targets: DoubleDouble, weights: Array, within: Array) -> Array:
+def _spread(means: DoubleDouble, weights: Array, within: Array) -> Array:
     """The sums of squares of some levels' rows, from their means and their sums ``within``."""
-    gaps = (targets - targets[int(weights.argmax())]).rounded()
+    gaps = (means - means[int(weights.argmax())]).rounded()
     gaps -= np.average(gaps, axis=0, weights=weights)
     return within + np.einsum("l,lk,lk->k", weights, gaps, gaps)
 
 
-def _explained(total: PanelTotal, chunk: int) -> Explained:
+def _explained(total: PanelTotal, chunk: int, within: Moments) -> Explained:
     (table,) = total.tables
     plain = total.plain.chunks[chunk]
     n = plain.features
@@ -143,10 +144,15 @@ def _explained(total: PanelTotal, chunk: int) -> Explained:
     means = DoubleDouble(*table.means[chunk] * scale[:-1])
     counted = table.counts > 1
     weights = table.weights[counted] * scale[-1]
-    squares = _spread(means[:, n:][counted], weights, total.remainders[chunk].squares[n:])
+    squares = _spread(means[counted], weights, total.remainders[chunk].squares)
+    spreads = np.sqrt(squares) / np.sqrt(scale[-1]) / scale[:-1]
+    column = find_swamped(within, plain, spreads)
+    if column is not None and not counted.all():
+        level = table.keys.labels[np.where(counted, 0, np.abs(means.high[:, column])).argmax()]
+        raise swamped_level(level)
     return Explained(
         ((means.high - plain.means) + means.low) / scale[:-1],
-        np.sqrt(squares) / np.sqrt(scale[-1]) / scale[n:-1],
+        spreads[n:],
         plain.log_weight - float(np.log(table.weights[~counted]).sum()),
     )
 
@@ -172,11 +178,13 @@ def fit_total(
     solutions = []
     records = []
     for chunk, plain in enumerate(total.plain.chunks):
-        solution, record = solve_within(_within(total, chunk), plain, options)
+        within = _within(total, chunk)
+        explained = _explained(total, chunk, within)
+        solution, record = solve_within(within, plain, options)
         if reduce_precisely and solution.verdict & Verdict.DOUBTS and options.precision == "auto":
             again = reduce_precisely()
             assert isinstance(again, PanelTotal)
             return fit_total(again, options)
         solutions.append(solution)
-        records.append(with_effects(record, structure, _explained(total, chunk), design.intercept))
+        records.append(with_effects(record, structure, explained, design.intercept))
     return fit_of(design, options, solutions, records, cure)
