@@ -32,10 +32,6 @@ def joint_name(ours: str, theirs: str) -> str:
     return theirs if ours == UNNAMED else ours
 
 
-def check_same_kind(ours: Array, theirs: Array) -> None:
-    check_same_kinds(EffectSet(UNNAMED, ours[:1]), EffectSet(UNNAMED, theirs[:1]))
-
-
 def check_same_kinds(ours: EffectSet, theirs: EffectSet) -> None:
     """Refuse such as 7 after "7", which would silently be another level."""
     for our_kinds, their_kinds in zip(ours.possible_kinds, theirs.possible_kinds, strict=False):
