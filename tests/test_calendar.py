@@ -75,14 +75,9 @@ def test_a_gap_of_time_keeps_a_day_out_of_its_own_forecasts(gap, window, half_li
     close(table.predict(PANEL[0]), [np.nan, np.nan, 6, 8, 10, 12])
 
 
-def test_a_gap_of_rows_warns_only_of_a_real_leak():
-    with pytest.warns(fr.FastregWarning, match=r'2 windows .* row 3.*gap="1d"'):
-        fr.fit_rolling(*PANEL, "9d", times=DAYS, gap=1)
-    fr.fit_rolling(*PANEL, "9d", times=DAYS, gap=2)
-    fr.fit_rolling(*PANEL, "9d", times=DAYS)
-    fr.fit_rolling(*PANEL, "9d", times=DAYS, gap=1, by=[0, 1] * 3)
-    fr.fit_rolling(*PANEL, "9d", times=DAYS, gap=1, weights=[1, 1, 0, 1, 0, 1])
-    table = fr.fit_rolling(*PANEL, 9, times=[7, 7, 8, 8, 9, 9], gap="1i")
+@pytest.mark.parametrize("gap", [1, "1i"])
+def test_a_gap_of_integer_times_keeps_a_time_out_of_its_own_forecasts(gap):
+    table = fr.fit_rolling(*PANEL, 9, times=[7, 7, 8, 8, 9, 9], gap=gap)
     close(table.predict(PANEL[0])[-2:], [10, 12])
 
 

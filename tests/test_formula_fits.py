@@ -36,7 +36,6 @@ MATRIX = model_matrix(FORMULA, FRAME)
         lambda X, **options: fr.fit(X, FRAME.y, absorb=FRAME.firm, **options),
         lambda X, **options: fr.gradient_descent(X, FRAME.y, **options),
         lambda X, **options: fr.fit_groups(X, FRAME.y, by=FRAME.year, **options),
-        lambda X, **options: fr.fit_rolling(X, FRAME.y, 100, **options),
         lambda X, **options: fr.fit_each(X, FRAME[["y", "d"]], **options),
         lambda X, **options: fr.ridge_cv(X, FRAME.y, **options),
         lambda X, **options: fr.lasso_cv(X, FRAME.y, **options),
@@ -48,7 +47,6 @@ MATRIX = model_matrix(FORMULA, FRAME)
         "absorb",
         "descent",
         "groups",
-        "rolling",
         "each",
         "ridge_cv",
         "lasso_cv",
@@ -60,6 +58,14 @@ def test_terms_give_the_fit_of_their_matrix(solve):
     expected = solve(without_ones(MATRIX))
     assert fit.names == expected.names
     close(fit.theta, expected.theta, 1e-7)
+
+
+def test_terms_give_the_windows_of_their_matrix():
+    formula = "scale(a) * h + log(b) + poly(z, 2)"
+    table = fr.fit_rolling(X, FRAME.y, 100, expand=fr.Terms(formula))
+    expected = fr.fit_rolling(without_ones(model_matrix(formula, FRAME)), FRAME.y, 100)
+    assert table.names == expected.names
+    close(table.theta, expected.theta, 1e-7)
 
 
 def test_a_table_predicts_from_raw_rows():

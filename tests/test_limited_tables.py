@@ -111,7 +111,13 @@ def test_fading_windows_with_missing_values(limits):
     for i in range(10, 90, 9):
         rows = np.flatnonzero(~np.isnan(y[: i + 1]))
         faded = weights[rows] * 0.5 ** ((i - rows) / 15)
-        check_row(table, i, X[rows], y[rows], faded, **limits)
+        assert_minimal(table.theta[i], X[rows], y[rows], faded, **limits)
+        single = fr.fit(X[rows], y[rows], weights=faded, **limits)
+        assert_allclose(table.theta[i], single.theta, rtol=1e-8, atol=1e-11)
+        fading = faded / weights[rows]
+        rank = len(rows) - single.df_resid
+        left = fading.sum() - rank * (fading @ fading) / fading.sum()
+        assert_allclose(table.sigma[i] ** 2 * left, single.sigma**2 * single.df_resid, rtol=1e-6)
 
 
 @with_each_limit
