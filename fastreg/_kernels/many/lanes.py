@@ -10,7 +10,19 @@ from ..compiler import helper
 from ..reader import length_of
 from ..report import FIXED_ROWS
 from ..simd.grids import Grid, high_parts, zeros
+from ..simd.named import naming
 from ..simd.numbers import LANES
+
+
+class ByColumn(NamedTuple):
+    """The rows of ``Model.by_column``. A job is copied for each batch, so it holds few arrays."""
+
+    l2: Array
+    scale: Array  # with a last entry for the weights
+    term_roundoff: Array  # the error that comes of rounding a product before it is shifted
+
+
+as_by_column = naming(ByColumn._fields)
 
 
 class Model(NamedTuple):
@@ -23,10 +35,7 @@ class Model(NamedTuple):
     fades: bool  # whether the weights fade, which leaves the degrees of freedom to the caller
     shortest: bool  # whether redundant features share a slope, which takes double-doubles
     roundoff: float  # the relative error of the sums
-    # For each column.
-    l2: Array
-    scale: Array
-    term_roundoff: Array  # the error that comes of rounding a product before it is shifted
+    by_column: Array
 
 
 class Outputs(NamedTuple):

@@ -9,7 +9,7 @@ from ..report import Report, as_report
 from ..simd.grids import Grid, below, beside, reshaped, scalars
 from ..simd.numbers import Number, as_precise_as, if_greater, rounded, sqrt, sum_lanes, zero_vector
 from ..solve import build_system, eliminate, judge, weighted_squares
-from .lanes import Batch, Job, Model, height_for
+from .lanes import Batch, Job, Model, as_by_column, height_for
 from .order import is_well_ordered
 from .sandwich import sandwich
 
@@ -44,13 +44,14 @@ def _scatter(values: Grid, column: Grid, slots: Array, first: int, filled: int) 
 def describe_columns(products: Grid, model: Model, report: Report) -> None:
     """Fill in the part of the report that is given."""
     columns = model.columns
+    given = as_by_column(scalars(model.by_column))
     for j in range(columns):
         shift = rounded(products[columns + 1, j])
         squares = rounded(products[j, j])
         unshifted = squares + shift * shift * rounded(products[columns, columns])
         report.shift[j] = shift
-        report.scale[j] = scalars(model.scale)[j]
-        report.noise[j] = squares * model.roundoff + unshifted * scalars(model.term_roundoff)[j]
+        report.scale[j] = given.scale[j]
+        report.noise[j] = squares * model.roundoff + unshifted * given.term_roundoff[j]
 
 
 @helper
@@ -74,8 +75,12 @@ def _write_null_vectors(batch: Batch, job: Job, first: int, filled: int) -> None
         _scatter(beside(null, j), column, job.slots, first, filled)
 
 
-@helper
-def _solve(batch: Batch, job: Job, first: int, filled: int, extended: bool | None) -> None:
+@kernel
+def solve_batch(batch: Batch, job: Job, first: int, filled: int, extended: bool | None) -> int:
+    """Solve the job's fits from ``first`` on, which fill so many lanes. Return 0.
+
+    Other kernels call it by its address, so it is compiled once for each kind of batch.
+    """
     model = job.model
     features = model.features
     columns = model.columns
@@ -83,7 +88,7 @@ def _solve(batch: Batch, job: Job, first: int, filled: int, extended: bool | Non
     system = batch.system
     report = as_report(batch.report)
     describe_columns(products, model, report)
-    l2 = scalars(model.l2)
+    l2 = as_by_column(scalars(model.by_column)).l2
     build_system(products, l2, columns, model.intercept, model.standardize, system, report)
     eliminate(system, report, 0, features, columns)
     if extended is not None:
@@ -94,15 +99,6 @@ def _solve(batch: Batch, job: Job, first: int, filled: int, extended: bool | Non
         report.verdict[0] -= ambiguous * is_well_ordered(system, report, features)
         if sum_lanes(float(features) - report.rank[0]) > 0:  # float64 settles no redundant fit
             _write_null_vectors(batch, job, first, filled)
-
-
-@kernel
-def solve_batch(batch: Batch, job: Job, first: int, filled: int, extended: bool | None) -> int:
-    """Solve the job's fits from ``first`` on, which fill so many lanes. Return 0.
-
-    Other kernels call it by its address, so it is compiled once for each kind of batch.
-    """
-    _solve(batch, job, first, filled, extended)
     write_results(batch, job, first, filled)
     return 0
 
@@ -110,11 +106,12 @@ def solve_batch(batch: Batch, job: Job, first: int, filled: int, extended: bool 
 @kernel
 def solve_faded(batch: Batch, job: Job, first: int, filled: int, extended: bool | None) -> int:
     """It takes the place of `solve_batch` where the batch has a second layer."""
-    _solve(batch, job, first, filled, extended)
+    solve_batch(batch, job, first, filled, extended)
     products = reshaped(batch.cells, height_for(job.model.columns))
     batch.spare[0] = sandwich(products, batch.system, as_report(batch.report), job.model)
-    _scatter(batch.spare, scalars(job.out.freedom), job.slots, first, filled)
-    write_results(batch, job, first, filled)
+    for lane in range(filled):
+        job.out.freedom[job.slots[first + lane]] = scalars(batch.spare)[lane]
+    write_results(batch, job, first, filled)  # again, which keeps the plain solver in one piece
     return 0
 
 
@@ -138,9 +135,8 @@ def write_results(batch: Batch, job: Job, first: int, filled: int) -> None:
         out.verdicts[slot] = int(scalars(report.verdict)[lane])
     count = batch.counts[0]
     if model.has_counts:
-        count = (
-            rounded(products[model.columns, model.columns]) / scalars(model.scale)[model.columns]
-        )
+        scale = as_by_column(scalars(model.by_column)).scale
+        count = rounded(products[model.columns, model.columns]) / scale[model.columns]
     freedom = count - report.rank[0] - (1.0 if model.intercept else 0.0)
     if model.fades:
         freedom = if_greater(freedom, 0.0, 1.0, 0.0)

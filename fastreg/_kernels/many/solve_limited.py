@@ -18,7 +18,7 @@ from ..simd.memory import call_at
 from ..simd.named import naming
 from ..simd.numbers import LANES, Number, is_extended
 from ..solve import build_system
-from .lanes import Batch, Job, Model, height_for
+from .lanes import Batch, Job, Model, as_by_column, height_for
 from .solve_batch import describe_columns, write_results
 
 _EXTREME = int(Verdict.EXTREME)
@@ -58,7 +58,7 @@ def _load_system(scratch: Scratch, system: Grid, report: Report, model: Model) -
         for j in range(i + 1):
             scratch.gram[i, j] = system[i, j * LANES]
             scratch.gram[j, i] = system[i, j * LANES]
-        state.ridge[i] = scalars(model.l2)[i] * report.unit[i * LANES]
+        state.ridge[i] = as_by_column(scalars(model.by_column)).l2[i] * report.unit[i * LANES]
         state.spread[i] = report.spread[i * LANES]
         state.error[i] = report.error[i * LANES] + state.ridge[i] * (roundoff / 4)
         state.floor[i] = report.floor[i * LANES]
@@ -82,7 +82,7 @@ def _load_limits(scratch: Scratch, report: Report, job: Job, t: int, weight: Num
     limits = as_limits(scalars(job.limits))
     state = as_state(scratch.state)
     numbers = as_numbers(scratch.numbers)
-    scale = scalars(model.scale)
+    scale = as_by_column(scalars(model.by_column)).scale
     target_scale = scale[model.features + t]
     state.total[0] = limits.total[0] * target_scale
     for j in range(model.features):

@@ -8,7 +8,7 @@ import numpy as np
 from ...._inputs.options import Options
 from ...._inputs.source import Source
 from ...._kernels.compiler import address_of
-from ...._kernels.many.lanes import Batch, Job, Model, Outputs, layers_for
+from ...._kernels.many.lanes import Batch, ByColumn, Job, Model, Outputs, layers_for
 from ...._kernels.many.solve_batch import solve_batch, solve_faded
 from ...._kernels.many.solve_limited import Limits, solve_limited
 from ...._kernels.simd.grids import Grid
@@ -32,9 +32,9 @@ def _solver(batch_size: int, extended: bool, limited: bool, layers: int) -> int:
     """Compile or load the solver of batches, and return its address."""
     row = np.zeros(0)
     rows = np.zeros((0, 0))
-    model = Model(0, 0, False, False, False, False, False, False, 0.0, row, row, row)
+    model = Model(0, 0, False, False, False, False, False, False, 0.0, rows)
     verdicts = np.zeros(0, np.int8)
-    out = Outputs(rows, rows, rows, rows, rows, verdicts, np.zeros(0, np.int32), rows, rows)
+    out = Outputs(rows, rows, rows, rows, rows, verdicts, np.zeros(0, np.int32), rows, row)
     job = numba.typeof(Job(model, out, _NO_SLOTS, 0, 0, _NO_LIMITS, 0))
     plain = Grid(batch_size, 1)
     precise = Grid(batch_size, 2 if extended else 1)
@@ -65,8 +65,9 @@ def new_job(
     columns = len(scale) - 1
     limited = options.limited
     roundoff = EXTENDED_ROUNDOFF if extended else FLOAT_ROUNDOFF
-    term_roundoff = np.zeros(columns)
+    term_roundoff = np.zeros(columns + 1)
     term_roundoff[source.layout.products] = roundoff / 16
+    l2 = np.append(options.scaled_penalties(scale, source.features), 0.0)
     model = Model(
         features=source.features,
         columns=columns,
@@ -77,9 +78,7 @@ def new_job(
         fades=fades,
         shortest=extended and options.collinear != "drop",
         roundoff=roundoff,
-        l2=options.scaled_penalties(scale, source.features),
-        scale=scale,
-        term_roundoff=term_roundoff,
+        by_column=np.array(ByColumn(l2, scale, term_roundoff)),
     )
     count = len(out.status)
     outputs = Outputs(
@@ -91,7 +90,7 @@ def new_job(
         verdicts=out.status,
         deficiencies=out.deficiency,
         null_vectors=out.null_vectors,
-        freedom=out.freedom.reshape(count, 1),
+        freedom=out.freedom,
     )
     batch_size = LANES if extended or limited or columns > _FEW_COLUMNS else LARGE_BATCH
     return Job(
