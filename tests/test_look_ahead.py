@@ -144,3 +144,18 @@ def test_a_gap_of_months_is_not_taken_for_minutes():
         fr.fit_rolling(*data, None, gap="2m", **options)
     assert fr.fit_rolling(*data, None, gap="2mo", **options).n_samples[-1] == 4
     assert fr.fit_rolling(*data, None, gap="2min", **options).n_samples[-1] == 5
+
+
+def test_a_base_level_that_only_later_rows_free_is_refused_where_it_matters():
+    i = np.arange(60)
+    X = np.column_stack([np.where(i < 40, 1.0, 2.0), i % 3])
+    y = np.cos(i**3.0) + i % 3
+
+    def forecasts(rows, **coding):
+        options = {"expand": fr.OneHot(1, levels=[0, 1, 2], **coding), "intercept": False, "l2": 1}
+        return fr.fit_rolling(X[:rows], y[:rows], 12, gap=1, **options).predict(X[:rows])[:40]
+
+    with pytest.raises(ValueError, match="base=False"):
+        forecasts(60)
+    for base in (True, False):
+        np.testing.assert_allclose(forecasts(60, base=base), forecasts(40, base=base))

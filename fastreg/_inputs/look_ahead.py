@@ -11,8 +11,9 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
+from .base_levels import without_spanned_bases
 from .columns import Columns
-from .design import Layout
+from .design import Design, Layout
 from .expansions import OneHot
 from .formulas.code import Code, function_of
 from .formulas.factors import spans_constant
@@ -152,6 +153,21 @@ def later_levels_matter(column: int, layout: Layout, options: Options) -> bool:
         return not _treats_features_alike(options, layout.features)
     forces_base = any(isinstance(item, OneHot) and item.base for item in options.expand)
     return options.ridge or options.limited or (forces_base and not options.intercept)
+
+
+def check_base_levels(first_window: Source, options: Options) -> None:
+    """Raise if only later rows show that a base level is not spanned, and that could matter."""
+    layout = first_window.layout
+    if not (layout.bases and (options.ridge or options.limited or options.collinear == "raise")):
+        return
+    alone, _ = without_spanned_bases(Design(layout, options.intercept), first_window)
+    if alone.layout.features < layout.features:
+        name = next(name for name in layout.names if name not in alone.layout.names)
+        raise ValueError(
+            f"The other features span the base level {name!r} in the first window but not in later "
+            "rows, so with these options a forecast would depend on those. Say which levels get "
+            "a slope, with OneHot(column, base=True) or base=False, or compute their columns first."
+        )
 
 
 def later_level_error(column: int, level: int, layout: Layout) -> ValueError:

@@ -5,6 +5,7 @@ import numpy as np
 from ..._inputs.faults import raise_on_non_finite
 from ..._inputs.keys import Grouping
 from ..._inputs.look_ahead import (
+    check_base_levels,
     check_learned_numbers,
     later_level_error,
     later_levels_matter,
@@ -90,6 +91,8 @@ def fit_windows(
     enough = lengths >= least
     first = int(enough.argmax())
     ranges = ranges.pick(slice(first, None) if enough[first:].all() else enough)  # views are free
+    if source.layout.bases and ranges.size:
+        check_base_levels(rows.take(slice(ranges.starts[0], ranges.stops[0])), options)
     out = fit_ranges(rows, options, ranges, source.rows)
     unseen = ranges.left_out(rows.rows)
     if len(unseen):
