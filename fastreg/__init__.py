@@ -32,7 +32,7 @@ from ._results.scaler import Scaler
 from ._results.table import FitTable
 from ._threads import set_threads
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Accumulator",

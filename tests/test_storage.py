@@ -81,7 +81,7 @@ def test_redundant_and_wide_fits(tmp_path):
         (lambda text: text[:200], "damaged"),
         (lambda text: "", "not JSON"),
         (lambda text: "[1]", "not a fastreg"),
-        (lambda text: text.replace('"version":1', '"version":4'), "newer"),
+        (lambda text: text.replace('"version":1', '"version":99'), "newer"),
         (lambda text: text.replace('"n_samples":12', '"n_samples":13'), "checksum"),
         (lambda text: text.replace('"kind":"fit"', '"kind":"cat"'), "damaged"),
     ],
@@ -241,3 +241,39 @@ def test_version_3_accumulators_and_tables_open():
     assert list(saved.keys) == list("abc")
     close(saved.pvalues, fresh.pvalues)
     close(saved.predict(FRAME, "größe"), fresh.predict(FRAME, "größe"))
+
+
+def version_4_models():
+    i = np.arange(60)
+    data = pd.DataFrame({"x": np.sin(i**2), "z": np.cos(i**2), "u": np.sin(i**3), "a": i % 6})
+    data = data.assign(b=i % 6 // 2, c=i // 4, t=1.7e9 + i, p=data.z + data.u + np.cos(i) / 9)
+    data["y"] = data.x + data.p + np.cos(i**3)
+    terms = fr.OneHot("b", levels=[0, 1, 2])
+    makers = {
+        "absorbed": lambda: fr.fit_formula("y ~ x | a + b + c", data),
+        "instruments": lambda: fr.fit_formula("y ~ x + [p ~ z + u] | a", data, by="c"),
+        "robust": lambda: fr.fit_formula("y ~ t + C(c // 5) + I(t == 1.7e9)", data, errors="HC1"),
+        "accumulator": lambda: fr.Accumulator(expand=terms, intercept=False).update(
+            data[["x", "b"]], data.y
+        ),
+        "table": lambda: fr.fit_rolling(
+            data[["x", "c"]].assign(c=i > 30), data.y, None, half_life=9, expand=fr.OneHot("c")
+        ),
+    }
+    return data, makers
+
+
+@pytest.mark.filterwarnings("ignore::fastreg.FastregWarning")
+@pytest.mark.parametrize("kind", ["absorbed", "instruments", "robust", "accumulator", "table"])
+def test_version_4_files_open(kind):
+    data, makers = version_4_models()
+    saved, fresh = fr.load(FILES / f"v4-{kind}.json"), makers[kind]()
+    if kind == "accumulator":
+        saved, fresh = saved.solve(), fresh.solve()
+    for name in ("theta", "pvalues", "df_resid"):
+        close(getattr(saved, name), getattr(fresh, name), 1e-7)
+    if kind == "instruments":
+        close(saved.first_stage_f["p"], fresh.first_stage_f["p"])
+        close(saved.sargan.pvalue, fresh.sargan.pvalue)
+    rows = data.assign(c=data.index > 30) if kind == "table" else data
+    close(saved.predict(rows, unseen="nan"), fresh.predict(rows, unseen="nan"))

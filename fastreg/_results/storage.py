@@ -17,7 +17,7 @@ from .._types import Json, Record
 from .saved_layout import decode_layout, decode_names, encode_layout
 
 FORMAT = "fastreg"
-VERSION = 3
+VERSION = 4
 FilePath: TypeAlias = str | os.PathLike[str]
 
 
