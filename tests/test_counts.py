@@ -207,7 +207,7 @@ def test_counts_that_are_not(counts, message):
 def test_where_counts_have_no_meaning():
     X, y, n = sample()
     counts = fr.Counts(n)
-    with pytest.raises(ValueError, match="take no Counts"):
+    with pytest.raises(ValueError, match="which Counts do not have"):
         fr.fit(X, y, weights=counts).robust(X, y, "HAC", lags=2, weights=counts)
     with pytest.raises(ValueError, match="takes no Counts"):
         fr.fit_rolling(X, y, None, half_life=5, weights=counts)

@@ -245,7 +245,7 @@ def test_streams_and_files_keep_the_options(tmp_path):
         ({"bounds": (0, [1, 1])}, "2 entries but there are 3"),
         ({"bounds": {"x11": (0, 1)}}, "closest to 'x11' is 'x1'"),
         ({"bounds": (np.nan, 1)}, "NaN"),
-        ({"bounds": [(0, 1)] * 3}, "must be"),
+        ({"bounds": [(0, 1)] * 3}, "as SciPy writes"),
         ({"sum_to": np.inf}, "finite"),
         ({"l1": -1}, "not negative"),
         ({"l1": [1, 2]}, "l1 has 2 entries"),

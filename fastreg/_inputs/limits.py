@@ -86,16 +86,13 @@ def _refuse_pair_for_each_slope(bounds: Data) -> None:
     first, second = (list(pair) for pair in bounds)
     if all(low == high for low, high in ranges) or first[1] == second[0]:
         return  # nobody bounds every slope to a point, or else the two readings agree
-    two_lists = isinstance(bounds, tuple) and not any(isinstance(end, tuple) for end in bounds)
-    if two_lists and first != second:
-        return
+    if isinstance(bounds, tuple) and not any(isinstance(end, tuple) for end in bounds):
+        return  # a tuple of two lists or arrays is the ends in SciPy's least squares too
     by_ends = _as_ranges(zip(first, second, strict=True))
     as_ends = "no slopes meet them"
     if by_ends is not None:
-        as_ends = f"the slopes lie in {list(by_ends[0])} and {list(by_ends[1])}"
-        as_ends += (
-            ": pass a dict of pairs by name" if first == second else f": pass {_spelled(by_ends)}"
-        )
+        lie_in = f"{list(by_ends[0])} and {list(by_ends[1])}"
+        as_ends = f"the slopes lie in {lie_in}: pass {_spelled(by_ends)}"
     raise ValueError(
         f"bounds can be read in two ways. As a pair for each slope, which is how SciPy writes "
         f"them, the slopes lie in {list(ranges[0])} and {list(ranges[1])}: pass "
