@@ -11,6 +11,7 @@ from ._api.many import fit_each, fit_groups, fit_rolling, fit_stacked
 from ._api.model import cost, gradient, hypothesis
 from ._api.precompile import precompile
 from ._api.ridge_cv import ridge_cv
+from ._data.counts import Counts
 from ._errors import (
     AccuracyWarning,
     CollinearityError,
@@ -24,12 +25,11 @@ from ._errors import (
     UnavailableError,
     WeakInstrumentWarning,
 )
-from ._inputs.counts import Counts
-from ._inputs.expansions import OneHot, Polynomial, Powers
-from ._inputs.formulas.terms import Terms
 from ._results.fit import Fit
 from ._results.scaler import Scaler
 from ._results.table import FitTable
+from ._terms.expansions import OneHot, Polynomial, Powers
+from ._terms.formulas.terms import Terms
 from ._threads import set_threads
 
 __version__ = "0.2.0"

@@ -8,21 +8,20 @@ from typing import NamedTuple, TypeAlias, TypeVar, cast
 import dask
 
 from ._api.docs import documented
-from ._inputs.batch_keys import too_many_sets
-from ._inputs.counts import Counts
-from ._inputs.expansions import Expand
-from ._inputs.faults import empty_columns, no_rows_because
-from ._inputs.options import Options, check_options
-from ._inputs.partitions import Delayed, UnequalBlocksError, pair_rows
-from ._inputs.prepare import Reading, read_first
-from ._inputs.study import Learned, Lessons, UnlearnedError, unite_lessons
-from ._inputs.traps import warn_of_lost_row
+from ._batches.base_levels import spanned_bases, without_bases
+from ._batches.keyed import KeyedReading, read_keyed, reduce_keyed
+from ._batches.keys import too_many_sets
+from ._batches.panel_totals import AnyTotal, PanelTotal, add_totals, fit_total
+from ._batches.partitions import Delayed, UnequalBlocksError, pair_rows
+from ._batches.totals import Total, reduce_batch, solve_total
+from ._data.counts import Counts
+from ._problem.options import Options, check_options
+from ._problem.prepare import Reading, read_first, warn_of_lost_row
 from ._results.fit import Fit
 from ._solvers.direct.messages import tell_and_fit
-from ._solvers.direct.stream import Total, reduce_batch, solve_total
-from ._solvers.effects.batches import KeyedReading, read_keyed, reduce_keyed
-from ._solvers.effects.stream import AnyTotal, PanelTotal, add_totals, fit_total
-from ._solvers.stream_bases import spanned_bases, without_bases
+from ._source.faults import empty_columns, no_rows_because
+from ._terms.expansions import Expand
+from ._terms.study import Learned, Lessons, UnlearnedError, unite_lessons
 from ._threads import one_thread
 from ._types import Collinear, Data, Missing, Precision
 

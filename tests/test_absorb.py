@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import fastreg as fr
-from fastreg._solvers.effects import conjugate, equations, preconditioners
+from fastreg._effects import conjugate, equations, preconditioners
 
 from .panels import (
     SHAPES,
@@ -663,7 +663,7 @@ def test_a_long_chain():
 
 
 def test_a_solve_that_runs_out_of_steps_is_told(monkeypatch):
-    monkeypatch.setattr("fastreg._solvers.effects.conjugate.MOST_STEPS", 3)
+    monkeypatch.setattr("fastreg._effects.conjugate.MOST_STEPS", 3)
     X, y, keys = panel("chain")
     with pytest.warns(fr.AccuracyWarning, match="under ten digits"):
         fr.fit(X, y, absorb=keys)

@@ -20,7 +20,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastreg as fr
 import fastreg.dask
-from fastreg._solvers.effects import stream
+from fastreg._batches import panel_totals as stream
 
 from . import reference
 
@@ -157,7 +157,7 @@ def test_any_split_keeps_the_promise(seed, batches, levels, power):
 @either
 @pytest.mark.parametrize("case", ["plain", "effects", "sorted", "timestamps", "close"])
 def test_long_batches_keep_the_promise(streamed, case, monkeypatch):
-    monkeypatch.setattr("fastreg._solvers.direct.stream._CHEAP", 0)
+    monkeypatch.setattr("fastreg._batches.totals._CHEAP", 0)
     X, y, keys, _ = panel(400, 4, effects=1e8 if case in ("effects", "sorted") else 1.0)
     if case == "sorted":
         order = np.argsort(keys)
@@ -172,7 +172,7 @@ def test_long_batches_keep_the_promise(streamed, case, monkeypatch):
 
 
 def test_nearly_redundant_features_keep_their_digits(monkeypatch):
-    monkeypatch.setattr("fastreg._solvers.direct.stream._CHEAP", 0)
+    monkeypatch.setattr("fastreg._batches.totals._CHEAP", 0)
     X, y, keys, _ = panel(400, 10)
     X[:, 2] = X[:, 0] + 1e-6 * X[:, 2]
     exact = exact_slopes(X, y, keys)

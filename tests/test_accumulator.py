@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastreg as fr
-from fastreg._solvers.direct import stream
+from fastreg._batches import totals as stream
 
 from .problems import close, conditioned, problem, some_weights
 from .test_groups import OPTIONS

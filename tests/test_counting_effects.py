@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fastreg as fr
-from fastreg._passes.effects import rank
+from fastreg._effects import rank
 
 from .panels import Dummies, data_for, dummies, ring
 

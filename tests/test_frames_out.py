@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from fastreg._results import display
+from fastreg import _display as display
 
 
 @pytest.mark.parametrize("backend", ["polars", "pyarrow", "pandas", None])

@@ -15,10 +15,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 
 import fastreg as fr
-from fastreg._inputs.instruments import prepare_instrumented
-from fastreg._inputs.options import Options
+from fastreg._iv.reading import prepare_instrumented
+from fastreg._iv.two_stage import solve_two_stage
 from fastreg._passes.reduce import reduce
-from fastreg._solvers.instruments.two_stage import solve_two_stage
+from fastreg._problem.options import Options
 
 
 def problem(rows=400, seed=0):

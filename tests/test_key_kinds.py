@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 
 import fastreg as fr
 import fastreg.dask
-from fastreg._results import storage
+from fastreg._io import storage
 
 pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.one_route]
 

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastreg as fr
-from fastreg._results import display
+from fastreg import _display as display
 
 from .problems import close
 

@@ -158,7 +158,7 @@ def test_bounds_by_name_of_a_term():
 @pytest.mark.parametrize("limits", [LONG_ONLY, {"l1": 0.02}, {"bounds": (0, None)}])
 @pytest.mark.parametrize("donors", [30, 170])
 def test_more_donors_than_periods_stay_in_batches(limits, donors, monkeypatch):
-    monkeypatch.setattr("fastreg._solvers.many.singly.fit_one", None)
+    monkeypatch.setattr("fastreg._many.singly.fit_one", None)
     X, y, _ = problem(80, donors)
     table = fr.fit_rolling(X, y, 10, **limits)
     assert set(table.status[9:]) == {"ok"}

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastreg as fr
-from fastreg._inputs.stacks import flatten
+from fastreg._many.stacks import flatten
 from fastreg._solvers.direct.solve import solve_directly
 
 from . import reference
@@ -24,7 +24,7 @@ def single_fits(monkeypatch):
         made.append(source.rows)
         return solve_directly(source, options)
 
-    monkeypatch.setattr("fastreg._solvers.many.singly.solve_directly", solve)
+    monkeypatch.setattr("fastreg._many.singly.solve_directly", solve)
     return made
 
 
@@ -215,7 +215,7 @@ def test_long_groups_of_few_distinct_values_keep_the_promise(weighted):
 
 def test_work_in_short_calls_gives_the_same_fits(monkeypatch):
     X, y = problem(3000, 2)
-    monkeypatch.setattr("fastreg._passes.compiled.many.range_fits._LONGEST_CALL", 3000.0)
+    monkeypatch.setattr("fastreg._many.passes.range_fits._LONGEST_CALL", 3000.0)
     table = fr.fit_rolling(X, y, None)
     for stop in (600, 1025, 2049, 3000):
         close(table.theta[stop - 1], reference.solve(X[:stop], y[:stop]))

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pytest
 
 import fastreg as fr
-from fastreg._inputs import labels
-from fastreg._inputs.containers import as_columns
+from fastreg._data import labels
+from fastreg._data.containers import as_columns
 
 from . import reference
 from .problems import close

@@ -85,7 +85,7 @@ def single_fits(monkeypatch):
         made.append(source.rows)
         return solve_directly(source, options)
 
-    monkeypatch.setattr("fastreg._solvers.many.singly.solve_directly", solve)
+    monkeypatch.setattr("fastreg._many.singly.solve_directly", solve)
     return made
 
 

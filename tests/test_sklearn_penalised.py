@@ -147,10 +147,10 @@ def test_leave_one_out_tells_when_a_row_fits_itself():
 
 @pytest.mark.parametrize("shape", [(700, 3), (8, 700)])
 def test_leave_one_out_in_blocks_and_batches(shape, monkeypatch):
-    monkeypatch.setattr("fastreg._solvers.leave_one_out._BLOCK_CELLS", 1)
-    monkeypatch.setattr("fastreg._solvers.leave_one_out._BATCH_CELLS", 3 * shape[0])
+    monkeypatch.setattr("fastreg._search.leave_one_out._BLOCK_CELLS", 1)
+    monkeypatch.setattr("fastreg._search.leave_one_out._BATCH_CELLS", 3 * shape[0])
     agree("RidgeCV", *problem(*shape), alphas=ALPHAS, store_cv_results=True)
-    monkeypatch.setattr("fastreg._solvers.leave_one_out._GRAM_ERROR", 0)
+    monkeypatch.setattr("fastreg._search.leave_one_out._GRAM_ERROR", 0)
     agree("RidgeCV", *problem(*shape), alphas=ALPHAS, store_cv_results=True)
 
 

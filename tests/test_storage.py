@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import fastreg as fr
-from fastreg._results import storage
+from fastreg._io import storage
 from fastreg.sklearn import LinearRegression
 
 from .problems import close, noting_warnings, problem, run_python

@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastreg as fr
-from fastreg._results import storage, table_file
+from fastreg._io import storage, table_file
 
 from . import test_keys
 from .problems import close

@@ -6,12 +6,25 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
+from .._batches.base_levels import spanned_bases, without_bases
+from .._batches.keyed import read_keyed, reduce_keyed
+from .._batches.keys import joint_name, too_many_sets
+from .._batches.panel_totals import AnyTotal, PanelTotal, add_totals, fit_total, mixed_batches
+from .._batches.totals import Total, reduce_batch, resumed, solve_total
+from .._data.columns import Columns
+from .._data.containers import as_columns
+from .._data.keys import split_off_keys
 from .._errors import FastregWarning, warn
-from .._inputs.batch_keys import joint_name, too_many_sets
-from .._inputs.columns import Columns
-from .._inputs.containers import as_columns
-from .._inputs.design import Design
-from .._inputs.expansions import (
+from .._io import storage
+from .._io.totals import decode_total, encode_total
+from .._problem.constraints import plain_bounds, saved_bounds
+from .._problem.options import check_options
+from .._problem.prepare import Reading, read_first, read_more, target_names, warn_of_lost_row
+from .._results.fit import Fit
+from .._solvers.direct.messages import tell_and_fit
+from .._source.design import Design
+from .._source.faults import empty_columns, no_rows_because
+from .._terms.expansions import (
     LEVELS_CURE,
     Expand,
     Expansion,
@@ -20,23 +33,9 @@ from .._inputs.expansions import (
     Powers,
     learns_levels,
 )
-from .._inputs.faults import empty_columns, no_rows_because
-from .._inputs.formulas.terms import Terms, decode_terms, encode_terms
-from .._inputs.keys import split_off_keys
-from .._inputs.limits import plain_bounds, saved_bounds
-from .._inputs.options import check_options
-from .._inputs.prepare import Reading, read_first, read_more, target_names
-from .._inputs.traps import warn_of_lost_row
-from .._results import storage
-from .._results.fit import Fit
-from .._solvers.direct.messages import tell_and_fit
-from .._solvers.direct.stream import Total, reduce_batch, resumed, solve_total
-from .._solvers.effects.batches import read_keyed, reduce_keyed
-from .._solvers.effects.stream import AnyTotal, PanelTotal, add_totals, fit_total, mixed_batches
-from .._solvers.stream_bases import spanned_bases, without_bases
+from .._terms.formulas.terms import Terms, decode_terms, encode_terms
 from .._types import Collinear, Data, Json, Missing, Precision
 from .docs import documented
-from .saved_totals import decode_total, encode_total
 
 _ROUGH_START_CURE = (
     "The first rows came as float64 sums, from an estimator's fit or a file of format 1 to 3. "

@@ -4,25 +4,25 @@ from typing import Literal
 
 import numpy as np
 
-from .._inputs.checks import check_choice
-from .._inputs.containers import as_columns
-from .._inputs.design import Design
-from .._inputs.formulas.model import Model, read_model
-from .._inputs.instruments import Roles, prepare_roles
-from .._inputs.labels import factorise
-from .._inputs.options import Options, check_options
-from .._inputs.prepare import prepare, without_rows
-from .._inputs.source import Source
-from .._results.dependence import KINDS, check_kind, columns_of, names_in
+from .._data.checks import check_choice
+from .._data.containers import as_columns
+from .._data.labels import factorise
+from .._effects.least_squares import fit_absorbed
+from .._effects.reading import read_panel
+from .._iv import messages as iv_messages
+from .._iv.absorbed import fit_absorbed_iv
+from .._iv.reading import Roles, prepare_roles
+from .._iv.result import warn_of_tests
+from .._iv.solve import solve_instrumented
+from .._problem.formula import Model, read_model
+from .._problem.options import Options, check_options
+from .._problem.prepare import prepare, without_rows
 from .._results.fit import Fit
-from .._results.instrumented import warn_of_tests
+from .._results.inference.dependence import KINDS, check_kind, columns_of, names_in
 from .._solvers.direct import messages
 from .._solvers.direct.solve import solve_directly
-from .._solvers.effects.instrumented import fit_absorbed_iv
-from .._solvers.effects.least_squares import fit_absorbed
-from .._solvers.effects.reading import read_panel
-from .._solvers.instruments import messages as iv_messages
-from .._solvers.instruments.solve import solve_instrumented
+from .._source.design import Design
+from .._source.source import Source
 from .._types import Collinear, Data, Missing, Precision
 from .docs import documented
 

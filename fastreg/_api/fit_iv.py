@@ -1,16 +1,16 @@
 """Fit one regression with instruments."""
 
-from .._inputs.design import Design
-from .._inputs.expansions import ColumnChoice, Expand
-from .._inputs.instruments import name_columns, prepare_instrumented
-from .._inputs.options import check_options
-from .._inputs.source import Source
+from .._effects.reading import read_panel
+from .._iv.absorbed import fit_absorbed_iv
+from .._iv.messages import tell_and_fit
+from .._iv.reading import name_columns, prepare_instrumented
+from .._iv.result import warn_of_tests
+from .._iv.solve import solve_instrumented
+from .._problem.options import check_options
 from .._results.fit import Fit
-from .._results.instrumented import warn_of_tests
-from .._solvers.effects.instrumented import fit_absorbed_iv
-from .._solvers.effects.reading import read_panel
-from .._solvers.instruments.messages import tell_and_fit
-from .._solvers.instruments.solve import solve_instrumented
+from .._source.design import Design
+from .._source.source import Source
+from .._terms.expansions import ColumnChoice, Expand
 from .._types import Collinear, Data, Missing, Precision
 from .docs import documented
 

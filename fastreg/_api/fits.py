@@ -5,13 +5,11 @@ from typing import Literal
 
 import numpy as np
 
-from .._inputs.checks import check_choice, check_count, check_flag, check_positive, check_theta
-from .._inputs.design import Design
-from .._inputs.expansions import Expand
-from .._inputs.options import Options, check_options
-from .._inputs.prepare import prepare
-from .._inputs.source import Source
-from .._inputs.traps import is_column_of
+from .._data.checks import check_choice, check_count, check_flag, check_positive, check_theta
+from .._effects.least_squares import fit_absorbed
+from .._effects.reading import read_panel
+from .._problem.options import Options, check_options
+from .._problem.prepare import is_column_of, prepare
 from .._results.fit import Fit
 from .._route import kernels_in_charge
 from .._solvers.choice import fit_automatically
@@ -19,8 +17,9 @@ from .._solvers.descent.iterative import Schedule, iterate, warn_if_short
 from .._solvers.direct.messages import tell_and_fit
 from .._solvers.direct.small import fit_small, fit_small_source
 from .._solvers.direct.solve import solve_directly
-from .._solvers.effects.least_squares import fit_absorbed
-from .._solvers.effects.reading import read_panel
+from .._source.design import Design
+from .._source.source import Source
+from .._terms.expansions import Expand
 from .._types import Collinear, Data, Missing, Precision
 from .docs import documented
 

@@ -1,8 +1,8 @@
 """Choose a lasso or elastic-net penalty by cross-validation."""
 
-from .._inputs.checks import check_positive
-from .._inputs.expansions import Expand
+from .._data.checks import check_positive
 from .._results.fit import Fit
+from .._terms.expansions import Expand
 from .._types import Collinear, Data, Missing, Precision
 from .docs import documented
 from .search import Rule, documented_search, search

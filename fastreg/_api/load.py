@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from .._results import storage
+from .._io import storage
 from .._results.fit import Fit, decode_fit
 from .._results.table import FitTable, decode_table
 from .._types import Json

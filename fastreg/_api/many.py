@@ -7,20 +7,20 @@ from functools import partial
 
 from numpy.typing import ArrayLike
 
-from .._inputs.columns import Columns
-from .._inputs.counts import Counts
-from .._inputs.durations import DurationLike
-from .._inputs.expansions import Expand
-from .._inputs.formulas.terms import Terms
-from .._inputs.keys import Grouping, Keys, read_keys, split_off_keys
-from .._inputs.options import Options, check_options
-from .._inputs.prepare import prepare, without_keyless_rows
-from .._inputs.stacks import flatten, name_row
-from .._inputs.targets import Targets
-from .._inputs.times import read_times
-from .._inputs.windows import check_min_rows, read_windows
+from .._data.columns import Columns
+from .._data.counts import Counts
+from .._data.keys import Grouping, Keys, read_keys, split_off_keys
+from .._io.table_keys import listed_keys
+from .._many.durations import DurationLike
+from .._many.stacks import flatten, name_row
+from .._many.targets import Targets
+from .._many.times import read_times
+from .._many.windows import check_min_rows, read_windows
+from .._problem.options import Options, check_options
+from .._problem.prepare import prepare, without_keyless_rows
 from .._results.table import FitTable
-from .._results.table_keys import listed_keys
+from .._terms.expansions import Expand
+from .._terms.formulas.terms import Terms
 from .._types import Collinear, Data, Missing, Precision
 from .docs import documented
 
@@ -81,8 +81,8 @@ def fit_groups(
            [ 2., -1.]])
     """
     options = check_options(locals())
-    from .._passes.compiled.many.arrangement import group_rows
-    from .._solvers.many.groups import fit_grouped
+    from .._many.groups import fit_grouped
+    from .._many.passes.arrangement import group_rows
 
     by = listed_keys(X, by)
     whole, X = split_off_keys(X, by)
@@ -139,7 +139,7 @@ def fit_stacked(
            [ 2., -1.]])
     """
     options = check_options(locals())
-    from .._solvers.many.groups import fit_grouped
+    from .._many.groups import fit_grouped
 
     X, shape = flatten(X, "X")
     layers, length = shape
@@ -203,7 +203,7 @@ def fit_each(
            [ 2., -1.]]), [4, 3])
     """
     options = check_options(locals())
-    from .._solvers.many.each import fit_each_target
+    from .._many.each import fit_each_target
 
     design, source = prepare(X, ..., weights, options)
     options = options.for_design(design)
@@ -279,8 +279,8 @@ def fit_rolling(
     array([nan,  1.,  2.,  4.])
     """
     options = check_options(locals())
-    from .._passes.compiled.many.arrangement import group_rows
-    from .._solvers.many.rolling import fit_windows
+    from .._many.passes.arrangement import group_rows
+    from .._many.rolling import fit_windows
 
     by = listed_keys(X, by)
     whole, X = split_off_keys(X, by, times)

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._inputs.checks import check_flag, check_theta
-from .._inputs.faults import heavy_weights, no_rows, raise_on_non_finite
-from .._inputs.options import Options, check_options
-from .._inputs.prepare import prepare
+from .._data.checks import check_flag, check_theta
 from .._moments.sums import Plane
 from .._passes.sweep import predict, sweep
+from .._problem.options import Options, check_options
+from .._problem.prepare import prepare
+from .._source.faults import heavy_weights, no_rows, raise_on_non_finite
 from .._types import Array, Data
 from .docs import documented
 

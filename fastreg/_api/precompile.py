@@ -7,11 +7,11 @@ from itertools import product
 import numpy as np
 
 from .._errors import FastregWarning
-from .._inputs.expansions import OneHot, Polynomial
-from .._inputs.formulas.syntax import Factor, Side
-from .._inputs.formulas.terms import Terms
 from .._results.scaler import Scaler
 from .._route import put_kernels_in_charge
+from .._terms.expansions import OneHot, Polynomial
+from .._terms.formulas.syntax import Factor, Side
+from .._terms.formulas.terms import Terms
 from .._types import Array
 from .accumulator import Accumulator
 from .fits import fit, gradient_descent

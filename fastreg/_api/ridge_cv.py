@@ -1,7 +1,7 @@
 """Choose a ridge penalty by cross-validation."""
 
-from .._inputs.expansions import Expand
 from .._results.fit import Fit
+from .._terms.expansions import Expand
 from .._types import Collinear, Data, Missing, Precision
 from .docs import documented
 from .search import Rule, documented_search, search

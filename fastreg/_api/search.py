@@ -6,18 +6,18 @@ from typing import Literal, TypeAlias, TypeVar
 
 import numpy as np
 
-from .._inputs.checks import check_choice, check_flag, check_penalties
-from .._inputs.folds import read_folds
-from .._inputs.options import check_options
-from .._inputs.prepare import prepare
+from .._data.checks import check_choice, check_flag, check_penalties
+from .._problem.options import check_options
+from .._problem.prepare import prepare
 from .._results.fit import Fit
 from .._results.record import Recorded
+from .._search.cross_validation import choose, route_for, try_grid
+from .._search.default_grids import default_l1s, default_l2s
+from .._search.edges import tell_given_edge
+from .._search.extension import extend
+from .._search.folds import read_folds
+from .._search.grid import Grid, Penalty, Tick
 from .._solvers.direct.messages import tell_and_fit
-from .._solvers.search.cross_validation import choose, route_for, try_grid
-from .._solvers.search.default_grids import default_l1s, default_l2s
-from .._solvers.search.edges import tell_given_edge
-from .._solvers.search.extension import extend
-from .._solvers.search.grid import Grid, Penalty, Tick
 from .._types import Array, Data
 
 Rule: TypeAlias = Literal["min", "1se"]

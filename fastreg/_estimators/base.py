@@ -8,10 +8,10 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._api.model import hypothesis
-from .._inputs.checks import check_flag, check_numbers
-from .._inputs.columns import Columns
-from .._inputs.containers import as_columns
-from .._inputs.traps import is_column_of
+from .._data.checks import check_flag, check_numbers
+from .._data.columns import Columns
+from .._data.containers import as_columns
+from .._problem.prepare import is_column_of
 from .._results.fit import Fit
 from .._types import Array, Data, Matrix
 

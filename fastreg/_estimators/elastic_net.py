@@ -6,7 +6,7 @@ from sklearn import get_config
 from sklearn.utils.metadata_routing import UNUSED
 
 from .._api.fits import fit
-from .._inputs.checks import check_positive
+from .._data.checks import check_positive
 from .._results.fit import Fit
 from .._types import Data, Matrix
 from .base import Regressor, Sample, Self, bounds_of

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils import Tags, column_or_1d
 from sklearn.utils.metadata_routing import MetadataRouter
 
-from .._inputs.checks import check_count, check_penalties, check_positive
+from .._data.checks import check_count, check_penalties, check_positive
 from .._types import Array, Data
 from .base import Sample, Self
 from .elastic_net import NetRegressor, check_ratio

@@ -6,12 +6,12 @@ from typing import TypeAlias
 import numpy as np
 from sklearn.model_selection import check_cv
 
-from .._inputs.folds import read_folds
-from .._inputs.options import check_options
-from .._inputs.prepare import prepare
-from .._solvers.search.cross_validation import cross_validate, route_for
-from .._solvers.search.default_grids import default_l1s
-from .._solvers.search.grid import Grid, Penalty
+from .._problem.options import check_options
+from .._problem.prepare import prepare
+from .._search.cross_validation import cross_validate, route_for
+from .._search.default_grids import default_l1s
+from .._search.folds import read_folds
+from .._search.grid import Grid, Penalty
 from .._types import Array, Data
 from .base import Sample, bounds_of
 

@@ -4,8 +4,8 @@ from typing import cast
 
 from .._api.accumulator import Accumulator
 from .._api.fits import fit
+from .._batches.totals import Total, resumed
 from .._solvers.direct.outcome import moments_behind, was_refined
-from .._solvers.direct.stream import Total, resumed
 from .._types import Collinear, Data, Precision
 from .base import Regressor, Self, bounds_of
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._api.fits import fit
-from .._inputs.checks import check_penalties
+from .._data.checks import check_penalties
 from .._results.fit import Fit
 from .._types import Array, Data
 from .base import Regressor, Sample, Self, bounds_of

@@ -11,8 +11,8 @@ from sklearn.utils import assert_all_finite
 from sklearn.utils.metadata_routing import MetadataRouter
 
 from .._api.fits import fit
-from .._inputs.checks import check_flag, check_penalties
-from .._solvers.leave_one_out import leave_one_out
+from .._data.checks import check_flag, check_penalties
+from .._search.leave_one_out import leave_one_out
 from .._types import Array, Data
 from .base import Sample
 from .folds import FoldSearch, Pairs, split

@@ -16,10 +16,12 @@ _PACKAGE = Path(__file__).parent.parent
 _SOURCES = [
     path
     for pattern in (
-        "_kernels/**/*.py",
-        "_moments/*.py",
-        "_inputs/program.py",
-        "_inputs/expressions.py",
+        "**/*kernels/**/*.py",
+        "_moments/descent.py",
+        "_moments/promise.py",
+        "_moments/sums.py",
+        "_source/expressions.py",
+        "_source/program.py",
     )
     for path in sorted(_PACKAGE.glob(pattern))
 ]

@@ -1,6 +1,6 @@
 """The three stages that fill a tile. Each is compiled once, and only if some data needs it."""
 
-from .._inputs.program import EQUALS, POWER, PRODUCT
+from .._source.program import EQUALS, POWER, PRODUCT
 from .compiler import helper, kernel
 from .reader import Reader, block_at, length_of
 from .simd.grids import Grid, below, beside, high_parts, low_parts, scalars, vectors

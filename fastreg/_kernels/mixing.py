@@ -1,7 +1,6 @@
 """Choose a `Basis`, load tiles in it, and bring the moments and their errors back out of it."""
 
-from .._moments.tolerances import FLOAT_ROUNDOFF, PROMISE, RESIDUAL_PROMISE
-from .._moments.verdict import Verdict
+from .._moments.promise import FLOAT_ROUNDOFF, PROMISE, RESIDUAL_PROMISE, Verdict
 from .._types import Array
 from .compiler import helper, kernel
 from .reader import Reader, length_of

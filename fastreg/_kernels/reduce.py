@@ -4,7 +4,7 @@
 rows ``z = [features, targets, 1]``.
 """
 
-from .._moments.tolerances import LARGEST
+from .._moments.promise import LARGEST
 from .._types import Array
 from .compiler import kernel
 from .reader import Reader, load_tile, new_tile

@@ -1,7 +1,6 @@
 """Find which features each dependency ties together, and the smallest slopes that fit."""
 
-from .._moments.tolerances import PROMISE
-from .._moments.verdict import Verdict
+from .._moments.promise import PROMISE, Verdict
 from .compiler import helper
 from .report import Report
 from .simd.grids import Grid, below, release, zeros

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from numba import boolean, float64
 
-from .._moments.tolerances import EXTENDED_ROUNDOFF
+from .._moments.promise import EXTENDED_ROUNDOFF
 from .._types import Array
 from .compiler import any_layout, compile_for, kernel
 from .reader import length_of

@@ -5,7 +5,7 @@ They work in ``system``: a lower triangle over the ``columns``, which are the fe
 the targets, with one more row for their centre. ``lapack.py`` does the same in NumPy.
 """
 
-from .._moments.tolerances import (
+from .._moments.promise import (
     EXTENDED_ROUNDOFF,
     FLOAT_ROUNDOFF,
     LARGEST,
@@ -14,8 +14,8 @@ from .._moments.tolerances import (
     RESIDUAL_PROMISE,
     SMALLEST,
     UNDERFLOW,
+    Verdict,
 )
-from .._moments.verdict import Verdict
 from .._types import Array
 from .compiler import helper
 from .report import Report

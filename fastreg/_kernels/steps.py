@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from .._inputs import program as op
-from .._inputs.expressions import PIECE_HEAD
+from .._source import program as op
+from .._source.expressions import PIECE_HEAD
 from .._types import Array
 from .compiler import helper, kernel
 from .reader import Reader, length_of

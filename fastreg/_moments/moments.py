@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._double_double import DoubleDouble
-from .._inputs.source import Coordinates
+from .._source.source import Coordinates
 from .._types import Array, Record
 from .basis import Mixed
 

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._inputs.options import Options
+from .._problem.options import Options
 from .._types import Array, Record
 from .moments import Moments
+from .promise import Verdict
 from .sums import Plane
-from .verdict import Verdict
 
 _FAR_CENTRE = 1e5  # in deviations from 0, past which its rounding starts to show in intervals
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._inputs.source import Coordinates
+from .._source.source import Coordinates
 from .._types import Array
 from .moments import Moments
-from .tolerances import EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF, RANK_CUT
+from .promise import EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF, RANK_CUT
 
 _SUBTRACTION = 1 / 32  # of the roundoff: the error of a value less its effects, relative to them
 

@@ -3,11 +3,10 @@
 from typing import Protocol
 
 from .._double_double import DoubleDouble
-from .._inputs.rows import Loaded
-from .._inputs.source import Coordinates, Source
 from .._moments.moments import Moments
 from .._moments.sums import ColumnSums, Plane, ProductSums, ResidualSums
 from .._route import in_numpy as is_small_work
+from .._source.source import Coordinates, Loaded, Source
 from .._types import Array, Matrix
 from . import in_numpy
 

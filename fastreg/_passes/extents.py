@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._inputs.faults import heavy_weights, no_rows, raise_on_non_finite
-from .._inputs.source import Source
-from .._moments.tolerances import RANK_CUT
+from .._moments.promise import RANK_CUT
+from .._source.faults import heavy_weights, no_rows, raise_on_non_finite
+from .._source.source import Source
 from .._types import Array
 from .engine import engine_of
 from .in_numpy import first_mean

@@ -3,11 +3,10 @@
 import numpy as np
 
 from .._double_double import DoubleDouble
-from .._inputs.rows import Loaded, load
-from .._inputs.source import Coordinates, Source
 from .._moments.moments import Moments
+from .._moments.promise import EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF
 from .._moments.sums import ColumnSums, Plane, ProductSums, ResidualSums
-from .._moments.tolerances import EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF
+from .._source.source import Coordinates, Loaded, Source, load
 from .._types import Array, Matrix
 from .gram import gram, precise_gram
 

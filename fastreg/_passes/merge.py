@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._inputs.source import Coordinates
 from .._moments.moments import Moments
-from .._moments.tolerances import EXTENDED_ROUNDOFF
+from .._moments.promise import EXTENDED_ROUNDOFF
+from .._source.source import Coordinates
 from .._types import Array
 from .engine import engine_for
 

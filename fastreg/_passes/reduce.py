@@ -6,11 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from .._errors import check_memory
-from .._inputs.rows import observations
-from .._inputs.source import Coordinates, Source
 from .._moments.moments import Moments
+from .._moments.promise import LARGEST, SMALLEST
 from .._moments.sums import ProductSums
-from .._moments.tolerances import LARGEST, SMALLEST
+from .._source.source import Coordinates, Source, observations
 from .engine import engine_of
 from .extents import measure
 from .merge import about

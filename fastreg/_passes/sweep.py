@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._inputs.faults import raise_on_non_finite
-from .._inputs.rows import Loaded
-from .._inputs.source import Coordinates, Source
 from .._moments.sums import Plane, ResidualSums
+from .._source.faults import raise_on_non_finite
+from .._source.source import Coordinates, Loaded, Source
 from .._threads import run_blocks, split
 from .._types import Array
 from .engine import engine_of

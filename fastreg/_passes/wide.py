@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._data.columns import Deferred
 from .._double_double import DoubleDouble
 from .._errors import check_memory
-from .._inputs.columns import Deferred
-from .._inputs.design import Layout
-from .._inputs.rows import kept_rows, load
-from .._inputs.source import Source
 from .._moments.sums import Plane
+from .._source.design import Layout
+from .._source.source import Source, kept_rows, load
 from .._types import Array, Matrix
 from .engine import engine_for
 from .extents import measure

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from .._results.comparison import Fits, Key, Model, all_keys, models_of
 from .._results.fit import Fit
-from .._results.hypotheses import places_named
+from .._results.inference.hypotheses import places_named
 from .._types import Array
 from .canvas import axes_or_new, legend
 

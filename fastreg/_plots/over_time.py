@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from .._data.checks import check_positive
+from .._data.columns import near_miss
 from .._errors import listing
-from .._inputs.checks import check_positive
-from .._inputs.columns import near_miss
 from .._results.table import FitTable
 from .._types import Array, Data
 from .canvas import MOST_LABELS, axes_or_new, by_target, legend

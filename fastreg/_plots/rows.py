@@ -3,10 +3,10 @@
 import numpy as np
 from matplotlib.axes import Axes
 
+from .._data.checks import check_count
 from .._errors import listing
-from .._inputs.checks import check_count
 from .._results.fit import Fit
-from .._results.scores import FULL_LEVERAGE
+from .._results.inference.scores import FULL_LEVERAGE
 from .._types import Array, Data
 from .canvas import MOST_LABELS, axes_or_new, legend, scatter
 

@@ -8,10 +8,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from .._inputs.containers import as_columns
-from .._inputs.labels import as_numpy_time, factorise, plain_labels
+from .._data.containers import as_columns
+from .._data.labels import as_numpy_time, factorise, plain_labels
+from .._io.table_keys import zone_of, zones_of
 from .._results.table import FitTable
-from .._results.table_keys import zone_of, zones_of
 from .._types import Array, Data
 
 _SECONDS = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1, "ms": 1e-3, "µs": 1e-6}

@@ -6,8 +6,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from .. import _display as display
 from .._types import Array, Data
-from . import display
 from .fit import Fit
 from .summary import kind_of_errors
 

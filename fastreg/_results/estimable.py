@@ -7,13 +7,13 @@ redundant for want of rows keeps none: it determines no new row, and has no inte
 
 import numpy as np
 
+from .._effects.result import UNSEEN, RowKeys
+from .._effects.withheld import blind_effects
 from .._errors import CollinearityWarning, warn
-from .._inputs.source import Source
-from .._moments.tolerances import RANK_CUT
+from .._moments.promise import RANK_CUT
 from .._passes.sweep import in_chunks, predict
+from .._source.source import Source
 from .._types import Array, Record
-from .absorbed import UNSEEN, RowKeys
-from .withheld import blind_effects
 
 MARGIN = 100
 

@@ -5,28 +5,33 @@ from typing import Literal
 
 import numpy as np
 
+from .. import _display as display
+from .._data.checks import check_choice, check_positive
+from .._data.containers import as_columns
+from .._data.counts import Counts
+from .._effects import result as absorbed
+from .._effects.level_effects import LevelEffects
+from .._effects.withheld import for_saving
 from .._errors import AccuracyWarning, UnavailableError, warn
-from .._inputs.checks import check_choice, check_positive
-from .._inputs.containers import as_columns
-from .._inputs.counts import Counts
-from .._inputs.design import Design
-from .._inputs.faults import raise_on_non_finite
-from .._inputs.prepare import prepare_like
-from .._inputs.response import complete_arguments, find_weights, in_fitted_order
-from .._inputs.source import Source
+from .._io import storage
+from .._iv import result as instrumented
+from .._problem.prepare import prepare_like
+from .._problem.response import complete_arguments, find_weights, in_fitted_order
+from .._source.design import Design
+from .._source.faults import raise_on_non_finite
+from .._source.source import Source
 from .._types import Array, Data, Json, Unseen
-from . import absorbed, display, instrumented, reasons, storage, summary
-from .dependence import read_dependence
-from .effects import LevelEffects
+from . import summary
 from .estimable import tell_undetermined
-from .instrument_tests import robust_tests
+from .inference import reasons
+from .inference.dependence import read_dependence
+from .inference.instrument_tests import robust_tests
+from .inference.robust import robust_record, sandwich_of
 from .prediction import Predictor
 from .record import Details, Recorded, decode_record
-from .robust import robust_record, sandwich_of
 from .scaler import Scaler
 from .statistics import Statistics
 from .tested import Tested
-from .withheld import for_saving
 
 
 def _weighted_rows(design: Design, X: Data, weights: Data) -> tuple[Source, Array | float]:

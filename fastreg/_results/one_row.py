@@ -13,16 +13,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._inputs import program as op
-from .._inputs.design import Design
-from .._inputs.expressions import PIECE_HEAD
-from .._inputs.floats import EXACT_INTEGERS
-from .._inputs.joined_keys import joined_key
-from .._inputs.kinds import NUMBERS, TEXT, ZONED
-from .._inputs.labels import Label
-from .._inputs.panel import spans_of
+from .._data.floats import EXACT_INTEGERS
+from .._data.joined_keys import joined_key
+from .._data.kinds import NUMBERS, TEXT, ZONED
+from .._data.labels import Label
+from .._data.panel import spans_of
+from .._effects.result import LINKED
+from .._source import program as op
+from .._source.design import Design
+from .._source.expressions import PIECE_HEAD
 from .._types import Array, Data, Record
-from .absorbed import LINKED
 
 _NUMBERS = (float, int, np.floating, np.integer, np.bool_)
 _PLAIN_KINDS = {str: TEXT, int: NUMBERS}

@@ -5,15 +5,15 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from .._inputs.design import Design
-from .._inputs.prepare import prepare_like
-from .._inputs.response import in_fitted_order
-from .._inputs.source import Source
+from .._effects import result as absorbed
+from .._effects.result import UNSEEN, RowKeys
 from .._passes.sweep import predict
+from .._problem.prepare import prepare_like
+from .._problem.response import in_fitted_order
 from .._route import kernels_in_charge
+from .._source.design import Design
+from .._source.source import Source
 from .._types import Array, Data, Record, Unseen
-from . import absorbed
-from .absorbed import UNSEEN, RowKeys
 from .estimable import tell_undetermined
 from .one_row import OneRow, one_row_of
 from .unseen import Averages, set_aside

@@ -9,9 +9,9 @@ effects: ``s`` sets of them, and ``g`` levels in all.
 
 from typing import NamedTuple, Protocol
 
-from .._inputs.design import Design
+from .._io import storage
+from .._source.design import Design
 from .._types import Array, Json, Record
-from . import storage
 
 # Predictions are ``level + (x - centre) @ coef``, which keeps the digits of large offsets.
 _EVERY = {"theta": "pk", "centre": "n", "level": "k", "cost": "k", "r2": "k"}

@@ -4,15 +4,15 @@ from typing import Literal
 
 import numpy as np
 
-from .._inputs.checks import check_choice, check_numbers
-from .._inputs.containers import as_columns
-from .._inputs.design import Design, Layout
-from .._inputs.prepare import prepare, prepare_like
-from .._inputs.source import Source
+from .._data.checks import check_choice, check_numbers
+from .._data.containers import as_columns
+from .._frozen import Frozen, read_only
 from .._passes.extents import measure
 from .._passes.sweep import scaled_features
+from .._problem.prepare import prepare, prepare_like
+from .._source.design import Design, Layout
+from .._source.source import Source
 from .._types import Array, Data
-from .frozen import Frozen, read_only
 
 
 def _dense(source: Source) -> Source:

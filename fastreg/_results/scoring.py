@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from .._inputs.faults import raise_on_non_finite
-from .._inputs.rows import kept_rows
+from .._effects.result import FittedRows, find_unlinked, tell_unlinked
 from .._passes.sweep import predict
+from .._source.faults import raise_on_non_finite
+from .._source.source import kept_rows
 from .._types import Array, Record
-from .absorbed import FittedRows, find_unlinked, tell_unlinked
 from .estimable import tell_undetermined
 
 

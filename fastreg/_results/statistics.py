@@ -4,24 +4,24 @@ from functools import cached_property
 
 import numpy as np
 
+from .._effects import result as absorbed
+from .._effects.result import FittedRows
 from .._errors import UnavailableError
-from .._inputs.design import Design
-from .._inputs.instruments import prepare_fitted
-from .._inputs.prepare import prepare_like
-from .._inputs.response import complete_arguments
+from .._frozen import Frozen, read_only
+from .._iv.reading import prepare_fitted
+from .._problem.prepare import prepare_like
+from .._problem.response import complete_arguments
+from .._source.design import Design
 from .._types import Array, Data, Record
-from . import absorbed
-from .absorbed import FittedRows
-from .frozen import Frozen, read_only
-from .hypotheses import read_hypothesis
-from .inference import Inference
-from .inflation import variance_inflation
-from .influence import Influence, check_available, influence_of
+from .inference.classical import Inference
+from .inference.hypotheses import read_hypothesis
+from .inference.inflation import variance_inflation
+from .inference.influence import Influence, check_available, influence_of
+from .inference.score_sums import recentred
+from .inference.wald import wald_test
 from .record import Details
-from .score_sums import recentred
 from .scoring import r2_on
 from .tested import Tested
-from .wald import wald_test
 
 _CURES = {
     "rank": "statistics come from the direct solver. Use fr.normal_equation(X, y)",

@@ -2,8 +2,11 @@
 
 import numpy as np
 
+from .. import _display as display
+from .._effects import result as absorbed
+from .._iv import result as instrumented
 from .._types import Array, Data
-from . import absorbed, display, instrumented, reasons
+from .inference import reasons
 from .statistics import Statistics
 
 

@@ -5,21 +5,23 @@ from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
-from .._inputs.checks import check_choice
-from .._inputs.containers import check_aligned
-from .._inputs.design import Design
-from .._inputs.keys import KeyColumn, Keys, read_keys, split_off_keys
-from .._inputs.prepare import prepare_like
-from .._inputs.response import in_fitted_order
-from .._inputs.source import Source
-from .._inputs.stacks import flatten, name_row
-from .._moments.estimates import NO_RANK, Estimates
+from .. import _display as display
+from .._data.checks import check_choice
+from .._data.containers import check_aligned
+from .._data.keys import KeyColumn, Keys, read_keys, split_off_keys
+from .._frozen import Frozen, read_only
+from .._io import storage, table_file, table_keys
+from .._io.table_index import RowLabels, SavedIndex, check_order, decode_index, encode_index
+from .._many import table_rows
+from .._many.estimates import NO_RANK, Estimates
+from .._many.stacks import flatten, name_row
+from .._many.status import STATUSES, Status
+from .._many.table_estimable import Lacking, blank_undetermined, blank_unseen
+from .._problem.prepare import prepare_like
+from .._problem.response import in_fitted_order
+from .._source.design import Design
+from .._source.source import Source
 from .._types import Array, Data, Json
-from . import display, storage, table_file, table_keys, table_rows
-from .frozen import Frozen, read_only
-from .status import STATUSES, Status
-from .table_estimable import Lacking, blank_undetermined, blank_unseen
-from .table_index import RowLabels, SavedIndex, check_order, decode_index, encode_index
 from .unseen import set_aside
 
 Kind: TypeAlias = Literal["groups", "stacks", "windows", "targets"]

@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._inputs.design import Design, Layout
-from .._inputs.expressions import Expression, apply, constant, level
-from .._inputs.program import Term
-from .._inputs.source import Source
+from .._effects.result import LINKED, MISSING, UNSEEN, RowKeys, tell_unlinked
+from .._effects.unseen import handed_over, level_shares
+from .._effects.withheld import blind_effects
 from .._passes.sweep import predict
+from .._source.design import Design, Layout
+from .._source.expressions import Expression, apply, constant, level
+from .._source.program import Term
+from .._source.source import Source
 from .._types import Array, Record, Unseen
-from .absorbed import LINKED, MISSING, UNSEEN, RowKeys, tell_unlinked
 from .estimable import MARGIN, beyond_rounding
-from .unseen_effects import handed_over, level_shares
-from .withheld import blind_effects
 
 _SAME_CHANGE = 1e-10  # of the largest, within which the blind slopes change two levels alike
 

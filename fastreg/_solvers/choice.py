@@ -1,10 +1,10 @@
 """How ``fit`` chooses its solver."""
 
 from .._errors import MEMORY_LIMIT, AccuracyWarning, CollinearityWarning, gibibytes, listing, warn
-from .._inputs.design import Design
-from .._inputs.options import Options
-from .._inputs.source import Source
+from .._problem.options import Options
 from .._results.fit import Fit
+from .._source.design import Design
+from .._source.source import Source
 from .costs import EXPECTED_EPOCHS, direct_cost, direct_size, sweep_cost
 from .descent.certified import Certified, iterate_to_promise
 from .descent.schedule import Schedule

@@ -1,8 +1,8 @@
 """The cost model that picks a solver or an engine, in nanoseconds of a two-core machine."""
 
-from .._inputs.source import Source
-from .._inputs.target_chunks import chunk_ranges
 from .._passes.reduce import moments_size
+from .._source.source import Source
+from .._source.subsets import chunk_ranges
 from .direct.solve import in_row_space
 
 _CELL = 0.2  # to sweep a dense number

@@ -7,7 +7,7 @@ triangles of matrices are filled.
 
 import numpy as np
 
-from ..._moments.tolerances import PROMISE, RANK_CUT
+from ..._moments.promise import PROMISE, RANK_CUT
 from ..._types import Array
 from .compiler import helper, in_any_order
 from .exact import add_product, two_sum

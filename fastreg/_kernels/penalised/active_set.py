@@ -7,8 +7,7 @@ exact as the members' linear system.
 
 import math
 
-from ..._moments.tolerances import PROMISE, RESIDUAL_PROMISE
-from ..._moments.verdict import Verdict
+from ..._moments.promise import PROMISE, RESIDUAL_PROMISE, Verdict
 from ..._types import Array
 from ..compiler import helper, kernel
 from ..simd.grids import Grid

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ..._inputs.source import Coordinates, Source
 from ..._kernels.mixing import choose_basis, unmix
 from ..._kernels.reduce import SAMPLE_RUN, reduce_sample
 from ..._moments.basis import Basis, Mixed
 from ..._moments.sums import ProductSums
+from ..._source.source import Coordinates, Source
 from ..._types import Array
 from .slabs import Slabs
 

@@ -7,12 +7,12 @@ import numpy as np
 from scipy.linalg.blas import dgemm, dsyrk
 
 from ..._double_double import DoubleDouble
-from ..._inputs.source import Coordinates, Source
 from ..._kernels.copies import copy_weighed_columns
 from ..._kernels.reduce import add_triangles
 from ..._kernels.simd.numbers import padded
+from ..._moments.promise import BLAS_ROUNDOFF
 from ..._moments.sums import ProductSums
-from ..._moments.tolerances import BLAS_ROUNDOFF
+from ..._source.source import Coordinates, Source
 from ..._types import Array
 from ..in_numpy import first_mean
 from .slabs import Slabs

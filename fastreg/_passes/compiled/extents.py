@@ -4,10 +4,10 @@ from functools import reduce
 
 import numpy as np
 
-from ..._inputs.source import Coordinates, Source
 from ..._kernels.extents import LaneSums, measure_columns
 from ..._kernels.simd.numbers import LANES
 from ..._moments.sums import ColumnSums
+from ..._source.source import Coordinates, Source
 from ..._threads import run_blocks, split
 from ..._types import Array
 from . import sparse

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._double_double import DoubleDouble
-from ..._inputs.program import Term
-from ..._inputs.source import Coordinates, Source
 from ..._kernels.levels import sum_by_level
 from ..._kernels.simd.numbers import padded
 from ..._moments.sums import ProductSums
+from ..._source.program import Term
+from ..._source.source import Coordinates, Source
 from ..._threads import run_blocks, split
 from ..._types import Array
 from .slabs import Slabs

@@ -4,11 +4,11 @@ from functools import partial
 
 import numpy as np
 
-from ..._inputs.source import Coordinates, Source
 from ..._kernels.reduce import FOLD_ROWS, add_triangles, reduce_rows
 from ..._moments.moments import Moments
+from ..._moments.promise import EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF
 from ..._moments.sums import ProductSums
-from ..._moments.tolerances import EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF
+from ..._source.source import Coordinates, Source
 from ..._threads import ONE_BLOCK, run_blocks, split
 from ..._types import Array
 from . import levels, sparse

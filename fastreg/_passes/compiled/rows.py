@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._inputs.rows import Loaded
-from ..._inputs.source import Coordinates, Source
 from ..._kernels.copies import copy_rows
 from ..._kernels.simd.numbers import padded
+from ..._source.source import Coordinates, Loaded, Source
 from ..._types import Array
 from .slabs import Slabs
 

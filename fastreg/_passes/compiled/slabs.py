@@ -7,9 +7,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from ..._inputs.columns import Deferred, Gathered, Part
-from ..._inputs.program import STEP, Program
-from ..._inputs.source import Coordinates, Source
+from ..._data.columns import Deferred, Gathered, Part
 from ..._kernels.compiler import address_of
 from ..._kernels.copies import gather_rows
 from ..._kernels.loading import expand_columns, read_columns, screen_rows
@@ -21,6 +19,8 @@ from ..._kernels.simd.memory import DTYPES
 from ..._kernels.simd.numbers import LANES, padded
 from ..._kernels.steps import run_formula_step
 from ..._moments.basis import Basis
+from ..._source.program import STEP, Program
+from ..._source.source import Coordinates, Source
 from ..._types import Array
 
 _SLAB_CELLS = 2**19  # converted at a time, on each thread

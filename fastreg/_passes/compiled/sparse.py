@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ..._inputs.source import Source
 from ..._kernels.reduce import add_triangles
 from ..._kernels.sparse import Lines, Stored, measure_lines, reduce_lines, sweep_lines
+from ..._moments.promise import EXTENDED_ROUNDOFF
 from ..._moments.sums import ColumnSums, Plane, ProductSums, ResidualSums
-from ..._moments.tolerances import EXTENDED_ROUNDOFF
+from ..._source.source import Source
 from ..._threads import run_blocks, split
 from ..._types import Array, Matrix
 

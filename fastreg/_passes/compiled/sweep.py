@@ -3,10 +3,10 @@
 import numpy as np
 
 from ..._double_double import DoubleDouble
-from ..._inputs.source import Coordinates, Source
 from ..._kernels.sweep import sweep_tiles
 from ..._kernels.sweep_in_place import sweep_in_place
 from ..._moments.sums import Plane, ResidualSums
+from ..._source.source import Coordinates, Source
 from ..._threads import run_blocks, split
 from ..._types import Array
 from . import sparse

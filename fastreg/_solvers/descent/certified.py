@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._inputs.design import Design
-from ..._inputs.options import Options
-from ..._inputs.source import Source
-from ..._moments.tolerances import PROMISE
+from ..._moments.promise import PROMISE
+from ..._problem.options import Options
 from ..._results.fit import Fit
+from ..._source.design import Design
+from ..._source.source import Source
 from ..._types import Array
 from .conjugate import conjugate_gradients
 from .iterative import fit_of

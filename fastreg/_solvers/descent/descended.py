@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._inputs.source import Coordinates
+from ..._source.source import Coordinates
 from ..._types import Array, Record
 from .objective import dot
 from .scaling import Scaling

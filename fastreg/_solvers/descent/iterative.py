@@ -5,11 +5,10 @@ from typing import cast
 import numpy as np
 
 from ..._errors import ConvergenceWarning, warn
-from ..._inputs.design import Design
-from ..._inputs.options import Options
-from ..._inputs.rows import observations
-from ..._inputs.source import Source
+from ..._problem.options import Options
 from ..._results.fit import Fit
+from ..._source.design import Design
+from ..._source.source import Source, observations
 from ..costs import EXPECTED_EPOCHS, cheaper_on_moments
 from .batch import descend
 from .conjugate import conjugate_gradients

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._inputs.options import Options
-from ..._inputs.source import Source
 from ..._moments.descent import Quadratic
 from ..._moments.sums import Plane
 from ..._passes.sweep import sweep
+from ..._problem.options import Options
+from ..._source.source import Source
 from ..._types import Array
 from .scaling import Scaling, for_parameters, penalties_of, sizes_of
 from .summary import Summary, spans_of

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._moments.tolerances import RANK_CUT
+from ..._moments.promise import RANK_CUT
 from ..._types import Array
 from .conjugate import is_hopeless
 from .objective import Objective, dot

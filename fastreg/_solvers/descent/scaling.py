@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._inputs.options import Options
-from ..._moments.tolerances import RANK_CUT
+from ..._moments.promise import RANK_CUT
+from ..._problem.options import Options
 from ..._types import Array
 from .summary import Summary
 

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._inputs.options import Options
-from ..._inputs.source import Coordinates, Source
-from ..._inputs.target_chunks import split_targets
 from ..._moments.descent import Quadratic
 from ..._moments.moments import Moments
 from ..._passes.extents import measure
 from ..._passes.merge import about
+from ..._problem.options import Options
+from ..._source.source import Coordinates, Source
+from ..._source.subsets import split_targets
 from ..._types import Array
 from ..direct.solve import moments_of
 

@@ -4,14 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._inputs.options import Options
 from ..._kernels.mixing import judge_mixed
 from ..._kernels.report import FIXED_ROWS, ROW
 from ..._kernels.single import solve_one
 from ..._moments.moments import Moments
+from ..._moments.promise import EXTENDED_ROUNDOFF, Verdict
 from ..._moments.solution import Factor, Solution
-from ..._moments.tolerances import EXTENDED_ROUNDOFF
-from ..._moments.verdict import Verdict
+from ..._problem.options import Options
 from ..._types import Array
 from .shortest import shorten
 

@@ -10,13 +10,13 @@ from functools import cache
 
 import numpy as np
 
-from ..._inputs.options import Options
-from ..._inputs.source import Source
 from ..._moments.moments import Moments
+from ..._moments.promise import Verdict
 from ..._moments.solution import Solution
-from ..._moments.verdict import Verdict
 from ..._passes.reduce import reduce_mixed
+from ..._problem.options import Options
 from ..._route import in_numpy
+from ..._source.source import Source
 from ..._types import Array
 from .lapack import solve_by_lapack
 from .refinement import refine, refine_until_settled

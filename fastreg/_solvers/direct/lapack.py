@@ -9,18 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._double_double import DoubleDouble
-from ..._inputs.options import Options
 from ..._moments.moments import Moments
-from ..._moments.solution import Factor, Solution
-from ..._moments.tolerances import (
+from ..._moments.promise import (
     EXTENDED_ROUNDOFF,
     FLOAT_ROUNDOFF,
     PROMISE,
     RANK_CUT,
     RESIDUAL_PROMISE,
     UNDERFLOW,
+    Verdict,
 )
-from ..._moments.verdict import Verdict
+from ..._moments.solution import Factor, Solution
+from ..._problem.options import Options
 from ..._types import Array
 
 _LARGE = 512  # features from which SciPy's triangular inverse is worth its import

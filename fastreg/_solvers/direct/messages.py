@@ -3,10 +3,10 @@
 import numpy as np
 
 from ..._errors import AccuracyWarning, CollinearityError, CollinearityWarning, listing, warn
-from ..._inputs.design import Design
-from ..._inputs.options import Options
-from ..._moments.verdict import Verdict
+from ..._moments.promise import Verdict
+from ..._problem.options import Options
 from ..._results.fit import Fit
+from ..._source.design import Design
 from ..._types import Array
 from .outcome import Outcome, moments_behind
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._moments.moments import Moments
+from ..._moments.promise import Verdict
 from ..._moments.solution import Solution
-from ..._moments.verdict import Verdict
 from ..._results.record import Details, Recorded
 from ..._types import Array, Record
 

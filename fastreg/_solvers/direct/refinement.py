@@ -5,11 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from ..._double_double import DoubleDouble
-from ..._inputs.source import Source
+from ..._moments.promise import PROMISE, Verdict
 from ..._moments.solution import Solution
-from ..._moments.tolerances import PROMISE
-from ..._moments.verdict import Verdict
 from ..._passes.sweep import sweep
+from ..._source.source import Source
 
 _MOST_STEPS = 6
 

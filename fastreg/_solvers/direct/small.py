@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._inputs.design import Design, Layout
-from ..._inputs.floats import NATIVE_FLOATS
-from ..._inputs.options import Options
-from ..._inputs.source import Coordinates, Source
+from ..._data.floats import NATIVE_FLOATS
 from ..._moments.moments import Moments
-from ..._moments.tolerances import EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF
+from ..._moments.promise import EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF
+from ..._problem.options import Options
 from ..._results.fit import Fit
+from ..._source.design import Design, Layout
+from ..._source.source import Coordinates, Source
 from ..._types import Array, Data, Index, Record
 
 _FLOAT64 = NATIVE_FLOATS[0]

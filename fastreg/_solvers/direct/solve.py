@@ -1,12 +1,12 @@
 """A direct fit of any shape: reduce the rows to moments, and climb."""
 
-from ..._inputs.faults import no_rows
-from ..._inputs.options import Options
-from ..._inputs.source import Source
-from ..._inputs.target_chunks import split_targets
 from ..._moments.moments import Moments
 from ..._moments.solution import Solution
 from ..._passes.reduce import is_small, reduce
+from ..._problem.options import Options
+from ..._source.faults import no_rows
+from ..._source.source import Source
+from ..._source.subsets import split_targets
 from ..._types import Array
 from ..penalised.working_set import WorkingSet, wants_working_set
 from .ladder import climb

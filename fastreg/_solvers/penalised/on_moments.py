@@ -4,15 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..._inputs.options import Options
 from ..._kernels.penalised import state
 from ..._kernels.penalised.path import Path, Work, build_gram, follow_path
 from ..._kernels.report import FIXED_ROWS, ROW
 from ..._moments.moments import Moments
+from ..._moments.promise import EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF, Verdict
 from ..._moments.solution import Factor, Solution
-from ..._moments.tolerances import EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF
-from ..._moments.verdict import Verdict
 from ..._passes.compiled.minimiser import minimiser
+from ..._problem.options import Options
 from ..._types import Array
 
 

@@ -10,15 +10,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..._inputs.limits import Bounds
-from ..._inputs.options import Options
-from ..._inputs.source import Coordinates, Source
-from ..._inputs.subsets import some_features
 from ..._moments.solution import Solution
 from ..._moments.sums import Plane
 from ..._passes.extents import measure
 from ..._passes.sweep import predict, sweep
+from ..._problem.constraints import Bounds
+from ..._problem.options import Options
 from ..._results.record import Recorded
+from ..._source.source import Coordinates, Source
+from ..._source.subsets import some_features
 from ..._types import Array, Record
 from ..direct.outcome import Outcome
 

@@ -13,9 +13,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ...._inputs.options import Options
-from ...._moments.tolerances import RANK_CUT
+from ...._moments.promise import RANK_CUT
 from ...._passes.wide import WideRows
+from ...._problem.options import Options
 from ...._types import Array
 
 EPS = 2.0**-52

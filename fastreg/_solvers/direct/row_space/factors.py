@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...._moments.tolerances import BLAS_ROUNDOFF
+from ...._moments.promise import BLAS_ROUNDOFF
 from ...._types import Array
 from ..lapack import inverse_root
 from .equations import EPS, Equations, Step, significant_triplets

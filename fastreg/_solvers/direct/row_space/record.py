@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from ...._moments.promise import RANK_CUT
 from ...._moments.solution import generic
-from ...._moments.tolerances import RANK_CUT
 from ...._types import Array, Record
 from .equations import Equations, significant_triplets
 from .refine import Answer

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...._double_double import DoubleDouble
+from ...._moments.promise import EXTENDED_ROUNDOFF
 from ...._moments.solution import generic
-from ...._moments.tolerances import EXTENDED_ROUNDOFF
 from ...._types import Array
 from .equations import Equations, Factor, Step
 

@@ -10,13 +10,12 @@ import numpy as np
 
 from ...._double_double import DoubleDouble
 from ...._errors import MEMORY_LIMIT, check_memory
-from ...._inputs.design import Layout
-from ...._inputs.options import Options
-from ...._inputs.source import Source
-from ...._moments.tolerances import PROMISE
-from ...._moments.verdict import Verdict
+from ...._moments.promise import PROMISE, Verdict
 from ...._passes.wide import WideRows
+from ...._problem.options import Options
 from ...._results.record import Recorded
+from ...._source.design import Layout
+from ...._source.source import Source
 from ..outcome import Outcome
 from .equations import Equations, Factor
 from .factors import Gram, NoFactor, OrthogonalFactor, orthogonal_size

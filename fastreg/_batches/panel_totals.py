@@ -1,0 +1,189 @@
+"""Merge batches that absorb one set of effects, and fit their total."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from .._double_double import DoubleDouble
+from .._effects.census import Census
+from .._effects.least_squares import fit_of, solve_within
+from .._effects.messages import only_singletons
+from .._effects.record import Explained, Structure, with_effects
+from .._effects.swamping import find_swamped, swamped_level
+from .._moments.moments import Moments
+from .._moments.promise import EXTENDED_ROUNDOFF, Verdict
+from .._moments.within import within_moments
+from .._problem.options import Options
+from .._results.fit import Fit
+from .._source.design import Design
+from .._types import Array
+from .keys import check_same_kinds, joint_name
+from .pooling import LevelMeans, add_remainders, pool
+from .totals import Total, column_order, combine
+
+_MOST_TABLES = 64  # past which even those that are small beside the first are pooled
+
+
+class PanelTotal(NamedTuple):
+    """What is kept of some rows and their keys. It has rows, and it never changes.
+
+    Batches' tables wait until they hold as many entries as the first. Pooling them then costs
+    no more than making them did, however many levels there are.
+    """
+
+    name: str  # of the keys
+    plain: Total  # of the rows as they came
+    remainders: tuple[Moments, ...]  # of each row less its level's mean in its own table
+    tables: tuple[LevelMeans, ...]
+
+    @property
+    def design(self) -> Design | None:
+        return self.plain.design
+
+    @property
+    def rows(self) -> int:
+        return self.plain.rows
+
+    @property
+    def extended(self) -> bool:
+        return all(moments.extended for moments in self.remainders)
+
+    def pooled(self, start: int = 0) -> "PanelTotal":
+        """The same total, with its tables from ``start`` on as one."""
+        if len(self.tables) - start < 2:
+            return self
+        table, remainders = pool(self.tables[start:], self.remainders)
+        return self._replace(remainders=remainders, tables=(*self.tables[:start], table))
+
+
+AnyTotal: TypeAlias = Total | PanelTotal
+
+
+def mixed_batches() -> ValueError:
+    return ValueError(
+        "Rows with keys to absorb cannot be added to rows without. Give every batch its keys, "
+        "by Accumulator(absorb=name) or update(absorb=keys), or give none."
+    )
+
+
+def _pooled_if_due(total: PanelTotal) -> PanelTotal:
+    sizes = np.array([len(table.counts) for table in total.tables])
+    outgrown = sizes <= sizes.sum() - sizes.cumsum()  # by the tables after it
+    if outgrown[0] or len(sizes) > _MOST_TABLES:
+        return total.pooled(int(outgrown.argmax()))
+    return total
+
+
+def _in_order(ours: Total, total: PanelTotal) -> PanelTotal:
+    """The remainders and the means, with their columns matched by name to ours."""
+    assert ours.design is not None and total.design is not None
+    orders = column_order(ours.design, total.design, total.remainders)
+    if orders is None:
+        return total
+    n = ours.design.layout.features
+
+    def reordered(table: LevelMeans) -> LevelMeans:
+        pairs = zip(table.means, orders, strict=True)
+        return table._replace(means=tuple(means.take(order, axis=2) for means, order in pairs))
+
+    pairs = zip(total.remainders, orders, strict=True)
+    remainders = tuple(moments.select(order[:n], order[n:]) for moments, order in pairs)
+    return total._replace(remainders=remainders, tables=tuple(map(reordered, total.tables)))
+
+
+def _merge(ours: PanelTotal, theirs: PanelTotal) -> PanelTotal:
+    name = joint_name(ours.name, theirs.name)
+    check_same_kinds(ours.tables[0].keys, theirs.tables[0].keys)
+    plain = combine(ours.plain, theirs.plain)
+    theirs = _in_order(ours.plain, theirs)
+    remainders = tuple(map(add_remainders, ours.remainders, theirs.remainders, plain.chunks))
+    return PanelTotal(name, plain, remainders, ours.tables + theirs.tables)
+
+
+def add_totals(*totals: AnyTotal) -> AnyTotal:
+    """The total of totals that all have keys, or all have none."""
+    keyed = [total for total in totals if isinstance(total, PanelTotal)]
+    plain = combine(*(total for total in totals if isinstance(total, Total)))
+    if not keyed:
+        return plain
+    if plain.rows:
+        raise mixed_batches()
+    whole = keyed[0]
+    for total in keyed[1:]:
+        whole = _merge(whole, total)
+    return _pooled_if_due(whole)
+
+
+def _within(total: PanelTotal, chunk: int) -> Moments:
+    """The within moments of a pooled total."""
+    remainder = total.remainders[chunk]
+    plain = total.plain.chunks[chunk]
+    # The levels' means are held about zero, so their rounding grows with the columns' own.
+    sizes = np.abs(plain.means) * np.sqrt(plain.weight)
+    noise = remainder.noise[:-1] + EXTENDED_ROUNDOFF / 32 * sizes * np.sqrt(remainder.squares)
+    within = within_moments(remainder.products.copy(), plain, noise, extended=True)
+    within.noise[-1] = remainder.noise[-1]
+    return replace(within, roundoff=remainder.roundoff)
+
+
+def _spread(means: DoubleDouble, weights: Array, within: Array) -> Array:
+    """The sums of squares of some levels' rows, from their means and their sums ``within``."""
+    gaps = (means - means[int(weights.argmax())]).rounded()
+    gaps -= np.average(gaps, axis=0, weights=weights)
+    return within + np.einsum("l,lk,lk->k", weights, gaps, gaps)
+
+
+def _explained(total: PanelTotal, chunk: int, within: Moments) -> Explained:
+    (table,) = total.tables
+    plain = total.plain.chunks[chunk]
+    n = plain.features
+    scale = plain.coordinates.scale
+    means = DoubleDouble(*table.means[chunk] * scale[:-1])
+    counted = table.counts > 1
+    weights = table.weights[counted] * scale[-1]
+    squares = _spread(means[counted], weights, total.remainders[chunk].squares)
+    spreads = np.sqrt(squares) / np.sqrt(scale[-1]) / scale[:-1]
+    column = find_swamped(within, plain, spreads)
+    if column is not None and not counted.all():
+        level = table.keys.labels[np.where(counted, 0, np.abs(means.high[:, column])).argmax()]
+        raise swamped_level(level)
+    return Explained(
+        ((means.high - plain.means) + means.low) / scale[:-1],
+        spreads[n:],
+        plain.log_weight - float(np.log(table.weights[~counted]).sum()),
+    )
+
+
+def fit_total(
+    total: PanelTotal,
+    options: Options,
+    cure: str = "",
+    reduce_precisely: Callable[[], AnyTotal] | None = None,
+) -> Fit:
+    """Give the messages and the `Fit`. ``cure`` says how to gain precision, if nothing here can."""
+    total = total.pooled()
+    (table,) = total.tables
+    assert total.design is not None
+    design = total.design._replace(absorbed=(replace(table.keys, name=total.name),))
+    levels = len(table.counts)
+    singletons = int(np.count_nonzero(table.counts == 1))
+    if singletons == levels:
+        raise only_singletons(design.absorbed)
+    census = Census(singletons, [levels - singletons], idle=table.counts == 1)
+    structure = Structure([levels], table.weights, census)
+
+    solutions = []
+    records = []
+    for chunk, plain in enumerate(total.plain.chunks):
+        within = _within(total, chunk)
+        explained = _explained(total, chunk, within)
+        solution, record = solve_within(within, plain, options)
+        if reduce_precisely and solution.verdict & Verdict.DOUBTS and options.precision == "auto":
+            again = reduce_precisely()
+            assert isinstance(again, PanelTotal)
+            return fit_total(again, options)
+        solutions.append(solution)
+        records.append(with_effects(record, structure, explained, design.intercept))
+    return fit_of(design, options, solutions, records, cure)

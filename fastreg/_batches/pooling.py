@@ -1,0 +1,135 @@
+"""Pool the means that several batches found for their levels.
+
+A *remainder* is the moments, about zero, of rows less their levels' means. Where a level has the
+weights ``v`` and ``w`` in two batches and its means differ by ``d``, the remainder of both is the
+sum of theirs and ``d d' v w / (v + w)``. Nothing is subtracted, so nothing cancels.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .._data.panel import EffectSet
+from .._double_double import DoubleDouble
+from .._moments.moments import Moments
+from .._moments.promise import BLAS_ROUNDOFF, EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF
+from .._passes.gram import gram, precise_gram
+from .._source.source import Coordinates
+from .._types import Array
+from .keys import unite_sets
+
+_CELLS = 2**15  # means at a time, so that the steps of double-double stay in the cache
+
+
+class LevelMeans(NamedTuple):
+    """What is kept of each level of some rows, in the user's units."""
+
+    keys: EffectSet
+    counts: Array
+    weights: Array
+    means: tuple[Array, ...]  # for each chunk of the targets: (high and low, levels, columns)
+
+
+def as_remainder(products: Array, total: Moments, extended: bool) -> Moments:
+    """The ``products`` of rows less their means, in the scale of the same rows' ``total``."""
+    roundoff = EXTENDED_ROUNDOFF if extended else FLOAT_ROUNDOFF
+    scale = total.coordinates.scale
+    return replace(
+        total,
+        products=np.tril(products),
+        coordinates=Coordinates(np.zeros(len(scale)), scale),
+        noise=roundoff * products[0].diagonal(),
+        roundoff=roundoff,
+    )
+
+
+def _plus(remainder: Moments, products: DoubleDouble, noise: Array) -> Moments:
+    sums = DoubleDouble(*remainder.products) + products
+    noise = np.hypot(remainder.noise + noise, EXTENDED_ROUNDOFF / 8 * sums.high.diagonal())
+    return replace(remainder, products=np.array([sums.high, sums.low]), noise=noise)
+
+
+def add_remainders(first: Moments, second: Moments, total: Moments) -> Moments:
+    """Their sum, in the scale of all their rows' ``total``."""
+    first = first.rescaled(total.coordinates.scale)
+    second = second.rescaled(total.coordinates.scale)
+    return replace(
+        _plus(first, DoubleDouble(*second.products), second.noise),
+        count=total.count,
+        log_weight=total.log_weight,
+        roundoff=max(first.roundoff, second.roundoff),
+    )
+
+
+def _with_gaps(remainder: Moments, gaps: DoubleDouble, weights: Array) -> Moments:
+    """Add the weighted products of ``gaps``, of shape (levels, columns)."""
+    roots = np.sqrt(weights)
+    products = DoubleDouble.of(np.zeros(remainder.products.shape[1:]))
+    if remainder.extended:
+        products[:-1, :-1] = precise_gram(gaps.T * roots)
+        roundoff = EXTENDED_ROUNDOFF
+    else:
+        products[:-1, :-1] = gram(gaps.high.T * roots)
+        roundoff = BLAS_ROUNDOFF
+    return _plus(remainder, products, roundoff * products.high.diagonal())
+
+
+def _rounds(places: Array) -> Iterator[Array]:
+    """Split entries so that none of a round share a place. Nearly always there is one round."""
+    waiting = np.arange(len(places))
+    while not (np.diff(places[waiting]) > 0).all():
+        firsts = np.unique(places[waiting], return_index=True)[1]
+        yield waiting[firsts]
+        waiting = np.delete(waiting, firsts)
+    yield waiting
+
+
+def _add_levels(
+    pooled: LevelMeans, places: Array, table: LevelMeans, entries: Array, remainders: list[Moments]
+) -> None:
+    """Add some ``entries`` of a table to those at ``places``, and to the remainders, in place."""
+    shared = pooled.counts[places] > 0
+    ours = places[shared]
+    theirs = entries[shared]
+    our_weights = pooled.weights[ours]
+    their_weights = table.weights[theirs]
+    pooled.counts[places] += table.counts[entries]
+    pooled.weights[places] += table.weights[entries]
+    # Moving from the heavier mean keeps its digits, however far off the lighter one is.
+    we_are_heavier = our_weights >= their_weights
+    lighter = np.minimum(our_weights, their_weights)
+    shares = np.divide(lighter, pooled.weights[ours], out=np.zeros(len(ours)), where=lighter > 0)
+    for c, (means, their_means) in enumerate(zip(pooled.means, table.means, strict=True)):
+        means[:, places[~shared]] = their_means.take(entries[~shared], axis=1)
+        if not len(ours):
+            continue
+        scale = remainders[c].coordinates.scale
+        first = means.take(ours, axis=1) * scale[:-1]
+        second = their_means.take(theirs, axis=1) * scale[:-1]
+        heavy = DoubleDouble(*np.where(we_are_heavier[:, None], first, second))
+        light = DoubleDouble(*np.where(we_are_heavier[:, None], second, first))
+        gaps = light - heavy
+        joint = heavy + gaps * shares[:, None]
+        means[0, ours] = joint.high / scale[:-1]
+        means[1, ours] = joint.low / scale[:-1]
+        remainders[c] = _with_gaps(remainders[c], gaps, lighter * scale[-1] * (1 - shares))
+
+
+def pool(
+    tables: Sequence[LevelMeans], remainders: Sequence[Moments]
+) -> tuple[LevelMeans, tuple[Moments, ...]]:
+    """One table in place of several, and the remainders about its means."""
+    keys, all_places = unite_sets([table.keys for table in tables])
+    size = len(keys.levels)
+    means = tuple(np.zeros((2, size, remainder.columns)) for remainder in remainders)
+    pooled = LevelMeans(keys, np.zeros(size, np.int64), np.zeros(size), means)
+    grown = list(remainders)
+    step = max(_CELLS // remainders[0].columns, 1024)
+    for table, places in zip(tables, all_places, strict=True):
+        for entries in _rounds(places):
+            for start in range(0, len(entries), step):
+                some = entries[start : start + step]
+                _add_levels(pooled, places[some], table, some, grown)
+    return pooled, tuple(grown)

@@ -1,0 +1,1 @@
+"""The user's containers, their keys, and what is missing in them."""

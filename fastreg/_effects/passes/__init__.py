@@ -1,0 +1,1 @@
+"""Passes over a panel, by NumPy or by the kernels."""

@@ -1,0 +1,65 @@
+"""The passes over a panel that each route provides, and the choice between the two."""
+
+from typing import Protocol
+
+from ..._data.panel import Effects, RowLevels
+from ..._route import in_numpy as is_small_work
+from ..._source.source import Coordinates, Source
+from ..._types import Array
+from . import in_numpy
+from .shapes import Balance, Grouped, LevelSums, Numbered
+
+
+class Engine(Protocol):
+    """``in_numpy.py`` is the one to read."""
+
+    def number_integers(self, keys: Array, codes: Array) -> Numbered: ...
+
+    def number_pairs(self, left: Array, right: Array, codes: Array) -> int: ...
+
+    def new_table(self, levels: int, columns: int) -> Array: ...
+
+    def sum_by_level(
+        self,
+        source: Source,
+        coordinates: Coordinates,
+        levels: RowLevels,
+        less: Effects | None = None,
+        combination: Array | None = None,
+    ) -> LevelSums: ...
+
+    def sum_within(
+        self,
+        source: Source,
+        coordinates: Coordinates,
+        less: Effects | None,
+        combination: Array | None = None,
+    ) -> Array: ...
+
+    def order_by_group(self, groups: Array, kept: Array | None, bounds: Array) -> Array: ...
+
+    def balancer(self, grouped: Grouped) -> Balance: ...
+
+    def join_components(
+        self, left: Array, right: Array, first_right: int, roots: Array
+    ) -> None: ...
+
+    def peel_singletons(
+        self,
+        codes: Array,
+        firsts: Array,
+        counts: Array,
+        row_sums: Array,
+        waiting: Array,
+        alone: Array,
+    ) -> None: ...
+
+
+def panel_engine(rows: int, columns: int, sets: int) -> Engine:
+    """One engine serves a whole fit, since the width of its tables is its own affair."""
+    nanoseconds = 1e6 + rows * (columns * 40 + (sets - 1) * (1000 + columns * 200))
+    if is_small_work(rows * (columns + sets), nanoseconds):
+        return in_numpy
+    from . import compiled as effects  # which imports Numba
+
+    return effects

@@ -1,0 +1,155 @@
+"""Every pass over a panel, in plain NumPy. ``compiled/effects.py`` does the same things, faster."""
+
+from functools import partial
+
+import numpy as np
+
+from ..._data.labels import factorise_array
+from ..._data.panel import Effects, RowLevels
+from ..._double_double import DoubleDouble
+from ..._passes.gram import gram, precise_gram
+from ..._source.source import Coordinates, Source, load
+from ..._types import Array
+from ..kernels.graph import join_components, peel_singletons
+from .shapes import Balance, Grouped, LevelSums, Numbered
+
+__all__ = [
+    "balancer",
+    "join_components",
+    "new_table",
+    "number_integers",
+    "number_pairs",
+    "order_by_group",
+    "peel_singletons",
+    "sum_by_level",
+    "sum_within",
+]
+
+
+def number_integers(keys: Array, codes: Array) -> Numbered:
+    """Write each key's place among the distinct ones to ``codes``."""
+    levels, codes[:] = factorise_array(keys, "absorb")
+    return Numbered(levels, np.bincount(codes))
+
+
+def number_pairs(left: Array, right: Array, codes: Array) -> int:
+    """Number from 1 the pairs of two sets' levels that several rows have, and count them.
+
+    Each row's number is written to ``codes``. It is 0 for a row that has its pair to itself.
+    """
+    pairs = left.astype(np.int64) * (right.max() + 1) + right
+    shared = number_integers(pairs, codes).counts > 1
+    codes[:] = (np.cumsum(shared) * shared)[codes]
+    return int(shared.sum())
+
+
+def new_table(levels: int, columns: int) -> Array:
+    """Zeros, with a column for the weights and perhaps more, as the other passes want them."""
+    return np.zeros((levels, columns + 1))
+
+
+def _totals(codes: Array, size: int, columns: Array) -> Array:
+    """Sum by level, from (columns, rows) to (levels, columns)."""
+    return np.transpose([np.bincount(codes, column, size) for column in columns])
+
+
+def _precise_totals(codes: Array, size: int, columns: DoubleDouble) -> Array:
+    """The same, however much cancels: float64 sums multiples of a coarse unit exactly."""
+    rest = columns.high
+    totals = DoubleDouble.of(_totals(codes, size, columns.low))
+    for _ in range(2):
+        rounder = 4 * np.abs(rest).sum(axis=1, keepdims=True)
+        coarse = (rest + rounder) - rounder
+        totals = totals + _totals(codes, size, coarse)
+        rest = rest - coarse
+    return (totals + _totals(codes, size, rest)).rounded()
+
+
+def _within(
+    source: Source, coordinates: Coordinates, less: Effects | None
+) -> tuple[DoubleDouble, Array]:
+    """``[row - effects, 1]``, of shape (columns + 1, rows), and the weights."""
+    extended = less is not None and less.table.ndim == 3
+    rows = load(source, 0, source.rows, coordinates, precise=extended)
+    z = DoubleDouble.of(np.vstack([rows.values, np.ones(source.rows)]))
+    if rows.rounding is not None:
+        z.low[:-1] = rows.rounding
+    if less is None:
+        return z, rows.weights
+    for places in less.levels.codes + less.levels.firsts[:-1, None]:
+        effects = less.table[..., places, : source.columns]
+        if extended:
+            z[:-1] = z[:-1] - DoubleDouble(*effects).T
+        else:
+            z.high[:-1] -= effects.T
+    return z, rows.weights
+
+
+def sum_by_level(
+    source: Source,
+    coordinates: Coordinates,
+    levels: RowLevels,
+    less: Effects | None = None,
+    combination: Array | None = None,
+) -> LevelSums:
+    """Sum the weighted rows by their ``levels``, in the precision of any effects to subtract.
+
+    A ``combination`` of the columns gives residuals, by which the weights are then multiplied.
+    """
+    z, weights = _within(source, coordinates, less)
+    sets = zip(levels.codes, levels.sizes, strict=True)
+    if less is not None and less.table.ndim == 3:
+        precise = z * weights
+        return LevelSums(np.vstack([_precise_totals(codes, size, precise) for codes, size in sets]))
+    squares = 0.0
+    with np.errstate(all="ignore"):
+        if combination is not None:
+            residuals = combination @ z.high[:-1]
+            weights = weights * residuals
+            squares = float(weights @ residuals)
+        weighted = z.high * weights
+    tables = [_totals(codes, size, weighted) for codes, size in sets]
+    return LevelSums(np.vstack([np.zeros((0, len(weighted))), *tables]), squares)
+
+
+def sum_within(
+    source: Source, coordinates: Coordinates, less: Effects | None, combination: Array | None = None
+) -> Array:
+    """The products of the rows less their effects, in the precision of those.
+
+    With a ``combination`` that gives residuals, they are the products of the rows' scores.
+    """
+    z, weights = _within(source, coordinates, less)
+    if combination is not None:
+        with np.errstate(all="ignore"):
+            products = gram(z.high * (weights * (combination @ z.high[:-1])))
+    elif less is not None and less.table.ndim == 3:
+        products = precise_gram(z * DoubleDouble.of(weights).sqrt())
+    else:
+        products = gram(z.high * np.sqrt(weights))
+    return np.array([products.high, products.low])
+
+
+def order_by_group(groups: Array, kept: Array | None, bounds: Array) -> Array:
+    """The kept rows' numbers, in the order of their groups."""
+    order = np.argsort(groups, kind="stable")
+    return order if kept is None else order[kept[order]]
+
+
+def _balance(
+    grouped: Grouped, effects: Array, wanted: Array | None = None, found: Array | None = None
+) -> Array:
+    weights = 1.0 if grouped.weights is None else grouped.weights
+    fitted = effects.T.take(grouped.codes, axis=1).sum(axis=1)
+    lacking = -np.add.reduceat(fitted * weights, grouped.bounds[:-1], axis=1)
+    if wanted is not None:
+        lacking += wanted.T
+    own = lacking / grouped.group_weights
+    if found is not None:
+        found[:] = own.T
+    weighted = (fitted + own.repeat(np.diff(grouped.bounds), axis=1)) * weights
+    return np.sum([_totals(codes, len(effects), weighted) for codes in grouped.codes], axis=0)
+
+
+def balancer(grouped: Grouped) -> Balance:
+    return partial(_balance, grouped)

@@ -1,0 +1,63 @@
+"""Read a call's data together with the keys of its effects."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from .._data.containers import as_columns, check_aligned
+from .._data.keys import key_columns, split_off_keys
+from .._data.panel import Panel
+from .._problem.options import Options
+from .._problem.prepare import without_rows
+from .._source.design import Design
+from .._source.faults import no_rows
+from .._source.source import Source, kept_rows
+from .._terms.base_levels import without_absorbed_bases
+from .._types import Data
+from .keys import as_panel, missing_key, number_keys
+from .passes.engine import Engine, panel_engine
+
+
+class PanelData(NamedTuple):
+    design: Design  # with the sets of effects
+    source: Source
+    panel: Panel
+    engine: Engine
+
+
+def read_panel(
+    X: Data,
+    y: Data,
+    weights: Data,
+    absorb: Data,
+    options: Options,
+    prepare: Callable[[Data, Data], tuple[Design, Source]],
+) -> PanelData:
+    """``prepare`` reads the rest, from X without the columns that ``absorb`` names, and weights.
+
+    It should take the model to have an intercept, since the effects span one.
+    """
+    whole, features = split_off_keys(X, absorb)
+    columns = key_columns(absorb, whole, "absorb")
+    given = [as_columns(y, "y"), None if weights is None else as_columns(weights, "weights")]
+    check_aligned(whole, *given, *(data for data, _ in columns))
+    engine = panel_engine(*whole.shape, len(columns))
+    keys = number_keys(engine, columns)
+    lacking = keys.lacking()
+    if lacking is not None and options.missing == "drop":
+        weights = without_rows(lacking, weights, whole)
+
+    design, source = prepare(features, weights)
+    kept = kept_rows(source) if source.screened else None
+    if kept is not None and not kept.any():
+        raise no_rows(source)
+    if lacking is not None:
+        faults = np.flatnonzero(lacking if kept is None else lacking & kept)
+        if len(faults):
+            column = columns[int(keys.codes[:, faults[0]].argmin())]
+            raise missing_key(*column, faults[0], 'Fill it in, or pass missing="drop".')
+    panel = as_panel(columns, keys, None if kept is None or kept.all() else kept)
+    design, source = without_absorbed_bases(design, source, panel)
+    design = design._replace(intercept=options.intercept, absorbed=panel.sets)
+    return PanelData(design, source, panel, engine)

@@ -1,0 +1,145 @@
+"""How a table's keys are named, and their form in a file, which needs no frame library."""
+
+from collections.abc import Callable
+from datetime import date, datetime, time, timedelta, timezone
+from decimal import Decimal, InvalidOperation
+
+import numpy as np
+
+from .._data.columns import NativeType
+from .._data.containers import as_columns
+from .._data.keys import Keys
+from .._data.kinds import ZONED, kinds_of
+from .._data.labels import as_numpy_time, distinct_labels, plain_labels
+from .._data.missing import is_absent
+from .._data.zones import SAVED_ZONE
+from .._types import Array, Data, Json
+from .table_file import PACKED_KINDS, pack, unpack
+
+# The objects that JSON lacks but that text holds exactly, by the names of their types.
+_READERS: dict[str, Callable[[str], object]] = {
+    "float": float,
+    "Decimal": Decimal,
+    "date": date.fromisoformat,
+    "time": time.fromisoformat,
+    "bytes": bytes.fromhex,
+}
+
+
+def listed_keys(X: Data, by: Data) -> Data:
+    """``"state:year"`` as the list of those names, unless it names one column."""
+    if not isinstance(by, str) or ":" not in by or by in (as_columns(X, "X").labels or ()):
+        return by
+    return [name.strip() for name in by.split(":")]
+
+
+def _encode_object(value: Data) -> Json:
+    """An object of any other type becomes its label, which still matches it."""
+    if type(value) in (str, int, bool):
+        return value
+    if is_absent(value):
+        return None
+    if isinstance(value, (np.number, np.bool_)) and not isinstance(value, np.timedelta64):
+        return _encode_object(float(value) if isinstance(value, np.floating) else value.item())
+    if type(value) is bytes:
+        return {"bytes": value.hex()}
+    if type(value) in (float, Decimal, date, time):
+        return {type(value).__name__: str(value)}
+    return plain_labels([value])[0]
+
+
+def _decode_object(encoded: Json) -> object:
+    if encoded is None or isinstance(encoded, (str, int)):
+        return encoded
+    ((kind, text),) = encoded.items()
+    try:
+        return _READERS[kind](text)
+    except InvalidOperation as error:
+        raise ValueError("a key is not a decimal") from error
+
+
+def encode_column(values: Array) -> dict[str, Json]:
+    if values.dtype == object and all(isinstance(item, (datetime, timedelta)) for item in values):
+        times = [as_numpy_time(item) for item in values]
+        if len({item.dtype for item in times}) == 1:
+            values = np.array(times)
+    if values.dtype.kind in PACKED_KINDS:
+        return pack(values)
+    return {"objects": [_encode_object(item) for item in values.tolist()]}
+
+
+def decode_column(encoded: Json, count: int) -> Array:
+    if "objects" not in encoded:
+        return unpack(encoded, (count,))
+    if len(encoded["objects"]) != count:
+        raise ValueError("the keys do not fit the table")
+    return np.fromiter(map(_decode_object, encoded["objects"]), object, count)
+
+
+def zone_of(dtype: Data) -> str | None:
+    """The name of the time zone in a dtype of pandas, Polars or Arrow, if there is one."""
+    dtype = getattr(dtype, "pyarrow_dtype", dtype)
+    if getattr(dtype, "categories", None) is not None:
+        dtype = getattr(dtype.categories, "dtype", None)
+    zone = getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None)
+    if zone is None or isinstance(zone, str):
+        return zone
+    if isinstance(zone, timezone):
+        return str(timezone(zone.utcoffset(None)))  # without any name of its own
+    return getattr(zone, "key", None) or getattr(zone, "zone", None) or "UTC"
+
+
+def zones_of(keys: Keys) -> list[str | None]:
+    """Each column's time zone."""
+
+    def zone(native: NativeType | None) -> str | None:
+        if native is None:
+            return None
+        return native.dtype if native.backend == SAVED_ZONE else zone_of(native.dtype)
+
+    return [zone(native) for native in keys.native_types or (None,) * len(keys.names)]
+
+
+def encode_keys(keys: Keys) -> list[Json]:
+    encoded = []
+    for (name, values), zone in zip(keys.named_columns(), zones_of(keys), strict=True):
+        if values.dtype == object:
+            distinct_labels(set(values.tolist()), "by")  # or a loaded table would confuse them
+            if zone is None and kinds_of(values) == {ZONED}:
+                zone = "UTC"
+        encoded.append({"name": name, "zone": zone, **encode_column(values)})
+    return encoded
+
+
+def decode_keys(encoded: Json, count: int) -> Keys:
+    columns = {str(column["name"]): decode_column(column, count) for column in encoded}
+    if not columns or len(columns) != len(encoded):
+        raise ValueError("the keys need distinct names")
+    if len(columns) == 1:
+        (levels,) = columns.values()
+    else:
+        levels = np.empty(count, [(name, values.dtype) for name, values in columns.items()])
+        for name, values in columns.items():
+            levels[name] = values
+    zones = [column["zone"] for column in encoded]
+    natives = tuple(NativeType(SAVED_ZONE, str(zone)) if zone else None for zone in zones)
+    return Keys(levels, tuple(columns), native_types=natives)
+
+
+def _zoned_type(values: Array, zone: str, backend: str) -> NativeType:
+    import narwhals.stable.v2 as nw
+
+    unit = np.datetime_data(values.dtype)[0]
+    dtype = nw.Datetime(unit if unit in ("us", "ns") else "ms", zone)  # type: ignore[arg-type]
+    empty = nw.new_series("", [], dtype, backend=backend).to_native()  # type: ignore[arg-type]
+    return NativeType(backend, empty.type if backend == "pyarrow" else empty.dtype)
+
+
+def with_zones(keys: Keys, backend: str | None) -> Keys:
+    """Turn the zones that were loaded into dtypes, now that a frame is to be made."""
+    natives = list(keys.native_types)
+    for j, native in enumerate(natives):
+        _, values = keys.named_columns()[j]
+        if native is not None and native.backend == SAVED_ZONE and values.dtype.kind == "M":
+            natives[j] = _zoned_type(values, native.dtype, backend or "pandas")
+    return keys._replace(native_types=tuple(natives))

@@ -1,0 +1,147 @@
+"""The first stage: regress the endogenous features on the exogenous ones and the instruments.
+
+With ``Z`` those explaining columns and ``V`` what they leave of a column, the fitted features have
+the products ``X'X - V'V``. So the second stage is an ordinary solve, of corrected moments.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .._double_double import DoubleDouble
+from .._moments.moments import Moments
+from .._moments.promise import EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF
+from .._moments.solution import Solution
+from .._problem.options import Options
+from .._solvers.direct.ladder import solve_moments
+from .._solvers.direct.lapack import ColumnFacts, describe_columns
+from .._types import Array
+
+_CELLS = 2**16  # products formed at a time
+
+
+class Roles(NamedTuple):
+    """Places among the joint columns."""
+
+    regressors: Array
+    endogenous: Array
+    exogenous: Array
+    instruments: Array
+    targets: Array
+
+    @staticmethod
+    def of(moments: Moments, regressors: int, endogenous: tuple[int, ...]) -> "Roles":
+        return Roles(
+            regressors=np.arange(regressors),
+            endogenous=np.array(endogenous),
+            exogenous=np.setdiff1d(np.arange(regressors), endogenous),
+            instruments=np.arange(regressors, moments.features),
+            targets=np.arange(moments.features, moments.columns),
+        )
+
+    @property
+    def explaining(self) -> Array:
+        """The instruments are last, so that one that repeats a regressor is the redundant one."""
+        return np.concatenate([self.exogenous, self.instruments])
+
+    @property
+    def explained(self) -> Array:
+        return np.concatenate([self.endogenous, self.targets])
+
+
+def cross(left: DoubleDouble, right: DoubleDouble) -> DoubleDouble:
+    """``left.T @ right``."""
+    shape = left.high.shape[1], right.high.shape[1]
+    step = max(1, _CELLS // (shape[0] * shape[1]))
+    total = DoubleDouble.of(np.zeros(shape))
+    for start in range(0, len(left.high), step):
+        some = slice(start, start + step)
+        total = total + (left[some, :, None] * right[some, None, :]).sum()
+    return total
+
+
+class FirstStage:
+    """Everything here is in the coordinates of the moments."""
+
+    def __init__(self, moments: Moments, roles: Roles, options: Options, extended: bool) -> None:
+        self.moments = moments
+        self.roles = roles
+        self.products = moments.precise_centred(options.intercept)
+        roundoff = EXTENDED_ROUNDOFF if extended else FLOAT_ROUNDOFF
+        spread = self.products.high.diagonal()
+        self.columns: ColumnFacts = describe_columns(moments, options, spread, roundoff)
+        chosen = moments.select(roles.explaining, roles.explained)
+        self.solution: Solution = solve_moments(
+            chosen, options._replace(collinear="drop"), extended
+        )
+        self.whitener, _ = self.solution.factor.whitener()  # of the explaining columns
+
+    @property
+    def rank(self) -> int:
+        """Of the explaining columns, without the intercept."""
+        return int(np.count_nonzero(~self.solution.factor.redundant))
+
+    @property
+    def redundant_instruments(self) -> Array:
+        """A mark for each instrument."""
+        return self.solution.factor.redundant[len(self.roles.exogenous) :]
+
+    @property
+    def instrument_whitener(self) -> Array:
+        """The rows that give what the instruments add to the exogenous features."""
+        return self.whitener[self.rank - np.count_nonzero(~self.redundant_instruments) :]
+
+    def fitted_features(self) -> Array:
+        """Each regressor's fitted values, a row, as a combination of the joint columns."""
+        roles = self.roles
+        fitted = np.zeros((len(roles.regressors), self.moments.columns))
+        fitted[roles.exogenous, roles.exogenous] = 1.0
+        slopes = self.solution.slopes[: len(roles.endogenous)]
+        fitted[np.ix_(roles.endogenous, roles.explaining)] = slopes
+        return fitted
+
+    def leftovers(self) -> Array:
+        """Likewise ``V``: what the first stage leaves of each endogenous feature."""
+        fitted = self.fitted_features()
+        return (np.eye(*fitted.shape) - fitted)[self.roles.endogenous]
+
+    def _leftover_products(self) -> DoubleDouble:
+        """``V'V``, of the endogenous features with themselves and with the targets.
+
+        It is least at the exact slopes, so their errors count only squared.
+        """
+        roles = self.roles
+        count = len(roles.explained)
+        leftovers = np.zeros((self.moments.columns, count))
+        leftovers[roles.explained, np.arange(count)] = 1.0
+        leftovers[roles.explaining] = -self.solution.slopes.T
+        combinations = DoubleDouble.of(leftovers)
+        with_columns = cross(self.products, combinations[:, : len(roles.endogenous)])
+        return cross(with_columns, combinations)
+
+    def projected_moments(self) -> Moments:
+        """The moments of the fitted features and the targets."""
+        roles = self.roles
+        second = self.moments.select(roles.regressors, roles.targets)
+        products = DoubleDouble(*second.products)  # a view
+        targets = np.arange(second.features, second.columns)
+        others = np.concatenate([roles.endogenous, targets])
+        corrected = products[np.ix_(roles.endogenous, others)] - self._leftover_products()
+        products[np.ix_(roles.endogenous, others)] = corrected
+        products[np.ix_(others, roles.endogenous)] = corrected.T
+        # A fitted feature is no better known than the columns that it was made from.
+        fitted = self.fitted_features()[roles.endogenous]
+        noise = second.noise.copy()
+        noise[roles.endogenous] = self.columns.floor[roles.endogenous]
+        noise[roles.endogenous] += fitted**2 @ self.columns.error
+        return replace(second, noise=noise)
+
+    def copied(self) -> Array:
+        """Mark the endogenous features that the instruments, and only those, predict exactly."""
+        roles = self.roles
+        products = self.products.high[np.ix_(roles.explaining, roles.endogenous)]
+        gained = ((self.instrument_whitener @ products) ** 2).sum(axis=0)
+        left = self.solution.residual[: len(roles.endogenous)]
+        floor = self.leftovers() ** 2 @ self.columns.floor
+        return (left <= floor) & (gained > floor)

@@ -1,1 +1,0 @@
-"""Kernels for many small fits, which are solved side by side in the lanes of vectors."""

@@ -1,0 +1,156 @@
+"""Fit each of many targets on one X: in float64, then in double-double, and the rest singly."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from .._moments.promise import Verdict
+from .._problem.options import Options
+from .._source.source import Source, kept_rows
+from .._types import Array
+from .estimates import Estimates
+from .levels import lacking_in_targets
+from .look_ahead import learned_categories
+from .null_vectors import without_limits
+from .passes.target_fits import fit_side_by_side
+from .ranges import refuse_sparse
+from .rungs import WIDEST
+from .scales import has_extreme_values, is_extreme
+from .singly import are_few, fit_one, unused_slopes
+from .table_estimable import Lacking
+from .targets import Targets
+from .verdicts import HARD, SINGLY, UNFITTED, copy_null_vectors, has_any, new_estimates, settle
+
+_FEWEST = 8  # targets that fill a vector, and are worth a copy of X
+_LONGEST_CALL = 5e8  # nanoseconds in a kernel, which cannot answer Ctrl-C
+_TOGETHER = 48  # targets in a single fit, past which their products with one another dominate
+
+
+class _Fits:
+    """The fits of all the targets, while they are being made."""
+
+    def __init__(self, X: Source, Y: Targets, options: Options) -> None:
+        self.X = X
+        self.Y = Y
+        self.options = options
+        self.kept = kept_rows(X)
+        self.out = new_estimates(Y.count, X.features + options.intercept, 1)
+        self.counts = np.zeros(Y.count, np.int64)
+
+    def having(self, flags: int) -> Array:
+        return np.flatnonzero(has_any(self.out.status, flags))
+
+    def fit_batched(self, targets: Array, extended: bool) -> None:
+        fit_side_by_side(self.X, self.Y, targets, self.options, self.out, self.counts, extended)
+
+    def count_rows(self, targets: Array) -> None:
+        for slots, block in self.Y.blocks(targets):
+            self.counts[slots] = np.count_nonzero(~np.isnan(block[self.kept]), axis=0)
+
+    def observations(self) -> Array:
+        """For each target. Without `Counts`, they are its rows."""
+        if not self.X.has_counts:
+            return self.counts
+        copies = self.X.weight_values()[self.kept]
+        totals = np.zeros(self.Y.count, np.int64)
+        for slots, block in self.Y.blocks(np.arange(self.Y.count)):
+            totals[slots] = copies @ ~np.isnan(block[self.kept])
+        return totals
+
+    def check_values(self, targets: Array) -> None:
+        """Raise for a value that cannot be fitted, and mark the targets that need rescaling."""
+        for slots, block in self.Y.blocks(targets):
+            values = block[self.kept].astype(np.float64, copy=False)
+            faults = np.isinf(values) if self.X.drop else ~np.isfinite(values)
+            if faults.any():
+                column, row = np.argwhere(faults.T)[0]
+                raise self.Y.fault(slots[column], np.flatnonzero(self.kept)[row])
+            largest = np.fmax.reduce(np.abs(values), axis=0, initial=0.0)
+            self.out.status[slots[is_extreme(largest)]] = SINGLY
+
+    def _fit_together(self, slots: Array, values: Array) -> None:
+        """Fit targets that have the same rows."""
+        X = self.X
+        source = X.replace(X.inputs, [values], X.weights)
+        rows = np.flatnonzero(self.kept & ~np.isnan(values[:, 0]))
+        if len(rows) < X.rows:
+            source = source.take(rows)
+        fit = fit_one(source, self.options, len(rows), apart=True)
+        for_only_some = Verdict.INEXACT
+        if self.options.limited:  # a tie matters only to the targets whose slopes are in it
+            for_only_some |= Verdict.REDUNDANT
+        if len(slots) > 1 and has_any(fit.status, for_only_some).any():
+            for t in range(len(slots)):
+                self._fit_together(slots[t : t + 1], values[:, t : t + 1])
+            return
+        for column, found in zip(self.out, fit, strict=True):
+            column[slots] = found if found is fit.null_vectors else found.swapaxes(0, -1)
+        if self.options.limited:  # each target spends a row on each of its own slopes
+            self.out.deficiency[slots] = unused_slopes(
+                self.out.theta[slots], self.options.intercept
+            )
+
+    def fit_singly(self, targets: Array) -> None:
+        for slots, block in self.Y.blocks(targets):
+            alike = defaultdict(list)
+            for t, column in enumerate(block.T):
+                alike[np.isnan(column[self.kept]).tobytes()].append(t)
+            for members in alike.values():
+                for first in range(0, len(members), _TOGETHER):
+                    some = members[first : first + _TOGETHER]
+                    self._fit_together(slots[some], block[:, some])
+
+
+def _can_batch(X: Source, extended: bool) -> bool:
+    """Whether X is small enough for the kernel, which reads all its rows in each call."""
+    nanoseconds = X.rows * (X.features**2 / 4 + 20) * (10 if extended else 1)
+    return X.features < WIDEST and nanoseconds < _LONGEST_CALL
+
+
+def _fit_all(X: Source, Y: Targets, options: Options, min_rows: int) -> tuple[Estimates, Array]:
+    has_extremes = has_extreme_values(X)
+    fits = _Fits(X, Y, options)
+    status = fits.out.status
+    every = np.arange(Y.count)
+    extended = options.precision == "extended"
+
+    if Y.count < _FEWEST or not _can_batch(X, extended) or not fits.kept.any():
+        status[:] = SINGLY
+        fits.check_values(every)
+        fits.count_rows(every)
+    else:
+        fits.fit_batched(every, extended)
+        if not X.drop:
+            incomplete = np.flatnonzero(fits.counts < np.count_nonzero(fits.kept))
+            fits.check_values(incomplete[:1])
+        suspects = fits.having(Verdict.EXTREME)  # which a column of zeros also is
+        fits.check_values(suspects)
+        if has_extremes:
+            status[suspects] = SINGLY
+    observations = fits.observations()
+    status[observations < min_rows] = UNFITTED
+
+    if not extended:
+        hard = fits.having(HARD)
+        status[hard] = SINGLY
+        if len(hard) and not are_few(len(hard), X.rows) and _can_batch(X, extended=True):
+            fits.fit_batched(hard, extended=True)
+    # A single fit shifts by the target's own means, which can make it exact.
+    fits.fit_singly(fits.having(SINGLY | int(Verdict.AMBIGUOUS | Verdict.INEXACT)))
+    return fits.out, observations
+
+
+def fit_each_target(
+    X: Source, Y: Targets, options: Options, min_rows: int
+) -> tuple[Estimates, Array, Lacking]:
+    """A fit for each target, its count of rows, and the levels that it lacks.
+
+    ``X`` has no targets of its own.
+    """
+    refuse_sparse(X)
+    options.penalties(X.features)  # checks l2, even if nothing is fitted
+    out, observations = _fit_all(X, Y, options, min_rows)
+    if options.limited and has_any(out.status, Verdict.REDUNDANT).any():
+        copy_null_vectors(_fit_all(X, Y, without_limits(options, X.features), min_rows)[0], out)
+    lacking = lacking_in_targets(X, Y, options, learned_categories(X, options), out)
+    return settle(out, options), observations, lacking

@@ -1,0 +1,1 @@
+"""Compiled loops that solve a fit in each SIMD lane."""

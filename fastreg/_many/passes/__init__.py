@@ -1,0 +1,1 @@
+"""Run the kernels over ranges of rows, or over targets."""

@@ -1,0 +1,108 @@
+"""Fit one at a time what the batched kernels cannot settle."""
+
+import numpy as np
+
+from .._moments.promise import Verdict
+from .._problem.options import Options
+from .._results.inference.classical import Inference
+from .._route import kernels_in_charge
+from .._solvers.direct.solve import solve_directly
+from .._source.source import Source
+from .._types import Array, Record
+from .estimates import Estimates
+from .fading import sandwich
+from .null_vectors import null_vector
+from .passes.predictions import at_one_row
+from .ranges import FORGOTTEN, Ranges
+
+_FEW = 48  # fits that are not worth compiling another kernel for
+_FEW_ROWS = 2**17
+
+
+def are_few(fits: int, rows: int) -> bool:
+    """Whether to fit them singly. Small fits spend NumPy's budget, so that never costs much."""
+    return fits <= _FEW and rows <= _FEW_ROWS and not kernels_in_charge()
+
+
+def unused_slopes(theta: Array, intercept: bool) -> Array:
+    """Each fit's deficiency under limits: the slopes that are 0 for all its targets.
+
+    ``theta`` is (g, p, k).
+    """
+    return np.count_nonzero(~theta[:, int(intercept) :].any(axis=2), axis=1)
+
+
+def _own_sigmas(record: Record, intercept: bool, count: int) -> Array:
+    """Under limits, a target that is fitted by itself spends a row on each of its own slopes."""
+    slopes = record["theta"][int(intercept) :]
+    freedom = count - intercept - np.count_nonzero(slopes, axis=0)
+    return record["residual"] / np.sqrt(np.where(freedom > 0, freedom, np.nan))
+
+
+def fit_one(
+    source: Source, options: Options, count: int, apart: bool = False, fading: Array | None = None
+) -> Estimates:
+    """The single fit of ``count`` rows, as a table of one.
+
+    ``apart`` makes each target a fit. ``fading`` is the part of each weight that is due to age.
+    """
+    outcome = solve_directly(source, options)
+    record = outcome.details.record()
+    if source.has_counts:
+        count = outcome.kept
+    inference = Inference(record, options.intercept, count)
+    sigma = inference.sigma
+    if apart and options.limited:
+        sigma = _own_sigmas(record, options.intercept, count)
+    stderr = inference.stderr
+    taken = np.nan
+    if fading is not None:
+        sigma = record["residual"] * (1.0 if count > inference.rank else np.nan)
+    if fading is not None and not (options.ridge or options.limited):
+        errors, taken = sandwich(source, fading, record, options.intercept)
+        stderr = np.where(np.isnan(stderr), np.nan, np.outer(errors, sigma))
+    null = np.zeros(len(record["theta"]))
+    if outcome.verdict & Verdict.REDUNDANT and not options.limited:
+        null = null_vector(source, options, record)
+    remainder = np.zeros(source.targets)
+    if options.intercept:
+        remainder = record["level"] - at_one_row(record["theta"], record["centre"])
+    return Estimates(
+        theta=record["theta"][None],
+        stderr=stderr[None],
+        r2=record["r2"][None],
+        sigma=sigma[None],
+        status=np.array([int(outcome.verdict & (Verdict.INEXACT | Verdict.REDUNDANT))]),
+        remainder=remainder[None],
+        deficiency=np.array([len(record["theta"]) - inference.rank]),
+        null_vectors=null[None],
+        freedom=np.array([taken]),
+    )
+
+
+def _fading_of(ranges: Ranges, i: int) -> Array:
+    """What is left of the weight of each row of range i that has any."""
+    ticks = ranges.ticks[ranges.starts[i] : ranges.stops[i]]
+    ages = (ticks[-1] - ticks) * ranges.rate
+    return 2.0 ** -ages[ages < FORGOTTEN] * ranges.factors[i]
+
+
+def rows_of(source: Source, ranges: Ranges, i: int) -> Source:
+    """The rows of range i, with any fading in their weights."""
+    start = int(ranges.starts[i])
+    stop = int(ranges.stops[i])
+    if not ranges.rate:
+        return source.take(slice(start, stop))
+    fading = _fading_of(ranges, i)
+    rows = source.take(slice(stop - len(fading), stop))
+    weights = rows.weight_values() * fading
+    return rows.replace(rows.inputs, rows.outputs, weights[:, None])
+
+
+def fit_singly(source: Source, options: Options, ranges: Ranges, out: Estimates) -> None:
+    for i, slot in enumerate(ranges.slots):
+        count = int(ranges.stops[i] - ranges.starts[i])
+        fading = _fading_of(ranges, i) if ranges.rate else None
+        fit = fit_one(rows_of(source, ranges, i), options, count, fading=fading)
+        for column, values in zip(out, fit, strict=True):
+            column[slot] = values[0]

@@ -1,1 +1,0 @@
-"""Passes over the rows and levels of a panel."""

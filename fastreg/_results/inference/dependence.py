@@ -1,0 +1,204 @@
+"""Which rows' errors may be correlated: the kind of robust errors, with its clusters and times."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._data.checks import check_choice, check_count
+from ..._data.columns import Columns
+from ..._data.joined_keys import JoinedKeys
+from ..._data.keys import key_columns
+from ..._data.labels import plain_labels
+from ..._effects.keys import number_keys
+from ..._effects.passes.engine import Engine, panel_engine
+from ..._effects.result import FittedRows
+from ..._errors import listing
+from ..._source.source import kept_rows
+from ..._types import Array, Data
+
+KINDS = ("HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
+_USAGE = (
+    '"HC0" to "HC3" take no by=, times= or lags=. "cluster" needs by=. "HAC" needs lags=, and '
+    "takes times= (Driscoll-Kraay), or times= and by= (Newey-West within each unit)."
+)
+
+
+class Way(NamedTuple):
+    """One way of clustering the rows."""
+
+    codes: Array
+    size: int
+    absorbed_set: int | None = None  # the set of effects that has the same keys
+
+
+class Dependence(NamedTuple):
+    kind: str
+    engine: Engine
+    ways: list[Way]  # of clustering, or the units of "HAC"
+    times: Way | None  # numbered in order, among those of the kept rows
+    lags: int
+
+
+def engine_of(fitted: FittedRows) -> Engine:
+    if fitted.keys is not None:
+        return fitted.keys.engine
+    return panel_engine(fitted.source.rows, fitted.source.columns, sets=1)
+
+
+def check_kind(argument: str, kind: str, by: Data, times: Data, lags: int | None) -> None:
+    """Check that these arguments belong together."""
+    keys = {"by": by, "times": times, "lags": lags}
+    given = [name for name, value in keys.items() if value is not None]
+    needed = {"cluster": ["by"], "HAC": ["lags"] if by is None else ["times", "lags"]}.get(kind, [])
+    lacking = [f"{name}=" for name in needed if name not in given]
+    needless = [f"{name}=" for name in given if name not in needed and kind != "HAC"]
+    if lacking:
+        raise ValueError(f'{argument}="{kind}" needs {" and ".join(lacking)} here. {_USAGE}')
+    if needless:
+        raise ValueError(f'{argument}="{kind}" takes no {" or ".join(needless)}. {_USAGE}')
+
+
+def _pieces(keys: Data, X: Columns) -> list[Data]:
+    """``keys`` as a list of one item, or of each of a few names and columns."""
+    if not isinstance(keys, (list, tuple)) or len(keys) > 2:
+        return [keys]
+    return list(keys) if any(_parts(key, X)[1:] for key in keys) else [keys]
+
+
+def _parts(key: Data, X: Columns) -> list[str]:
+    """The columns that a name such as ``"state:year"`` stands for."""
+    if not isinstance(key, str):
+        return []
+    return [key] if key in (X.labels or ()) else [part.strip() for part in key.split(":")]
+
+
+def names_in(keys: Data, X: Columns) -> list[str]:
+    """The columns of X that ``keys`` names."""
+    listed = keys if isinstance(keys, (list, tuple)) and len(keys) <= 2 else [keys]
+    return [name for key in listed for name in _parts(key, X)]
+
+
+def columns_of(
+    keys: Data, X: Columns, argument: str, y: Columns | None = None
+) -> list[tuple[Columns, int]]:
+    """As `key_columns`, and ``"a:b"`` is one column of the pairs."""
+    columns: list[tuple[Columns, int]] = []
+    for piece in _pieces(keys, X):
+        parts = _parts(piece, X)
+        if parts[1:]:
+            places = [key_columns(part, X, argument)[0][1] for part in parts]
+            columns.append((JoinedKeys(X, places, piece), 0))
+        else:
+            columns += key_columns(piece, X, argument, y)
+    return columns
+
+
+def _number(
+    engine: Engine, fitted: FittedRows, columns: list[tuple[Columns, int]], argument: str
+) -> list[tuple[Array, Array]]:
+    """Each column's codes and levels."""
+    keys = number_keys(engine, columns, sort=argument == "times")
+    lacking = keys.lacking()
+    if lacking is not None:
+        faults = np.flatnonzero(lacking & kept_rows(fitted.source))
+        if len(faults):
+            raise ValueError(
+                f"{argument} has a missing key in row {faults[0]}. Fill it in, or fit without "
+                'that row, as fit_formula does with missing="drop".'
+            )
+        keys.codes[:, lacking] = 0
+    return [(codes, found.levels) for codes, found in zip(keys.codes, keys.found, strict=True)]
+
+
+def _read_ways(engine: Engine, fitted: FittedRows, by: Data, kind: str) -> list[Way]:
+    X, _, y = fitted.source.origin
+    columns = columns_of(by, X, "by", y)
+    if len(columns) > (1 if kind == "HAC" else 2):
+        wanted = ', the unit of "HAC"' if kind == "HAC" else ", or two for two ways"
+        raise ValueError(
+            f'by must have one column{wanted}; got {len(columns)}. by="a:b" makes one of two.'
+        )
+    ways = []
+    if fitted.keys is not None:  # a column that is also absorbed has its codes already
+        absorbed = fitted.keys.columns
+        codes, sizes = fitted.keys.levels
+        sets = [absorbed.index(column) for column in columns if column in absorbed]
+        ways = [Way(codes[s], sizes[s], s) for s in sets]
+        columns = [column for column in columns if column not in absorbed]
+    numbered = _number(engine, fitted, columns, "by") if columns else []
+    return ways + [Way(codes, max(1, len(levels))) for codes, levels in numbered]
+
+
+def _numbers_in(texts: list[str]) -> list[list[int]] | None:
+    """What orders times such as "2020-9-30" or "week 12". None if the text does not show it."""
+    if len({re.sub(r"\d+", "0", text) for text in texts}) > 1:
+        return None
+    runs = [re.findall(r"\d+", text) for text in texts]
+    starts_with_year = all(len(some) < 2 or len(some[0]) >= 4 for some in runs)
+    return [list(map(int, some)) for some in runs] if starts_with_year else None
+
+
+def _declared_order(data: Columns, j: int) -> list[Data] | None:
+    """The categories of an ordered dtype. Those of others are in no meaningful order."""
+    native = data.native_type(j)
+    ordered = native is not None and getattr(native.dtype, "ordered", native.backend == "polars")
+    return data.declared_levels(j) if ordered else None
+
+
+def _in_time_order(levels: Array, declared: list[Data] | None) -> Array:
+    """The order of sorted levels in time, which for text is not that of the alphabet."""
+    labels = plain_labels(levels) if levels.dtype.kind in "OUT" else []
+    texts = [label for label in labels if isinstance(label, str)]
+    if not texts:
+        return np.arange(len(levels))
+    if declared is None:
+        numbers = _numbers_in(texts)
+    else:
+        places = {label: [place] for place, label in enumerate(declared)}
+        numbers = [places[text] for text in texts]
+    if numbers is None:
+        raise ValueError(
+            f"times is text that does not show its order: {listing(texts, most=4)}. Convert it "
+            "to dates, numbers or a column of ordered categories."
+        )
+    return np.array(sorted(range(len(texts)), key=numbers.__getitem__))
+
+
+def _read_times(engine: Engine, fitted: FittedRows, times: Data) -> Way:
+    X, _, y = fitted.source.origin
+    columns = columns_of(times, X, "times", y)
+    if len(columns) > 1:
+        raise ValueError(
+            f'times must have one column; got {len(columns)}. times="year:month" makes one of two.'
+        )
+    ((codes, levels),) = _number(engine, fitted, columns, "times")
+    kept = kept_rows(fitted.source) if fitted.source.screened else slice(None)
+    present = np.flatnonzero(np.bincount(codes[kept]))
+    places = np.zeros(len(levels), np.int32)
+    order = _in_time_order(levels[present], _declared_order(*columns[0]))
+    places[present[order]] = np.arange(len(present))
+    return Way(places[codes], len(present))
+
+
+def read_dependence(
+    fitted: FittedRows, kind: str, by: Data, times: Data, lags: int | None
+) -> Dependence:
+    check_choice("kind", kind, KINDS)
+    check_kind("kind", kind, by, times, lags)
+    lags = 0 if lags is None else check_count("lags", lags, 0)
+    source = fitted.source
+    if kind == "HAC" and times is None and fitted.keys is not None:
+        raise ValueError(
+            "With effects, the rows' order does not say which are close in time. Pass times= for "
+            "Driscoll-Kraay errors, or times= and by= for Newey-West within each unit."
+        )
+    if kind == "HAC" and times is None and source.has_counts:
+        raise ValueError(
+            "HAC errors need the observations in the order of time, which Counts do not have. "
+            "Pass times=, or fit the repeated rows."
+        )
+    engine = engine_of(fitted)
+    ways = [] if by is None else _read_ways(engine, fitted, by, kind)
+    in_order = None if times is None else _read_times(engine, fitted, times)
+    return Dependence(kind, engine, ways, in_order, lags)

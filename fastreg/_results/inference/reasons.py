@@ -1,0 +1,137 @@
+"""Why a statistic is NaN, in words."""
+
+import numpy as np
+
+from ..._errors import listing
+from ..._iv import result as instrumented
+from ..._source.design import Design
+from ..._types import Array, Record
+from .classical import Inference
+
+SINGULAR_COVARIANCE = (
+    "the robust covariance cannot bear this test, as happens with more restrictions than its "
+    "degrees of freedom, or with a combination that rests on one row or cluster"
+)
+NO_ERRORS_FROM_DESCENT = "Descent gives no errors or tests. For them, use fr.normal_equation(X, y)."
+
+
+def _restraint(record: Record) -> str:
+    if np.any(record.get("l1", 0)):
+        return "a lasso penalty"
+    if np.isfinite([record.get("low", np.inf), record.get("high", np.inf)]).any():
+        return "bounds"
+    return "a fixed sum" if np.isfinite(record.get("sum_to", np.nan)) else "a penalty"
+
+
+def why_no_errors(inference: Inference) -> str:
+    """For a fit whose inference is not ``valid``."""
+    if inference.record["ridge"]:
+        return f"least squares' formulas do not hold with {_restraint(inference.record)}"
+    return "there are no residual degrees of freedom: the fit has as many parameters as rows"
+
+
+def cure_for_no_errors(inference: Inference) -> str:
+    if inference.record["ridge"]:
+        return "Fit without l2, l1, bounds and sum_to, or judge the predictions on held-out rows."
+    return "Fit more rows, or fewer features."
+
+
+def _named(design: Design, marks: Array) -> str:
+    return listing([design.names[j] for j in np.flatnonzero(marks)], most=6)
+
+
+def _why_collapsed(kind: str) -> str:
+    unit = {"cluster": "one cluster", "HAC": "one time, or a few within the lags"}.get(kind)
+    return (
+        f"each rests on about {unit or 'one row'}, where the fit leaves next to no residual to "
+        "judge the noise by. That takes more data, or else classical errors, which assume the same "
+        "independent noise in every row"
+    )
+
+
+def _why_not_positive(kind: str) -> str:
+    if kind != "cluster":
+        return "the residuals that bear on them are all 0, which gives no variance"
+    return (
+        "clustering gives them a zero or negative variance. Two ways with few clusters can do "
+        "that: cluster in one way instead"
+    )
+
+
+def of_robust_errors(
+    design: Design, inference: Inference, kind: str, targets: slice = slice(None)
+) -> list[str]:
+    """Why coefficients that have a classical error have no robust one."""
+    lacking = np.isnan(inference.stderr[:, targets]).any(axis=1)
+    lacking &= inference.record["identified"] != 0
+    if not lacking.any():
+        return []
+    collapsed = lacking & inference.is_collapsed(inference.basis.T)
+    causes = (collapsed, _why_collapsed(kind)), (lacking & ~collapsed, _why_not_positive(kind))
+    return [
+        f"The errors of {_named(design, marks)} are NaN: {cause}."
+        for marks, cause in causes
+        if marks.any()
+    ]
+
+
+def of_intervals(inference: Inference, kind: str, lacking: Array) -> str:
+    """Why the predictions for these rows have no robust interval."""
+    cause = _why_not_positive(kind) if inference.shares is None else _why_collapsed(kind)
+    return (
+        f"The intervals of {len(lacking):,} of these rows, from row {lacking[0]}, are NaN: {cause}."
+    )
+
+
+def of_r2(design: Design, record: Record, t: int) -> list[str]:
+    """The notes for one target, as are those below."""
+    if np.isnan(record["r2"][t]):
+        flat = "constant" if design.intercept or design.absorbed else "all zeros"
+        return [f"R² is NaN, as is all that compares with it: y is {flat}."]
+    if design.absorbed and np.isnan(record["r2_within"][t]):
+        return ["Within R² is NaN: the effects explain all of y."]
+    return []
+
+
+def _of_coefficients(design: Design, inference: Inference, kind: str, t: int) -> list[str]:
+    notes = []
+    unidentified = inference.record["identified"] == 0
+    if unidentified.any():
+        cause = "redundant or absorbed" if inference.absorbed else "redundant"
+        notes.append(
+            f"The errors of {_named(design, unidentified)} are NaN: {cause} features leave them "
+            "unidentified."
+        )
+    notes += of_robust_errors(design, inference, kind, slice(t, t + 1))
+    exact = np.isnan(inference.tvalues[:, t]) & ~np.isnan(inference.stderr[:, t])
+    if exact.any():
+        notes.append(
+            f"t and p of {_named(design, exact)} are NaN: both the estimate and its error are 0."
+        )
+    return notes
+
+
+def _of_f(inference: Inference, t: int) -> list[str]:
+    if not np.isnan(inference.fvalue[t]):
+        if np.isnan(inference.f_freedom):
+            return ["F's p is NaN: the file lacks the number of clusters. Call robust again."]
+        return []
+    if not inference.free_slopes:
+        return ["F is NaN: there are no slopes to test."]
+    if not inference.sigma[t] > 0 or inference.meat is None:
+        return ["F is NaN: the residuals are all 0."]
+    if inference.whitened_slopes is None:
+        return ["F is NaN: the file lacks what redundant features need. Call robust again."]
+    return [f"F is NaN: {SINGULAR_COVARIANCE}."]
+
+
+def of_statistics(design: Design, inference: Inference, kind: str, t: int) -> list[str]:
+    if inference.valid:
+        notes = _of_coefficients(design, inference, kind, t) + _of_f(inference, t)
+    else:
+        notes = [f"Errors, tests, AIC and BIC are NaN: {why_no_errors(inference)}."]
+    if not inference.freedom:
+        notes.append("Sigma and adjusted R² are NaN: they divide by df_resid, which is 0.")
+    if inference.instrumented:
+        notes += instrumented.notes(inference, t)
+    return notes

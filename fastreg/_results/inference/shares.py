@@ -1,0 +1,255 @@
+"""Find the combinations of the parameters whose robust errors the residuals cannot give.
+
+A fit draws itself towards a row or cluster of high leverage, so that its residuals show little of
+its noise, and at a leverage of 1 nothing. With independent noise the meat is expected to be
+``I - Σ Z'HZ``, summed over the clusters, where ``Z`` is a cluster's rows of the whitened features
+and ``H`` its block of the hat matrix. For a combination ``a`` of unit length, ``a' shares a`` is
+then the share of its variance that a robust estimate can be expected to find.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._data.panel import Effects
+from ..._effects.result import FittedRows
+from ..._moments.solution import generic
+from ..._types import Array
+from .classical import LEAST_SHARE, Inference
+from .dependence import Dependence
+from .score_sums import cluster_leverage
+from .scores import FULL_LEVERAGE, kept_weights
+
+# Variance that leaves no trace in the residuals is counted so many more times, so that a tenth of
+# it brings a share under the least, whatever the other clusters show.
+_UNSEEN_COST = 7
+_UNSEEN = 0.02  # a share, or what a row's leverage lacks of 1, that is as good as none
+_SLIGHT = 0.05  # a cluster's total leverage, which bounds what it takes from any share
+_SOUND_MEAT = 0.1  # of the classical variance
+_AT_ONCE = 2**22  # numbers
+_QUICK = 2**15  # numbers, which are sooner examined than screened
+
+
+class Partition(NamedTuple):
+    """Clusters whose products are part of a meat."""
+
+    codes: Callable[[], Array]  # each row's cluster, which is seldom needed
+    weight: float = 1.0
+
+
+class _Rows:
+    """Some rows' whitened features, times the roots of their weights."""
+
+    def __init__(self, inference: Inference, fitted: FittedRows) -> None:
+        self._inference = inference
+        self._fitted = fitted
+        self._first = int(inference.intercept and inference.absorbed)  # the effects span it
+        self.width = len(inference.basis) - self._first
+        self.count = fitted.source.rows
+        self._held: Array | None = None
+
+    def _load(self, rows: Array | slice) -> Array:
+        source, _, effects = self._fitted
+        if effects is not None:
+            effects = Effects(
+                effects.levels._replace(codes=effects.levels.codes[:, rows]), effects[1]
+            )
+        some = source.take(rows)
+        z = np.empty((some.rows, self.width))
+        for place, (_, weights, _), whitened in self._inference.chunks(some, effects):
+            np.multiply(whitened[:, self._first :], np.sqrt(weights)[:, None], out=z[place])
+        return z
+
+    def at(self, rows: Array) -> Array:
+        return self._load(rows) if self._held is None else self._held.take(rows, axis=0)
+
+    def blocks(self) -> Iterator[tuple[slice, Array]]:
+        size = max(1, _AT_ONCE // self.width)
+        for start in range(0, self.count, size):
+            place = slice(start, min(start + size, self.count))
+            z = self._load(place)
+            self._held = z if size >= self.count else None
+            yield place, z
+
+
+class _Levels(NamedTuple):
+    """An absorbed set. Its own hat matrix is a part of that of all the sets."""
+
+    codes: Array
+    totals: Array  # of the weights, by level
+
+
+def _levels(fitted: FittedRows, weights: Array) -> list[_Levels]:
+    if fitted.keys is None:
+        return []
+    sets = fitted.keys.levels.codes
+    return [_Levels(codes, np.bincount(codes, weights).clip(1e-300)) for codes in sets]
+
+
+def _of_rows(inference: Inference, fitted: FittedRows, rows: _Rows, kind: str) -> Array:
+    weights = kept_weights(fitted.source)
+    copies = weights.clip(1) if fitted.source.has_counts else np.ones(rows.count)
+    own = [weights / totals[codes] for codes, totals in _levels(fitted, weights)]
+    of_effects = np.max(own, axis=0) if own else np.zeros(rows.count)
+    inflation = inference.count / inference.freedom
+    unseen = _UNSEEN if len(own) < 2 else 0.1  # the other sets hold some of the leverage
+    lost = np.zeros((rows.width, rows.width))
+    for place, z in rows.blocks():
+        leverages = (np.einsum("ij,ij->i", z, z) + of_effects[place]) / copies[place]
+        if kind in ("HC2", "HC3"):  # which make up for any leverage under 1
+            losses = (leverages >= FULL_LEVERAGE) * (1.0 + _UNSEEN_COST)
+        else:  # as against that of an average row
+            losses = (1 - (1 - leverages) * inflation).clip(0)
+            losses[losses < _SLIGHT] = 0.0
+            losses[losses > 1 - unseen] += _UNSEEN_COST
+        high = np.flatnonzero(losses)
+        lost += (z[high].T * losses[high]) @ z[high]
+    return np.eye(rows.width) - lost
+
+
+def _members(codes: Array, leverages: Array) -> list[Array]:
+    """The rows of each cluster that has more than a slight leverage."""
+    high = np.bincount(codes, leverages) > _SLIGHT
+    rows = np.flatnonzero(high[codes] & (leverages > 0))
+    rows = rows[np.argsort(codes[rows], kind="stable")]
+    return np.split(rows, np.flatnonzero(np.diff(codes[rows])) + 1) if len(rows) else []
+
+
+def _through_features(z: Array) -> Array:
+    """``Z'HZ`` for one cluster, but for any effects."""
+    if len(z) < z.shape[1]:
+        return z.T @ ((z @ z.T) @ z)
+    products = z.T @ z
+    return products @ products
+
+
+def _through_effects(z: Array, roots: Array, codes: Array, totals: Array) -> Array:
+    """What one absorbed set adds to that."""
+    levels, places = np.unique(codes, return_inverse=True)
+    sums = np.array([np.bincount(places, column * roots) for column in z.T])
+    return (sums / totals[levels]) @ sums.T
+
+
+def _unseen_in(z: Array, lost: Array) -> Array:
+    """The variance that rests on combinations of a cluster's rows that are fitted exactly."""
+    parts, axes = np.linalg.eigh(z.T @ z)
+    large = parts > LEAST_SHARE
+    roots = np.sqrt(parts[large])
+    leverages, mixtures = np.linalg.eigh(
+        (axes[:, large] / roots).T @ lost @ (axes[:, large] / roots)
+    )
+    exact = (axes[:, large] * roots) @ mixtures[:, leverages > 1 - _UNSEEN]
+    return exact @ exact.T
+
+
+def _of_clusters(fitted: FittedRows, rows: _Rows, partitions: list[Partition]) -> Array:
+    leverages = np.concatenate([np.einsum("ij,ij->i", z, z) for _, z in rows.blocks()])
+    shares = np.eye(rows.width)
+    clusters = [partition.codes() for partition in partitions]
+    largest = [np.bincount(codes, leverages).max() for codes in clusters]
+    bound = sum(
+        p.weight * most for p, most in zip(partitions, largest, strict=True) if p.weight > 0
+    )
+    if bound < (1 - LEAST_SHARE if fitted.keys is None else LEAST_SHARE):  # effects add their own
+        return shares
+    weights = kept_weights(fitted.source)
+    sets = _levels(fitted, weights)
+    unseen = np.zeros_like(shares)
+    for partition, codes in zip(partitions, clusters, strict=True):
+        for members in _members(codes, leverages):
+            z = rows.at(members)
+            lost = _through_features(z)
+            if sets:
+                roots = np.sqrt(weights[members])
+                each = (_through_effects(z, roots, own[members], sums) for own, sums in sets)
+                lost += max(each, key=np.trace)
+                if leverages[members].sum() > LEAST_SHARE:
+                    unseen += max(partition.weight, 0) * _unseen_in(z, lost)
+            shares -= partition.weight * lost
+    if not sets:  # what a cluster fits exactly is then a combination of the features
+        values, axes = np.linalg.eigh(shares)
+        unseen = axes[:, values < _UNSEEN] @ axes[:, values < _UNSEEN].T
+    return shares - _UNSEEN_COST * unseen
+
+
+def _exceeds(matrices: Array, least: float) -> bool:
+    """Whether all the eigenvalues do."""
+    try:
+        np.linalg.cholesky(matrices - least * np.eye(matrices.shape[-1]))
+    except np.linalg.LinAlgError:
+        return False
+    return True
+
+
+def _sample_is_even(rows: _Rows, partitions: list[Partition]) -> bool:
+    """Whether a sample of the rows has most of every combination, spread over many clusters."""
+    size = max(4096, 200 * rows.width)
+    if size > rows.count // 4:
+        return False
+    sample = np.sort(np.random.default_rng(0).choice(rows.count, size, replace=False))
+    z = rows.at(sample) * np.sqrt(rows.count / size)
+    leverages = np.einsum("ij,ij->i", z, z)
+    shares = z.T @ z
+    for partition in partitions:
+        if partition.weight > 0:
+            for members in _members(partition.codes()[sample], leverages):
+                shares -= partition.weight * _through_features(z[members])
+    return _exceeds(shares, 0.6) and leverages.max() < _SLIGHT * 4
+
+
+def _looks_sound(
+    inference: Inference, rows: _Rows, meat: Array, partitions: list[Partition]
+) -> bool:
+    """Without effects, a share that has collapsed takes the meat itself with it."""
+    return _sample_is_even(rows, partitions) if inference.absorbed else _exceeds(meat, _SOUND_MEAT)
+
+
+def _fitted_exactly(
+    inference: Inference, fitted: FittedRows, dependence: Dependence, meat: Array
+) -> Array | None:
+    """The shares, by one quick pass, if the meat is sound but for what clusters fit exactly.
+
+    That is so where the clusters' own indicators are among the features.
+    """
+    if inference.absorbed or dependence.kind != "cluster" or len(dependence.ways) > 1:
+        return None
+    values, axes = np.linalg.eigh(meat[0])
+    null = axes[:, values < 1e-9]
+    unseen = null @ null.T
+    if not (null.size and _exceeds(meat + unseen, _SOUND_MEAT)):
+        return None
+    # If a generic combination of them has no share, none has.
+    direction = null @ generic(null.shape[1])
+    leverage = cluster_leverage(dependence.engine, inference, fitted, dependence.ways[0], direction)
+    if not abs(leverage / (direction @ direction) - 1) < 1e-9:
+        return None
+    return np.eye(len(unseen)) - (1 + _UNSEEN_COST) * unseen
+
+
+def expected_shares(
+    inference: Inference,
+    fitted: FittedRows,
+    dependence: Dependence,
+    meat: Array,
+    partitions: list[Partition],
+) -> Array | None:
+    """Of shape (parameters, parameters), or None if every combination has enough of a share.
+
+    Without ``partitions``, each observation is on its own.
+    """
+    rows = _Rows(inference, fitted)
+    if not rows.width:
+        return None
+    if rows.count * rows.width > _QUICK:
+        if _looks_sound(inference, rows, meat, partitions):
+            return None
+        if (shares := _fitted_exactly(inference, fitted, dependence, meat)) is not None:
+            return shares
+    shares = np.eye(len(inference.basis))
+    shares[-rows.width :, -rows.width :] = (
+        _of_clusters(fitted, rows, partitions)
+        if partitions
+        else _of_rows(inference, fitted, rows, dependence.kind)
+    )
+    return None if _exceeds(shares, LEAST_SHARE) else shares

@@ -1,0 +1,112 @@
+"""The Wald test of a linear hypothesis.
+
+For ``R theta = q`` it is ``d' inv(R cov R') d``, with ``d = R theta - q``. Forming ``cov`` would
+square the condition number, so the restrictions are made orthonormal in the whitened parameters.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._errors import AccuracyWarning, CollinearityWarning, UnavailableError, listing, warn
+from ..._source.design import Design
+from ..._types import Array
+from ..tested import Tested
+from .classical import Inference, f_tail, wald_statistic
+from .echelon import CANCELLED, echelon
+from .hypotheses import Hypothesis
+from .reasons import SINGULAR_COVARIANCE, why_no_errors
+
+_UNSEEN = 1e-9  # the relative rounding of a product with the slopes that change no fitted value
+
+
+class _Restrictions(NamedTuple):
+    whitened: Array  # (restrictions, whitened parameters)
+    gaps: Array  # (restrictions, k), by which the estimates miss them
+
+
+def _restrictions(inference: Inference, hypothesis: Hypothesis) -> _Restrictions:
+    record = inference.record
+    sizes = np.abs(inference.basis).max(axis=0, initial=0.0)
+    if inference.intercept:
+        sizes[0] = np.inf  # so that it is left in one row only
+    (matrix, values), pivots = echelon(hypothesis, sizes)
+    whitened = matrix @ inference.basis.T
+    gaps = matrix @ record["theta"] - values
+    if not (inference.intercept and 0 in pivots):
+        return _Restrictions(whitened, gaps)
+
+    # That row is a prediction. Near the centre, it keeps more digits if it is made from there.
+    level_row = pivots.index(0)
+    offset = matrix[level_row, 1:] - record["centre"]
+    value = values[level_row].copy()
+    for i, pivot in enumerate(pivots):
+        if i != level_row:
+            multiple = offset[pivot - 1]
+            offset -= multiple * matrix[i, 1:]
+            value -= multiple * values[i]
+    if np.abs(offset) @ sizes[1:] < np.abs(record["lever"]).sum():
+        whitened[level_row, 1:] = record["whitener"] @ (offset - record.get("centre_rounding", 0))
+        gaps[level_row] = record["level"] - value + offset @ inference.slopes
+    return _Restrictions(whitened, gaps)
+
+
+def _undetermined(inference: Inference, matrix: Array) -> Array:
+    """Mark the rows whose value differs between solutions that fit the data equally well."""
+    record = inference.record
+    suspects: Array = np.count_nonzero(matrix[:, record["identified"] == 0], axis=1) > 0
+    if "blind" not in record or not suspects.any():
+        return suspects
+    blind = record["blind"]
+    terms = np.abs(blind)
+    if inference.intercept:
+        blind = np.append(-record["centre"] @ blind, blind)
+        terms = np.append(0.0, terms)
+    with np.errstate(all="ignore"):
+        changes = np.abs(matrix @ blind)
+        rounding = _UNSEEN * (np.abs(matrix) @ terms)
+        if inference.intercept:
+            rounding += CANCELLED * np.abs(matrix[:, 0]) * (np.abs(record["centre"]) @ terms[1:])
+    return suspects & ~(changes <= rounding)
+
+
+def _tell_undetermined(design: Design, inference: Inference, rows: Array) -> None:
+    involved = rows.any(axis=0) & (inference.record["identified"] == 0)
+    names = [design.names[j] for j in np.flatnonzero(involved)]
+    warn(
+        f"The fitted data does not determine this hypothesis, so its test is NaN: it involves "
+        f"{listing(names)}, which redundant features leave unidentified. Test without those, or "
+        "remove the redundant features and fit again.",
+        CollinearityWarning,
+    )
+
+
+def _statistic(inference: Inference, restrictions: _Restrictions) -> Array:
+    size = np.abs(restrictions.whitened).max(axis=1, keepdims=True)
+    directions, triangle = np.linalg.qr((restrictions.whitened / size).T)
+    distances = np.linalg.solve(triangle.T, restrictions.gaps / size)
+    statistic, singular = wald_statistic(inference, directions, distances)
+    if singular.any():
+        warn(f"The test is NaN: {SINGULAR_COVARIANCE}. Test fewer at once.", AccuracyWarning)
+    return statistic
+
+
+def wald_test(design: Design, inference: Inference, hypothesis: Hypothesis) -> Tested:
+    from scipy.special import chdtrc
+
+    if not inference.valid:
+        raise UnavailableError(f"A test needs standard errors, and {why_no_errors(inference)}.")
+    restrictions = _restrictions(inference, hypothesis)
+    df = len(restrictions.gaps)
+    undetermined = _undetermined(inference, hypothesis.matrix)
+    if undetermined.any():
+        _tell_undetermined(design, inference, hypothesis.matrix[undetermined])
+        statistic = np.full(len(inference.sigma), np.nan)
+    else:
+        statistic = _statistic(inference, restrictions)
+    if inference.t_freedom is None:
+        pvalue = chdtrc(df, statistic)
+    else:
+        statistic = statistic / df
+        pvalue = f_tail(inference, statistic, df)
+    return Tested(design.mirror(statistic), design.mirror(pvalue), df)

@@ -1,0 +1,101 @@
+"""Fit and score every penalty from the rows, where the moments would be larger than the data."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from .._passes.extents import measure
+from .._passes.sweep import predict
+from .._problem.options import Options
+from .._solvers.direct.outcome import Outcome
+from .._solvers.direct.solve import solve_directly
+from .._source.source import Source, kept_rows
+from .._types import Array
+from .folds import Splits
+from .grid import Grid, Tick
+from .profile import Profile, profile_of_rows
+from .row_space_path import Planes, solve_penalties
+from .wide_lasso_path import follow_lassos
+
+
+def _as_planes(place: int, outcome: Outcome, features: int) -> Planes:
+    record = outcome.details.record()
+    slopes = record["theta"][-features:].T
+    return Planes(np.array([place]), record["centre"], slopes[None], record["level"][None])
+
+
+def _planes(source: Source, grid: Sequence[Options]) -> Iterator[Planes]:
+    """A fit for every penalty: together where that keeps the promise, and otherwise alone."""
+    n = source.features
+    if any(options.limited for options in grid):
+        together = (_as_planes(i, outcome, n) for i, outcome in follow_lassos(source, grid))
+    else:
+        together = (planes for planes in solve_penalties(source, grid))
+    solved = np.zeros(len(grid), bool)
+    for planes in together:
+        solved[planes.places] = True
+        yield planes
+    for i in np.flatnonzero(~solved).tolist():
+        yield _as_planes(i, solve_directly(source, grid[i]), n)
+
+
+class OnRows:
+    """The `Route` for more features than rows, and for the lasso on many sparse ones."""
+
+    def __init__(self, source: Source, splits: Splits, options: Options) -> None:
+        self.source = source
+        self.folds = splits.folds
+        self.options = options
+        self.extents = measure(source)
+        self.unit: float = self.extents.scale[source.features : -1].min()
+        self.weights = np.where(kept_rows(source), source.weight_values(), 0.0)
+        self.weight = float(self.weights.sum())
+        self.rows = self.extents.kept
+
+    def profiles(self) -> list[Profile]:
+        return [profile_of_rows(self.source, self.extents, self.options)]
+
+    def errors(self, fold: int, grid: Grid, tick: Tick) -> Array:
+        source = self.source
+        train_weights = self.weights * self.folds[fold].times_trained(source.rows)
+        test_weights = self.weights * self.folds[fold].times_tested(source.rows)
+        held = np.flatnonzero(test_weights)
+        train = source.replace(source.inputs, source.outputs, train_weights[:, None])
+        test = source.replace(source.inputs, [], None).take(held)
+        y = source.target_values()[held, None]
+        errors = np.empty(len(grid.values))
+        for places, centre, slopes, levels in _planes(train, grid.candidates(train_weights.sum())):
+            fitted = predict(test, centre, np.concatenate(slopes), levels.ravel(), None)
+            residuals = (fitted.reshape(-1, *levels.shape) - y) * self.unit
+            squares = (residuals**2).mean(axis=2)
+            errors[places] = np.average(squares, axis=0, weights=test_weights[held])
+            tick(len(places))
+        return errors
+
+    def thetas(self, grid: Grid, tick: Tick) -> Array:
+        source = self.source
+        n = source.features
+        intercept = self.options.intercept
+        thetas = np.empty((len(grid.values), intercept + n, source.targets))
+        for places, centre, slopes, levels in _planes(source, grid.candidates(self.weight)):
+            thetas[places, -n:] = slopes.swapaxes(1, 2)
+            if intercept:
+                thetas[places, 0] = levels - np.einsum("pkj,j->pk", slopes, centre)
+            tick(len(places))
+        return thetas
+
+    def training_error(self, theta: Array) -> float:
+        source = self.source
+        n = source.features
+        kept = np.flatnonzero(self.weights)
+        means = self.extents.mean / self.extents.scale[:-1] * self.options.intercept
+        features = source.replace(source.inputs, [], None)
+        fitted = predict(features, means[:n], theta[-n:].T, means[n:], None)
+        residuals = (fitted[kept] - source.target_values()[kept]) * self.unit
+        return float(np.average((residuals**2).mean(axis=1), weights=self.weights[kept]))
+
+    def least_training_error(self) -> None:
+        """Without a penalty, so many features would need a solver of their own."""
+
+    def solve(self, options: Options) -> Outcome:
+        return solve_directly(self.source, options)

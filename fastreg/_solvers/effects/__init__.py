@@ -1,1 +1,0 @@
-"""Fits that absorb sets of effects."""

@@ -1,1 +1,0 @@
-"""Two-stage least squares, from the moments of [regressors, instruments, targets]."""

@@ -1,0 +1,1 @@
+"""The user's columns as rows of features, which are made as they are read."""

@@ -1,0 +1,1 @@
+"""Expansions and formulas, which say what features to make of the columns."""
