@@ -1,0 +1,1 @@
+"""Accumulators and Dask collections."""

@@ -1,0 +1,1 @@
+"""Containers, keys and missing values."""

@@ -1,0 +1,1 @@
+"""Compiled code, its cache and its threads."""

@@ -1,0 +1,1 @@
+"""Groups, windows and many targets."""

@@ -1,0 +1,1 @@
+"""Options, weights and the cost that they define."""

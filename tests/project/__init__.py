@@ -1,0 +1,1 @@
+"""The docs' examples and the layering of the code."""

@@ -1,0 +1,1 @@
+"""Inference and prediction from a fit."""

@@ -1,0 +1,1 @@
+"""Direct, iterative and penalised solvers."""

@@ -1,0 +1,1 @@
+"""Expansions, categories and formulas."""
