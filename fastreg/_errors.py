@@ -70,7 +70,7 @@ class DivergenceError(ValueError):
         return type(self), (str(self), self.cost_history, self.stable_rate)
 
 
-# Tracebacks and new pickles then give the public name. Older pickles still find them here.
+# Tracebacks then give the name that users can import.
 for _public in (
     FastregWarning,
     *FastregWarning.__subclasses__(),

@@ -15,7 +15,7 @@ from ._batches.panel_totals import AnyTotal, PanelTotal, add_totals, fit_total
 from ._batches.partitions import Delayed, UnequalBlocksError, pair_rows
 from ._batches.totals import Total, reduce_batch, solve_total
 from ._data.counts import Counts
-from ._problem.options import Options, check_options
+from ._problem.options import Options, read_options
 from ._problem.prepare import Reading, read_first, warn_of_lost_row
 from ._results.fit import Fit
 from ._solvers.direct.messages import tell_and_fit
@@ -231,7 +231,18 @@ def fit(
     >>> fastreg.dask.fit(x, 1 + 2 * x).theta
     array([1., 2.])
     """
-    options = check_options(locals())
+    options = read_options(
+        intercept=intercept,
+        l2=l2,
+        standardize=standardize,
+        expand=expand,
+        missing=missing,
+        collinear=collinear,
+        precision=precision,
+        l1=l1,
+        bounds=bounds,
+        sum_to=sum_to,
+    )
     absorb = _one_set(X, absorb)
     key_column = absorb if isinstance(absorb, str) else None
     arguments = {"X": X, "y": y}

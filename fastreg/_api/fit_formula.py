@@ -7,23 +7,17 @@ import numpy as np
 from .._data.checks import check_choice
 from .._data.containers import as_columns
 from .._data.labels import factorise
-from .._effects.least_squares import fit_absorbed
-from .._effects.reading import read_panel
-from .._iv import messages as iv_messages
-from .._iv.absorbed import fit_absorbed_iv
+from .._effects.reading import read_absorbed
 from .._iv.reading import Roles, prepare_roles
-from .._iv.result import warn_of_tests
-from .._iv.solve import solve_instrumented
 from .._problem.formula import Model, read_model
-from .._problem.options import Options, check_options
-from .._problem.prepare import prepare, without_rows
+from .._problem.options import Options, read_options
+from .._problem.prepare import Problem, prepare, without_rows
 from .._results.fit import Fit
 from .._results.inference.dependence import KINDS, check_kind, columns_of, names_in
-from .._solvers.direct import messages
-from .._solvers.direct.solve import solve_directly
 from .._source.design import Design
 from .._source.source import Source
 from .._types import Collinear, Data, Missing, Precision
+from .dispatch import solve, warn_of_instruments
 from .docs import documented
 
 
@@ -40,24 +34,21 @@ def _prepare(model: Model, weights: Data, options: Options) -> tuple[Design, Sou
     return prepare_roles(roles, model.targets, weights, options)
 
 
-def _fit(model: Model, options: Options) -> Fit:
-    instrumented = model.instruments is not None
-    if instrumented and (options.ridge or options.limited):
+def _problem_of(model: Model, options: Options) -> Problem:
+    if model.instruments is not None and (options.ridge or options.constraints):
         raise ValueError("A formula with instruments takes no l2, l1, bounds or sum_to.")
-    if model.keys is None:
-        design, source = _prepare(model, model.weights, options)
-        options = options.for_design(design)
-        if instrumented:
-            found = solve_instrumented(design, source, options)
-            return iv_messages.tell_and_fit(design, options, found)
-        return messages.tell_and_fit(design, options, solve_directly(source, options))
+    options = options._replace(intercept=model.intercept, expand=(model.features.terms,))
 
     def read(features: Data, weights: Data) -> tuple[Design, Source]:
         return _prepare(model, weights, options._replace(intercept=True))
 
-    data = read_panel(model.frame, model.targets, model.weights, model.keys, options, read)
-    solve = fit_absorbed_iv if instrumented else fit_absorbed
-    return solve(data, options.for_design(data.design))
+    if model.keys is None:
+        problem = Problem.of(*_prepare(model, model.weights, options), options)
+    else:
+        problem = read_absorbed(
+            model.frame, model.targets, model.weights, model.keys, options, read
+        )
+    return problem._replace(design=problem.design._replace(response=model.response))
 
 
 def _kind_of(errors: str | None, by: Data, times: Data, lags: int | None) -> Data:
@@ -144,7 +135,16 @@ def fit_formula(
     >>> fit.predict({"size": 5, "town": "b"}).round(6)
     array([6.])
     """
-    options = check_options(locals())
+    options = read_options(
+        l2=l2,
+        standardize=standardize,
+        missing=missing,
+        collinear=collinear,
+        precision=precision,
+        l1=l1,
+        bounds=bounds,
+        sum_to=sum_to,
+    )
     kind = _kind_of(errors, by, times, lags)
     keys = {name: given for name, given in (("by", by), ("times", times)) if given is not None}
     frame = as_columns(data, "data")
@@ -152,11 +152,9 @@ def fit_formula(
     model = read_model(formula, frame, weights, reserved)
     if missing == "drop":
         model = _without_keyless_rows(model, keys)
-    fit = _fit(model, options._replace(intercept=model.intercept, expand=(model.features.terms,)))
-    design = fit._design._replace(response=model.response)
-    fit = Fit(design, fit.solver, fit.n_samples, fit._details)
+    fit = solve(_problem_of(model, options))
     if kind == "classical":
-        warn_of_tests(design, fit._record)
+        warn_of_instruments(fit)
         return fit
     return fit.robust(
         model.frame, model.targets, kind, **keys, lags=lags, weights=model.weights, use_t=use_t

@@ -1,17 +1,11 @@
 """Fit one regression with instruments."""
 
-from .._effects.reading import read_panel
-from .._iv.absorbed import fit_absorbed_iv
-from .._iv.messages import tell_and_fit
-from .._iv.reading import name_columns, prepare_instrumented
-from .._iv.result import warn_of_tests
-from .._iv.solve import solve_instrumented
-from .._problem.options import check_options
+from .._iv.reading import read_instrumented
+from .._problem.options import read_options
 from .._results.fit import Fit
-from .._source.design import Design
-from .._source.source import Source
 from .._terms.expansions import ColumnChoice, Expand
 from .._types import Collinear, Data, Missing, Precision
+from .dispatch import solve, warn_of_instruments
 from .docs import documented
 
 
@@ -73,16 +67,13 @@ def fit_iv(
     >>> fit.theta, round(fit.first_stage_f["x1"], 6)
     (array([11., -1.]), 24.0)
     """
-    options = check_options(locals())
-    if absorb is None:
-        design, source = prepare_instrumented(X, y, endogenous, instruments, weights, options)
-        fit = tell_and_fit(design, options, solve_instrumented(design, source, options))
-    else:
-        named = name_columns(endogenous, X)
-
-        def read(features: Data, weights: Data) -> tuple[Design, Source]:
-            return prepare_instrumented(features, y, named, instruments, weights, options)
-
-        fit = fit_absorbed_iv(read_panel(X, y, weights, absorb, options, read), options)
-    warn_of_tests(fit._design, fit._record)
+    options = read_options(
+        intercept=intercept,
+        expand=expand,
+        missing=missing,
+        collinear=collinear,
+        precision=precision,
+    )
+    fit = solve(read_instrumented(X, y, endogenous, instruments, weights, absorb, options))
+    warn_of_instruments(fit)
     return fit

@@ -1,69 +1,16 @@
 """Fit one regression."""
 
-from collections.abc import Callable
 from typing import Literal
 
-import numpy as np
-
 from .._data.checks import check_choice, check_count, check_flag, check_positive, check_theta
-from .._effects.least_squares import fit_absorbed
-from .._effects.reading import read_panel
-from .._problem.options import Options, check_options
-from .._problem.prepare import is_column_of, prepare
+from .._problem.options import read_options
+from .._problem.prepare import read_problem
 from .._results.fit import Fit
-from .._route import kernels_in_charge
-from .._solvers.choice import fit_automatically
-from .._solvers.descent.iterative import Schedule, iterate, warn_if_short
-from .._solvers.direct.messages import tell_and_fit
-from .._solvers.direct.small import fit_small, fit_small_source
-from .._solvers.direct.solve import solve_directly
-from .._source.design import Design
-from .._source.source import Source
+from .._solvers.descent.iterative import Schedule
 from .._terms.expansions import Expand
 from .._types import Collinear, Data, Missing, Precision
+from .dispatch import descend, fit_rows
 from .docs import documented
-
-
-def _fit_directly(design: Design, source: Source, options: Options) -> Fit:
-    return tell_and_fit(design, options, solve_directly(source, options))
-
-
-def _fit_absorbed(X: Data, y: Data, weights: Data, absorb: Data, options: Options) -> Fit:
-    def read(features: Data, weights: Data) -> tuple[Design, Source]:
-        return prepare(features, y, weights, options)
-
-    data = read_panel(X, y, weights, absorb, options, read)
-    return fit_absorbed(data, options.for_design(data.design))
-
-
-def _is_plain(call: dict[str, Data]) -> bool:
-    """Whether the only options that are set are those that the short way takes."""
-    return (
-        call["weights"] is None
-        and call["expand"] is None
-        and call["standardize"] is False
-        and type(call.get("l1", 0.0)) is float
-        and (call.get("l1", 0.0), call.get("bounds") is None, call.get("sum_to"))
-        == (0.0, True, None)
-        and (call["missing"], call["collinear"], call["precision"]) == ("raise", "min_norm", "auto")
-    )
-
-
-def _fit(call: dict[str, Data], solver: Callable[[Design, Source, Options], Fit]) -> Fit:
-    """``call`` is a public function's arguments."""
-    X = call["X"]
-    y = call["y"]
-    if call["absorb"] is not None:
-        return _fit_absorbed(X, y, call["weights"], call["absorb"], check_options(call))
-    short = kernels_in_charge() and _is_plain(call)
-    small = fit_small(X, y, call["intercept"], call["l2"]) if short else None
-    if small is not None and not is_column_of(X, y):  # which prepare refuses
-        return small
-    options = check_options(call)
-    design, source = prepare(X, y, call["weights"], options, fit_each_serves=True)
-    if short and type(X) is not np.ndarray:
-        small = fit_small_source(design, source, options)
-    return small or solver(design, source, options.for_design(design))
 
 
 @documented
@@ -115,7 +62,19 @@ def fit(
     >>> fr.fit([1, 2, 1, 2], [12, 14, 22, 24], absorb=["a", "a", "b", "b"]).theta
     array([15.,  2.])
     """
-    return _fit(locals(), fit_automatically)
+    options = read_options(
+        intercept=intercept,
+        l2=l2,
+        standardize=standardize,
+        expand=expand,
+        missing=missing,
+        collinear=collinear,
+        precision=precision,
+        l1=l1,
+        bounds=bounds,
+        sum_to=sum_to,
+    )
+    return fit_rows(X, y, weights, absorb, options, may_iterate=True)
 
 
 @documented
@@ -155,7 +114,16 @@ def normal_equation(
     >>> fr.normal_equation([-1, 0, 1], [98, 100, 102], l2=2).theta
     array([100.,   1.])
     """
-    return _fit(locals(), _fit_directly)
+    options = read_options(
+        intercept=intercept,
+        l2=l2,
+        standardize=standardize,
+        expand=expand,
+        missing=missing,
+        collinear=collinear,
+        precision=precision,
+    )
+    return fit_rows(X, y, weights, absorb, options, may_iterate=False)
 
 
 @documented
@@ -216,7 +184,9 @@ def gradient_descent(
     >>> fr.gradient_descent([10, 20, 30, 40], [23, 43, 63, 83]).theta.round(6)
     array([3., 2.])
     """
-    options = check_options(locals())
+    options = read_options(
+        intercept=intercept, l2=l2, standardize=standardize, expand=expand, missing=missing
+    )
     rate = None
     if isinstance(learning_rate, str):
         check_choice("learning_rate, if not a number,", learning_rate, ("auto",))
@@ -226,9 +196,10 @@ def gradient_descent(
         raise ValueError('method="conjugate" finds its own steps. Leave learning_rate as "auto".')
     if check_choice("scaling", scaling, ("auto", "std", "range", None)) == "auto":
         scaling = None if rate else "std"
-    limits = check_count("epochs", epochs, 0), check_positive("tol", tol, or_zero=True)
-    design, source = prepare(X, y, weights, options)
+    stop = check_count("epochs", epochs, 0), check_positive("tol", tol, or_zero=True)
+    problem = read_problem(X, y, weights, options)
+    source = problem.source
     if start is not None:
         start = check_theta("start", start, source.features, options.intercept, source.targets)
-    schedule = Schedule(method, rate, *limits, scaling, start, check_flag("progress", progress))
-    return warn_if_short(iterate(design, source, options, schedule), schedule)
+    schedule = Schedule(method, rate, *stop, scaling, start, check_flag("progress", progress))
+    return descend(problem, schedule)

@@ -16,8 +16,8 @@ from .._many.stacks import flatten, name_row
 from .._many.targets import Targets
 from .._many.times import read_times
 from .._many.windows import check_min_rows, read_windows
-from .._problem.options import Options, check_options
-from .._problem.prepare import prepare, without_keyless_rows
+from .._problem.options import Options, read_options
+from .._problem.prepare import read_problem, without_keyless_rows
 from .._results.table import FitTable
 from .._terms.expansions import Expand
 from .._terms.formulas.terms import Terms
@@ -80,15 +80,26 @@ def fit_groups(
     array([[ 1.,  2.],
            [ 2., -1.]])
     """
-    options = check_options(locals())
+    options = read_options(
+        intercept=intercept,
+        l2=l2,
+        standardize=standardize,
+        expand=expand,
+        missing=missing,
+        collinear=collinear,
+        precision=precision,
+        l1=l1,
+        bounds=bounds,
+        sum_to=sum_to,
+    )
     from .._many.groups import fit_grouped
     from .._many.passes.arrangement import group_rows
 
     by = listed_keys(X, by)
     whole, X = split_off_keys(X, by)
     weights = _weights_to_learn_by(whole, by, weights, options)
-    design, source = prepare(X, y, weights, options)
-    options = options.for_design(design)
+    problem = read_problem(X, y, weights, options)
+    design, source, options = problem.design, problem.source, problem.options
     keys = read_keys(by, whole, source.origin.y)
     grouping = group_rows(keys, design.drop)
     fits = fit_grouped(source, options, grouping, check_min_rows(min_rows, 1))
@@ -138,7 +149,18 @@ def fit_stacked(
     array([[ 1.,  2.],
            [ 2., -1.]])
     """
-    options = check_options(locals())
+    options = read_options(
+        intercept=intercept,
+        l2=l2,
+        standardize=standardize,
+        expand=expand,
+        missing=missing,
+        collinear=collinear,
+        precision=precision,
+        l1=l1,
+        bounds=bounds,
+        sum_to=sum_to,
+    )
     from .._many.groups import fit_grouped
 
     X, shape = flatten(X, "X")
@@ -148,8 +170,8 @@ def fit_stacked(
         weights = Counts(flatten(weights.n, "weights", shape)[0])
     elif weights is not None:
         weights = flatten(weights, "weights", shape)[0]
-    design, source = prepare(X, y, weights, options)
-    options = options.for_design(design)
+    problem = read_problem(X, y, weights, options)
+    design, source, options = problem.design, problem.source, problem.options
     source.name_row = partial(name_row, length)
     grouping = Grouping.of_equal(layers, length)
     fits = fit_grouped(source, options, grouping, check_min_rows(min_rows, 1))
@@ -202,11 +224,22 @@ def fit_each(
     (array([[ 1.,  2.],
            [ 2., -1.]]), [4, 3])
     """
-    options = check_options(locals())
+    options = read_options(
+        intercept=intercept,
+        l2=l2,
+        standardize=standardize,
+        expand=expand,
+        missing=missing,
+        collinear=collinear,
+        precision=precision,
+        l1=l1,
+        bounds=bounds,
+        sum_to=sum_to,
+    )
     from .._many.each import fit_each_target
 
-    design, source = prepare(X, ..., weights, options)
-    options = options.for_design(design)
+    problem = read_problem(X, ..., weights, options)
+    design, source, options = problem.design, problem.source, problem.options
     targets = Targets(Y, source.origin.X, weights)
     fits = fit_each_target(source, targets, options, check_min_rows(min_rows, 1))
     names = targets.names()
@@ -278,15 +311,26 @@ def fit_rolling(
     >>> fr.fit_rolling([1, 2, 3, 4], [1, 2, 4, 8], 2).theta[:, 1]
     array([nan,  1.,  2.,  4.])
     """
-    options = check_options(locals())
+    options = read_options(
+        intercept=intercept,
+        l2=l2,
+        standardize=standardize,
+        expand=expand,
+        missing=missing,
+        collinear=collinear,
+        precision=precision,
+        l1=l1,
+        bounds=bounds,
+        sum_to=sum_to,
+    )
     from .._many.passes.arrangement import group_rows
     from .._many.rolling import fit_windows
 
     by = listed_keys(X, by)
     whole, X = split_off_keys(X, by, times)
     weights = _weights_to_learn_by(whole, by, weights, options)
-    design, source = prepare(X, y, weights, options)
-    options = options.for_design(design)
+    problem = read_problem(X, y, weights, options)
+    design, source, options = problem.design, problem.source, problem.options
     targets = source.origin.y
     clock = None if times is None else read_times(times, whole, targets)
     windows = read_windows(window, gap, min_rows, half_life, clock, source.rows)

@@ -7,7 +7,7 @@ import numpy as np
 from .._data.checks import check_flag, check_theta
 from .._moments.sums import Plane
 from .._passes.sweep import predict, sweep
-from .._problem.options import Options, check_options
+from .._problem.options import Options, read_options
 from .._problem.prepare import prepare
 from .._source.faults import heavy_weights, no_rows, raise_on_non_finite
 from .._types import Array, Data
@@ -61,13 +61,13 @@ def _evaluate(X: Data, y: Data, theta: Data, weights: Data, options: Options) ->
             weight = source.weight_values().sum()
     if not 0 < weight < np.inf:
         raise heavy_weights() if weight else no_rows(source)
-    pull = options.penalties(n)[:, None] * slopes  # of the penalty, towards zero
-    gradient = sums.gradient.T + pull
+    ridge_gradient = options.penalties(n)[:, None] * slopes
+    gradient = sums.gradient.T + ridge_gradient
     if options.intercept:
         gradient = np.concatenate([sums.total[None], gradient])
-    costs = (sums.squares + (pull * slopes).sum(axis=0)) / (2 * weight)
-    if options.limited:
-        costs += options.pulls(n) @ np.abs(slopes)
+    costs = (sums.squares + (ridge_gradient * slopes).sum(axis=0)) / (2 * weight)
+    if options.constraints:
+        costs += options.constraints.l1_for(n) @ np.abs(slopes)
     return _Evaluation(costs, gradient / weight)
 
 
@@ -103,7 +103,7 @@ def cost(
     >>> fr.cost([1, 2], [1, 4], [0, 1])
     1.0
     """
-    costs = _evaluate(X, y, theta, weights, check_options(locals())).costs
+    costs = _evaluate(X, y, theta, weights, read_options(intercept=intercept, l2=l2, l1=l1)).costs
     return float(costs[0]) if np.ndim(theta) == 1 else costs
 
 
@@ -130,5 +130,5 @@ def gradient(
     >>> fr.gradient([1, 2], [1, 4], [0, 1])
     array([-1., -2.])
     """
-    evaluation = _evaluate(X, y, theta, weights, check_options(locals()))
+    evaluation = _evaluate(X, y, theta, weights, read_options(intercept=intercept, l2=l2))
     return evaluation.gradient.reshape(np.shape(theta))

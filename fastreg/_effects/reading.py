@@ -1,7 +1,7 @@
 """Read a call's data together with the keys of its effects."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from .._data.containers import as_columns, check_aligned
 from .._data.keys import key_columns, split_off_keys
 from .._data.panel import Panel
 from .._problem.options import Options
-from .._problem.prepare import without_rows
+from .._problem.prepare import Problem, prepare, without_rows
 from .._source.design import Design
 from .._source.faults import no_rows
 from .._source.source import Source, kept_rows
@@ -18,6 +18,9 @@ from .._types import Data
 from .keys import as_panel, missing_key, number_keys
 from .passes.engine import Engine, panel_engine
 
+# It reads the rest of the data, from the weights and X without the columns that are keys.
+Reader: TypeAlias = Callable[[Data, Data], tuple[Design, Source]]
+
 
 class PanelData(NamedTuple):
     design: Design  # with the sets of effects
@@ -25,19 +28,18 @@ class PanelData(NamedTuple):
     panel: Panel
     engine: Engine
 
+    @classmethod
+    def of(cls, problem: Problem) -> "PanelData":
+        source, panel = problem.source, problem.panel
+        assert panel is not None
+        engine = panel_engine(source.rows, source.layout.width, len(panel.sets))
+        return cls(problem.design, source, panel, engine)
+
 
 def read_panel(
-    X: Data,
-    y: Data,
-    weights: Data,
-    absorb: Data,
-    options: Options,
-    prepare: Callable[[Data, Data], tuple[Design, Source]],
+    X: Data, y: Data, weights: Data, absorb: Data, options: Options, read: Reader
 ) -> PanelData:
-    """``prepare`` reads the rest, from X without the columns that ``absorb`` names, and weights.
-
-    It should take the model to have an intercept, since the effects span one.
-    """
+    """``read`` should take the model to have an intercept, since the effects span one."""
     whole, features = split_off_keys(X, absorb)
     columns = key_columns(absorb, whole, "absorb")
     given = [as_columns(y, "y"), None if weights is None else as_columns(weights, "weights")]
@@ -48,7 +50,7 @@ def read_panel(
     if lacking is not None and options.missing == "drop":
         weights = without_rows(lacking, weights, whole)
 
-    design, source = prepare(features, weights)
+    design, source = read(features, weights)
     kept = kept_rows(source) if source.screened else None
     if kept is not None and not kept.any():
         raise no_rows(source)
@@ -61,3 +63,15 @@ def read_panel(
     design, source = without_absorbed_bases(design, source, panel)
     design = design._replace(intercept=options.intercept, absorbed=panel.sets)
     return PanelData(design, source, panel, engine)
+
+
+def read_absorbed(
+    X: Data, y: Data, weights: Data, absorb: Data, options: Options, read: Reader | None = None
+) -> Problem:
+    """The problem of a call with effects."""
+
+    def read_plainly(features: Data, weights: Data) -> tuple[Design, Source]:
+        return prepare(features, y, weights, options)
+
+    design, source, panel, _ = read_panel(X, y, weights, absorb, options, read or read_plainly)
+    return Problem.of(design, source, options, panel)

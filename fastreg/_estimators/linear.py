@@ -62,10 +62,6 @@ class LinearRegression(Regressor):
         self.n_jobs = n_jobs
         self.tol = tol
 
-    def __setstate__(self, state: dict[str, object]) -> None:
-        """A pickle from an earlier version lacks the parameters that came later."""
-        super().__setstate__(vars(LinearRegression()) | state)
-
     def _options(self) -> dict[str, Data]:
         return {
             "intercept": self.fit_intercept,

@@ -10,10 +10,18 @@ from .._data.columns import Columns, near_miss
 from .._data.containers import as_columns, check_aligned
 from .._data.keys import key_columns, split_off_keys
 from .._data.picked import Pick, PickedColumns
+from .._effects.reading import read_absorbed
 from .._errors import listing
-from .._problem import prepare as traps
 from .._problem.options import Options
-from .._problem.prepare import complete_rows, prepare_like, read_first, without_rows
+from .._problem.prepare import (
+    Problem,
+    complete_rows,
+    find_lost_row,
+    prepare_like,
+    read_first,
+    warn_of_lost_row,
+    without_rows,
+)
 from .._source.design import Design, Instruments, Layout
 from .._source.program import Term
 from .._source.source import Origin, Source, kept_rows
@@ -119,7 +127,7 @@ def _places_of(endogenous: Data, X: Columns) -> set[int]:
     return {_place_of(column, X) for column in named}
 
 
-def name_columns(endogenous: Data, X: Data) -> Data:
+def _name_columns(endogenous: Data, X: Data) -> Data:
     """Names in place of positions, which would not outlast the removal of other columns."""
     whole = as_columns(X, "X")
     if not (whole.by_name and whole.labels):
@@ -212,7 +220,7 @@ def prepare_roles(roles: Roles, y: Data, weights: Data, options: Options) -> tup
     described = Instruments(layout, _endogenous_features(design.layout, roles), roles.in_X)
     design, joint = without_spanned_bases(design._replace(instruments=described), joint)
     _check_enough(design, design.instruments or described)
-    traps.warn_of_lost_row(traps.find_lost_row(joint))
+    warn_of_lost_row(find_lost_row(joint))
     return design, joint
 
 
@@ -230,6 +238,26 @@ def prepare_instrumented(
     in_X = all(data is whole for data, _ in Z.picks)
     roles = Roles(regressors, Z, theirs, lambda _, used: bool(used & columns), in_X)
     return prepare_roles(roles, y, weights, ours)
+
+
+def read_instrumented(
+    X: Data,
+    y: Data,
+    endogenous: Data,
+    instruments: Data,
+    weights: Data,
+    absorb: Data,
+    options: Options,
+) -> Problem:
+    """The problem of a call to `fit_iv`."""
+    named = endogenous if absorb is None else _name_columns(endogenous, X)
+
+    def read(features: Data, weights: Data) -> tuple[Design, Source]:
+        return prepare_instrumented(features, y, named, instruments, weights, options)
+
+    if absorb is None:
+        return Problem.of(*read(X, weights), options)
+    return read_absorbed(X, y, weights, absorb, options, read)
 
 
 def prepare_fitted(design: Design, X: Data, y: Data, weights: Data, instruments: Data) -> Source:

@@ -22,6 +22,42 @@ class Bounds(NamedTuple):
 
 NamedBounds: TypeAlias = dict[str, Bounds]
 
+
+def for_each_feature(name: str, penalty: float | Array, features: int, length: int) -> Array:
+    """A penalty for each feature, padded with zeros to ``length``."""
+    if not isinstance(penalty, float) and len(penalty) != features:
+        raise ValueError(
+            f"{name} has {len(penalty)} entries but there are {features} features. Pass one "
+            "number, or one for each feature (after expand=, and none for the intercept)."
+        )
+    values = np.zeros(length)
+    values[:features] = penalty
+    return values
+
+
+class Constraints(NamedTuple):
+    """What no linear system can meet, and so needs the active-set method. False if none is set."""
+
+    l1: float | Array = 0.0  # an array has an entry for each feature
+    bounds: Bounds | NamedBounds | None = None  # in a `Problem`, an entry for each feature
+    sum_to: float | None = None
+
+    def __bool__(self) -> bool:
+        lasso = self.l1 > 0 if isinstance(self.l1, float) else self.l1.any()
+        return bool(lasso) or self.bounds is not None or self.sum_to is not None
+
+    def l1_for(self, features: int) -> Array:
+        return for_each_feature("l1", self.l1, features, features)
+
+    def bounds_for(self, features: int) -> Bounds:
+        if self.bounds is None:
+            return Bounds(np.full(features, -np.inf), np.full(features, np.inf))
+        assert isinstance(self.bounds, Bounds) and len(self.bounds.low) == features
+        return self.bounds
+
+
+NO_CONSTRAINTS = Constraints()
+
 _FORM = "(low, high), where each is None, a number or one for each feature, or a dict of such pairs"
 
 

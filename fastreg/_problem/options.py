@@ -5,28 +5,24 @@ and its text in ``_api/docs.py``.
 """
 
 import math
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from .._data.checks import check_choice, check_flag, check_penalties
 from .._source.design import Design
-from .._terms.expansions import Expansion, check_expand
+from .._terms.expansions import Expand, Expansion, check_expand
 from .._types import Array, Data, Record
-from .constraints import Bounds, NamedBounds, bounds_for, check_bounds, check_sum
-
-
-def _for_each(name: str, penalty: float | Array, features: int, length: int) -> Array:
-    if not isinstance(penalty, float) and len(penalty) != features:
-        raise ValueError(
-            f"{name} has {len(penalty)} entries but there are {features} features. Pass one "
-            "number, or one for each feature (after expand=, and none for the intercept)."
-        )
-    values = np.zeros(length)
-    values[:features] = penalty
-    return values
+from .constraints import (
+    Bounds,
+    Constraints,
+    NamedBounds,
+    bounds_for,
+    check_bounds,
+    check_sum,
+    for_each_feature,
+)
 
 
 class Options(NamedTuple):
@@ -42,6 +38,29 @@ class Options(NamedTuple):
     l1: float | Array = 0.0
     bounds: Bounds | NamedBounds | None = None  # `for_design` makes it an entry for each feature
     sum_to: float | None = None
+
+    @property
+    def constraints(self) -> Constraints:
+        return Constraints(self.l1, self.bounds, self.sum_to)
+
+    def with_constraints(self, constraints: Constraints) -> "Options":
+        return self._replace(**constraints._asdict())
+
+    @property
+    def needs_direct_solver(self) -> bool:
+        """Whether they ask for something that conjugate gradients cannot give."""
+        return self.collinear != "min_norm" or self.precision != "auto" or self.limited
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether only ``intercept`` and ``l2`` differ from the defaults."""
+        return not (
+            self.standardize
+            or self.expand
+            or self.missing != "raise"
+            or self.needs_direct_solver
+            or type(self.l1) is not float
+        )
 
     @property
     def limited(self) -> bool:
@@ -60,7 +79,7 @@ class Options(NamedTuple):
 
     def pulls(self, features: int) -> Array:
         """``l1`` for each feature."""
-        return _for_each("l1", self.l1, features, features)
+        return for_each_feature("l1", self.l1, features, features)
 
     def limits(self, features: int) -> Bounds:
         if self.bounds is None:
@@ -80,7 +99,7 @@ class Options(NamedTuple):
 
     def penalties(self, features: int, length: int | None = None) -> Array:
         """``l2`` for each feature, padded with zeros to any ``length``."""
-        return _for_each("l2", self.l2, features, length or features)
+        return for_each_feature("l2", self.l2, features, length or features)
 
     def scale_for_penalties(self, scale: Array, features: int) -> Array:
         """Lower the powers of two that enlarge tiny columns, where they would overflow ``l2``."""
@@ -99,31 +118,43 @@ class Options(NamedTuple):
         return l2 if self.standardize else l2 * scale[:-1] * scale[:-1]
 
 
-def _check_penalty(name: str, value: Data) -> float | Array:
-    return value if type(value) is float and 0 <= value < math.inf else check_penalties(name, value)
-
-
-_CHECKS: dict[str, Callable[[Data], Data]] = {
-    "intercept": partial(check_flag, "intercept"),
-    "l1": partial(_check_penalty, "l1"),
-    "l2": partial(_check_penalty, "l2"),
-    "bounds": check_bounds,
-    "sum_to": check_sum,
-    "standardize": partial(check_flag, "standardize"),
-    "expand": lambda expand: tuple(check_expand(expand)),
-    "missing": partial(check_choice, "missing", choices=("raise", "drop")),
-    "collinear": partial(check_choice, "collinear", choices=("min_norm", "drop", "raise")),
-    "precision": partial(check_choice, "precision", choices=("auto", "extended")),
-}
 DEFAULTS = Options()
-_UNSET = DEFAULTS._asdict() | {"expand": None}
+
+
+def read_options(
+    *,
+    intercept: bool = True,
+    l2: Data = 0.0,
+    standardize: bool = False,
+    expand: Expand = None,
+    missing: str = "raise",
+    collinear: str = "min_norm",
+    precision: str = "auto",
+    l1: Data = 0.0,
+    bounds: Data = None,
+    sum_to: float | None = None,
+) -> Options:
+    """Check a public function's options. Defaults are skipped: a small fit takes microseconds."""
+    if intercept is not True:
+        intercept = check_flag("intercept", intercept)
+    if not (type(l2) is float and 0 <= l2 < math.inf):
+        l2 = check_penalties("l2", l2)
+    if standardize is not False:
+        standardize = check_flag("standardize", standardize)
+    expansions = () if expand is None else tuple(check_expand(expand))
+    if missing is not DEFAULTS.missing:
+        missing = check_choice("missing", missing, ("raise", "drop"))
+    if collinear is not DEFAULTS.collinear:
+        collinear = check_choice("collinear", collinear, ("min_norm", "drop", "raise"))
+    if precision is not DEFAULTS.precision:
+        precision = check_choice("precision", precision, ("auto", "extended"))
+    if not (type(l1) is float and l1 == 0 and bounds is None and sum_to is None):
+        l1, bounds, sum_to = check_penalties("l1", l1), check_bounds(bounds), check_sum(sum_to)
+    return Options(
+        intercept, l2, standardize, expansions, missing, collinear, precision, l1, bounds, sum_to
+    )
 
 
 def check_options(arguments: Mapping[str, Data]) -> Options:
-    """Pick the options out of a public function's ``locals()``, and check them."""
-    given = {}
-    for name, unset in _UNSET.items():
-        value = arguments.get(name, unset)
-        if value is not unset and not (type(value) is float is type(unset) and value == unset):
-            given[name] = _CHECKS[name](value)
-    return Options(**given) if given else DEFAULTS
+    """`read_options`, of those entries that are options."""
+    return read_options(**{name: arguments[name] for name in Options._fields if name in arguments})

@@ -1,4 +1,4 @@
-"""Turn a call's arguments into a design and a source."""
+"""Turn a call's arguments into a `Problem`: a design, a source of rows and the options."""
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -12,6 +12,7 @@ from .._data.containers import as_columns, as_rows, check_aligned
 from .._data.counts import Counts, check_counts
 from .._data.keys import key_columns
 from .._data.labels import Categories, factorise
+from .._data.panel import Panel
 from .._data.sparse import SparseColumns, clear_missing_rows
 from .._errors import FastregWarning, warn
 from .._source.design import Design, Layout, default_targets
@@ -26,6 +27,22 @@ from .._types import Array, Data
 from .options import DEFAULTS, Options
 
 _plain_layout = lru_cache(maxsize=64)(Layout)
+
+
+class Problem(NamedTuple):
+    """One regression, read and checked: all that a solver needs."""
+
+    design: Design  # what the columns mean, and which of them are instruments
+    source: Source  # the rows
+    options: Options
+    panel: Panel | None = None  # each row's levels, if effects are absorbed
+
+    @classmethod
+    def of(
+        cls, design: Design, source: Source, options: Options, panel: Panel | None = None
+    ) -> "Problem":
+        """Match the options to the features."""
+        return cls(design, source, options.for_design(design), panel)
 
 
 class _Arguments(NamedTuple):
@@ -209,6 +226,13 @@ def prepare(
     design, source, lost_row = read_first(X, y, weights, options, allow_empty=allow_empty)
     warn_of_lost_row(lost_row, fit_each_serves and source.sparse is None)
     return without_spanned_bases(design, source)
+
+
+def read_problem(
+    X: Data, y: Data, weights: Data, options: Options, *, fit_each_serves: bool = False
+) -> Problem:
+    """The problem of a call with no effects or instruments."""
+    return Problem.of(*prepare(X, y, weights, options, fit_each_serves=fit_each_serves), options)
 
 
 def read_more(design: Design, X: Data, y: Data, weights: Data, drop: bool) -> Reading:

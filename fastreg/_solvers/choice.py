@@ -1,4 +1,4 @@
-"""How ``fit`` chooses its solver."""
+"""Conjugate gradients for ``fit``, where the direct solver is too large or much dearer."""
 
 from .._errors import MEMORY_LIMIT, AccuracyWarning, CollinearityWarning, gibibytes, listing, warn
 from .._problem.options import Options
@@ -8,10 +8,7 @@ from .._source.source import Source
 from .costs import EXPECTED_EPOCHS, direct_cost, direct_size, sweep_cost
 from .descent.certified import Certified, iterate_to_promise
 from .descent.schedule import Schedule
-from .direct.messages import tell_and_fit
-from .direct.solve import solve_directly
 
-_ALWAYS_DIRECT = 1000  # features or rows
 _RESOLVABLE = 3000  # features past which resolving a redundancy would take minutes
 _MOST_EPOCHS = 10_000
 # How many times dearer the direct solver may be. Without ridge it has more to offer: standard
@@ -50,8 +47,10 @@ def _iterate_to_the_end(design: Design, source: Source, options: Options) -> Fit
     return found.fit
 
 
-def _iterate_if_cheaper(design: Design, source: Source, options: Options) -> Fit | None:
+def iterate_if_better(design: Design, source: Source, options: Options) -> Fit | None:
     """None if the direct solver should do it after all."""
+    if direct_size(source) > MEMORY_LIMIT:
+        return _iterate_to_the_end(design, source, options)
     if source.features >= source.rows and not options.ridge:
         return None  # only that one finds the smallest slopes
     sweeps = direct_cost(source) / sweep_cost(source)
@@ -65,16 +64,3 @@ def _iterate_if_cheaper(design: Design, source: Source, options: Options) -> Fit
         return None
     _warn_of_redundancy(design, found)
     return found.fit
-
-
-def fit_automatically(design: Design, source: Source, options: Options) -> Fit:
-    if options.limited:
-        return tell_and_fit(design, options, solve_directly(source, options))
-    needs_direct = options.collinear != "min_norm" or options.precision != "auto"
-    if min(source.rows, source.features) > _ALWAYS_DIRECT and not needs_direct:
-        if direct_size(source) > MEMORY_LIMIT:
-            return _iterate_to_the_end(design, source, options)
-        fit = _iterate_if_cheaper(design, source, options)
-        if fit is not None:
-            return fit
-    return tell_and_fit(design, options, solve_directly(source, options))

@@ -40,7 +40,7 @@ def solve_moments(
     moments: Moments, options: Options, extended: bool, start: Array | None = None
 ) -> Solution:
     """Solve in float64, or with ``extended`` in double-double."""
-    if options.limited:
+    if options.constraints:
         from ..penalised.on_moments import solve_path  # which imports Numba
 
         return solve_path(moments, [options], extended, start)[0]
@@ -93,7 +93,7 @@ def climb(
     """Solve on the lowest rung that keeps the promise, or else on the highest within reach.
 
     An array can give both its moments again in double-double, and its ``rows``. Folds and Dask
-    can give only the first, and an accumulator neither. A limited fit is quicker from a
+    can give only the first, and an accumulator neither. A constrained fit is quicker from a
     ``start``: nearly right slopes of shape (k, n), in the user's units.
     """
     extended = moments.extended and (options.precision == "extended" or moments.columns < _NARROW)
@@ -101,7 +101,7 @@ def climb(
     if not solution.verdict or not solution.verdict & Verdict.CURABLE:
         return solution
 
-    linear = not options.limited
+    linear = not options.constraints
     if rows is not None and rows.sparse is None and linear and _wants_precision(solution):
         if _is_refinable(solution):
             return refine(solution, rows, move_slopes=True)
@@ -117,7 +117,7 @@ def climb(
             moments = reduce_precisely()
         solution = solve_moments(moments, options, extended=True, start=start)
 
-    has_residual = moments.count > moments.features + options.intercept or options.limited
+    has_residual = moments.count > moments.features + options.intercept or options.constraints
     if solution.verdict & Verdict.CANCELLED and has_residual and rows is not None:
         return refine(solution, rows, move_slopes=False)
     return solution
