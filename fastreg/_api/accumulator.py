@@ -2,9 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from dataclasses import asdict, replace
-
-import numpy as np
+from dataclasses import replace
 
 from .._batches.base_levels import spanned_bases, without_bases
 from .._batches.keyed import read_keyed, reduce_keyed
@@ -16,29 +14,19 @@ from .._data.containers import as_columns
 from .._data.keys import split_off_keys
 from .._errors import FastregWarning, warn
 from .._io import storage
-from .._io.totals import decode_total, encode_total
-from .._problem.constraints import plain_bounds, saved_bounds
+from .._io.accumulator import encode_accumulator, plain_settings
 from .._problem.options import check_options
 from .._problem.prepare import Reading, read_first, read_more, target_names, warn_of_lost_row
 from .._results.fit import Fit
 from .._solvers.direct.messages import tell_and_fit
 from .._source.design import Design
 from .._source.faults import empty_columns, no_rows_because
-from .._terms.expansions import (
-    LEVELS_CURE,
-    Expand,
-    Expansion,
-    OneHot,
-    Polynomial,
-    Powers,
-    learns_levels,
-)
-from .._terms.formulas.terms import Terms, decode_terms, encode_terms
-from .._types import Collinear, Data, Json, Missing, Precision
+from .._terms.expansions import LEVELS_CURE, Expand, learns_levels
+from .._types import Collinear, Data, Missing, Precision
 from .docs import documented
 
 _ROUGH_START_CURE = (
-    "The first rows came as float64 sums, from an estimator's fit or a file of format 1 to 3. "
+    "The first rows came as float64 sums, from an estimator's fit or a file. "
     "Give all the rows to partial_fit, or to a new Accumulator."
 )
 
@@ -226,20 +214,13 @@ class Accumulator:
             self._matching = reading.design
         return self
 
-    def _settings(self) -> dict[str, object]:
-        """The options as plain values, which compare and which JSON holds."""
-        options = self._options
-        penalties = {"l1": np.asarray(options.l1).tolist(), "l2": np.asarray(options.l2).tolist()}
-        return options._asdict() | penalties | {"bounds": plain_bounds(options.bounds)}
-
     def merge(self, other: "Accumulator") -> "Accumulator":
         """Add the rows of an accumulator with the same options and columns, and return this one."""
         if not isinstance(other, Accumulator):
             raise TypeError(f"merge takes another Accumulator; got {type(other).__name__}.")
-        for (name, ours), theirs in zip(
-            self._settings().items(), other._settings().values(), strict=True
-        ):
-            if ours != theirs:
+        their_settings = plain_settings(other._options)
+        for name, ours in plain_settings(self._options).items():
+            if ours != (theirs := their_settings[name]):
                 raise ValueError(
                     f"Cannot merge accumulators whose {name} differs: {ours!r} and {theirs!r}."
                 )
@@ -272,11 +253,14 @@ class Accumulator:
 
     def save(self, path: storage.FilePath) -> None:
         """Write the accumulator to a JSON file, atomically. `load` resumes it."""
-        expand = list(map(_encode_expansion, self._options.expand))
-        settings = self._settings() | {"expand": expand}
-        if self._absorb is not None:
-            settings["absorb"] = self._absorb
-        storage.write(path, "accumulator", {"settings": settings} | encode_total(self._total))
+        content = encode_accumulator(self._options, self._absorb, self._total)
+        storage.write(path, "accumulator", content)
+
+    def _resume(self, total: AnyTotal) -> "Accumulator":
+        """Add rows that were loaded."""
+        if isinstance(total, Total):
+            total = resumed(total, self._options.intercept)
+        return self._add(total)
 
     def __repr__(self) -> str:
         total = self._total
@@ -284,26 +268,3 @@ class Accumulator:
         name = total.name if isinstance(total, PanelTotal) else self._absorb
         keys = "" if name is None else f", absorbing {name!r}"
         return f"<Accumulator of {total.rows:,} rows by {features} features{keys}>"
-
-
-def _encode_expansion(expansion: Data) -> dict[str, Json]:
-    fields = encode_terms(expansion) if isinstance(expansion, Terms) else asdict(expansion)
-    return {"kind": type(expansion).__name__, **fields}
-
-
-def _decode_expansion(kind: str, **fields: Json) -> Expansion:
-    if kind == "Terms":
-        return decode_terms(**fields)
-    if kind == "Powers":
-        return Powers(*fields.pop("exponents"), **fields)
-    return {"Polynomial": Polynomial, "OneHot": OneHot}[kind](**fields)
-
-
-def decode_accumulator(content: Json) -> Accumulator:
-    expand = [_decode_expansion(**fields) for fields in content["settings"]["expand"]]
-    bounds = saved_bounds(content["settings"].get("bounds"))
-    accumulator = Accumulator(**content["settings"] | {"expand": expand, "bounds": bounds})
-    total = decode_total(content)
-    if isinstance(total, Total):
-        total = resumed(total, accumulator._options.intercept)
-    return accumulator._add(total)

@@ -1,18 +1,11 @@
 """Read what ``save`` wrote."""
 
-from collections.abc import Callable
-
 from .._io import storage
+from .._io.accumulator import decode_accumulator
+from .._io.table import decode_table
 from .._results.fit import Fit, decode_fit
-from .._results.table import FitTable, decode_table
-from .._types import Json
-from .accumulator import Accumulator, decode_accumulator
-
-_DECODERS: dict[str, Callable[[Json], Fit | FitTable | Accumulator]] = {
-    "fit": decode_fit,
-    "table": decode_table,
-    "accumulator": decode_accumulator,
-}
+from .._results.table import FitTable
+from .accumulator import Accumulator
 
 
 def load(path: storage.FilePath) -> Fit | FitTable | Accumulator:
@@ -38,7 +31,12 @@ def load(path: storage.FilePath) -> Fit | FitTable | Accumulator:
     array([21.])
     """
     kind, content = storage.read(path)
-    try:
-        return _DECODERS[kind](content)
-    except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
-        raise ValueError(f"{path} is damaged: {error!r}.") from error
+    with storage.decoding(path):
+        if kind == "fit":
+            return decode_fit(content)
+        if kind == "table":
+            return FitTable(*decode_table(content))
+        if kind == "accumulator":
+            keywords, total = decode_accumulator(content)
+            return Accumulator(**keywords)._resume(total)
+        raise ValueError(f"the kind {kind!r} is unknown")

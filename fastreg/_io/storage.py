@@ -1,23 +1,26 @@
-"""The file format: strict JSON with a version and a checksum, written atomically."""
+"""The envelope of every file, strict JSON with a version and a checksum, and arrays in JSON."""
 
+import base64
 import hashlib
 import json
 import math
 import os
 import secrets
 import stat
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO, TypeAlias
 
 import numpy as np
 
-from .._data.panel import EffectSet
-from .._source.design import Design, Instruments, Response
-from .._types import Json, Record
-from .layout import decode_layout, decode_names, encode_layout
+from .._types import Array, Json
+from .design import decode_design as decode_design
+from .design import encode_design as encode_design
+from .migrations import VERSION, migrate
 
 FORMAT = "fastreg"
-VERSION = 4
+PACKED_KINDS = "biufMmSU"  # dtypes that are plain bytes, and point to nothing
 FilePath: TypeAlias = str | os.PathLike[str]
 
 
@@ -58,121 +61,72 @@ def write(path: FilePath, kind: str, content: Json) -> None:
         draft.unlink(missing_ok=True)
 
 
+@contextmanager
+def decoding(path: FilePath) -> Iterator[None]:
+    """Content of the wrong form fails wherever it is first used. Blame the file."""
+    try:
+        yield
+    except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
+        raise ValueError(f"{path} is damaged: {error!r}.") from error
+
+
 def read(path: FilePath) -> tuple[Json, Json]:
-    """The kind of object in a file, and its content."""
+    """The kind of object in a file, and its content in the current version of the format."""
     try:
         file = json.loads(Path(path).read_bytes())
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{path} is damaged or not a fastreg file: it is not JSON.") from error
     if not isinstance(file, dict) or file.get("format") != FORMAT:
         raise ValueError(f"{path} is not a fastreg file.")
-    version = file.get("version")
+    version: Json = file.get("version")
     if isinstance(version, int) and version > VERSION:
         raise ValueError(
             f"{path} has format version {version}, from a newer fastreg; this one reads up to "
             f"version {VERSION}. Upgrade fastreg."
         )
-    if version not in range(1, VERSION + 1) or file.get("checksum") != _checksum(
-        file.get("content")
-    ):
+    kind, content = file.get("kind"), file.get("content")
+    if version not in range(1, VERSION + 1) or file.get("checksum") != _checksum(content):
         raise ValueError(f"{path} is damaged: its version or checksum is wrong.")
-    return file.get("kind"), file["content"]
+    with decoding(path):
+        migrate(kind, content, int(version))
+    return kind, content
 
 
-def encode_arrays(record: Record) -> dict[str, Json]:
+def encode_arrays(arrays: Mapping[str, Array | float]) -> dict[str, Json]:
     """JSON has no NaN or infinity, so those become text."""
     return {
         name: {
             "shape": list(np.shape(array)),
             "values": [x if math.isfinite(x) else str(x) for x in np.ravel(array).tolist()],
         }
-        for name, array in record.items()
+        for name, array in arrays.items()
     }
 
 
-def decode_arrays(encoded: Json, shapes: dict[str, str], **sizes: int) -> Record:
+def decode_arrays(encoded: Json, shapes: dict[str, str], **sizes: int) -> dict[str, Array]:
     """Read arrays whose axes, a letter each in ``shapes``, agree: the kernels trust them."""
-    record = {}
+    arrays = {}
     for name, axes in shapes.items():
         shape = encoded[name]["shape"]
         values = encoded[name]["values"]
-        record[name] = np.array(values, dtype=np.float64).reshape(shape)
-        for axis, size in zip(axes, record[name].shape, strict=True):
+        arrays[name] = np.array(values, dtype=np.float64).reshape(shape)
+        for axis, size in zip(axes, arrays[name].shape, strict=True):
             if sizes.setdefault(axis, size) != size:
                 raise ValueError(f"{name} has the wrong shape")
-    return record
+    return arrays
 
 
-def _encode_instruments(instruments: Instruments) -> dict[str, Json]:
-    roles = {"endogenous": instruments.endogenous, "in_X": instruments.in_X}
-    return encode_layout(instruments.layout) | roles
+def pack(values: Array) -> dict[str, Json]:
+    """Little-endian bytes in base 64, which is exact, and quick for a table's long arrays."""
+    little = values.astype(values.dtype.newbyteorder("<"), copy=False)
+    text = base64.b64encode(little.tobytes()).decode("ascii")
+    return {"dtype": little.dtype.str, "shape": list(values.shape), "base64": text}
 
 
-def _encode_effect_set(keys: EffectSet) -> dict[str, Json]:
-    """Numbers and times keep their dtype. Other levels become labels."""
-    named: dict[str, Json] = {"name": keys.name, "kinds": keys.kinds}
-    if keys.levels.dtype.kind in "Mm":
-        ticks = keys.levels.astype(np.int64).tolist()
-        return named | {"dtype": keys.levels.dtype.str, "levels": ticks}
-    dtype = keys.levels.dtype.str if keys.levels.dtype.kind in "biuf" else None
-    return named | {"dtype": dtype, "levels": keys.labels}
-
-
-def encode_design(design: Design) -> dict[str, Json]:
-    encoded = encode_layout(design.layout) | {
-        "intercept": design.intercept,
-        "drop": design.drop,
-        "targets": design.targets,
-        "backend": design.backend,
-        "named_targets": design.named_targets,
-    }
-    if design.instruments is not None:
-        encoded["instruments"] = _encode_instruments(design.instruments)
-    if design.absorbed:
-        encoded["absorbed"] = [_encode_effect_set(keys) for keys in design.absorbed]
-    if design.response is not None:
-        layout, weights, joined, has_counts = design.response
-        roles = {"weights": weights, "joined": joined, "has_counts": has_counts}
-        encoded["response"] = encode_layout(layout) | roles
-    return encoded
-
-
-def _decode_instruments(encoded: Json, features: int) -> Instruments:
-    endogenous = tuple(map(int, encoded["endogenous"]))
-    if not all(j in range(features) for j in endogenous):
-        raise ValueError("an endogenous feature is not among the features")
-    return Instruments(decode_layout(encoded), endogenous, bool(encoded["in_X"]))
-
-
-def _decode_effect_set(encoded: Json) -> EffectSet:
-    levels = np.array(encoded["levels"], encoded["dtype"] or object)
-    if levels.ndim != 1 or not len(levels):
-        raise ValueError("a set of effects has no levels")
-    kinds = tuple(kind and str(kind) for kind in encoded.get("kinds", ()))  # from version 4
-    return EffectSet(str(encoded["name"]), levels, kinds=kinds)
-
-
-def _decode_response(encoded: Json) -> Response:
-    joined = {str(name): list(map(str, parts)) for name, parts in encoded["joined"].items()}
-    weights = encoded["weights"] and str(encoded["weights"])
-    return Response(decode_layout(encoded), weights, joined, bool(encoded["has_counts"]))
-
-
-def decode_design(encoded: Json) -> Design:
-    layout = decode_layout(encoded)
-    if encoded["targets"] == []:
-        raise ValueError("the names do not fit the columns")
-    instruments = None
-    if "instruments" in encoded:
-        instruments = _decode_instruments(encoded["instruments"], layout.features)
-    return Design(
-        layout,
-        intercept=bool(encoded["intercept"]),
-        drop=bool(encoded["drop"]),
-        targets=decode_names(encoded["targets"]),
-        backend=encoded["backend"],
-        named_targets=bool(encoded.get("named_targets", False)),  # version 1 has no such key
-        instruments=instruments,
-        response=_decode_response(encoded["response"]) if "response" in encoded else None,
-        absorbed=tuple(map(_decode_effect_set, encoded.get("absorbed", ()))),
-    )
+def unpack(encoded: Json, shape: tuple[int, ...]) -> Array:
+    """Read an array that must have this shape, since the kernels trust it."""
+    dtype = np.dtype(str(encoded["dtype"]))
+    if dtype.kind not in PACKED_KINDS or tuple(encoded["shape"]) != shape:
+        raise ValueError("an array has the wrong type or shape")
+    values = np.frombuffer(base64.b64decode(encoded["base64"], validate=True), dtype)
+    return values.reshape(shape).astype(dtype.newbyteorder("="), copy=False)

@@ -10,8 +10,9 @@ from .._data.checks import check_choice
 from .._data.containers import check_aligned
 from .._data.keys import KeyColumn, Keys, read_keys, split_off_keys
 from .._frozen import Frozen, read_only
-from .._io import storage, table_file, table_keys
-from .._io.table_index import RowLabels, SavedIndex, check_order, decode_index, encode_index
+from .._io import storage
+from .._io.table import Kind, SavedTable, encode_table
+from .._io.table_keys import RowLabels, SavedIndex, listed_keys, with_zones
 from .._many import table_rows
 from .._many.estimates import NO_RANK, Estimates
 from .._many.stacks import flatten, name_row
@@ -21,15 +22,28 @@ from .._problem.prepare import prepare_like
 from .._problem.response import in_fitted_order
 from .._source.design import Design
 from .._source.source import Source
-from .._types import Array, Data, Json
+from .._types import Array, Data
 from .unseen import set_aside
 
-Kind: TypeAlias = Literal["groups", "stacks", "windows", "targets"]
 RaiseOrNan: TypeAlias = Literal["raise", "nan"]
 
 
 def _caller(y: Data) -> str:
     return "predict" if y is ... else "residuals"
+
+
+def _check_order(fitted: RowLabels | None, given: RowLabels, argument: str) -> None:
+    if fitted is None or given.equals(fitted):
+        return
+    same_labels = given.isin(fitted).all() and fitted.isin(given).all()
+    # Indexes in the same order are unequal too, if their dtypes or zones differ.
+    if same_labels and not given.astype(object).equals(fitted.astype(object)):
+        raise ValueError(
+            f"{argument} has the index that was fitted, but in another order, so its rows could "
+            "belong to the windows by label or by position. Pass "
+            f"{argument}.loc[table.to_frame().index] for the first, or "
+            f"{argument}.set_axis(table.to_frame().index) for the second."
+        )
 
 
 class FitTable(Frozen):
@@ -91,9 +105,13 @@ class FitTable(Frozen):
             vars(self)[name] = design.mirror(read_only(getattr(estimates, name)))
         vars(self)["n_samples"] = read_only(counts)
 
-    def __reduce__(self) -> tuple[type["FitTable"], tuple[object, ...]]:
+    def _arguments(self) -> SavedTable:
         fits = (self._design, self._kind, self._estimates, self.n_samples, self._lacking)
-        return FitTable, (*fits, self._keys, self._index, self._series)
+        return SavedTable(*fits, self._keys, self._index, self._series)
+
+    def __reduce__(self) -> tuple[type["FitTable"], tuple[object, ...]]:
+        """The public arrays are views of the estimates, so those travel only once."""
+        return FitTable, tuple(self._arguments())
 
     def __len__(self) -> int:
         return len(self.theta)
@@ -145,18 +163,18 @@ class FitTable(Frozen):
         return out
 
     def _by_own_fit(self, source: Source, fits: Array, unseen: RaiseOrNan) -> Array:
-        source, strangers = set_aside(source, unseen)
-        if strangers is not None:
-            fits = np.where(strangers, -1, fits)
+        source, unseen_rows = set_aside(source, unseen)
+        if unseen_rows is not None:
+            fits = np.where(unseen_rows, -1, fits)
         out = table_rows.by_own_fit(self._estimates, source, fits, self._design.drop)
         return self._screen(out, source, fits, unseen)
 
     def _apply_targets(self, X: Data, y: Data, unseen: RaiseOrNan) -> Array:
         names = None if self._keys is None else self._keys.levels
-        source, strangers = set_aside(prepare_like(self._design, X), unseen)
+        source, unseen_rows = set_aside(prepare_like(self._design, X), unseen)
         out = table_rows.by_every_fit(self._estimates, source, y, names, self._design.drop)
-        if strangers is not None:
-            out[strangers] = np.nan
+        if unseen_rows is not None:
+            out[unseen_rows] = np.nan
         return self._screen(out, source, None, unseen)
 
     def _apply_groups(self, keys: Keys, X: Data, y: Data, by: Data, unseen: RaiseOrNan) -> Array:
@@ -189,7 +207,7 @@ class FitTable(Frozen):
         self._check_length(source.rows)
         labelled = targets if whole.index is None and targets is not None else whole
         if labelled.index is not None:
-            check_order(self._row_labels, labelled.index, labelled.argument)
+            _check_order(self._row_labels, labelled.index, labelled.argument)
         return self._by_own_fit(source, np.arange(source.rows), unseen)
 
     def _apply(self, X: Data, y: Data, by: Data, unseen: RaiseOrNan) -> Array:
@@ -197,7 +215,7 @@ class FitTable(Frozen):
         check_choice("unseen", unseen, get_args(RaiseOrNan))
         design = self._design
         if self._kind != "stacks":
-            by = table_keys.listed_keys(X, by)
+            by = listed_keys(X, by)
             X = in_fitted_order(design, X)
         if self._kind == "groups" and self._keys is not None:
             return design.mirror(self._apply_groups(self._keys, X, y, by, unseen))
@@ -289,7 +307,7 @@ class FitTable(Frozen):
             raise TypeError(f"prefix must be text; got {prefix!r}.")
         columns: list[tuple[str, Array | KeyColumn]] = []
         if self._keys is not None:
-            columns += table_keys.with_zones(self._keys, self._design.backend).frame_columns()
+            columns += with_zones(self._keys, self._design.backend).frame_columns()
         unfitted = np.isnan(self._estimates.theta[:, 0, 0])
         has_nulls = unfitted.any() and self._design.backend not in (None, "pandas")
         for name, values in self._numbers():
@@ -309,37 +327,11 @@ class FitTable(Frozen):
         >>> fr.load("fits.json").predict([10], ["a"]).round(6)
         array([21.])
         """
-        content = {
-            "design": storage.encode_design(self._design),
-            "of": self._kind,
-            "arrays": table_file.encode_fits(self._estimates, self.n_samples),
-            "keys": None if self._keys is None else table_keys.encode_keys(self._keys),
-            "index": None if self._row_labels is None else encode_index(self._row_labels),
-            "series": self._series,
-        }
-        if self._lacking:
-            content["lacking"] = table_file.encode_lacking(self._lacking)
-        storage.write(path, "table", content)
+        table = self._arguments()._replace(row_labels=self._row_labels)
+        storage.write(path, "table", encode_table(table))
 
     def __repr__(self) -> str:
         counts = np.bincount(self._estimates.status, minlength=len(STATUSES))
         found = zip(counts, STATUSES, strict=True)
         tally = ", ".join(f"{count:,} {status}" for count, status in found if count)
         return f"<FitTable of {len(self):,} {self._kind} by {len(self.names)} parameters: {tally}>"
-
-
-def decode_table(content: Json) -> FitTable:
-    design = storage.decode_design(content["design"])
-    estimates, counts = table_file.decode_fits(content["arrays"], design)
-    keys = index = None
-    if content["keys"] is not None:
-        keys = table_keys.decode_keys(content["keys"], len(counts))
-    if content["index"] is not None:
-        index = decode_index(content["index"], len(counts))
-    kind = content["of"]
-    if kind not in get_args(Kind):
-        raise ValueError("the kind of table is unknown")
-    if (kind == "groups" and keys is None) or (kind == "targets" and design.targets):
-        raise ValueError(f"the keys or targets do not suit {kind}")
-    lacking = table_file.decode_lacking(content.get("lacking", {}), design, len(counts))
-    return FitTable(design, kind, estimates, counts, lacking, keys, index, int(content["series"]))

@@ -1,7 +1,7 @@
 """How the user's columns become a model's features: names, expanded terms and levels."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.columns import Columns, Part, near_miss
-from .._data.labels import Categories, Label, factorise_array, match_same_kind
+from .._data.labels import Categories, Label, as_numpy_time, factorise_array, match_same_kind
 from .._data.panel import EffectSet
 from .._errors import listing
 from .._types import Array, Data
@@ -50,6 +50,11 @@ def _renumbering(columns: list[int]) -> Callable[[Expression], Expression]:
     return renumber
 
 
+def _to_microseconds(level: object) -> object:
+    time = as_numpy_time(level)
+    return time.astype("m8[us]") if isinstance(time, np.timedelta64) else level
+
+
 @dataclass(frozen=True)
 class Layout:
     """The features that a model makes from ``width`` columns."""
@@ -58,9 +63,9 @@ class Layout:
     columns: tuple[str, ...] | None = None
     terms: tuple[Term, ...] | None = None  # None if the columns are the features
     levels: dict[int, list[Label]] = field(default_factory=dict)
-    # Whether durations among the levels were cut to microseconds, as in format version 1.
+    # What the levels' labels leave unknown: the digits of durations below a microsecond,
     microsecond_levels: bool = field(default=False, compare=False)
-    # Whether times among them were put in UTC without saying so, as up to format version 3.
+    # and whether times, which are then in UTC, had a zone.
     utc_levels: bool = field(default=False, compare=False, kw_only=True)
     # A formula may read a column in several ways. The last columns then repeat those at `copies`.
     copies: tuple[int, ...] = ()
@@ -71,10 +76,6 @@ class Layout:
     computed: dict[int, Expression] = field(default_factory=dict)
     # Base levels that keep their terms unless the rows show them to be spanned.
     bases: tuple[BaseLevel, ...] = field(default=(), compare=False)
-
-    def __getstate__(self) -> dict[str, object]:
-        """The fields alone: what is cached may not suit another version."""
-        return {item.name: getattr(self, item.name) for item in fields(self)}
 
     @property
     def features(self) -> int:
@@ -151,12 +152,12 @@ class Layout:
             return []
         if X.by_name and self.columns is not None:
             places = {str(label): j for j, label in enumerate(X.labels or ())}
-            lacking = [name for name in dict.fromkeys(self.columns) if name not in places]
-            if lacking:
+            absent = [name for name in dict.fromkeys(self.columns) if name not in places]
+            if absent:
                 unused = [name for name in places if name not in self.columns]
                 raise ValueError(
-                    f"{X.argument} lacks the columns {listing(lacking)}, which the model uses."
-                    f"{near_miss(lacking[0], unused)}"
+                    f"{X.argument} lacks the columns {listing(absent)}, which the model uses."
+                    f"{near_miss(absent[0], unused)}"
                 )
             return [places[name] for name in self.columns]
         width = self.width - len(self.copies)
@@ -218,13 +219,9 @@ class Layout:
             return X.parts([places[column]])[0]
         labels = self.levels[column] if column in self.levels else self.compared[column]
         levels, codes = self.factorised(X, column, places, found)
-        known = match_same_kind(
-            levels,
-            labels,
-            X.where(places[column]),
-            microseconds_only=self.microsecond_levels,
-            may_be_utc=self.utc_levels,
-        )
+        if self.microsecond_levels:
+            levels = np.fromiter(map(_to_microseconds, levels), object, len(levels))
+        known = match_same_kind(levels, labels, X.where(places[column]), may_be_utc=self.utc_levels)
         numbers = np.where(known < 0, np.inf if column in self.levels else len(labels), known)
         numbers = np.append(numbers, np.nan).astype(np.float32)  # for the missing code, -1
         return numbers.take(codes)[:, None]
@@ -301,8 +298,8 @@ class Design(NamedTuple):
         if not y.by_name or len(targets) == 1:
             return y
         places = {str(label): j for j, label in enumerate(y.labels or ())}
-        lacking = [name for name in targets if name not in places]
-        if not lacking:
+        absent = [name for name in targets if name not in places]
+        if not absent:
             ordered = y.select([places[name] for name in targets])
             ordered.index = y.index
             return ordered
@@ -312,7 +309,7 @@ class Design(NamedTuple):
             unused = [name for name in places if name not in targets]
             raise ValueError(
                 f"y has the columns {tuple(places)} but the model has {targets}."
-                f"{near_miss(lacking[0], unused)} Rename them, or pass an array."
+                f"{near_miss(absent[0], unused)} Rename them, or pass an array."
             )
         return y
 

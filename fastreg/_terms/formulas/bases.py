@@ -152,7 +152,8 @@ def _on_interval(knots: list[float], last: int, degree: int, width: float) -> li
     """The B-splines ``last - degree`` to ``last``, as polynomials in ``(x - knots[last]) / width``.
 
     By Cox and de Boor, each of one degree less is shared between two, by a line that rises from
-    0 to 1 across its knots.
+    0 to 1 across its knots. SciPy's ``PPoly.from_spline`` does the same, but importing it adds
+    0.16 s to the first fit, and it takes 1.5 times as long as all of `spline_basis`.
     """
     splines = [np.ones(1)]
     for d in range(1, degree + 1):

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from ..._source.expressions import Expression, apply, constant
 from ..._source.program import Term
-from ..._types import Json
 from ..expansions import Expansion
 from ..plan import Block, Plan, PlannedBase, check_term_count
 from .code import Code
@@ -202,13 +201,3 @@ class Terms(Expansion):
             terms = list(self._terms(plan, coded))
             places = [find_column(code, plan.X, name) for code in codes for name in code.names()]
             plan.blocks[len(plan.blocks)] = Block(min(places, default=0), len(terms), terms)
-
-
-def encode_terms(terms: Terms) -> dict[str, Json]:
-    """With its parse, so that loading needs no parser."""
-    return {"formula": terms.formula, "side": terms._side}
-
-
-def decode_terms(formula: str, side: Json) -> Terms:
-    products = tuple(tuple(Factor(*factor) for factor in product) for product in side[0])
-    return Terms._of(str(formula), Side(products, bool(side[1])))

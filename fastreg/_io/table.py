@@ -1,16 +1,20 @@
-"""A table's numbers in a file: their little-endian bytes in base64, which is exact and quick."""
+"""A `FitTable` in a file."""
 
-import base64
+from typing import Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
+from .._data.keys import Keys
 from .._many.estimates import NO_RANK, Estimates
 from .._many.status import STATUSES, redundant_slots
 from .._many.table_estimable import Lacking
 from .._source.design import Design
 from .._types import Array, Json
+from .design import decode_design, encode_design
+from .storage import pack, unpack
+from .table_keys import RowLabels, SavedIndex, decode_index, decode_keys, encode_index, encode_keys
 
-PACKED_KINDS = "biufMmSU"  # dtypes that are plain bytes, and point to nothing
+Kind: TypeAlias = Literal["groups", "stacks", "windows", "targets"]
 
 # Each array's dtype, and its axes: g fits, p parameters and k targets.
 _ARRAYS = {
@@ -23,25 +27,23 @@ _ARRAYS = {
     "deficiency": (np.int32, "g"),
     "n_samples": (np.int64, "g"),
 }
-_OPTIONAL = ("null_vectors", "freedom")  # of redundant fits, and under fading; format 3 has neither
+_OPTIONAL = ("null_vectors", "freedom")  # of redundant fits, and under fading
 
 
-def pack(values: Array) -> dict[str, Json]:
-    little = values.astype(values.dtype.newbyteorder("<"), copy=False)
-    text = base64.b64encode(little.tobytes()).decode("ascii")
-    return {"dtype": little.dtype.str, "shape": list(values.shape), "base64": text}
+class SavedTable(NamedTuple):
+    """The arguments that make a `FitTable`."""
+
+    design: Design
+    kind: Kind
+    estimates: Estimates
+    counts: Array
+    lacking: Lacking
+    keys: Keys | None
+    row_labels: RowLabels | SavedIndex | None
+    series: int
 
 
-def unpack(encoded: Json, shape: tuple[int, ...]) -> Array:
-    """Read an array that must have this shape, since the kernels trust it."""
-    dtype = np.dtype(str(encoded["dtype"]))
-    if dtype.kind not in PACKED_KINDS or tuple(encoded["shape"]) != shape:
-        raise ValueError("an array has the wrong type or shape")
-    values = np.frombuffer(base64.b64decode(encoded["base64"], validate=True), dtype)
-    return values.reshape(shape).astype(dtype.newbyteorder("="), copy=False)
-
-
-def encode_fits(estimates: Estimates, counts: Array) -> dict[str, Json]:
+def _encode_fits(estimates: Estimates, counts: Array) -> dict[str, Json]:
     arrays = estimates._asdict() | {"n_samples": counts}
     encoded = {name: pack(np.asarray(arrays[name], dtype)) for name, (dtype, _) in _ARRAYS.items()}
     return encoded | {name: pack(arrays[name]) for name in _OPTIONAL if len(arrays[name])}
@@ -56,7 +58,7 @@ def _optional_floats(encoded: Json, name: str, shape: tuple[int, ...]) -> Array:
     return values
 
 
-def decode_fits(encoded: Json, design: Design) -> tuple[Estimates, Array]:
+def _decode_fits(encoded: Json, design: Design) -> tuple[Estimates, Array]:
     """The estimates, and the count of rows in each fit."""
     count = int(encoded["status"]["shape"][0])
     if count < 1:
@@ -82,14 +84,45 @@ def decode_fits(encoded: Json, design: Design) -> tuple[Estimates, Array]:
     return estimates, counts
 
 
-def encode_lacking(lacking: Lacking) -> dict[str, Json]:
+def _encode_lacking(lacking: Lacking) -> dict[str, Json]:
     return {str(column): pack(np.packbits(marks, axis=1)) for column, marks in lacking.items()}
 
 
-def decode_lacking(encoded: Json, design: Design, count: int) -> Lacking:
+def _decode_lacking(encoded: Json, design: Design, count: int) -> Lacking:
     lacking = {}
     for column, packed in encoded.items():
         levels = len(design.layout.levels[int(column)])
         bits = unpack(packed, (count, -(-levels // 8)))
         lacking[int(column)] = np.unpackbits(bits, axis=1, count=levels).view(bool)
     return lacking
+
+
+def encode_table(table: SavedTable) -> dict[str, Json]:
+    content = {
+        "design": encode_design(table.design),
+        "of": table.kind,
+        "arrays": _encode_fits(table.estimates, table.counts),
+        "keys": None if table.keys is None else encode_keys(table.keys),
+        "index": None if table.row_labels is None else encode_index(table.row_labels),
+        "series": table.series,
+    }
+    if table.lacking:
+        content["lacking"] = _encode_lacking(table.lacking)
+    return content
+
+
+def decode_table(content: Json) -> SavedTable:
+    design = decode_design(content["design"])
+    estimates, counts = _decode_fits(content["arrays"], design)
+    keys = index = None
+    if content["keys"] is not None:
+        keys = decode_keys(content["keys"], len(counts))
+    if content["index"] is not None:
+        index = decode_index(content["index"], len(counts))
+    kind = content["of"]
+    if kind not in get_args(Kind):
+        raise ValueError("the kind of table is unknown")
+    if (kind == "groups" and keys is None) or (kind == "targets" and design.targets):
+        raise ValueError(f"the keys or targets do not suit {kind}")
+    lacking = _decode_lacking(content.get("lacking", {}), design, len(counts))
+    return SavedTable(design, kind, estimates, counts, lacking, keys, index, int(content["series"]))
