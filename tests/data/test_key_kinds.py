@@ -139,13 +139,15 @@ def test_times_a_nanosecond_apart_are_named_apart(zone):
         assert ":40.000000002" in fit.names[-1]
 
 
-def test_a_file_of_format_3_takes_times_with_or_without_a_zone(tmp_path):
+def test_a_file_of_format_3_takes_times_with_or_without_a_zone(tmp_path, monkeypatch):
     data = rows_of(DAYS).assign(h=lambda rows: DAYS[0] + pd.to_timedelta(rows["h"], "h"))
     fit = fr.fit_formula("y ~ x + C(k) | h", data)
     fit.save(tmp_path / "fit")
     kind, content = storage.read(tmp_path / "fit")
     del content["design"]["utc_levels"], content["design"]["absorbed"][0]["kinds"]
-    storage.write(tmp_path / "fit", kind, content)
+    with monkeypatch.context() as patch:
+        patch.setattr(storage, "VERSION", 3)
+        storage.write(tmp_path / "fit", kind, content)
     zoned = {name: data[name].dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo") for name in "kh"}
     for rows in (data, data.assign(**zoned)):
         assert_allclose(fr.load(tmp_path / "fit").predict(rows), fit.predict(data))

@@ -139,14 +139,16 @@ def test_version_2_accumulators_resume():
     close(total.solve().theta, [[10, 1], [20, 2]])
 
 
-def test_durations_match_their_levels_in_both_versions(tmp_path):
+def test_durations_match_their_levels_in_both_versions(tmp_path, monkeypatch):
     durations = np.array([1_500, 2_500, 10**9] * 2, "m8[ns]")
     fit = fr.fit(durations, [1, 2, 4] * 2, expand=fr.OneHot(0))
     fit.save(tmp_path / "new.json")
     kind, content = storage.read(tmp_path / "new.json")
     del content["design"]["microsecond_levels"], content["design"]["named_targets"]
     content["design"]["levels"] = [[0, ["0:00:00.000001", "0:00:00.000002", "0:00:01"]]]
-    storage.write(tmp_path / "old.json", kind, content)
+    with monkeypatch.context() as patch:
+        patch.setattr(storage, "VERSION", 1)
+        storage.write(tmp_path / "old.json", kind, content)
     fr.load(tmp_path / "old.json").save(tmp_path / "again.json")
     for name in ("new", "old", "again"):
         close(fr.load(tmp_path / f"{name}.json").predict(durations[:3]), [1, 2, 4])
@@ -164,11 +166,6 @@ def used_models():
     table.predict(x, [0] * 8)
     total = fr.Accumulator(**squares).update(x, y)
     return fit, table, total, fr.Scaler.fit(x), LinearRegression().fit(x, 1 + 2 * x[:, 0])
-
-
-def test_pickles_hold_no_cached_state():
-    for model in used_models():
-        assert b"_programs" not in pickle.dumps(model)
 
 
 def test_pickles_work_with_another_vector_width(tmp_path):

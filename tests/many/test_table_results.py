@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastreg as fr
-from fastreg._io import storage, table_file
+from fastreg._io import storage
 from tests.data import test_keys
 from tests.many.test_tables import few_and_many, kinds
 from tests.problems import close
@@ -206,8 +206,8 @@ def test_loaded_windows_keep_their_index(index, tmp_path):
 @given(st.lists(st.floats(), min_size=1))
 def test_any_floats_are_packed_exactly(values):
     values = np.array(values)
-    text = json.dumps(table_file.pack(values), allow_nan=False)
-    assert table_file.unpack(json.loads(text), values.shape).tobytes() == values.tobytes()
+    text = json.dumps(storage.pack(values), allow_nan=False)
+    assert storage.unpack(json.loads(text), values.shape).tobytes() == values.tobytes()
 
 
 @pytest.mark.parametrize(
@@ -218,7 +218,7 @@ def test_any_floats_are_packed_exactly(values):
         lambda c: c["arrays"]["theta"].update(dtype="O"),
         lambda c: c["arrays"]["theta"].update(base64="AAAAAAAAAAA="),
         lambda c: c["arrays"]["r2"].update(base64="é"),
-        lambda c: c["arrays"].update(status=table_file.pack(np.int8([0, 9]))),
+        lambda c: c["arrays"].update(status=storage.pack(np.int8([0, 9]))),
         lambda c: c["arrays"].pop("remainder"),
         lambda c: c["design"].update(width=4),
         lambda c: c["keys"][0].update(objects=["a", "b", "c"]),

@@ -113,7 +113,7 @@ def test_a_loaded_table_knows_what_it_determines(tmp_path):
 
 
 def test_a_file_without_null_vectors_says_so(tmp_path, monkeypatch):
-    monkeypatch.setattr("fastreg._io.table_file._OPTIONAL", ())
+    monkeypatch.setattr("fastreg._io.table._OPTIONAL", ())
     loaded = copies(fr.fit_groups(DATA["x"] * BY, Y, BY), tmp_path)[1]
     loaded.predict([1.0], [1])
     with pytest.warns(fr.CollinearityWarning, match="Fit it again"):
