@@ -6,8 +6,8 @@ from decimal import Decimal
 import numpy as np
 
 from .._data.columns import NativeType
-from .._data.kinds import DURATIONS, NAIVE, ZONED, kinds_of, mixed_kinds
-from .._data.labels import as_numpy_time, factorise_array, match, plain_labels
+from .._data.kinds import mixed_kinds
+from .._data.labels import Encoding, factorise_array, match, plain_labels, with_numpy_times
 from .._data.panel import EffectSet
 from .._types import Array
 
@@ -39,13 +39,6 @@ def check_same_kinds(ours: EffectSet, theirs: EffectSet) -> None:
             raise mixed_kinds([max(their_kinds), max(our_kinds)], "absorb")
 
 
-def with_numpy_times(levels: Array) -> Array:
-    """Dates and durations that are objects become NumPy's, which a file does not turn to text."""
-    if levels.dtype != object or kinds_of(levels[:1]).isdisjoint({NAIVE, ZONED, DURATIONS}):
-        return levels
-    return np.array([as_numpy_time(level) for level in levels])
-
-
 def _concatenate(first: Array, second: Array) -> Array:
     """In one dtype if that changes no level, and otherwise as objects."""
     parts = (first, second)
@@ -65,14 +58,13 @@ def _concatenate(first: Array, second: Array) -> Array:
     return np.fromiter(items[0] + items[1], object)
 
 
-def _in_order(levels: Array) -> tuple[Array, Array]:
-    """The sorted levels, and each one's place among them."""
+def _in_order(levels: Array) -> Encoding:
     try:
         return factorise_array(levels, "absorb")
     except TypeError:  # objects beside the labels that a file made of others
         labels = plain_labels(levels)
         ordered = sorted(set(labels), key=lambda label: (isinstance(label, str), label))
-        return np.fromiter(ordered, object), match(levels, ordered)
+        return Encoding(np.fromiter(ordered, object), match(levels, ordered))
 
 
 def _number(parts: Sequence[Array]) -> tuple[Array, list[Array]]:

@@ -1,13 +1,14 @@
 """Keys that combine several columns, as ``firm:year`` does among a formula's effects."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
 from .._types import Array
 from .columns import Columns, Part
 from .kinds import ZONED, one_kind
-from .labels import as_numpy_time, factorise, factorise_array, plain_labels
+from .labels import combine, factorise, plain_labels, with_numpy_times
 from .picked import PickedColumns
 from .zones import declared_zone
 
@@ -44,24 +45,18 @@ class JoinedKeys(Columns):
         return True
 
     def encode(self, j: int) -> tuple[Array, Array]:
-        texts = np.array([""], object)
-        codes = np.zeros(self.shape[0], np.int64)
+        each = []
         for position, place in enumerate(self.places):
-            levels, own = factorise(self.X, place, sort=False)
+            found = factorise(self.X, place, sort=False)
+            levels = found.levels
             (self.kinds[position],) = key_kinds(self.X, place, levels)
             if self.kinds[position] == ZONED:  # so that the text is the same in every zone
-                levels = np.array([as_numpy_time(level) for level in levels])
-            present = (codes >= 0) & (own >= 0)
-            pairs, numbers = factorise_array(codes[present] * len(levels) + own[present], "absorb")
-            earlier, latest = np.divmod(pairs, max(1, len(levels)))
-            separator = ":" if position else ""
-            words = np.array(
-                [separator + _escaped(label) for label in plain_labels(levels)], object
-            )
-            texts = texts[earlier] + words[latest]
-            codes = np.full(len(codes), -1)
-            codes[present] = numbers
-        return texts, codes
+                levels = with_numpy_times(levels)
+            words = [":" * bool(position) + _escaped(label) for label in plain_labels(levels)]
+            each.append(found.relabelled(np.array(words, object)))
+        joint = combine(each)
+        words_of = (own.levels[places] for own, places in zip(each, joint.levels.T, strict=True))
+        return reduce(np.add, words_of), joint.codes
 
 
 def key_kinds(data: Columns, j: int, levels: Array) -> tuple[str | None, ...]:

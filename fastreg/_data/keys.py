@@ -9,11 +9,8 @@ from .._types import Array, Data
 from .columns import Columns, NativeType, near_miss
 from .containers import as_columns, check_aligned
 from .kinds import TEXT, check_kinds, kinds_of, kinds_of_labels
-from .labels import distinct_labels, factorise, factorise_array, match, plain_labels
-from .missing import is_absent
+from .labels import Encoding, Lookup, combine, count_codes, factorise, factorise_array, plain_labels
 from .zones import declared_zone
-
-_NUMPY_TIMES = frozenset({np.datetime64, np.timedelta64})
 
 
 class KeyColumn(NamedTuple):
@@ -48,10 +45,7 @@ class Keys(NamedTuple):
     native_types: tuple[NativeType | None, ...] = ()
 
     def codes(self) -> Array:
-        if self.bounds is not None:
-            return np.repeat(np.arange(len(self.levels)), np.diff(self.bounds))
-        assert self.row_codes is not None
-        return self.row_codes
+        return Encoding(self.levels, self.row_codes, bounds=self.bounds).codes
 
     def _columns(self) -> list[Array]:
         fields = self.levels.dtype.names
@@ -71,15 +65,13 @@ class Keys(NamedTuple):
     def count_bounds(self, drop: bool) -> Array:
         """Where each group would start if the rows were in key order, and where the last ends."""
         codes = self.codes()
-        some_missing = codes.min(initial=0) < 0
-        if some_missing and not drop:
+        sizes = count_codes(codes, len(self.levels))
+        if sizes.sum() < len(codes) and not drop:
             raise ValueError(
                 f'by has a missing key in row {codes.argmin()}. Fill it in, or pass missing="drop".'
             )
         if not len(self.levels):
             raise ValueError("by has no keys: all are missing.")
-        present = codes[codes >= 0] if some_missing else codes
-        sizes = np.bincount(present, minlength=len(self.levels))
         return np.concatenate([[0], sizes.cumsum()])
 
     def _kinds(self) -> list[set[str]]:
@@ -109,22 +101,23 @@ class Keys(NamedTuple):
         order = self._counterparts(other)
         counterparts = [other._columns()[j] for j in order]
         their_kinds = other._kinds()
-        our_codes = []
-        their_codes = []
+        stacked = []  # for each column, our keys' codes and then theirs
         for ours, kinds, theirs, j in zip(
             self._columns(), self._kinds(), counterparts, order, strict=True
         ):
             levels, codes = factorise_array(ours, "by")
-            labels = distinct_labels(levels, "by")
-            found = match(theirs, labels)
+            lookup = Lookup(levels, "by")
+            found = lookup.find(theirs)
             if kinds == {TEXT} and their_kinds[j] != kinds:  # as a file keeps some objects
-                kinds = kinds_of_labels(labels)
+                kinds = kinds_of_labels(lookup.labels)
             where = f"by column {other.names[j]!r}" if order[1:] else "by"
             check_kinds(kinds, their_kinds[j], where, all_found=bool((found >= 0).all()))
-            our_codes.append(codes.tolist())
-            their_codes.append(found.tolist())
-        fitted = {key: place for place, key in enumerate(zip(*our_codes, strict=True))}
-        places = np.array([fitted.get(key, -1) for key in zip(*their_codes, strict=True)], np.int64)
+            stacked.append(Encoding(levels, np.concatenate([codes, found])))
+        joint = combine(stacked)
+        count = len(self.levels)
+        fitted = np.full(len(joint.levels) + 1, -1)  # the last is for the code -1
+        fitted[joint.codes[:count]] = np.arange(count)
+        places = fitted[joint.codes[count:]]
         if (places < 0).any() and not allow_unseen:
             columns = [plain_labels(column[places < 0]) for column in counterparts]
             unseen = list(zip(*columns, strict=True)) if len(columns) > 1 else columns[0]
@@ -204,62 +197,22 @@ def key_columns(
     return columns
 
 
-def _runs(columns: Columns, j: int) -> tuple[Array, Array] | None:
-    """The levels and bounds of keys that are already sorted, which then need no codes."""
-    if columns.is_text(j):
-        return None
-    values, absent = columns.values(j)
-    if absent is not None or not len(values):
-        return None
-    if values.dtype == object and not _NUMPY_TIMES.isdisjoint(map(type, values)):
-        return None  # they would take other objects for times without a unit, which is deprecated
-    try:
-        with np.errstate(invalid="ignore"):  # from NaN among objects
-            head = values[:256]
-            if not (head[1:] >= head[:-1]).all():
-                return None
-            # A missing value equals nothing, so it starts a run, and then is not in order.
-            edges = np.flatnonzero(~(values[1:] == values[:-1])) + 1
-            bounds = np.concatenate([[0], edges, [len(values)]])
-            levels = values[bounds[:-1]]
-            in_order = (levels[1:] > levels[:-1]).all()
-    except (TypeError, ValueError, ArithmeticError):  # objects that do not compare
-        return None
-    return (levels, bounds) if in_order and not is_absent(levels[0]) else None
-
-
-def _combinations(factors: dict[str, tuple[Array, Array]], argument: str) -> tuple[Array, Array]:
-    """The sorted combinations of several columns' levels that occur, and each row's code."""
-    complete = np.all([codes >= 0 for _, codes in factors.values()], axis=0)
-    rows = np.flatnonzero(complete)
-    joint = np.zeros(len(rows), np.int64)
-    for levels, codes in factors.values():
-        distinct, joint = factorise_array(joint * len(levels) + codes[rows], argument)
-    examples = np.empty(len(distinct), np.int64)
-    examples[joint] = rows
-    fields = [(name, levels.dtype) for name, (levels, _) in factors.items()]
-    table = np.empty(len(examples), fields)
-    for name, (levels, codes) in factors.items():
-        table[name] = levels[codes[examples]]
-    row_codes = np.full(len(complete), -1)
-    row_codes[rows] = joint
-    return table, row_codes
-
-
 def read_keys(by: Data, X: Columns, y: Columns | None = None, argument: str = "by") -> Keys:
     columns = key_columns(by, X, argument, y)
     names = tuple(str(data.labels[j]) if data.labels else "" for data, j in columns)
     native_types = tuple(data.native_type(j) for data, j in columns)
+    each = [factorise(*column) for column in columns]
     if len(columns) == 1:
         names = (names[0] or "key",)
-        runs = _runs(*columns[0])
-        if runs is not None:
-            levels, bounds = runs
-            return Keys(levels, names, bounds=bounds, native_types=native_types)
-        levels, codes = factorise(*columns[0])
+        (found,) = each
     else:
         if "" in names or len(set(names)) < len(names):
             names = tuple(f"key{i + 1}" for i in range(len(names)))
-        factors = {name: factorise(*column) for name, column in zip(names, columns, strict=True)}
-        levels, codes = _combinations(factors, argument)
-    return Keys(levels, names, row_codes=codes, native_types=native_types)
+        found = combine(each)
+        fields = [(name, own.levels.dtype) for name, own in zip(names, each, strict=True)]
+        table = np.empty(len(found.levels), fields)
+        for name, own, places in zip(names, each, found.levels.T, strict=True):
+            table[name] = own.levels[places]
+        found = found.relabelled(table)
+    codes = found.codes if found.bounds is None else None
+    return Keys(found.levels, names, codes, found.bounds, native_types)

@@ -1,11 +1,12 @@
-"""The one rule for what a key or a level is: which values are distinct, and which match.
+"""The one key encoder, for categories, groups, effects, clusters and folds alike.
 
-Values are compared in their own type, never through float64. A model remembers each as a *label*,
-which JSON holds exactly, and which is the same in every container.
+`factorise` numbers a column, `combine` numbers several together, and `Lookup` finds new keys among
+fitted levels. Values are compared in their own type, never through float64. A model remembers each
+level as a *label*, which JSON holds exactly, and which is the same in every container.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal, InvalidOperation
 from functools import cached_property
@@ -15,11 +16,76 @@ import numpy as np
 
 from .._types import Array, Data
 from .columns import Columns
-from .kinds import NUMBERS, TEXT, check_kinds, kinds_of, kinds_of_labels
+from .kinds import DURATIONS, NAIVE, NUMBERS, TEXT, ZONED, check_kinds, kinds_of, kinds_of_labels
 from .missing import is_absent
 from .zones import ZonedTime, declared_zone, in_zone, instant_of, zoned_time
 
 Label: TypeAlias = str | int | float
+
+_NUMPY_TIMES = frozenset({np.datetime64, np.timedelta64})
+_SAMPLE = 128  # keys at the start, and as many throughout, which expose most that are not sorted
+
+
+class Encoding:
+    """Keys as their distinct levels and a code for each row. It unpacks as ``levels, codes``.
+
+    Rows in key order give the ``bounds`` of each level's run, and make codes only if asked.
+    """
+
+    def __init__(
+        self,
+        levels: Array,
+        codes: Array | None = None,
+        counts: Array | None = None,
+        bounds: Array | None = None,
+    ) -> None:
+        self.levels = levels
+        self.bounds = bounds
+        self._codes = codes
+        self._counts = counts
+
+    @property
+    def codes(self) -> Array:
+        """Each row's place among the levels, or -1 for a missing key."""
+        if self._codes is None:
+            self._codes = np.repeat(np.arange(len(self.levels)), self.counts)
+        return self._codes
+
+    @property
+    def counts(self) -> Array:
+        """The rows of each level."""
+        if self._counts is not None:
+            return self._counts
+        if self.bounds is not None:
+            return np.diff(self.bounds)
+        return count_codes(self.codes, len(self.levels))
+
+    def __iter__(self) -> Iterator[Array]:
+        return iter((self.levels, self.codes))
+
+    def __getitem__(self, place: int) -> Array:
+        return (self.levels, self.codes)[place]
+
+    def relabelled(self, levels: Array) -> "Encoding":
+        return Encoding(levels, self._codes, self._counts, self.bounds)
+
+    def with_missing(self, absent: Array | None) -> "Encoding":
+        """The same among more rows, of which ``absent`` marks those that have no key."""
+        if absent is None:
+            return self
+        codes = np.full(len(absent), -1)
+        codes[~absent] = self.codes
+        return Encoding(self.levels, codes, self._counts)
+
+
+IntegerEncoder: TypeAlias = Callable[[Array], Encoding]
+
+
+def count_codes(codes: Array, levels: int) -> Array:
+    """How often each of so many levels occurs. The code -1 is not counted."""
+    if codes.min(initial=0) >= 0:
+        return np.bincount(codes, minlength=levels)
+    return np.bincount(codes + 1, minlength=levels + 1)[1:]
 
 
 def _objects(items: Sequence[object]) -> Array:
@@ -50,7 +116,7 @@ def _unsortable(items: Sequence[object], where: str, kinds: str = "") -> TypeErr
     )
 
 
-def _factorise_objects(values: Array, where: str) -> tuple[Array, Array]:
+def _sort_objects(values: Array, where: str) -> Encoding:
     distinct, codes = distinct_objects(values, where)
     items = distinct.tolist()
     kinds = sorted(kinds_of(distinct))
@@ -62,79 +128,132 @@ def _factorise_objects(values: Array, where: str) -> tuple[Array, Array]:
         raise _unsortable(items, where) from error
     ranks = np.full(len(items) + 1, -1)
     ranks[order] = np.arange(len(items))
-    return distinct[order], ranks[codes]
+    return Encoding(distinct[order], ranks[codes])
 
 
-def _factorise_by_counting(values: Array, low: int, high: int) -> tuple[Array, Array]:
+def _may_be_sorted(values: Array) -> bool:
+    sample = np.concatenate([values[:_SAMPLE], values[_SAMPLE :: len(values) // _SAMPLE + 1]])
+    if values.dtype != object:
+        return bool((sample[1:] >= sample[:-1]).all())
+    hash(sample[0])  # a list is no key, sorted or not
+    # NumPy's times would take other objects for times without a unit, which is deprecated.
+    return bool(
+        _NUMPY_TIMES.isdisjoint(map(type, sample))
+        and (sample[1:] >= sample[:-1]).all()
+        and _NUMPY_TIMES.isdisjoint(map(type, values))
+    )
+
+
+def _find_runs(values: Array) -> Encoding | None:
+    """Keys that are already sorted, and none missing. Others give None."""
+    try:
+        with np.errstate(invalid="ignore"):  # from NaN among objects
+            if not _may_be_sorted(values):
+                return None
+            # A missing value equals nothing, so it starts a run, and then is not in order.
+            edges = np.flatnonzero(~(values[1:] == values[:-1])) + 1
+            bounds = np.concatenate([[0], edges, [len(values)]])
+            levels = values[bounds[:-1]]
+            in_order = (levels[1:] > levels[:-1]).all()
+    except (TypeError, ValueError, ArithmeticError):  # objects that do not compare
+        return None
+    if not in_order or is_absent(levels[0]):
+        return None
+    return Encoding(levels + 0 if levels.dtype.kind == "f" else levels, bounds=bounds)  # no -0
+
+
+def _encode_integers(values: Array) -> Encoding:
+    if (runs := _find_runs(values)) is not None:
+        return runs
+    low = int(values.min())
+    high = int(values.max())
+    if high - low >= 4 * len(values) or high >= 2**63:  # otherwise counting beats sorting
+        return Encoding(*np.unique(values, return_inverse=True))
     codes = np.subtract(values, low, dtype=np.int64, casting="unsafe")
     present = np.zeros(high - low + 1, bool)
     present[codes] = True
     levels = (np.flatnonzero(present) + low).astype(values.dtype)
-    if present.all():
-        return levels, codes
-    return levels, (np.cumsum(present) - 1)[codes]
+    return Encoding(levels, codes if present.all() else (np.cumsum(present) - 1)[codes])
 
 
-def _factorise_whole_floats(values: Array) -> tuple[Array, Array] | None:
-    """Count floats that hold integers of a small range or NaN. Others give None."""
-    low = float(np.fmin.reduce(values))
-    high = float(np.fmax.reduce(values))
-    if not (high - low < 4 * len(values) and max(-low, high) < 2**52):
+def _as_integers(values: Array) -> tuple[Array, Array | None] | None:
+    """The keys that are not missing as integers, if they are whole, and marks for the others."""
+    kind = values.dtype.kind
+    if kind == "b":
+        return values.astype(np.uint8), None
+    if kind not in "fMm":
         return None
     absent = np.isnan(values)
-    gaps = absent.any()
-    filled = np.where(absent, values.dtype.type(low), values) if gaps else values
-    if (np.rint(filled) != filled).any():
+    gaps = absent if absent.any() else None
+    present = values if gaps is None else values[~absent]
+    if not len(present) or (kind == "f" and (np.rint(present) != present).any()):
         return None
-    levels, codes = _factorise_by_counting(filled, int(low), int(high))
-    if gaps:
-        codes[absent] = -1
-    return levels, codes
+    if kind == "f" and max(-float(present.min()), float(present.max())) >= 2**52:
+        return None
+    return present.astype(np.int64), gaps
 
 
-def factorise_array(values: Array, where: str) -> tuple[Array, Array]:
-    """The sorted levels, and each value's place among them, or -1 for a missing one."""
+def factorise_array(
+    values: Array, where: str, sort: bool = True, encode_integers: IntegerEncoder = _encode_integers
+) -> Encoding:
+    """`factorise` for a 1-D array, which ``where`` names in messages."""
+    if not len(values):
+        return Encoding(values.copy(), np.zeros(0, np.int64))
+    if values.dtype.kind in "iu":
+        return encode_integers(values)
+    if values.dtype == object and not sort:
+        return Encoding(*distinct_objects(values, where))
+    if (runs := _find_runs(values)) is not None:
+        return runs
     if values.dtype == object:
-        return _factorise_objects(values, where)
-    if values.dtype.kind in "iu" and len(values):
-        low = int(values.min())
-        high = int(values.max())
-        if high - low < 4 * len(values) and high < 2**63:  # counting beats sorting
-            return _factorise_by_counting(values, low, high)
-    if values.dtype.kind == "b":
-        levels, codes = _factorise_by_counting(values.astype(np.uint8), 0, 1)
-        return levels.astype(bool), codes
-    if values.dtype.kind == "f" and len(values):
-        counted = _factorise_whole_floats(values)
-        if counted is not None:
-            return counted
+        return _sort_objects(values, where)
+    if (whole := _as_integers(values)) is not None:
+        integers, absent = whole
+        found = encode_integers(integers)
+        return found.relabelled(found.levels.astype(values.dtype)).with_missing(absent)
     levels, codes = np.unique(values, return_inverse=True)
     count = np.count_nonzero(levels == levels)  # NaN and NaT sort last
     codes[codes >= count] = -1
-    return levels[:count], codes
+    return Encoding(levels[:count], codes)
 
 
-def factorise(columns: Columns, j: int, *, sort: bool = True) -> tuple[Array, Array]:
-    """A column's levels and each row's place among them, or -1. Unsorted, they may mix types."""
+def factorise(
+    columns: Columns,
+    j: int,
+    *,
+    sort: bool = True,
+    encode_integers: IntegerEncoder = _encode_integers,
+) -> Encoding:
+    """A column's sorted levels, and each row's place among them.
 
-    def split(values: Array) -> tuple[Array, Array]:
-        if values.dtype == object and not sort:
-            return distinct_objects(values, columns.where(j))
-        return factorise_array(values, columns.where(j))
+    Without ``sort``, text and objects keep any order, which is quicker, and may mix types.
+    Dates and whole floats are encoded as integers, for which a compiled way may be passed.
+    """
+    if not columns.is_text(j):
+        values, absent = columns.values(j)
+        return factorise_array(values, columns.where(j), sort, encode_integers).with_missing(absent)
+    distinct, codes = columns.encode(j)
+    levels, places = factorise_array(distinct, columns.where(j), sort)
+    if np.array_equal(places, np.arange(len(places))):
+        return Encoding(levels, codes.astype(np.int64, copy=False))
+    return Encoding(levels, np.append(places, -1)[codes])
 
-    if columns.is_text(j):
-        distinct, codes = columns.encode(j)
-        levels, places = split(distinct)
-        if not sort and np.array_equal(places, np.arange(len(places))):
-            return levels, codes.astype(np.int64, copy=False)
-        return levels, np.append(places, -1)[codes]
-    values, absent = columns.values(j)
-    levels, codes = split(values)
-    if absent is None:
-        return levels, codes
-    every = np.full(len(absent), -1)
-    every[~absent] = codes
-    return levels, every
+
+def combine(columns: Sequence[Encoding]) -> Encoding:
+    """The combinations of several columns that occur. A row that lacks any key has none.
+
+    The levels have shape (combinations, columns): places among each column's own, sorted by row.
+    """
+    absent = np.any([column.codes < 0 for column in columns], axis=0)
+    gaps = absent if absent.any() else None
+    first, *others = (own.codes if gaps is None else own.codes[~absent] for own in columns)
+    joint = Encoding(np.arange(len(columns[0].levels))[:, None], first)
+    for column, codes in zip(columns[1:], others, strict=True):
+        size = np.int64(max(1, len(column.levels)))
+        pairs = factorise_array(joint.codes * size + codes, "")
+        earlier, latest = np.divmod(pairs.levels, size)
+        joint = pairs.relabelled(np.column_stack([joint.levels[earlier], latest]))
+    return joint.with_missing(gaps)
 
 
 class Categories:
@@ -142,32 +261,28 @@ class Categories:
 
     def __init__(self, X: Columns) -> None:
         self.X = X
-        self._found: dict[int, tuple[Array, Array]] = {}
+        self._found: dict[int, Encoding] = {}
 
-    def factorised(self, j: int) -> tuple[Array, Array]:
-        """A column's levels in any order, and each row's place among them, or -1."""
+    def factorised(self, j: int) -> Encoding:
+        """With the levels in any order, and times in their own zone."""
         if j not in self._found:
-            levels, codes = factorise(self.X, j, sort=False)
-            zone = declared_zone(self.X.native_type(j)) if levels.dtype.kind == "M" else None
-            self._found[j] = levels if zone is None else in_zone(levels, zone), codes
+            found = factorise(self.X, j, sort=False)
+            zone = declared_zone(self.X.native_type(j)) if found.levels.dtype.kind == "M" else None
+            self._found[j] = found.relabelled(in_zone(found.levels, zone)) if zone else found
         return self._found[j]
 
     def tally(self, j: int, kept: Array | None) -> tuple[Array, Array]:
         """The sorted values of a column in the kept rows, and how often each occurs."""
-        levels, codes = self.factorised(j)
-        if kept is None and codes.min(initial=0) >= 0:
-            counts = np.bincount(codes, minlength=len(levels))
-        else:
-            counted = codes if kept is None else codes[kept]
-            counts = np.bincount(counted + 1, minlength=len(levels) + 1)[1:]
+        found = self.factorised(j)
+        counts = found.counts if kept is None else count_codes(found.codes[kept], len(found.levels))
         present = counts > 0
-        ordered, places = factorise_array(levels[present], self.X.where(j))
+        ordered, places = factorise_array(found.levels[present], self.X.where(j))
         return ordered, np.bincount(places, counts[present], len(ordered))
 
 
 def unite_levels(parts: Iterable[Array], where: str) -> Array:
     """The sorted levels of a column, from those of its parts."""
-    return factorise_array(_objects([level for part in parts for level in part]), where)[0]
+    return factorise_array(_objects([level for part in parts for level in part]), where).levels
 
 
 def as_numpy_time(value: Data) -> Data:
@@ -185,25 +300,38 @@ def as_numpy_time(value: Data) -> Data:
     return np.datetime64(value)
 
 
-def _duration_label(duration: np.timedelta64, microseconds_only: bool) -> str:
+def with_numpy_times(levels: Array) -> Array:
+    """Dates and durations that are objects become NumPy's, in UTC."""
+    if levels.dtype != object or kinds_of(levels[:1]).isdisjoint({NAIVE, ZONED, DURATIONS}):
+        return levels
+    return np.array([as_numpy_time(level) for level in levels])
+
+
+def cast_times(levels: Array, dtype: str) -> Array:
+    """Times or durations in a dtype of NumPy's. Keys of any other kind are left as they are."""
+    suitable = ({DURATIONS},) if np.dtype(dtype).kind == "m" else ({NAIVE}, {ZONED}, {NAIVE, ZONED})
+    return with_numpy_times(levels).astype(dtype) if kinds_of(levels) in suitable else levels
+
+
+def _duration_label(duration: np.timedelta64) -> str:
     whole = duration.astype("m8[us]")
     text = str(whole.item())
     unit = np.datetime_data(duration.dtype)[0]
-    if microseconds_only or unit not in ("ns", "ps", "fs", "as") or duration == whole:
+    if unit not in ("ns", "ps", "fs", "as") or duration == whole:
         return text
     attoseconds = int((duration - whole).astype("m8[as]").astype(np.int64))
     microseconds = "" if "." in text else ".000000"
     return f"{text}{microseconds}{attoseconds:012}".rstrip("0")
 
 
-def _label(value: Data, microseconds_only: bool = False) -> Label:
+def _label(value: Data) -> Label:
     if isinstance(value, datetime) and (offset := value.utcoffset()) is not None:
         value = zoned_time(as_numpy_time(value), offset)
     if isinstance(value, ZonedTime):
         return value.label
     value = as_numpy_time(value)
     if isinstance(value, np.timedelta64):
-        return _duration_label(value, microseconds_only)
+        return _duration_label(value)
     if isinstance(value, np.datetime64):
         return str(np.datetime_as_string(value, unit="auto"))
     if isinstance(value, (np.bool_, np.integer, np.floating, np.str_)):
@@ -215,12 +343,12 @@ def _label(value: Data, microseconds_only: bool = False) -> Label:
     return value if isinstance(value, (str, int)) else str(value)
 
 
-def plain_labels(levels: Iterable[object], microseconds_only: bool = False) -> list[Label]:
+def plain_labels(levels: Iterable[object]) -> list[Label]:
     """Levels as values that JSON holds exactly. Dates and other objects become text."""
     if isinstance(levels, np.ndarray) and levels.dtype.kind in "biufUO":
         levels = levels.tolist()
     return [
-        level if type(level) in (str, int) else _label(level, microseconds_only)  # type: ignore[misc]
+        level if type(level) in (str, int) else _label(level)  # type: ignore[misc]
         for level in levels
     ]
 
@@ -262,27 +390,45 @@ def _by_decimal_value(known: Sequence[Label]) -> dict[Decimal, int]:
 
 
 class Lookup:
-    """Finds levels among known labels. It is worth keeping where those are many."""
+    """Finds new keys among fitted levels. It is worth keeping where those are many.
 
-    def __init__(self, known: Sequence[Label], microseconds_only: bool = False) -> None:
+    ``known`` has their labels, or is the array of the sorted levels themselves.
+    """
+
+    def __init__(self, known: Sequence[Label] | Array, where: str = "") -> None:
         self._known = known
-        self._microseconds_only = microseconds_only
-        self._places = {label: place for place, label in enumerate(known)}
+        self._where = where
+
+    @cached_property
+    def labels(self) -> list[Label]:
+        known = self._known
+        return distinct_labels(known, self._where) if isinstance(known, np.ndarray) else list(known)
+
+    @cached_property
+    def _places(self) -> dict[Label, int]:
+        return {label: place for place, label in enumerate(self.labels)}
 
     @cached_property
     def _decimals(self) -> dict[Decimal, int]:
-        return _by_decimal_value(self._known)
+        return _by_decimal_value(self.labels)
 
     @cached_property
     def _instants(self) -> dict[Label, int]:
         """The places by the labels of UTC, so that times match across zones."""
-        pairs = ((instant_of(label), place) for place, label in enumerate(self._known))
+        pairs = ((instant_of(label), place) for place, label in enumerate(self.labels))
         return self._places | {_label(utc): place for utc, place in pairs if utc is not None}
 
     def find(self, levels: Array) -> Array:
-        """Each level's place among the labels, or -1."""
+        """Each level's place among those that are known, or -1."""
+        known = self._known
+        alike = isinstance(known, np.ndarray) and known.dtype == levels.dtype and len(known)
+        if alike and levels.dtype.kind in "iuMm":  # which are searched without making labels
+            if np.array_equal(levels, known):
+                return np.arange(len(levels))
+            nearest = np.searchsorted(known, levels).clip(max=len(known) - 1)
+            return np.where(np.take(known, nearest) == levels, nearest, -1)
         places = self._places
-        labels = plain_labels(levels, self._microseconds_only)
+        labels = plain_labels(levels)
         found = np.array([places.get(label, -1) for label in labels], np.int64)
         for i in np.flatnonzero(found < 0).tolist():
             label = labels[i]
@@ -296,9 +442,9 @@ class Lookup:
         return found
 
 
-def match(levels: Array, known: Sequence[Label], *, microseconds_only: bool = False) -> Array:
+def match(levels: Array, known: Sequence[Label]) -> Array:
     """Each level's place among the known labels, or -1."""
-    return Lookup(known, microseconds_only).find(levels)
+    return Lookup(known).find(levels)
 
 
 def match_same_kind(
@@ -310,7 +456,7 @@ def match_same_kind(
     may_be_utc: bool = False,
 ) -> Array:
     """As `match`, but a level of another kind than the labels is an error."""
-    places = match(levels, known, microseconds_only=microseconds_only)
+    places = match(cast_times(levels, "m8[us]") if microseconds_only else levels, known)
     given = kinds_of(levels)
     if (places < 0).any() or given - {NUMBERS, TEXT}:
         check_kinds(kinds_of_labels(known, may_be_utc), given, where)

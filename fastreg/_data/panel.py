@@ -10,7 +10,7 @@ import numpy as np
 from .._types import Array
 from .columns import NativeType
 from .kinds import NAIVE, ZONED, check_kinds, kinds_of, kinds_of_labels
-from .labels import Label, Lookup, distinct_labels
+from .labels import Label, Lookup
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,25 +20,25 @@ class EffectSet:
     name: str
     levels: Array  # sorted
     native: NativeType | None = None
-    # The keys' kind, or that of each column which they join. Files of format 3 do not say.
-    kinds: tuple[str | None, ...] = ()
+    # The keys' kind, or that of each column which they join. A tuple allows any of several.
+    kinds: tuple[str | tuple[str, ...] | None, ...] = ()
 
     def __reduce__(self) -> tuple[object, ...]:
         return EffectSet, (self.name, self.levels, self.native, self.kinds)
 
     @cached_property
-    def labels(self) -> list[Label]:
-        return distinct_labels(self.levels, f"absorb column {self.name!r}")
-
-    @cached_property
     def lookup(self) -> Lookup:
-        return Lookup(self.labels)
+        return Lookup(self.levels, f"absorb column {self.name!r}")
+
+    @property
+    def labels(self) -> list[Label]:
+        return self.lookup.labels
 
     @cached_property
     def possible_kinds(self) -> list[set[str]]:
         """For the keys, or for each column that they join. A set is empty if nothing is known."""
         if self.kinds:
-            return [{kind} if kind else set() for kind in self.kinds]
+            return [{kind} if isinstance(kind, str) else set(kind or ()) for kind in self.kinds]
         if self.levels.dtype == object:
             return [kinds_of_labels(self.labels, may_be_utc=True)]
         return [{NAIVE, ZONED} if self.levels.dtype.kind == "M" else kinds_of(self.levels)]
@@ -51,12 +51,7 @@ class EffectSet:
 
     def places(self, levels: Array) -> Array:
         """The place here of each of some levels, or -1."""
-        if levels.dtype != self.levels.dtype or levels.dtype.kind not in "iuMm":
-            return self.lookup.find(levels)
-        if np.array_equal(levels, self.levels):
-            return np.arange(len(levels))
-        places = np.searchsorted(self.levels, levels).clip(max=len(self.levels) - 1)
-        return np.where(self.levels[places] == levels, places, -1)
+        return self.lookup.find(levels)
 
 
 def first_levels(sizes: Sequence[int] | Array) -> Array:

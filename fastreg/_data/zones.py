@@ -1,13 +1,14 @@
 """Time zones: which a column has, and how its clocks differ from UTC."""
 
 import re
+from bisect import bisect_left
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from .._types import Array, Data
+from .._types import Array
 from .columns import NativeType
 
 SAVED_ZONE = "saved zone"  # in place of a library, for a dtype that is only a zone's name
@@ -19,10 +20,12 @@ _FIRST_DAY = -719_000  # this and the next are within the years that Python has
 _LAST_DAY = 2_932_000
 
 
-def declared_zone(native: NativeType | None) -> Data:
+def declared_zone(native: NativeType | None) -> str | tzinfo | None:
     """The zone in a dtype of pandas, Polars or Arrow, as a name or an object, or None."""
-    if native is None or native.backend == SAVED_ZONE:
-        return native and native.dtype
+    if native is None:
+        return None
+    if native.backend == SAVED_ZONE:
+        return native.dtype
     dtype = getattr(native.dtype, "pyarrow_dtype", native.dtype)
     dtype = getattr(dtype, "value_type", dtype)
     if native.backend == "pandas":
@@ -30,12 +33,16 @@ def declared_zone(native: NativeType | None) -> Data:
     return getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None)
 
 
-def as_tzinfo(zone: str | tzinfo) -> tzinfo | None:
+def as_tzinfo(zone: str | tzinfo) -> tzinfo:
     if not isinstance(zone, str):
         return zone
     if zone == "UTC":  # which needs no database of zones
         return timezone.utc
-    return datetime.strptime(zone, "%z").tzinfo if zone[0] in "+-" else ZoneInfo(zone)
+    return timezone(_read_offset(zone)) if zone[0] in "+-" else ZoneInfo(zone)
+
+
+def _read_offset(text: str) -> timedelta:
+    return datetime.strptime(text, "%z").utcoffset() or timedelta()
 
 
 @dataclass(frozen=True, order=True)
@@ -74,7 +81,7 @@ def instant_of(label: object) -> np.datetime64 | None:
     found = ZONED_LABEL.fullmatch(label) if isinstance(label, str) else None
     if found is None:
         return None
-    offset = datetime.strptime(found[2], "%z").utcoffset() or timedelta()
+    offset = _read_offset(found[2])
     return np.datetime64(found[1]) - np.timedelta64(int(offset.total_seconds()), "s")
 
 
@@ -89,7 +96,7 @@ def in_zone(times: Array, zone: str | tzinfo) -> Array:
     if not len(times):
         return times
     seconds = times.astype("M8[s]").astype(np.int64)
-    offsets = utc_offsets(as_tzinfo(zone) or timezone.utc, seconds, 1).tolist()
+    offsets = utc_offsets(as_tzinfo(zone), seconds, 1).tolist()
     pairs = zip(times, offsets, strict=True)
     return np.fromiter((zoned_time(t, timedelta(seconds=s)) for t, s in pairs), object)
 
@@ -99,27 +106,20 @@ def _offset_at(zone: tzinfo, second: int) -> int:
     return int((local.utcoffset() or timedelta()).total_seconds())
 
 
-def _next_change(zone: tzinfo, early: int, late: int) -> int:
-    """The first second after ``early`` with another offset, given that ``late`` has one."""
-    offset = _offset_at(zone, early)
-    while late - early > 1:
-        middle = (early + late) // 2
-        if _offset_at(zone, middle) == offset:
-            early = middle
-        else:
-            late = middle
-    return late
-
-
 def utc_offsets(zone: tzinfo, ticks: Array, per_second: int) -> Array:
-    """How many ticks the zone's clocks are ahead at each UTC time. It asks once for each day."""
+    """How many ticks the zone's clocks are ahead at each UTC time.
+
+    zoneinfo takes one time a call, which is a second for a million rows, and the frame libraries
+    are optional. So it is asked about each day, and about the seconds of one when clocks change.
+    """
     seconds = (ticks // per_second).clip(_FIRST_DAY * _DAY, _LAST_DAY * _DAY)
-    since = []
-    for day in np.unique(seconds // _DAY).tolist():
-        start = day * _DAY
+    since = []  # the seconds from which an offset holds
+    for start in (np.unique(seconds // _DAY) * _DAY).tolist():
+        day = range(start, start + _DAY)
         since.append(start)
-        if _offset_at(zone, start) != _offset_at(zone, start + _DAY - 1):
-            since.append(_next_change(zone, start, start + _DAY - 1))
+        last = _offset_at(zone, day[-1])
+        if _offset_at(zone, start) != last:
+            since.append(start + bisect_left(day, True, key=lambda s: _offset_at(zone, s) == last))
     offsets = np.array([_offset_at(zone, second) for second in since])
     return offsets[np.searchsorted(since, seconds, "right") - 1] * per_second
 

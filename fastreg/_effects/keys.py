@@ -8,7 +8,7 @@ import numpy as np
 
 from .._data.columns import Columns
 from .._data.joined_keys import key_kinds
-from .._data.labels import factorise, factorise_array
+from .._data.labels import Encoding, factorise
 from .._data.panel import EffectSet, Panel, RowLevels
 from .._errors import SizeError
 from .._threads import run_blocks
@@ -35,19 +35,16 @@ class KeyCodes(NamedTuple):
 
 
 def _number(engine: Engine, data: Columns, j: int, codes: Array, sort: bool) -> Numbered:
-    values, absent = (None, None) if data.is_text(j) else data.values(j)
-    if values is None or absent is not None:
-        levels, codes[:] = factorise(data, j, sort=sort)
-    elif values.dtype.kind in "iu" and len(values):
-        return engine.number_integers(values, codes)
-    elif values.dtype.kind in "Mm" and len(values) and not np.isnat(values).any():
-        ticks, counts = engine.number_integers(values.astype(np.int64), codes)
-        return Numbered(ticks.astype(values.dtype), counts)
-    elif sort or values.dtype != object:
-        levels, codes[:] = factorise_array(values, data.where(j))
-    else:
-        levels, codes[:] = factorise(data, j, sort=False)
-    return Numbered(levels, np.bincount(codes + 1, minlength=len(levels) + 1)[1:])
+    """Write a column's codes to ``codes``."""
+
+    def encode_integers(keys: Array) -> Encoding:
+        own = codes[: len(keys)]
+        levels, counts = engine.number_integers(keys, own)
+        return Encoding(levels, own, counts)
+
+    found = factorise(data, j, sort=sort, encode_integers=encode_integers)
+    codes[:] = found.codes  # which costs nothing if they are there already
+    return Numbered(found.levels, found.counts)
 
 
 def number_keys(

@@ -2,10 +2,9 @@
 
 import math
 import sys
-from datetime import date, datetime, tzinfo
+from datetime import date, tzinfo
 from fractions import Fraction
 from typing import NamedTuple
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from .._data.columns import Columns, NativeType
 from .._data.keys import key_columns
 from .._data.labels import as_numpy_time
 from .._data.missing import is_absent
-from .._data.zones import to_utc, utc_offsets
+from .._data.zones import as_tzinfo, declared_zone, to_utc, utc_offsets
 from .._types import Array, Data
 from .durations import DAY, NANOSECONDS, SECOND, Duration, Offset
 
@@ -118,13 +117,8 @@ def _from_objects(values: Array) -> Array:
 
 def _zone(native: NativeType | None, first: object) -> tzinfo | None:
     """The zone in a column's dtype or, for a column of objects, in its first value."""
-    dtype = None if native is None else getattr(native.dtype, "pyarrow_dtype", native.dtype)
-    zone = getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None)
-    if not isinstance(zone, str):
-        return zone or getattr(first, "tzinfo", None)
-    if zone == "UTC":  # which needs no database of zones
-        return None
-    return datetime.strptime(zone, "%z").tzinfo if zone[0] in "+-" else ZoneInfo(zone)
+    zone = declared_zone(native) or getattr(first, "tzinfo", None)
+    return None if zone is None or zone == "UTC" else as_tzinfo(zone)
 
 
 def read_times(times: Data, X: Columns, y: Columns | None) -> Times:
