@@ -57,7 +57,8 @@ def _chunk_targets(content: Json) -> None:
 def _from_1_to_2(kind: str, content: Json) -> None:
     for design in _layouts(content):
         design["named_targets"] = False
-        design["microsecond_levels"] = True  # the labels of durations have lost any finer digits
+        # A duration's label is a bare count of nanoseconds, or text without them.
+        design["microsecond_levels"] = True
         if kind == "accumulator":
             _chunk_targets(content)
     if kind == "accumulator":

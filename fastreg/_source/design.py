@@ -50,9 +50,17 @@ def _renumbering(columns: list[int]) -> Callable[[Expression], Expression]:
     return renumber
 
 
-def _to_microseconds(level: object) -> object:
-    time = as_numpy_time(level)
-    return time.astype("m8[us]") if isinstance(time, np.timedelta64) else level
+def _as_coarse_labels(levels: Array, labels: list[Label]) -> Array:
+    """Durations as counts of nanoseconds if the labels are numbers, or else in microseconds."""
+    are_numbers = all(isinstance(label, int) for label in labels)
+
+    def coarse(level: object) -> object:
+        time = as_numpy_time(level)
+        if not isinstance(time, np.timedelta64):
+            return level
+        return time.astype("m8[ns]").item() if are_numbers else time.astype("m8[us]")
+
+    return np.fromiter(map(coarse, levels), object, len(levels))
 
 
 @dataclass(frozen=True)
@@ -63,7 +71,8 @@ class Layout:
     columns: tuple[str, ...] | None = None
     terms: tuple[Term, ...] | None = None  # None if the columns are the features
     levels: dict[int, list[Label]] = field(default_factory=dict)
-    # What the levels' labels leave unknown: the digits of durations below a microsecond,
+    # What the levels' labels leave unknown: whether numbers count nanoseconds, and the digits
+    # of other durations below a microsecond;
     microsecond_levels: bool = field(default=False, compare=False)
     # and whether times, which are then in UTC, had a zone.
     utc_levels: bool = field(default=False, compare=False, kw_only=True)
@@ -220,7 +229,7 @@ class Layout:
         labels = self.levels[column] if column in self.levels else self.compared[column]
         levels, codes = self.factorised(X, column, places, found)
         if self.microsecond_levels:
-            levels = np.fromiter(map(_to_microseconds, levels), object, len(levels))
+            levels = _as_coarse_labels(levels, labels)
         known = match_same_kind(levels, labels, X.where(places[column]), may_be_utc=self.utc_levels)
         numbers = np.where(known < 0, np.inf if column in self.levels else len(labels), known)
         numbers = np.append(numbers, np.nan).astype(np.float32)  # for the missing code, -1

@@ -66,3 +66,12 @@ def test_content_that_cannot_be_migrated_is_called_damaged(content, tmp_path):
     write_as(1, tmp_path / "bad", "accumulator", content)
     with pytest.raises(ValueError, match="is damaged"):
         fr.load(tmp_path / "bad")
+
+
+@pytest.mark.parametrize("unit", ["ns", "us"])
+def test_version_1_labels_that_count_nanoseconds_match_durations(unit, tmp_path):
+    counts = np.array([1_000, 2_000, 10**9] * 2)
+    fr.fit(counts, [1, 2, 4] * 2, expand=fr.OneHot(0)).save(tmp_path / "fit")
+    write_as(1, tmp_path / "fit", *storage.read(tmp_path / "fit"))
+    for rows in (counts, counts.astype("m8[ns]").astype(f"m8[{unit}]")):
+        assert_allclose(fr.load(tmp_path / "fit").predict(rows), [1, 2, 4] * 2)
