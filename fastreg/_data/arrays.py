@@ -5,19 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._types import Array, Data
-from .columns import Columns, Deferred, NativeType, Part
-from .floats import EXACT_INTEGERS, NATIVE_FLOATS, as_part
-from .missing import is_absent, with_mask
-
-__all__ = [
-    "NATIVE_FLOATS",
-    "ArrayColumns",
-    "Deferred",
-    "Part",
-    "RecordColumns",
-    "as_array",
-    "is_absent",
-]
+from .columns import Columns, NativeType, Part
+from .floats import EXACT_INTEGERS, as_part
+from .missing import with_mask
 
 
 def _present_values(column: Array) -> tuple[Array, Array | None]:

@@ -47,7 +47,11 @@ class NativeType(NamedTuple):
 
 
 class Columns(ABC):
-    """An argument's data, as columns of equal length."""
+    """An argument's data, as columns of equal length.
+
+    A reader must give `parts`, which serves fits of numbers. `values` adds keys and categories, and
+    `select` named columns. The rest are shortcuts, or keep a library's own dtypes.
+    """
 
     argument: str  # its name in messages
     shape: tuple[int, int]

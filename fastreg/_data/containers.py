@@ -1,4 +1,8 @@
-"""Recognise the container that holds the user's data."""
+"""Recognise the container that holds the user's data.
+
+A new container is a subclass of `Columns` in `readers/`, and a line in `as_columns`. A library is
+looked for in ``sys.modules`` and never imported: if the user has its data, it is loaded already.
+"""
 
 import sys
 from collections.abc import Mapping
@@ -10,11 +14,11 @@ from .arrays import ArrayColumns, RecordColumns, as_array
 from .columns import Columns, NativeType
 from .counts import Counts, marked_as_counts
 from .dicts import DictColumns
-from .native_arrow import ArrowColumns
 from .native_pandas import PandasColumns, column_names
 from .native_polars import PolarsColumns
+from .readers.arrow import ArrowColumns
+from .readers.frames import spread_vectors
 from .sparse import SparseColumns
-from .vectors import spread_vectors
 
 
 def _pandas_type(data: Data) -> NativeType | None:
@@ -57,6 +61,7 @@ def _as_counts(counts: Counts, argument: str) -> Columns:
 
 
 def as_columns(data: Data, argument: str) -> Columns:
+    """``data`` through its reader. ``argument`` is its name in messages."""
     if type(data) is np.ndarray and data.dtype.names is None:
         return ArrayColumns(data, argument)
     if isinstance(data, Columns):
@@ -77,7 +82,7 @@ def as_columns(data: Data, argument: str) -> Columns:
     if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(data):
         return SparseColumns(data, argument)
     if not isinstance(data, (list, tuple, np.ndarray)):
-        from .frames import as_frame_columns  # Narwhals is slow to import
+        from .readers.narwhals import as_frame_columns  # Narwhals is slow to import
 
         columns = as_frame_columns(data, argument)
         if columns is not None:

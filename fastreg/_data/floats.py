@@ -81,7 +81,7 @@ def _from_objects(block: Array, where: Where) -> Array:
 
 
 def check_integer_digits(block: Array, where: Where) -> None:
-    """Warn of integers, such as nanosecond times, whose differences float64 would blur."""
+    """Warn of integers, such as nanosecond times, whose differences float64 would round."""
     if block.dtype == object:
         for j, column in enumerate(block.T):
             _check_object_digits(column, where(j))

@@ -12,8 +12,8 @@ import numpy as np
 
 from .._types import Array, Data
 from .columns import Deferred, Rows
-from .native import NativeColumns, Run
-from .native_arrow import arrow_runs
+from .readers.arrow import arrow_runs
+from .readers.frames import NativeColumns, Run
 
 
 def column_names(frame: Data) -> list[Hashable]:

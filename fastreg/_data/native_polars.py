@@ -11,7 +11,7 @@ import numpy as np
 from .._types import Array, Data
 from .columns import Deferred, Rows
 from .labels import factorise_array
-from .native import NativeColumns, Run, is_scattered
+from .readers.frames import NativeColumns, Run, is_scattered
 
 
 @cache
@@ -76,7 +76,6 @@ class PolarsColumns(NativeColumns):
         return runs
 
     def vectors(self) -> dict[int, Array]:
-        """By place, the columns that hold arrays of numbers, as matrices with NaN for null."""
         polars = sys.modules["polars"]
         dtypes = self.native.dtypes if self.by_name else [self.native.dtype]
         return {

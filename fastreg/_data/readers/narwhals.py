@@ -7,10 +7,10 @@ from typing import TypeAlias
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from .._types import Array, Data
-from .columns import SHORT, Columns, Deferred, NativeType, Part, Rows, check_unique
-from .floats import EXACT_INTEGERS, as_part, check_integer_digits, holds_text, not_numeric
-from .labels import distinct_objects
+from ..._types import Array, Data
+from ..columns import SHORT, Columns, Deferred, NativeType, Part, Rows, check_unique
+from ..floats import EXACT_INTEGERS, as_part, check_integer_digits, holds_text, not_numeric
+from ..labels import distinct_objects
 
 Series: TypeAlias = "nw.Series[Data]"
 

@@ -7,9 +7,9 @@ from threading import Lock
 
 import numpy as np
 
-from .._types import Array, Data
-from .columns import Deferred, Rows
-from .native import NativeColumns, Run, is_scattered
+from ..._types import Array, Data
+from ..columns import Deferred, Rows
+from .frames import NativeColumns, Run, is_scattered
 
 _PLAIN = {"double", "float"} | {
     f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
@@ -101,7 +101,6 @@ class ArrowColumns(NativeColumns):
     backend = "pyarrow"
 
     def vectors(self) -> dict[int, Array]:
-        """By place, the columns that hold lists of one size, as matrices with NaN for null."""
         types = self.native.schema.types if self.by_name else [self.native.type]
         return {
             j: _as_matrix(self.native.column(j) if self.by_name else self.native)

@@ -1,7 +1,7 @@
-"""Read the numbers of pandas, Polars and PyArrow by each library's own cheapest calls.
+"""What the readers of pandas, Polars and PyArrow share.
 
-Narwhals costs tens of microseconds a column, which is more than a small fit. It is left to
-`frames.py`, for keys, categories and unusual types.
+Each reads numbers by its library's own cheapest calls, since Narwhals costs tens of microseconds a
+column, which is more than a small fit. Keys, categories and unusual types go to `narwhals.py`.
 """
 
 from abc import abstractmethod
@@ -11,9 +11,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from .._types import Array, Data
-from .columns import SHORT, Columns, NativeType, Part, check_unique
-from .floats import EXACT_INTEGERS, as_part
+from ..._types import Array, Data
+from ..arrays import ArrayColumns
+from ..columns import SHORT, Columns, NativeType, Part, check_unique
+from ..floats import EXACT_INTEGERS, as_part
+from ..picked import Pick, PickedColumns
 
 _FLOAT64 = np.dtype(np.float64)
 _TINY = 4096  # rows under which copying a column costs less than handling it as a part
@@ -50,16 +52,15 @@ class NativeColumns(Columns):
     def _runs(self, chosen: Sequence[int]) -> list[Run]:
         """The chosen columns in order, as views where they allow that."""
 
+    def vectors(self) -> dict[int, Array]:
+        """By place, the columns that hold vectors of one size, as matrices with NaN for null."""
+        return {}
+
     @cached_property
     def _general(self) -> Data:
-        from .frames import as_frame_columns  # Narwhals is slow to import
+        from .narwhals import as_frame_columns  # Narwhals is slow to import
 
         return as_frame_columns(self.native, self.argument)
-
-    @property
-    def data(self) -> Data:
-        """The frame as Narwhals wraps it."""
-        return self._general.data
 
     def _checked(self, columns: Sequence[int], numbers: Part) -> Part:
         if isinstance(numbers, np.ndarray):
@@ -92,7 +93,7 @@ class NativeColumns(Columns):
         return self._general.values(j)
 
     def select(self, columns: Sequence[int]) -> Columns:
-        chosen = self.data[:, list(columns)].to_native()
+        chosen = self._general.data[:, list(columns)].to_native()
         names = [self.labels[j] for j in columns] if self.labels else []
         return type(self)(chosen, self.argument, names)
 
@@ -107,3 +108,31 @@ class NativeColumns(Columns):
 
     def native_type(self, j: int) -> NativeType | None:
         return self._general.native_type(j)
+
+
+def spread_vectors(frame: NativeColumns) -> Columns:
+    """Give each entry of a column of vectors, such as embeddings, a column of its own.
+
+    A series of vectors is a matrix. In a frame, those of ``v`` are ``v[0]``, ``v[1]``, ...
+    """
+    matrices = frame.vectors()
+    if not matrices:
+        return frame
+    spread: Columns
+    if frame.by_name:
+        picks = []
+        labels: list[Hashable] = []
+        for j, label in enumerate(frame.labels or ()):
+            if j not in matrices:
+                picks.append(Pick(frame, j))
+                labels.append(label)
+                continue
+            entries = ArrayColumns(matrices[j], frame.where(j))
+            picks += [Pick(entries, place) for place in range(entries.shape[1])]
+            labels += [f"{label}[{place}]" for place in range(entries.shape[1])]
+        check_unique(labels, frame.argument)
+        spread = PickedColumns(picks, frame.argument, labels, by_name=True)
+    else:
+        spread = ArrayColumns(matrices[0], frame.argument)
+    spread.backend = frame.backend
+    return spread

@@ -1,0 +1,1 @@
+"""A `Columns` for each library's containers. `containers.as_columns` chooses among them."""
