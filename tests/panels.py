@@ -4,8 +4,13 @@ from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
+import pytest
 from hypothesis import strategies as st
+from numpy.testing import assert_allclose
 from scipy.linalg import orth
+
+import fastreg as fr
 
 
 def _balanced(rng):
@@ -220,3 +225,39 @@ def exact_fit(X, y, keys, weights=None):
             table -= np.outer(table[:, j], pivot_row)
             table[j] = pivot_row
     return table[-1 - X.shape[1] : -1, -1].astype(float), float(table[-1, -1])
+
+
+def check_like_dummies(fit, right):
+    assert_allclose(fit.coef, right.coef, rtol=1e-10, atol=1e-12)
+    assert_allclose(fit.intercept, right.intercept, rtol=1e-9, atol=1e-10)
+    assert (fit.n_samples, fit.rank, fit.df_resid) == (right.count, right.rank, right.freedom)
+    assert_allclose(fit.stderr[1:], right.stderr, rtol=1e-9)
+    assert_allclose([fit.r2, fit.r2_within], [right.r2, right.r2_within], rtol=1e-9, atol=1e-12)
+
+
+SETS = ["firm", "worker"]
+
+
+def framed(frame=pd.DataFrame):
+    X, y, keys = panel("three with singletons")
+    columns = {"firm": np.char.add("f", keys[1].astype(str)), "worker": keys[0]}
+    return frame(columns | dict(zip("abc", X.T, strict=True))), X, y, keys[1::-1]
+
+
+def check_cov(fit, cov):
+    scale = np.sqrt(np.abs(np.outer(cov.diagonal(), cov.diagonal())))
+    assert_allclose(fit.cov[1:, 1:] / scale, cov / scale, atol=1e-8)
+
+
+def check_told_if_undetermined(fit, X, keys, count=25):
+    """A new row is determined if its dummies are a combination of the fitted rows'."""
+    rng = np.random.default_rng(0)
+    new = [rng.choice(key, count) for key in keys]
+    every = dummies([np.append(*pair) for pair in zip(new, keys, strict=True)])
+    projector = np.linalg.pinv(every[count:], 1e-10) @ every[count:]
+    determined = np.abs(every[:count] @ projector - every[:count]).max(axis=1) < 1e-8
+    fit.predict(X[:count][determined], absorb=[key[determined] for key in new])
+    if not determined.all():
+        with pytest.warns(fr.CollinearityWarning, match=f"determine {(~determined).sum()} of"):
+            fit.predict(X[:count], absorb=new)
+    return determined

@@ -3,10 +3,14 @@
 import os
 import subprocess
 import sys
+import tracemalloc
 import warnings
 
 import numpy as np
 from numpy.testing import assert_allclose
+from scipy import sparse
+
+import fastreg as fr
 
 HOUSES = np.array([[1706, 2, 8], [1321, 3, 6], [601, 7, 3], [370, 11, 2], [180, 8, 2]])
 PRICES = np.array([163, 122, 57, 32, 15])
@@ -65,3 +69,59 @@ def output_of(process):
 
 def run_python(code, cwd=None, **environment):
     return output_of(start_python(code, cwd, **environment))
+
+
+def hard_problem(seed, m, n, digits, trouble):
+    rng = np.random.default_rng(seed)
+    X = conditioned(rng, m, n, 10.0**digits) * m**0.5
+    y = X @ rng.normal(size=n) + rng.normal(size=m) * (1e-9 if "close" in trouble else 1)
+    if "offset" in trouble:
+        X, y = X + 10.0 ** rng.uniform(0, 9, n), y + 1e7
+    if "scales" in trouble:
+        X *= 10.0 ** rng.uniform(-12, 12, n)
+    if "outlier" in trouble:
+        X[rng.choice([0, m // 2])] *= 1e6
+    return X, y, 10.0 ** rng.uniform(-6, 6, m) if "weights" in trouble else None
+
+
+def assert_promise(found, exact, X, y):
+    spreads = X.std(axis=0)
+    errors = np.linalg.norm((found - exact).T * spreads, axis=-1)
+    sizes = np.maximum(np.linalg.norm(exact.T * spreads, axis=-1), y.std(axis=0))
+    assert np.all(errors <= 1e-10 * sizes)
+
+
+def scattered(m, n, per_row, seed=0):
+    """With duplicate and unsorted indices."""
+    rng = np.random.default_rng(seed)
+    entries = (
+        rng.normal(1, 1, m * per_row),
+        rng.integers(0, n, m * per_row),
+        np.arange(m + 1) * per_row,
+    )
+    return sparse.csr_array(entries, shape=(m, n))
+
+
+OPTIONS = [
+    {},
+    {"intercept": False},
+    {"l2": 2.0},
+    {"l2": 2.0, "standardize": True},
+    {"collinear": "drop"},
+    {"expand": fr.Polynomial(2, columns=0)},
+    {"precision": "extended"},
+]
+
+
+def quietly(function, *args, **options):
+    return noting_warnings(function, *args, **options)[0]
+
+
+def peak_bytes(call):
+    call()  # which loads the kernels
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()

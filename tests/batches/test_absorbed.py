@@ -82,6 +82,7 @@ def assert_same(found, wanted, inference=True):
         assert_allclose(found.effects[name].estimates, effects.estimates, 1e-9, 1e-10)
 
 
+@pytest.mark.both_routes
 @either
 @pytest.mark.parametrize("weighted", [False, True])
 def test_it_is_the_fit_with_dummies(streamed, weighted, tmp_path):
@@ -124,6 +125,7 @@ def test_options(streamed, options):
     assert_same(streamed(X, Y, keys, weights, **options), wanted, inference)
 
 
+@pytest.mark.both_routes
 @either
 def test_dropped_rows_and_whole_batches(streamed):
     X, y, keys, weights = panel()
@@ -137,6 +139,7 @@ def test_dropped_rows_and_whole_batches(streamed):
         streamed(X[:50], y[:50], keys[:50])
 
 
+@pytest.mark.both_routes
 def test_many_targets(tmp_path):
     X, y, keys, weights = panel()
     Y = y[:, None] + np.random.default_rng(1).normal(size=(len(y), 110))
@@ -145,6 +148,7 @@ def test_many_targets(tmp_path):
     assert_same(fr.load(tmp_path / "total.json").solve(), wanted)
 
 
+@pytest.mark.both_routes
 @settings(max_examples=20)
 @given(st.integers(0, 999), st.integers(1, 50), st.integers(2, 25), st.integers(0, 8))
 def test_any_split_keeps_the_promise(seed, batches, levels, power):
@@ -153,6 +157,8 @@ def test_any_split_keeps_the_promise(seed, batches, levels, power):
     assert_allclose(found.coef, exact_slopes(X, y, keys, weights), 1e-11)
 
 
+@pytest.mark.pairwise
+@pytest.mark.both_routes
 @either
 @pytest.mark.parametrize("case", ["plain", "effects", "sorted", "timestamps", "close"])
 def test_long_batches_keep_the_promise(streamed, case, monkeypatch):
@@ -170,6 +176,7 @@ def test_long_batches_keep_the_promise(streamed, case, monkeypatch):
     assert_allclose(found.stderr, fr.fit(X, y, absorb=keys, precision="extended").stderr, 1e-6)
 
 
+@pytest.mark.both_routes
 def test_nearly_redundant_features_keep_their_digits(monkeypatch):
     monkeypatch.setattr("fastreg._batches.totals._CHEAP", 0)
     X, y, keys, _ = panel(400, 10)
@@ -180,6 +187,7 @@ def test_nearly_redundant_features_keep_their_digits(monkeypatch):
     assert_allclose(by_dask(X, y, keys).coef, exact, 1e-10)
 
 
+@pytest.mark.both_routes
 @either
 @pytest.mark.parametrize("rows", [240, 60_000])
 def test_a_feature_that_the_effects_explain(streamed, rows):
@@ -191,6 +199,7 @@ def test_a_feature_that_the_effects_explain(streamed, rows):
     assert_allclose(found.coef[::2], fr.fit(X[:, ::2], y, weights=weights, absorb=keys).coef, 1e-10)
 
 
+@pytest.mark.both_routes
 @pytest.mark.parametrize("size", [1e-150, 1e150])
 def test_extreme_units(size):
     X, y, keys, weights = panel()
@@ -233,7 +242,6 @@ SPELLINGS = {
 }
 
 
-@pytest.mark.one_route
 @pytest.mark.parametrize("saved", [False, True])
 @pytest.mark.parametrize("kind", SPELLINGS)
 def test_keys_may_change_container(kind, saved, tmp_path):
@@ -287,7 +295,6 @@ def test_threads():
     assert_same(total.solve(), fr.fit(X, y, absorb=keys))
 
 
-@pytest.mark.one_route
 def test_small_updates_leave_the_large_table_alone(monkeypatch):
     X, y, keys, _ = panel(11_000, 5000)
     total = fr.Accumulator().update(X[:10_000], y[:10_000], absorb=keys[:10_000])
@@ -305,7 +312,6 @@ def test_small_updates_leave_the_large_table_alone(monkeypatch):
     assert_same(total.solve(), fr.fit(X, y, absorb=keys))
 
 
-@pytest.mark.one_route
 def test_refusals_change_nothing():
     X, y, keys, _ = panel()
     total = fr.Accumulator().update(X, y, absorb=pd.Series(keys, name="firm"))
@@ -335,7 +341,6 @@ def test_refusals_change_nothing():
     assert total.n_samples == plain.n_samples == len(y)
 
 
-@pytest.mark.one_route
 def test_dask_frames():
     frame = as_frame(*panel()).assign(year=np.arange(240) % 4)
     frame.loc[5, ["firm", "year"]] = [None, 9]  # a year that only a dropped row has

@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 import fastreg as fr
 from fastreg._batches import totals as stream
-from tests.many.test_groups import OPTIONS
-from tests.problems import close, conditioned, problem, some_weights
+from tests.problems import OPTIONS, close, conditioned, problem, some_weights
+
+pytestmark = pytest.mark.both_routes
 
 
 @given(

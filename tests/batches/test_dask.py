@@ -108,8 +108,6 @@ def lookup():
     return dd.from_pandas(pd.DataFrame({"k": range(40), "u": np.arange(40.0)}), 3)
 
 
-pytestmark = pytest.mark.one_route  # partitions always go through the kernels
-
 STEPS = {
     "as read": lambda g: g,
     "merged": lambda g: g.merge(lookup(), on="k", broadcast=False),
@@ -125,6 +123,13 @@ STEPS = {
     "deduplicated": lambda g: g.drop_duplicates("id"),
 }
 IN_ORDER = ["as read", "reset", "filtered"]
+# A cluster shuffles in its own way, and each of these asks it to in another manner.
+ON_A_CLUSTER = ["as read", "merged", "sorted", "shuffled", "indexed", "deduplicated"]
+each_step = pytest.mark.parametrize(
+    ("scheduler", "step"),
+    [("default", step) for step in STEPS] + [("cluster", step) for step in ON_A_CLUSTER],
+    indirect=["scheduler"],
+)
 
 
 @pytest.fixture(scope="module")
@@ -169,7 +174,7 @@ def expected_theta(step, weighted=False):
     return np.linalg.lstsq(design * roots[:, None], frame.y * roots, rcond=None)[0]
 
 
-@pytest.mark.parametrize("step", STEPS)
+@each_step
 def test_columns_of_one_frame_stay_paired(folder, scheduler, step):
     g = STEPS[step](dd.read_parquet(folder))
     close(fastreg.dask.fit(g[["a", "b"]], g["y"]).theta, expected_theta(step))
@@ -178,7 +183,7 @@ def test_columns_of_one_frame_stay_paired(folder, scheduler, step):
     assert fit.names == ("intercept", "a", "b")
 
 
-@pytest.mark.parametrize("step", STEPS)
+@each_step
 def test_arrays_made_apart_are_paired_or_refused(folder, scheduler, step):
     g = STEPS[step](dd.read_parquet(folder))
     X = g[["a", "b"]]

@@ -56,6 +56,8 @@ CONTAINERS = {
 }
 
 
+@pytest.mark.pairwise
+@pytest.mark.both_routes
 @pytest.mark.parametrize("container", CONTAINERS)
 @pytest.mark.parametrize("m", [30, 150_001])
 def test_the_same_numbers_give_the_same_fit(container, m):
@@ -67,6 +69,7 @@ def test_the_same_numbers_give_the_same_fit(container, m):
     close(fit.predict(data), expected.predict(X), 1e-13)
 
 
+@pytest.mark.both_routes
 def test_booleans_decimals_series_and_memory_maps(tmp_path):
     mapped = np.memmap(tmp_path / "x", float, "w+", shape=4)
     mapped[:] = range(4)
@@ -89,6 +92,7 @@ def test_booleans_decimals_series_and_memory_maps(tmp_path):
         close(fr.fit(flags, [1, 3]).theta, [1, 2])
 
 
+@pytest.mark.both_routes
 @pytest.mark.parametrize(
     "x",
     [
@@ -116,6 +120,7 @@ def test_missing_values(x):
     close(fr.fit(good, good, missing="drop").predict(x), [0, 1, np.nan, 3])
 
 
+@pytest.mark.both_routes
 @pytest.mark.parametrize("n", [3, 520])
 def test_rows_that_do_not_count_can_hold_anything(n):
     X, y = problem(3000, n)
@@ -156,6 +161,7 @@ def test_a_frame_of_mixed_types_is_not_copied():
     assert peak < 0.3 * X.nbytes
 
 
+@pytest.mark.both_routes
 @pytest.mark.parametrize(
     "container",
     [
@@ -206,6 +212,7 @@ def test_bad_input_is_named(solver, changes, message):
         solver(**{"X": [1, 2, 4], "y": [1, 2, 3]} | changes)
 
 
+@pytest.mark.both_routes
 @pytest.mark.parametrize("dtype", ["Int64", "uint64[pyarrow]"])
 def test_integers_that_start_with_nulls(dtype):
     x = pd.Series([None] * 70 + [*range(30)], dtype=dtype)
@@ -217,3 +224,35 @@ def test_integers_that_start_with_nulls(dtype):
 def test_a_list_keeps_its_masks():
     layer = np.ma.masked_equal([1, 2, 3, 99], 99)
     close(fr.fit_stacked([layer] * 2, [[1, 2, 3, 4]] * 2, missing="drop").theta, [[0, 1]] * 2)
+
+
+def as_vectors(library, X):
+    rows = [None if np.isnan(row).all() else row.tolist() for row in X]
+    if library == "polars":
+        return pl.Series("v", rows, pl.Array(pl.Float64, X.shape[1]))
+    vectors = pa.array([rows[0], *rows], pa.list_(pa.float64(), X.shape[1]))
+    return pa.chunked_array([vectors[1:]] if library == "arrow" else [vectors[1:9], vectors[9:]])
+
+
+@pytest.mark.parametrize("library", ["polars", "arrow", "chunks"])
+def test_a_column_of_vectors_is_a_feature_for_each_entry(library):
+    X, Y = problem(40, 4, 2)
+    frame = pl.DataFrame if library == "polars" else pa.table
+    vectors = as_vectors(library, X[:, 1:])
+    close(fr.fit(vectors, Y).theta, reference.solve(X[:, 1:], Y))
+    close(fr.fit(X, as_vectors(library, Y)).theta, reference.solve(X, Y))
+    close(fr.fit_each(X, frame({"t": as_vectors(library, Y)})).theta, reference.solve(X, Y).T)
+    fit = fr.fit(frame({"a": X[:, 0], "v": vectors}), Y)
+    assert fit.names == ("intercept", "a", "v[0]", "v[1]", "v[2]")
+    close(fit.predict(frame({"v": vectors, "a": X[:, 0]})), fr.hypothesis(X, reference.solve(X, Y)))
+    data = frame({"y": Y[:, 0], "v": vectors, "g": np.arange(40) % 2})
+    close(
+        fr.fit_formula("y ~ . | g", data).coef,
+        reference.solve(np.c_[X[:, 1:], np.arange(40) % 2], Y[:, 0])[1:4],
+    )
+    X[5] = np.nan
+    gaps = as_vectors(library, X)
+    with pytest.raises(ValueError, match="row 5"):
+        fr.fit(gaps, Y)
+    kept = np.arange(40) != 5
+    close(fr.fit(gaps, Y, missing="drop").theta, reference.solve(X[kept], Y[kept]))

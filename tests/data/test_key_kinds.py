@@ -14,7 +14,7 @@ import fastreg as fr
 import fastreg.dask
 from fastreg._io import storage
 
-pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.one_route]
+pytestmark = pytest.mark.filterwarnings("error")
 
 NUMBERS = pd.Series([1, 2, 3])
 DAYS = pd.Series(pd.date_range("2020-01-01", periods=3))

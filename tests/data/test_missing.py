@@ -13,6 +13,8 @@ import fastreg as fr
 from tests import reference
 from tests.problems import close, problem
 
+pytestmark = pytest.mark.both_routes
+
 
 class Variable:
     """Converts to a masked array, as netCDF's variables do."""
@@ -79,17 +81,20 @@ def test_every_argument_sees_the_same_gap(column):
             call()
 
 
+@pytest.mark.kernel_route
 def test_numpy_true_is_not_missing():
     y = [np.False_, np.False_, np.True_, np.True_, None]
     close(fr.fit(range(5), y, missing="drop").theta, [-0.1, 0.4])
     assert fr.fit_groups(range(5), range(5), y, missing="drop").keys.tolist() == [False, True]
 
 
+@pytest.mark.kernel_route
 def test_a_duration_among_numbers_is_refused():
     with pytest.raises(TypeError, match="timedelta64"):
         fr.fit([1.0, np.timedelta64(2, "s"), 3.0], [1, 2, 3])
 
 
+@pytest.mark.kernel_route
 def test_masks_in_stacks_and_options():
     layer = [np.ma.masked_equal([value], 9) for value in (1, 2, 3, 9)]
     close(fr.fit_stacked([layer], [[1, 2, 3, 4]], missing="drop").theta, [[0, 1]])
@@ -137,6 +142,7 @@ def test_the_cure_for_a_gap_beside_a_sparse_matrix_works():
     close(fit.robust(matrix, y).stderr, fr.fit(X, y, missing="drop").robust(X, y).stderr)
 
 
+@pytest.mark.kernel_route
 def test_an_empty_column_is_named():
     X = pd.DataFrame({"a": [1, 2, 3], "b": [None] * 3})
     with pytest.raises(ValueError, match="of y is missing"):
@@ -149,6 +155,7 @@ def test_an_empty_column_is_named():
         fr.fit(X, [1, 2, 3], expand=fr.OneHot("b"), missing="drop")
 
 
+@pytest.mark.kernel_route
 @pytest.mark.parametrize("container", [list, np.array, pd.Series, pl.Series, pa.array])
 def test_text_is_shown_with_a_cure_for_its_argument(container):
     text = container(["950", "1,250"])
@@ -157,3 +164,13 @@ def test_text_is_shown_with_a_cure_for_its_argument(container):
     assert "OneHot" not in str(caught.value)
     with pytest.raises(TypeError, match=r"'1,250'.*OneHot"):
         fr.fit(text, [1, 2])
+
+
+@pytest.mark.kernel_route
+@pytest.mark.parametrize("solver", [fr.fit, fr.gradient_descent, fr.ridge_cv])
+@pytest.mark.parametrize("width", [2, 200])
+def test_every_solver_names_an_empty_column(solver, width):
+    X, y = problem(30, width)
+    frame = pd.DataFrame(X).assign(notes=np.nan)
+    with pytest.raises(ValueError, match="every value of X column 'notes' is missing"):
+        solver(frame, y, *[[1.0]] * (solver is fr.ridge_cv), missing="drop")

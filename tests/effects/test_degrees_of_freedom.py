@@ -11,6 +11,8 @@ import fastreg as fr
 from fastreg._effects import rank
 from tests.panels import Dummies, data_for, dummies, ring
 
+pytestmark = pytest.mark.both_routes
+
 
 def rows_of(**keys):
     i = np.arange(len(next(iter(keys.values()))), dtype=float)
@@ -21,6 +23,7 @@ def grid(*sizes):
     return list(np.indices(sizes).reshape(len(sizes), -1))
 
 
+@pytest.mark.kernel_route
 @pytest.mark.parametrize("sets", list(permutations(["a", "b", "a:b"])))
 def test_sets_that_an_interaction_spans_take_nothing(sets):
     i = np.arange(60)
@@ -47,6 +50,7 @@ def tangled_keys(rng):
 @pytest.mark.parametrize("seed", range(6))
 def test_the_count_is_the_rank_of_the_dummies(seed):
     rng = np.random.default_rng(seed)
+    checked = 0
     for trial in range(12):
         keys = tangled_keys(rng)
         X, y = data_for(keys, rng, features=1)
@@ -56,6 +60,8 @@ def test_the_count_is_the_rank_of_the_dummies(seed):
         freedom = len(rows) - np.linalg.matrix_rank(np.hstack([X, dummies(keys)])[rows])
         if freedom > 5:
             assert fr.fit(X, y, absorb=keys, weights=weights).df_resid == freedom
+            checked += 1
+    assert checked >= 6
 
 
 def large_panels():
@@ -84,6 +90,7 @@ def test_age_and_year_are_factored_without_a_large_set_that_is_well_linked(monke
     assert_allclose(fr.fit(X, y, absorb=keys).stderr[1:], Dummies(X, y, keys).stderr)
 
 
+@pytest.mark.kernel_route
 @pytest.mark.parametrize("by", ["a", "b", "cell"])
 def test_a_set_that_adds_nothing_leaves_clustered_errors_alone(by):
     i = np.arange(120)

@@ -33,6 +33,7 @@ def test_no_level_gives_back_a_singletons_row(streamed, tmp_path):
         assert_allclose(intervals[~alone], fit.predict_interval(X, absorb=keys)[~alone])
 
 
+@pytest.mark.both_routes
 @pytest.mark.parametrize("shape", ["one with singletons", "cascade", "three with singletons"])
 @pytest.mark.parametrize("instrumented", [False, True])
 def test_robust_errors_are_the_same_after_loading(shape, instrumented, tmp_path):

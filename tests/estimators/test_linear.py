@@ -1,7 +1,6 @@
 """The scikit-learn estimators."""
 
 import inspect
-import pickle
 
 import numpy as np
 import pandas as pd
@@ -18,7 +17,6 @@ from tests import reference
 from tests.problems import close, problem, some_weights
 
 
-@pytest.mark.one_route
 @pytest.mark.filterwarnings("ignore::fastreg.FastregWarning")
 @parametrize_with_checks(
     [
@@ -32,6 +30,7 @@ def test_conventions(estimator, check):
     check(estimator)
 
 
+@pytest.mark.pairwise
 @pytest.mark.parametrize("estimator", [LinearRegression, GradientDescentRegressor])
 @pytest.mark.parametrize("k", [None, 1, 2])
 @pytest.mark.parametrize("intercept", [True, False])
@@ -101,7 +100,6 @@ def test_masked_values_are_not_fitted():
         LinearRegression().fit(np.ma.masked_greater(X, 1), y)
 
 
-@pytest.mark.one_route
 @pytest.mark.parametrize("name", sorted(set(estimators.__all__) & set(linear_model.__all__)))
 def test_the_parameters_and_defaults_are_those_of_scikit_learn(name):
     ours = inspect.signature(getattr(estimators, name)).parameters
@@ -121,15 +119,3 @@ def test_positive_slopes_in_one_fit_or_in_batches():
     assert (expected == 0).any()
     close(model.fit(X, y).coef_, expected)
     close(model.fit(X[:30], y[:30]).partial_fit(X[30:], y[30:]).coef_, expected)
-
-
-def test_a_pickle_without_the_later_parameters_works():
-    X, y = problem(40, 2)
-    model = LinearRegression(l2=3.0).fit(X, y)
-    for name in ("positive", "copy_X", "n_jobs", "tol"):
-        delattr(model, name)
-    pickled = pickle.dumps(model, protocol=2)
-    assert b"fastreg.sklearn\nLinearRegression" in pickled
-    loaded = pickle.loads(pickled)
-    assert loaded.get_params() == LinearRegression(l2=3.0).get_params()
-    close(loaded.partial_fit(X, y).coef_, linear_model.Ridge(1.5).fit(X, y).coef_)

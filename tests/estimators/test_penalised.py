@@ -41,6 +41,7 @@ def agree(name, X, y, weights=None, container=np.asarray, tolerance=1e-7, **opti
     return ours
 
 
+@pytest.mark.pairwise
 @pytest.mark.parametrize("name", ["Ridge", "Lasso", "ElasticNet"])
 @pytest.mark.parametrize("k", [None, 1, 3])
 @pytest.mark.parametrize("intercept", [True, False])
@@ -81,6 +82,7 @@ def test_an_array_of_ridge_penalties_is_by_target():
         estimators.Ridge([1, 2, 3]).fit(X, y[:, 0])
 
 
+@pytest.mark.pairwise
 @pytest.mark.parametrize("shape", [(40, 5), (15, 40), (12, 11), (12, 12)])
 @pytest.mark.parametrize("k, apart", [(None, False), (1, False), (3, False), (3, True)])
 @pytest.mark.parametrize("intercept", [True, False])
@@ -121,6 +123,7 @@ def exact_left_out_errors(X, y, alpha):
     return errors
 
 
+@pytest.mark.both_routes
 @pytest.mark.parametrize("container", CONTAINERS[:2])
 def test_leave_one_out_in_any_units(container):
     X, y = problem(25, 4)
@@ -130,6 +133,7 @@ def test_leave_one_out_in_any_units(container):
     close(model.cv_results_[:, 0], exact_left_out_errors(X, y, 1e-9), 1e-8)
 
 
+@pytest.mark.both_routes
 def test_wide_leave_one_out_with_a_large_column():
     X, y = problem(6, 9)
     X[:, 2] *= 1e6
@@ -153,6 +157,7 @@ def test_leave_one_out_in_blocks_and_batches(shape, monkeypatch):
     agree("RidgeCV", *problem(*shape), alphas=ALPHAS, store_cv_results=True)
 
 
+@pytest.mark.pairwise
 @pytest.mark.parametrize("scoring", [None, "neg_mean_squared_error", "neg_mean_absolute_error"])
 @pytest.mark.parametrize("k", [None, 2])
 @pytest.mark.parametrize("cv", [3, TimeSeriesSplit(3)])
@@ -161,6 +166,7 @@ def test_ridge_over_folds(scoring, k, cv):
         agree("RidgeCV", *problem(60, 8, k), weights, alphas=ALPHAS, scoring=scoring, cv=cv)
 
 
+@pytest.mark.pairwise
 @pytest.mark.parametrize("name", ["LassoCV", "ElasticNetCV"])
 @pytest.mark.parametrize("cv", [None, ShuffleSplit(3, random_state=0), TimeSeriesSplit(3)])
 @pytest.mark.parametrize("intercept", [True, False])

@@ -39,6 +39,7 @@ def assert_same(one, other):
     np.testing.assert_array_equal(one.predict(FRAME), other.predict(FRAME))
 
 
+@pytest.mark.both_routes
 @pytest.mark.parametrize("kind", MAKERS)
 def test_a_fit_comes_back_whole(tmp_path, kind):
     fit, path = MAKERS[kind](), tmp_path / "fit.json"
@@ -49,15 +50,17 @@ def test_a_fit_comes_back_whole(tmp_path, kind):
     assert os.listdir(tmp_path) == ["fit.json"]
 
 
+@pytest.mark.both_routes
 @pytest.mark.parametrize("kind", MAKERS)
 def test_version_1_fits_open(kind):
     saved, fresh = fr.load(FILES / f"v1-{kind}.json"), MAKERS[kind]()
     assert saved.names == fresh.names
     close(saved.predict(FRAME), fresh.predict(FRAME), 1e-7)
-    for name in ("cov", "theta_scaled", "path"):
-        close(getattr(saved, name, 0), getattr(fresh, name, 0), 1e-7)
+    name = {"descent": "theta_scaled", "ridge_cv": "path"}.get(kind, "cov")
+    close(getattr(saved, name), getattr(fresh, name), 1e-7)
 
 
+@pytest.mark.both_routes
 def test_accumulators_resume(tmp_path):
     total = fr.Accumulator(expand=EXPAND)
     total.save(tmp_path / "total.json")
@@ -131,6 +134,7 @@ def test_a_replaced_file_keeps_its_mode(tmp_path, mode):
     assert fr.load(path).n_samples == 12
 
 
+@pytest.mark.both_routes
 def test_version_2_accumulators_resume():
     total = fr.load(FILES / "v2-accumulator.json")
     with pytest.raises(ValueError, match="y has the columns"):
@@ -188,6 +192,7 @@ def limited_search():
     return noting_warnings(fr.lasso_cv, FRAME, TARGET, [0.01, 0.1, 1.0], **options)[0]
 
 
+@pytest.mark.both_routes
 def test_version_2_limited_searches_open():
     saved, fresh = fr.load(FILES / "v2-lasso_cv.json"), limited_search()
     assert saved.sum_to == 3
@@ -217,6 +222,7 @@ def table_of_groups():
     return fr.fit_groups(FRAME, TARGET, by="größe", expand=fr.Terms("center(size)"))
 
 
+@pytest.mark.both_routes
 @pytest.mark.parametrize("kind", VERSION_3_FITS)
 def test_version_3_fits_open(kind):
     saved, fresh = fr.load(FILES / f"v3-{kind}.json"), VERSION_3_FITS[kind]()
@@ -228,6 +234,7 @@ def test_version_3_fits_open(kind):
     close(saved.robust(PANEL, y, "HC0").stderr, fresh.robust(PANEL, y, "HC0").stderr)
 
 
+@pytest.mark.both_routes
 def test_version_3_accumulators_and_tables_open():
     resumed = fr.load(FILES / "v3-accumulator.json").update(FRAME[7:], TARGET[7:]).solve()
     whole = fr.fit(FRAME, TARGET, expand=fr.Terms("log(size)"), absorb="größe")
@@ -259,6 +266,7 @@ def version_4_models():
     return data, makers
 
 
+@pytest.mark.both_routes
 @pytest.mark.filterwarnings("ignore::fastreg.FastregWarning")
 @pytest.mark.parametrize("kind", ["absorbed", "instruments", "robust", "accumulator", "table"])
 def test_version_4_files_open(kind):
@@ -273,3 +281,17 @@ def test_version_4_files_open(kind):
         close(saved.sargan.pvalue, fresh.sargan.pvalue)
     rows = data.assign(c=data.index > 30) if kind == "table" else data
     close(saved.predict(rows, unseen="nan"), fresh.predict(rows, unseen="nan"))
+
+
+@pytest.mark.parametrize("name", ["v1-direct", "v1-robust"])
+def test_old_files_have_the_new_statistics(name):
+    fit = fr.load(FILES / f"{name}.json")
+    statistic = fit.test(fit.names[-1]).statistic
+    close(statistic, fit.tvalues[-1] ** 2)
+    assert np.isfinite([fit.aic, fit.adjusted_r2, fit.fvalue]).all() and (fit.vif >= 1).all()
+    assert np.isfinite(fit.f_pvalue).all() or "Call robust again" in fit.summary()
+
+
+def test_each_compared_part_belongs_to_some_fit():
+    fits = [make() for make in MAKERS.values()]
+    assert [name for name in PARTS.split() if not any(hasattr(fit, name) for fit in fits)] == []

@@ -98,6 +98,8 @@ def assert_same_tests(fit, right):
     assert_allclose(fit.sargan, right.sargan)
 
 
+@pytest.mark.pairwise
+@pytest.mark.both_routes
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
     ("shape", "endogenous"),
@@ -146,6 +148,7 @@ def test_mroz():
 FORMULA = "y ~ x + [p + q ~ u + v + w + z]"
 
 
+@pytest.mark.both_routes
 @pytest.mark.parametrize("options", [{"errors": "HC3"}, {"by": "firm"}], ids=str)
 @pytest.mark.parametrize("effects", ["", "| firm"])
 def test_the_form_of_the_data_changes_nothing(options, effects):
@@ -250,7 +253,6 @@ def test_an_instrument_that_predicts_exactly_does_so_with_any_errors():
         fr.fit_formula("y ~ [p + q ~ copy + w]", data)
 
 
-@pytest.mark.one_route
 def test_saved_fits_keep_their_tests(tmp_path):
     data = panel()
     fit = fr.fit_formula(FORMULA + "| firm", data, by="firm")
@@ -278,7 +280,6 @@ def simulated(rng, noise, rows_a_firm):
     return {"y": p + shock, "p": p, "q": q, "u": u, "v": v, "z": z, "firm": firm}
 
 
-@pytest.mark.one_route
 @pytest.mark.parametrize(
     ("noise", "rows_a_firm", "effects", "options"),
     [

@@ -7,10 +7,7 @@ from numpy.testing import assert_allclose
 
 import fastreg as fr
 
-pytestmark = [
-    pytest.mark.one_route,
-    pytest.mark.filterwarnings("ignore::fastreg.WeakInstrumentWarning"),
-]
+pytestmark = pytest.mark.filterwarnings("ignore::fastreg.WeakInstrumentWarning")
 
 
 def market(rows=500):

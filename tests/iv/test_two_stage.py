@@ -75,6 +75,8 @@ class Textbook:
         return self.sandwich(sums.T @ sums) * (len(keys) - 1) / self.freedom
 
 
+@pytest.mark.pairwise
+@pytest.mark.both_routes
 @pytest.mark.parametrize("rows", [60, 5000])
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("weighted", [True, False])
@@ -105,6 +107,7 @@ def test_mroz():
     assert_allclose([fit.first_stage_f["educ"], fit.sargan.statistic], [55.4003, 0.378071], 2e-6)
 
 
+@pytest.mark.both_routes
 @pytest.mark.parametrize("intercept", [True, False])
 def test_every_robust_kind(intercept):
     X, y, Z = problem()
@@ -152,6 +155,7 @@ def exact_slopes(X, y, endogenous, Z, intercept):
     return theta[int(intercept) :].astype(float), residuals.astype(float)
 
 
+@pytest.mark.both_routes
 @pytest.mark.filterwarnings("ignore::fastreg.WeakInstrumentWarning")
 @settings(max_examples=25)
 @given(
@@ -195,6 +199,7 @@ def test_it_keeps_the_promise(seed, offset, closeness, hard, unit, intercept):
         assert_allclose(robust.stderr, fit.stderr, rtol=0.9)
 
 
+@pytest.mark.both_routes
 def test_units_change_no_test():
     X, y, Z = problem()
     plain = fr.fit_iv(X, y, [1, 3], Z)
@@ -208,6 +213,7 @@ def test_units_change_no_test():
     assert_allclose(robust.tvalues, plain.robust(X, y, instruments=Z).tvalues)
 
 
+@pytest.mark.both_routes
 @pytest.mark.parametrize("count", [2, 100])
 def test_several_targets(count):
     X, y, Z = problem()
@@ -269,6 +275,7 @@ def test_terms_of_regressors_and_of_instruments():
     assert_allclose(fit.robust(X, y, "HC0").cov, book.sandwich(book.scores.T @ book.scores), 1e-5)
 
 
+@pytest.mark.both_routes
 def test_redundant_instruments_change_nothing():
     X, y, Z = problem()
     plain = fr.fit_iv(X, y, [1, 3], Z)
@@ -283,6 +290,7 @@ def test_redundant_instruments_change_nothing():
         fr.fit_iv(X, y, [1, 3], more, collinear="raise")
 
 
+@pytest.mark.both_routes
 @pytest.mark.parametrize(("copied", "endogenous"), [(0, [1, 3]), (1, [1, 3, 4])])
 def test_redundant_regressors(copied, endogenous):
     X, y, Z = problem()
@@ -301,6 +309,7 @@ def test_redundant_regressors(copied, endogenous):
         fr.fit_iv(more, y, endogenous, Z, collinear="raise")
 
 
+@pytest.mark.both_routes
 def test_unidentified_slopes_are_refused():
     X, y, Z = problem()
     with pytest.raises(ValueError, match="too few instruments: 1 for the 2"):
@@ -315,6 +324,7 @@ def test_unidentified_slopes_are_refused():
         fr.fit_iv(X, y, [1, 3], Z)
 
 
+@pytest.mark.both_routes
 def test_weak_and_perfect_instruments_are_told():
     X, y, Z = problem()
     with pytest.warns(fr.WeakInstrumentWarning, match="'x2'") as told:

@@ -11,8 +11,6 @@ from fastreg import kernels
 from tests import reference
 from tests.problems import HOUSES, PRICES, close, conditioned, problem, run_python
 
-pytestmark = pytest.mark.one_route
-
 
 def _read_only(array):
     array = array.copy()

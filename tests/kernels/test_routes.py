@@ -1,16 +1,9 @@
 """Which work waits for the compiler, and what is said when it does, in real subprocesses."""
 
-import shutil
 import subprocess
 import sys
-from pathlib import Path
 
-import pytest
-
-import fastreg
 from tests.problems import run_python
-
-pytestmark = pytest.mark.one_route
 
 PRELUDE = """
 import sys, numpy as np, fastreg as fr
@@ -93,74 +86,10 @@ print([event.data["dispatcher"].__name__ for _, event in compiled.buffer if even
     assert run_python(PRELUDE + code) == "[]"
 
 
-@pytest.fixture
-def empty_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
-    return tmp_path / "cache"
-
-
-def test_a_compilation_is_announced_only_to_a_watcher(empty_cache):
+def test_a_fit_imports_and_compiles_only_what_it_uses():
     code = """
-import io
-class Terminal(io.StringIO):
-    isatty = lambda self: self.watched
-sys.stderr = Terminal()
-sys.stderr.watched = {}
-{}
-print(sys.stderr.getvalue().count("compiling"), sys.stderr.getvalue().count("\\n"))
+optional = {"pandas", "narwhals", "sklearn", "scipy.stats", "matplotlib", "dask", "tqdm"}
+print(sorted(optional & set(sys.modules)))
+print(fr._kernels.sweep.sweep_tiles.signatures + fr._kernels.loading.expand_columns.signatures)
 """
-    assert run_python(PRELUDE + code.format(True, LARGE)) == "1 1"
-    assert run_python(PRELUDE + code.format(True, LARGE)) == "0 0"
-    weighted = "fr.fit(np.tile(X, (200, 1)), np.tile(y, 200), weights=np.ones(400_000))"
-    assert run_python(PRELUDE + code.format(False, weighted)) == "0 0"
-
-
-def test_disabling_the_jit_changes_nothing(empty_cache):
-    code = PRELUDE + f"print({LARGE.strip()}.theta.tolist())"
-    assert run_python(code, NUMBA_DISABLE_JIT="1") == run_python(code)
-
-
-def test_a_zipped_install_is_cached_and_never_stale(tmp_path, monkeypatch):
-    monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
-    package = tmp_path / "source/fastreg"
-    shutil.copytree(Path(fastreg.__file__).parent, package, ignore=lambda *_: ["__pycache__"])
-    code = """
-from numba.core import event
-assert ".zip" in fr.__file__
-with event.install_recorder("numba:compile") as compiled:
-    theta = fr.fit(np.tile(X, (200, 1)), np.tile(y, 200)).theta
-print(bool(compiled.buffer), np.allclose(theta[1:], 1, atol=0.2))
-"""
-
-    def install():
-        return shutil.make_archive(str(tmp_path / "packed"), "zip", package.parent)
-
-    def run():
-        places = {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path / "cache")}
-        return run_python(PRELUDE + code, tmp_path, PYTHONPATH=archive, **places)
-
-    archive = install()
-    assert [run(), run()] == ["True True", "False True"]
-    helper = package / "_kernels/simd/grids.py"
-    helper.write_text(helper.read_text() + "# an upgrade\n")
-    install()
-    assert run() == "True True"
-
-
-def test_the_bounds_check_catches_a_kernel_that_strays():
-    code = """
-import numpy as np
-from fastreg._kernels.copies import gather_rows
-from fastreg._kernels.reduce import add_triangles
-from fastreg._passes.compiled.slabs import table_of
-array = np.ones((5, 1))
-for call in (
-    lambda: add_triangles(np.zeros((2, 3, 3)), np.zeros((2, 4, 4))),
-    lambda: gather_rows(table_of([array]), np.array([5]), np.zeros(16)),
-):
-    try:
-        call()
-    except IndexError:
-        print("caught")
-"""
-    assert run_python(code, FASTREG_CHECK_BOUNDS="1").split() == ["caught"] * 2
+    assert run_python(PRELUDE + LARGE + code) == "[]\n[]"

@@ -13,8 +13,6 @@ import fastreg as fr
 from tests import reference
 from tests.problems import close, noting_warnings, problem
 
-pytestmark = pytest.mark.one_route
-
 DAYS = np.datetime64("2024-01-01") + np.array([0, 0, 1, 1, 2, 2])
 PANEL = np.arange(1.0, 7), np.array([2, 4, 6, 8, 50, 60])
 
@@ -66,6 +64,7 @@ def test_three_rows_a_window(window, times):
     assert lengths(window, times).tolist() == [1, 2] + [3] * 28
 
 
+@pytest.mark.pairwise
 @pytest.mark.parametrize("gap", ["1d", timedelta(days=1), pd.offsets.Day(), "1ns"])
 @pytest.mark.parametrize("window", ["9d", "1mo", 2, None])
 @pytest.mark.parametrize("half_life", [None, "2d"])

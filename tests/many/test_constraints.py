@@ -131,6 +131,7 @@ def test_stacks_with_several_targets(limits):
         assert_minimal(table.theta[i, :, 1], X[i], Y[i, :, 1], **limits)
 
 
+@pytest.mark.pairwise
 @with_each_limit
 @pytest.mark.parametrize("targets", [3, 21])
 @pytest.mark.parametrize("precision", ["auto", "extended"])
@@ -154,7 +155,6 @@ def test_bounds_by_name_of_a_term():
     assert_like_single(table, 0, frame[["a", "b"]][::3], y[::3], **options)
 
 
-@pytest.mark.one_route
 @pytest.mark.parametrize("limits", [LONG_ONLY, {"l1": 0.02}, {"bounds": (0, None)}])
 @pytest.mark.parametrize("donors", [30, 170])
 def test_more_donors_than_periods_stay_in_batches(limits, donors, monkeypatch):
@@ -174,6 +174,7 @@ def test_an_earlier_slope_does_not_linger_on_a_constant():
     assert_array_equal(table.theta[69:, 1], 0.0)
 
 
+@pytest.mark.both_routes
 @pytest.mark.parametrize("collinear", ["min_norm", "raise"])
 def test_an_undetermined_slope_is_redundant(collinear):
     X, y, _ = problem(60)
@@ -213,6 +214,7 @@ def test_an_outlier_does_not_disturb_later_windows():
     assert_allclose(table.theta[50:], clean.theta[50:], rtol=1e-8)
 
 
+@pytest.mark.both_routes
 @pytest.mark.parametrize("limits", [{"l1": 0.1, "standardize": True}, {"bounds": (0, None)}])
 def test_neighbours_of_very_different_sizes(limits):
     X, y, _ = problem(360)
@@ -243,7 +245,6 @@ def test_bad_input_is_an_error():
         fr.fit_groups(X, y, np.arange(40) // 20, l1=0.1)
 
 
-@pytest.mark.one_route
 def test_threads_do_not_change_a_bit():
     X, y, _ = problem(20_000)
     before = fr.set_threads(1)
@@ -257,7 +258,6 @@ def test_threads_do_not_change_a_bit():
     assert_array_equal(tables[0].theta, tables[1].theta)
 
 
-@pytest.mark.one_route
 @pytest.mark.filterwarnings("ignore::fastreg.FitStatusWarning")
 @settings(max_examples=60)
 @given(st.integers(0, 10**6), st.integers(1, 12), st.sampled_from(list(LIMITS)))

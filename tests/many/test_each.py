@@ -13,9 +13,8 @@ from hypothesis import strategies as st
 
 import fastreg as fr
 from tests import reference
-from tests.many.test_groups import OPTIONS, assert_is_single_fit
-from tests.problems import close, noting_warnings, problem, some_weights
-from tests.solvers.test_accuracy import hard_problem
+from tests.many.tables import assert_is_single_fit
+from tests.problems import OPTIONS, close, hard_problem, noting_warnings, problem, some_weights
 
 
 def with_gaps(Y, kind, seed=0):
@@ -86,6 +85,7 @@ def test_a_target_keeps_the_rows_that_another_lacks():
     close(fr.fit_each(np.arange(1, 7), Y, missing="drop").theta[:, 1], [3, 1])
 
 
+@pytest.mark.both_routes
 @pytest.mark.parametrize("far", [1e9, 1e25, 1e200])
 def test_rows_that_a_target_lacks_cannot_disturb_it(far):
     X, Y = problem(100, 2, 60)
@@ -95,6 +95,7 @@ def test_rows_that_a_target_lacks_cannot_disturb_it(far):
     close(table.theta, expected_theta(X, Y), 1e-10)
 
 
+@pytest.mark.both_routes
 @pytest.mark.parametrize("k", [5, 70])
 def test_odd_targets_do_not_stop_the_others(k):
     X, Y = problem(40, 2, k)

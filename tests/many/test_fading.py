@@ -23,7 +23,6 @@ def sandwich(X, Y, fading, weights, intercept=True):
     return sigma, np.outer(np.linalg.norm(estimator, axis=1), sigma)
 
 
-@pytest.mark.one_route
 @settings(max_examples=60)
 @given(
     st.integers(0, 10**6),
@@ -57,6 +56,7 @@ def test_errors_are_those_of_the_linear_estimator(seed, window, gap, half_life, 
         close(table.stderr[i], stderr, 1e-7)
 
 
+@pytest.mark.both_routes
 @pytest.mark.parametrize("path", ["batched", "singly", "long", "close", "huge", "many targets"])
 def test_every_path_gives_the_same_errors(path, monkeypatch):
     m = 1200 if path == "long" else 60
@@ -74,6 +74,7 @@ def test_every_path_gives_the_same_errors(path, monkeypatch):
     close(table.stderr[-1, 0], stderr[0], 1e-7)
 
 
+@pytest.mark.both_routes
 @pytest.mark.parametrize("collinear", ["min_norm", "drop"])
 def test_a_redundant_feature_leaves_the_other_errors(collinear):
     X, y = problem(80, 2)
@@ -95,7 +96,6 @@ def test_sigma_is_the_noise(options, tmp_path):
     close(fr.load(tmp_path / "table.json").df_resid, table.df_resid)
 
 
-@pytest.mark.one_route
 def test_slow_fading_is_none():
     X, y = problem(50, 2)
     plain = fr.fit_rolling(X, y, None)
@@ -104,7 +104,6 @@ def test_slow_fading_is_none():
         close(getattr(slow, name), getattr(plain, name), 1e-7)
 
 
-@pytest.mark.one_route
 @pytest.mark.parametrize("kind", ["groups", "windows", 3, 10, 40])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_intervals_cover(kind, weighted):

@@ -12,28 +12,8 @@ from hypothesis import strategies as st
 
 import fastreg as fr
 from tests import reference
-from tests.problems import close, noting_warnings, problem, some_weights
-from tests.solvers.test_accuracy import hard_problem
-
-OPTIONS = [
-    {},
-    {"intercept": False},
-    {"l2": 2.0},
-    {"l2": 2.0, "standardize": True},
-    {"collinear": "drop"},
-    {"expand": fr.Polynomial(2, columns=0)},
-    {"precision": "extended"},
-]
-STATUS_OF = {fr.CollinearityWarning: "redundant", fr.AccuracyWarning: "inexact"}
-
-
-def assert_is_single_fit(table, i, X, y, statistics=("stderr", "r2", "sigma"), **options):
-    fit, warned = noting_warnings(fr.normal_equation, X, y, **options)
-    assert table.status[i] == (" and ".join(STATUS_OF[kind] for kind in warned) or "ok")
-    assert table.n_samples[i] == fit.n_samples
-    close(table.theta[i], fit.theta, 1e-8)
-    for name in statistics:
-        np.testing.assert_allclose(getattr(table, name)[i], getattr(fit, name), 1e-6, 1e-9)
+from tests.many.tables import assert_is_single_fit
+from tests.problems import OPTIONS, close, hard_problem, noting_warnings, problem
 
 
 @given(
@@ -74,6 +54,7 @@ def test_hard_groups_keep_the_promise_or_say_so(trouble):
             )
 
 
+@pytest.mark.both_routes
 @pytest.mark.parametrize("copies", [1, 40])
 def test_a_bad_group_does_not_stop_the_others(copies):
     x, y = np.tile([1, 2, 3, 4, 4, 4, 5, np.nan], copies), np.tile([3, 5, 7, 1, 2, 3, 9, 1], copies)
@@ -86,6 +67,7 @@ def test_a_bad_group_does_not_stop_the_others(copies):
     assert np.isnan(strict.theta[1:4]).all()
 
 
+@pytest.mark.both_routes
 def test_extreme_huge_and_wide_groups():
     table = fr.fit_stacked(np.outer([1e160, 1, 1e-170], [1, 2, 4]), [[3, 5, 9]] * 3)
     close(table.theta[:, 1] * [1e160, 1, 1e-170], [2, 2, 2])
@@ -150,23 +132,6 @@ def test_bad_keys_and_rows():
         fr.fit_groups([1, 2, 3, np.nan, 5], x, [1, 0, 1, 0, 1])
 
 
-@pytest.mark.parametrize("k", [None, 2])
-@pytest.mark.parametrize("weighted", [True, False])
-def test_stacks(k, weighted):
-    X, y = problem(3001 * 21, 3, k)
-    X, y = X.reshape(3001, 21, 3), y.reshape(3001, 21, *y.shape[1:])
-    weights = some_weights(3001 * 21).reshape(3001, 21) if weighted else None
-    table = fr.fit_stacked(X, y, weights=weights)
-    for i in (0, 1234, 3000):
-        assert_is_single_fit(table, i, X[i], y[i], weights=weights[i] if weighted else None)
-        close(table.predict(X[:, :4])[i], reference.hypothesis(X[i, :4], table.theta[i]))
-    with pytest.raises(ValueError, match="shape of y"):
-        fr.fit_stacked(X, y.swapaxes(0, 1))
-    X[7, 3, 1] = np.nan
-    with pytest.raises(ValueError, match="row 3 of fit 7"):
-        fr.fit_stacked(X, y)
-
-
 def test_names_and_data_mix_in_by():
     X = pd.DataFrame({"shop": list("aaaabbbb"), "x": [1, 2] * 4})
     assert len(fr.fit_groups(X, X.x, ["shop", np.arange(8) // 2 % 2])) == 4
@@ -182,3 +147,28 @@ def test_a_colon_joins_the_names_of_keys():
     listed = fr.fit_groups(data, y, ["a", "b"])
     close(fr.fit_groups(data, y, "a:b").predict(data, "a:b"), listed.predict(data, ["a", "b"]))
     close(fr.fit_rolling(data, y, 10, by="a:b").theta[-6:], listed.theta[[0, 4, 2, 3, 1, 5]])
+
+
+def test_groups_on_both_sides_of_the_largest_running_sum():
+    lengths = [8192, 8193, 10, 2**18, 2**18 + 1, 5]
+    X, y = problem(sum(lengths), 1)
+    keys = np.repeat(np.arange(6), lengths)
+    table = fr.fit_groups(X, y, keys)
+    for key in range(6):
+        close(table.theta[key], reference.solve(X[keys == key], y[keys == key]))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_long_groups_of_few_distinct_values_keep_the_promise(weighted):
+    """Their roundings all fall the same way. Repeating rows does not change a fit."""
+    rng = np.random.default_rng(0)
+    weights = rng.uniform(0.5, 2, 8) if weighted else np.ones(8)
+    for closeness in (0.3, 0.1, 0.03, 0.01):
+        X = rng.normal(size=(8, 1)) + closeness * rng.normal(size=(8, 2))
+        y = rng.normal(size=8)
+        rows = np.arange(2**18) % 8
+        table = fr.fit_stacked(
+            X[None, rows], y[None, rows], weights=weights[None, rows] if weighted else None
+        )
+        exact = reference.solve_exactly(X, y, weights=weights)[0]
+        assert reference.promised_error(table.theta[0, 1:], exact[1:], X, y, True, weights) < 1e-10

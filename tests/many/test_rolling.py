@@ -11,10 +11,9 @@ from hypothesis import strategies as st
 from statsmodels.regression.rolling import RollingOLS
 
 import fastreg as fr
-from fastreg._solvers.direct.solve import solve_directly
 from tests import reference
-from tests.many.test_groups import OPTIONS, assert_is_single_fit
-from tests.problems import close, noting_warnings, problem, some_weights
+from tests.many.tables import assert_is_single_fit
+from tests.problems import OPTIONS, close, noting_warnings, problem, some_weights
 
 
 @pytest.mark.parametrize("window", [8, 64, 250, 777])
@@ -75,19 +74,6 @@ def test_each_window_is_its_single_fit(seed, n, k, window, gap, half_life, optio
             assert_is_single_fit(table, i, *data, statistics, weights=faded, **options)
 
 
-@pytest.fixture
-def single_fits(monkeypatch):
-    """The fits that are made one at a time, at thousands of times the cost."""
-    made = []
-
-    def solve(source, options):
-        made.append(source.rows)
-        return solve_directly(source, options)
-
-    monkeypatch.setattr("fastreg._many.singly.solve_directly", solve)
-    return made
-
-
 @pytest.mark.parametrize("window", [3, 100, 1000, 20_000])
 @pytest.mark.parametrize("outlier", [1e10, 1e70, 1e200])
 def test_an_outlier_affects_only_its_own_windows(window, outlier, single_fits):
@@ -104,6 +90,7 @@ def test_an_outlier_affects_only_its_own_windows(window, outlier, single_fits):
     assert len(single_fits) < 100
 
 
+@pytest.mark.pairwise
 @pytest.mark.parametrize("column", [0, 2])
 @pytest.mark.parametrize("half_life", [None, 20])
 @pytest.mark.parametrize("outlier", [1e70, 1e200])

@@ -10,40 +10,12 @@ import pytest
 
 import fastreg as fr
 from tests import reference
+from tests.many.tables import few_and_many, kinds
 from tests.problems import close, noting_warnings
 
 
-def by_groups(X, y, copies, weights=None, **options):
-    by = np.repeat(np.arange(copies), len(y))
-    rows = np.tile(np.arange(len(y)), copies)
-    weights = None if weights is None else weights[rows]
-    table = fr.fit_groups(X[rows], y[rows], by, weights=weights, **options)
-    return table, table.predict(X[rows], by)[-1]
-
-
-def by_stack(X, y, copies, weights=None, **options):
-    weights = None if weights is None else [weights] * copies
-    table = fr.fit_stacked([X] * copies, [y] * copies, weights=weights, **options)
-    return table, table.predict([X] * copies)[-1, -1]
-
-
-def by_windows(X, y, copies, weights=None, **options):
-    rows = np.arange(1 - copies, len(y)) % len(y)
-    weights = None if weights is None else weights[rows]
-    table = fr.fit_rolling(X[rows], y[rows], len(y), weights=weights, **options)
-    return table, table.predict(X[rows])[-1]
-
-
-def by_targets(X, y, copies, **options):
-    table = fr.fit_each(X, np.transpose([y] * copies), **options)
-    return table, table.predict(X)[-1, -1]
-
-
-# Each kind fits copies of one problem. A few hard fits are redone singly, and many together.
-kinds = pytest.mark.parametrize("kind", [by_groups, by_stack, by_windows, by_targets])
-few_and_many = pytest.mark.parametrize("copies", [1, 60])
-
-
+@pytest.mark.pairwise
+@pytest.mark.both_routes
 @kinds
 @few_and_many
 @pytest.mark.parametrize("noise", [0, 1])
@@ -57,6 +29,7 @@ def test_an_offset_costs_a_prediction_no_digits(kind, copies, noise, unit):
     close(prediction, theta[0] + theta[1] * (x[-1] - 1.7e12), 1e-13)
 
 
+@pytest.mark.both_routes
 @pytest.mark.parametrize("rows", [50, 20_000])
 @pytest.mark.parametrize("noise", [0, 1])
 def test_an_offset_costs_a_single_fit_no_digits(rows, noise):
@@ -68,6 +41,7 @@ def test_an_offset_costs_a_single_fit_no_digits(rows, noise):
     close(fr.fit_groups(x, y, 0 * x).predict(x, 0 * x), expected, 1e-13)
 
 
+@pytest.mark.pairwise
 @kinds
 @pytest.mark.parametrize("direction", [1, -1])
 @pytest.mark.parametrize("orders", [16, 24])
@@ -78,6 +52,8 @@ def test_weights_over_many_orders(kind, direction, orders):
     close(table.theta[-1], reference.solve_exactly(x, y, weights=x**-2)[0], 1e-10)
 
 
+@pytest.mark.pairwise
+@pytest.mark.both_routes
 @kinds
 @few_and_many
 @pytest.mark.parametrize("options", [{}, {"l2": 3.0, "standardize": True}, {"intercept": False}])
@@ -122,7 +98,6 @@ def test_some_penalties_of_zero_give_the_smallest_slopes(seed):
     close(noting_warnings(fr.fit, X[i], y[i], l2=l2)[0].coef, expected, 1e-6)
 
 
-@pytest.mark.one_route
 @pytest.mark.parametrize("seed", range(4))
 def test_the_smallest_slopes_under_one_heavy_weight_are_right_or_inexact(seed):
     rng = np.random.default_rng(seed)
@@ -138,7 +113,6 @@ def test_the_smallest_slopes_under_one_heavy_weight_are_right_or_inexact(seed):
         assert reference.promised_error(table.theta[i], exact, *problem) < 1e-10
 
 
-@pytest.mark.one_route
 @pytest.mark.parametrize("features", [1, 2, 3, 4, 7, 8, 19, 20, 33])
 @kinds
 def test_every_width_on_both_sizes_of_batch(kind, features):
@@ -150,7 +124,6 @@ def test_every_width_on_both_sizes_of_batch(kind, features):
     close(table.theta[-37:], np.tile(expected, (37, 1)))
 
 
-@pytest.mark.one_route
 def test_a_group_does_not_depend_on_its_neighbours():
     rng = np.random.default_rng(0)
     by = np.repeat(np.arange(60), rng.choice([7, 30, 101, 255, 257, 600], 60))
@@ -161,7 +134,6 @@ def test_a_group_does_not_depend_on_its_neighbours():
     assert (fr.fit_groups(X[some], y[some], by[some]).theta == expected).all()
 
 
-@pytest.mark.one_route
 @pytest.mark.parametrize("row", [0, 20, 39])
 def test_a_bad_value_that_no_fitted_window_holds_is_an_error(row):
     x = np.arange(40.0) ** 2
@@ -171,7 +143,6 @@ def test_a_bad_value_that_no_fitted_window_holds_is_an_error(row):
         fr.fit_rolling(x, np.arange(40.0), 5, times=times)
 
 
-@pytest.mark.one_route
 @pytest.mark.parametrize("dtype", [bool, np.int8, np.uint32, np.int64])
 def test_targets_that_are_not_floats(dtype):
     rng = np.random.default_rng(0)
@@ -181,6 +152,7 @@ def test_targets_that_are_not_floats(dtype):
     close(fr.fit_each(X, Y).theta, expected.T)
 
 
+@pytest.mark.both_routes
 @kinds
 @few_and_many
 def test_a_fit_can_be_both_redundant_and_inexact(kind, copies):
@@ -191,6 +163,7 @@ def test_a_fit_can_be_both_redundant_and_inexact(kind, copies):
         assert kind(X, y, copies)[0].status[-1] == "redundant and inexact"
 
 
+@pytest.mark.both_routes
 def test_a_huge_weight_is_told_as_in_a_single_fit():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(20, 6, 3)), rng.normal(size=(20, 6))

@@ -63,6 +63,7 @@ def test_a_given_level_without_rows_is_undetermined():
     close(found, Y.where(DATA["g"] != "a").to_numpy())
 
 
+@pytest.mark.both_routes
 @settings(max_examples=60)
 @given(
     st.integers(0, 10**6),
@@ -104,6 +105,7 @@ def test_just_the_rows_in_the_span_are_predicted(seed, shape, fits, flaw, unit, 
     assert np.isnan(found).tolist() == [False, False, True]
 
 
+@pytest.mark.both_routes
 def test_a_loaded_table_knows_what_it_determines(tmp_path):
     X = np.column_stack([DATA["x"], 1.7e9 + (BY == 0) * np.arange(24)])
     for table in copies(fr.fit_groups(X, DATA["x"], BY), tmp_path):

@@ -11,7 +11,6 @@ import fastreg as fr
 from fastreg.plot import over_time
 from tests.problems import close
 
-pytestmark = pytest.mark.one_route
 DAYS = pd.date_range("2024-01-01", periods=40, name="day")
 X = np.random.default_rng(0).normal(size=(40, 2))
 Y = X @ [1, -1] + np.random.default_rng(1).normal(size=40)

@@ -7,6 +7,8 @@ import fastreg as fr
 from tests import reference
 from tests.problems import close, problem, some_weights
 
+pytestmark = pytest.mark.both_routes
+
 SHAPES = [
     (1, 1),
     (3, 2),
@@ -24,6 +26,7 @@ SHAPES = [
 ]
 
 
+@pytest.mark.pairwise
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("layout", ["C", "F", "float32", "float32 F", "strided"])
 @pytest.mark.parametrize("k", [None, 3])
@@ -41,6 +44,7 @@ def test_kernels_agree_with_numpy(shape, layout, k):
         close(fr.gradient(*arguments, **options), reference.gradient(*arguments, **options), 1e-12)
 
 
+@pytest.mark.kernel_route
 def test_a_column_of_targets_does_not_broadcast():
     assert fr.cost([1, 2, 3], [[1], [2], [3]], [0, 1]) == 0
 
@@ -56,6 +60,7 @@ def test_a_bad_value_is_found_even_under_a_zero_slope(order, bad):
             call()
 
 
+@pytest.mark.kernel_route
 @pytest.mark.parametrize("theta", [[1, 2], [1, 2, np.nan], np.ones((3, 2)), "abc"])
 def test_a_bad_theta_is_named(theta):
     with pytest.raises((ValueError, TypeError), match="theta"):

@@ -35,6 +35,8 @@ def assert_same_tables(found, right, rows=slice(None)):
         assert_allclose(getattr(found, name), getattr(right, name)[rows], 1e-8, 1e-10, err_msg=name)
 
 
+@pytest.mark.pairwise
+@pytest.mark.both_routes
 @pytest.mark.parametrize(("rows", "features"), [(20, 2), (30_000, 4), (1500, 150)])
 @pytest.mark.parametrize("precision", ["auto", "extended"])
 def test_a_fit_is_statsmodels_of_the_repeated_rows(rows, features, precision):
@@ -71,6 +73,7 @@ def test_the_other_solvers_count_observations():
         assert_same(fit, fr.fit(wide.repeat(n, axis=0), y.repeat(n), **options))
 
 
+@pytest.mark.both_routes
 @pytest.mark.parametrize("kind", ["HC0", "HC1", "HC2", "HC3", "cluster"])
 def test_robust_errors(kind):
     X, y, n = sample()
@@ -95,6 +98,8 @@ def test_influence_is_of_one_copy():
     assert_allclose(found.cooks_distance.repeat(n), right.cooks_distance[0])
 
 
+@pytest.mark.pairwise
+@pytest.mark.both_routes
 @pytest.mark.parametrize("effects", ["", "| a", "| a + b"])
 @pytest.mark.parametrize("terms", ["bs(x, df=5) + scale(z) + poly(d, 2)", "x + [d ~ z + scale(v)]"])
 @pytest.mark.parametrize("errors", [{}, {"errors": "HC1"}, {"by": "b"}])
@@ -139,6 +144,8 @@ def test_batches_and_dask(keyed, tmp_path):
     assert_same(fastreg.dask.fit(X, y, weights=fr.Counts(n), absorb=keys), right)
 
 
+@pytest.mark.pairwise
+@pytest.mark.both_routes
 @pytest.mark.parametrize("options", [{}, {"l2": 2.0}, {"precision": "extended"}, {"l1": 0.1}])
 @pytest.mark.parametrize("unit", [1, 1e160])
 def test_groups_and_stacks(options, unit):

@@ -36,6 +36,8 @@ def test_they_are_those_of_statsmodels(by):
     assert_allclose(fit.cov, expected.cov_params(), rtol=1e-9)
 
 
+@pytest.mark.pairwise
+@pytest.mark.both_routes
 @pytest.mark.parametrize("by", [None, "id"])
 @pytest.mark.parametrize("effects", [[], ["id"], ["id", "t"]])
 @pytest.mark.parametrize("instrumented", [False, True])

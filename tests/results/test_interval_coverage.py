@@ -8,14 +8,10 @@ import pytest
 
 import fastreg as fr
 
-pytestmark = pytest.mark.one_route
+pytestmark = pytest.mark.numpy_route
+
 DRAWS = 100
 DESIGNS = 10
-
-
-@pytest.fixture(autouse=True)
-def in_numpy(route, monkeypatch):
-    monkeypatch.setattr("fastreg._route._budget", np.inf)
 
 
 def series(rng, times, *shape):

@@ -5,6 +5,8 @@ import pytest
 
 import fastreg as fr
 
+pytestmark = pytest.mark.both_routes
+
 STEPS = np.arange(1001.0)
 NOISE = np.cos(STEPS**3) * (1 + STEPS / 300)
 Y = np.round(64 * (NOISE + (STEPS / 400) ** 2)) / 64  # which an offset does not round
@@ -23,6 +25,7 @@ def close(raw, centred):
     np.testing.assert_allclose(raw, centred, rtol=1e-6, atol=1e-7 * np.abs(centred).max())
 
 
+@pytest.mark.pairwise
 @pytest.mark.parametrize("given", [{}, {"weights": WEIGHTS}, {"absorb": np.arange(1001) % 7}])
 @pytest.mark.parametrize(("x_offset", "y_offset"), [(1.7e9, 0), (0, 1e13), (1.7e9, 1e13)])
 def test_a_raw_quadratic_is_judged_as_the_centred_one(x_offset, y_offset, given, tmp_path):

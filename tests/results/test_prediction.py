@@ -6,14 +6,16 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 import fastreg as fr
 import fastreg.plot
-from tests.problems import run_python
+from tests.problems import close, noting_warnings, problem, run_python, some_weights
 
 FORMULAS = [
     "np.log(price) ~ np.log(size) * wet + C(zipcode) + bs(year, df=5)",
@@ -43,6 +45,7 @@ def houses(rows=400, seed=0):
     return data.assign(price=level * data["size"] * rng.lognormal(0, 0.2, rows))
 
 
+@pytest.mark.both_routes
 @pytest.mark.parametrize("formula", FORMULAS)
 def test_dicts_predict_as_a_frame_does(formula):
     data = houses()
@@ -183,7 +186,6 @@ def test_a_term_of_a_formula_is_tested_whole(name):
     assert_allclose(found, [right.statistic, right.pvalue, right.df_constraint], rtol=1e-7)
 
 
-@pytest.mark.one_route
 def test_saved_models_predict_in_a_process_without_formulaic(tmp_path):
     data = houses()
     rows = data.drop(columns="price")[:30].to_dict("records")
@@ -256,3 +258,50 @@ def test_keys_in_the_place_of_unseen_are_told():
     fit = fr.fit(data[["size"]], data.price, absorb=data.town)
     with pytest.raises(TypeError, match="keys as absorb="):
         fit.predict(data[["size"]], data.town)
+
+
+def redundant(kind):
+    """The data, and rows that it does and does not determine."""
+    X, y = problem(300, 3)
+    if kind == "zero":
+        return np.column_stack([X, np.zeros(300)]), y, [9, 9, 9, 0], [9, 9, 9, 1]
+    if kind == "constant":
+        return np.column_stack([X, np.full(300, 0.1)]), y, [9, 9, 9, 0.1], [9, 9, 9, 0.1001]
+    if kind == "sum":
+        X = np.column_stack([X, X[:, 0] + 0.1 * X[:, 1]])
+        return X, y, [1e7, 3, 9, 1e7 + 0.3], [1, 3, 9, 1.3001]
+    wide = np.column_stack([X[:20], np.zeros((20, 200))])
+    return wide, y[:20], [9, 9, 9] + [0] * 200, [9, 9, 9] + [0] * 199 + [1]
+
+
+@pytest.mark.pairwise
+@pytest.mark.both_routes
+@pytest.mark.parametrize("collinear", ["min_norm", "drop"])
+@pytest.mark.parametrize("kind", ["zero", "constant", "sum", "wide"])
+def test_rows_that_the_data_does_not_determine(kind, collinear, tmp_path):
+    X, y, known, unknown = redundant(kind)
+    fit, _ = noting_warnings(fr.fit, X, y, collinear=collinear)
+    fit.save(tmp_path / "fit.json")
+    rows = np.array([known, unknown], float)
+    for model in (fit, fr.load(tmp_path / "fit.json")):
+        close(model.predict_interval(X), fr.fit(X[:, :3], y).predict_interval(X[:, :3]))
+        model.predict(rows[:1])
+        for held in (rows, sparse.csr_array(rows)) if kind != "wide" else ():
+            with pytest.warns(fr.CollinearityWarning, match="1 of these rows, from row 1"):
+                model.predict(held)
+        with pytest.warns(fr.CollinearityWarning, match="intervals are NaN"):
+            assert np.isnan(model.predict_interval(rows)).tolist() == [[False] * 2, [True] * 2]
+
+
+def test_intervals_for_weighted_observations():
+    X, y = problem(30, 2)
+    weights = some_weights(30) + 0.1
+    fit = fr.fit(X, y, weights=weights)
+    matrix = sm.add_constant(X)
+    forecast = sm.WLS(y, matrix, weights).fit().get_prediction(matrix, weights=weights)
+    close(fit.predict_interval(X, weights=weights), forecast.conf_int(obs=True))
+    close(fit.predict_interval(X[:1], weights=weights[0]), forecast.conf_int(obs=True)[:1])
+    assert fit.predict_interval(X[:1], weights=[0]).tolist() == [[-np.inf, np.inf]]
+    for bad in ([-1], [np.nan], -1):
+        with pytest.raises(ValueError, match="weights"):
+            fit.predict_interval(X[:1], weights=bad)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import fastreg as fr
 from tests.panels import Dummies, data_for
-from tests.problems import close, problem, some_weights
+from tests.problems import close, noting_warnings, problem, some_weights
 
 # The ways of each row, named by how many rows have an intersection to themselves.
 LAYOUTS = {
@@ -20,7 +20,7 @@ LAYOUTS = {
     "all": lambda row: (row // 12, row % 17),
 }
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*negative variance")
+pytestmark = [pytest.mark.both_routes, pytest.mark.filterwarnings("ignore:.*negative variance")]
 
 
 def ways_of(layout, rows=600, order="shuffled"):
@@ -53,6 +53,7 @@ def two_way_cov(X, y, by, weights=None):
     return cov * (rows - 1) / (rows - parameters)
 
 
+@pytest.mark.pairwise
 @pytest.mark.parametrize("order", ["first sorted", "second sorted", "shuffled"])
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_agree_with_statsmodels(layout, order):
@@ -62,6 +63,7 @@ def test_agree_with_statsmodels(layout, order):
     close(fr.fit(X, y).robust(X, y, "cluster", by=by).cov, right.cov_params())
 
 
+@pytest.mark.pairwise
 @pytest.mark.parametrize("shape", [(600, 3), (600, 40), (120_000, 2)])
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_weights_and_targets(layout, shape):
@@ -73,6 +75,7 @@ def test_weights_and_targets(layout, shape):
         close(robust.cov[t], two_way_cov(X, Y[:, t], by, weights))
 
 
+@pytest.mark.kernel_route
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_dropped_rows_may_lack_keys(layout, weighted):
@@ -109,6 +112,7 @@ def test_nearly_collinear_features_keep_their_digits(layout):
     close(fr.fit(X, y).robust(X, y, "cluster", by=by).cov, two_way_cov(X, y, by), 1e-7)
 
 
+@pytest.mark.pairwise
 @pytest.mark.parametrize("absorbed", [[0], [1], [0, 1]], ids=str)
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_ways_that_are_also_absorbed(layout, absorbed):
@@ -125,6 +129,7 @@ def test_ways_that_are_also_absorbed(layout, absorbed):
     close(fit.robust(data, y, "cluster", by=by, weights=weights).cov[1:, 1:], right)
 
 
+@pytest.mark.kernel_route
 def test_one_absorbed_way_and_one_other_by_name():
     ways = list(ways_of("most").T)
     X, y = data_for(ways, np.random.default_rng(2), features=2)
@@ -135,6 +140,7 @@ def test_one_absorbed_way_and_one_other_by_name():
         close(fit.cov[1:, 1:], right)
 
 
+@pytest.mark.kernel_route
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_terms_are_their_columns(layout):
     X, y = problem(600, 2)
@@ -154,3 +160,17 @@ def test_random_ways(seed, first, second, weighted):
     weights = some_weights(300, seed) if weighted else None
     robust = fr.fit(X, y, weights=weights).robust(X, y, "cluster", by=by, weights=weights)
     close(robust.cov, two_way_cov(X, y, by, weights))
+
+
+def test_a_negative_two_way_variance_is_told():
+    by = np.column_stack([np.arange(16) // 4, np.arange(16) % 4])
+    outcomes = set()
+    for seed in range(20):
+        X, y = problem(16, 2, seed=seed)
+        fit, warned = noting_warnings(fr.fit(X, y).robust, X, y, "cluster", by=by)
+        lost = bool(np.isnan(fit.stderr).any())
+        assert warned == [fr.AccuracyWarning] * lost
+        intervals, warned = noting_warnings(fit.predict_interval, X, kind="mean")
+        assert warned == [fr.AccuracyWarning] * bool(np.isnan(intervals).any())
+        outcomes.add(lost)
+    assert outcomes == {True, False}

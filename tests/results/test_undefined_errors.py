@@ -32,6 +32,8 @@ def lacking(formula, data, **options):
     return names
 
 
+@pytest.mark.pairwise
+@pytest.mark.both_routes
 @pytest.mark.parametrize("weights", [None, "w"])
 @pytest.mark.parametrize(
     ("formula", "shape", "options", "expected"),
@@ -117,6 +119,8 @@ def test_more_restrictions_than_the_clusters_can_bear(by):
         assert np.isnan(fit.test(["x1", "x2", "x3", "x4"]).pvalue)
 
 
+@pytest.mark.pairwise
+@pytest.mark.both_routes
 @pytest.mark.parametrize("shape", [(5, 10), (6, 4000), (10, 6)])
 @pytest.mark.parametrize(
     "formula", ["y ~ x + z + I(s % 2) * post", "y ~ x + I(s % 2 * post) | s + t", "y ~ [x ~ z] | t"]
@@ -134,6 +138,7 @@ def test_effects_that_dwarf_the_noise_leave_the_test_of_the_slopes():
     )
 
 
+@pytest.mark.both_routes
 @pytest.mark.parametrize("container", [pl.DataFrame, sparse.csr_array, np.asfortranarray])
 @pytest.mark.parametrize("absorbed", [False, True])
 def test_rows_too_many_to_hold_are_read_by_cluster(container, absorbed, monkeypatch):
@@ -153,7 +158,6 @@ def test_a_large_fit_with_more_features_than_clusters_keeps_its_errors():
 
 
 @pytest.mark.parametrize("limit", [{"l2": 1}, {"l1": 0.01}, {"bounds": (0, 1)}, {"sum_to": 1}])
-@pytest.mark.one_route
 def test_a_restrained_fit_says_why_it_has_no_intervals(limit):
     data = panel(1, 20)
     with pytest.raises(fr.UnavailableError, match=r"do not hold with.*Fit without"):

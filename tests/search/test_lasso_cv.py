@@ -5,18 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
-from sklearn.linear_model import ElasticNetCV, Ridge
-from sklearn.model_selection import (
-    GroupKFold,
-    KFold,
-    LeaveOneOut,
-    RepeatedKFold,
-    ShuffleSplit,
-    TimeSeriesSplit,
-)
+from sklearn.linear_model import ElasticNetCV
 
 import fastreg as fr
-from tests.problems import close, noting_warnings
+from tests.problems import close, quietly
 
 
 def few_matter(m, n, seed=0):
@@ -25,10 +17,8 @@ def few_matter(m, n, seed=0):
     return X, X[:, :3] @ [2.0, -3.0, 1.0] + 2 + rng.standard_normal(m)
 
 
-def quietly(search, *args, **options):
-    return noting_warnings(search, *args, **options)[0]
-
-
+@pytest.mark.pairwise
+@pytest.mark.both_routes
 @pytest.mark.parametrize("l1_ratio", [1.0, 0.4])
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("positive", [True, False])
@@ -52,7 +42,6 @@ def test_it_agrees_with_scikit_learn(m, l1_ratio, intercept, positive):
     close(fit.coef, peer.coef_, 1e-6)
 
 
-@pytest.mark.one_route
 @pytest.mark.parametrize("hold", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("l1_ratio", [1.0, 0.5])
 def test_wide_data_agrees_with_scikit_learn(hold, l1_ratio):
@@ -67,77 +56,6 @@ def test_wide_data_agrees_with_scikit_learn(hold, l1_ratio):
     close(fit.path[2], fr.fit(X, y, l1=l1s[2], l2=45 * l1s[2] * (1 / l1_ratio - 1)).theta)
 
 
-@pytest.mark.one_route
-@pytest.mark.parametrize("shape", [(300, 5), (12, 401)])
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"standardize": True},
-        {"standardize": True, "intercept": False},
-        {"bounds": (None, 0)},
-        {"bounds": (0.001, None), "l1_ratio": 0.5},
-        {"sum_to": 0.0, "standardize": True},
-        {"sum_to": 1.0},
-    ],
-)
-def test_the_default_grid_starts_where_the_slopes_stop_moving(shape, options):
-    X, y = few_matter(*shape)
-    X *= np.geomspace(1, 10, shape[1])
-    if "sum_to" not in options:
-        X[:, 4] = 3.0
-    fit = quietly(fr.lasso_cv, X, y, folds=2, weights=np.linspace(1, 3, len(y)), **options)
-    options = options | {"weights": np.linspace(1, 3, len(y))}
-    ridge = 2 * len(y) * (1 / options.pop("l1_ratio", 1) - 1)
-
-    def slopes(share):
-        l1 = share * fit.l1s[0]
-        return quietly(fr.fit, X, y, l1=l1, l2=ridge * l1, **options).coef
-
-    np.testing.assert_allclose(fit.path[0, -shape[1] :], slopes(2), rtol=1e-9)
-    assert not np.allclose(slopes(0.999), slopes(2), rtol=1e-9, atol=0)
-
-
-def bootstrap(X):
-    rng = np.random.default_rng(0)
-    return [(rng.integers(0, 20, 30), rng.integers(20, len(X), 9)) for _ in range(3)]
-
-
-PAIRS = {
-    "series": lambda X: TimeSeriesSplit(4).split(X),
-    "sliding": lambda X: TimeSeriesSplit(3, gap=2, max_train_size=9).split(X),
-    "shuffled": lambda X: ShuffleSplit(2, test_size=0.2, train_size=0.6, random_state=0).split(X),
-    "repeated": lambda X: RepeatedKFold(n_splits=3, n_repeats=4, random_state=0).split(X),
-    "groups": lambda X: GroupKFold(3).split(X, groups=np.arange(len(X)) % 7),
-    "one": lambda X: [(range(25), range(25, len(X)))],
-    "bootstrap": bootstrap,
-}
-
-
-@pytest.mark.parametrize("name", PAIRS)
-@pytest.mark.parametrize("n", [3, 130])
-def test_pairs_agree_with_refitting(name, n):
-    X, y = few_matter(40, n)
-    weights = np.linspace(1, 3, 40) * (np.arange(40) != 5)
-    l2s = [0.1, 1, 10, 100]
-    fit = quietly(fr.ridge_cv, X, y, l2s, folds=PAIRS[name](X), weights=weights)
-    for fold, (train, test) in enumerate(PAIRS[name](X)):
-        for i, l2 in enumerate(l2s):
-            predicted = Ridge(l2).fit(X[train], y[train], weights[train]).predict(X[test])
-            error = np.average((predicted - y[test]) ** 2, weights=weights[test])
-            close(fit._record["fold_errors"][i, fold], error, 1e-8)
-    close(fit.coef, Ridge(fit.l2).fit(X, y, weights).coef_, 1e-8)
-
-
-@pytest.mark.one_route
-@pytest.mark.parametrize("splitter", [TimeSeriesSplit(3), KFold(4), LeaveOneOut()])
-def test_splitters_agree_with_scikit_learn(splitter):
-    X, y = few_matter(40, 4)
-    fit = quietly(fr.lasso_cv, X, y, l1_ratio=0.5, folds=splitter)
-    peer = ElasticNetCV(cv=splitter, tol=1e-13, max_iter=10**5).fit(X, y)
-    close(fit._record["fold_errors"][:100], peer.mse_path_, 1e-6)
-
-
-@pytest.mark.one_route
 @settings(max_examples=15)
 @given(st.integers(0, 1000), st.sampled_from([0, 5, 10]), st.booleans())
 def test_the_path_is_that_of_single_fits(seed, decades, standardize):
@@ -153,7 +71,6 @@ def test_the_path_is_that_of_single_fits(seed, decades, standardize):
         close(theta * sizes, alone.theta * sizes, 1e-8)
 
 
-@pytest.mark.one_route
 def test_a_doubtful_wide_path_is_that_of_single_fits():
     X, y = few_matter(15, 401)
     X = X[:, :1] + 1e-3 * X
@@ -177,30 +94,6 @@ def test_one_standard_error_progress_and_saving(search, name, tmp_path, capsys):
         np.testing.assert_array_equal(getattr(loaded, attribute), getattr(fit, attribute))
 
 
-@pytest.mark.parametrize("search", [fr.lasso_cv, fr.ridge_cv])
-@pytest.mark.parametrize(("x_unit", "y_unit"), [(1e-60, 1.0), (1e9, 1e160)])
-def test_default_grids_follow_the_units(search, x_unit, y_unit):
-    X, y = few_matter(80, 5)
-    close(search(X * x_unit, y * y_unit).coef * x_unit / y_unit, search(X, y).coef, 1e-8)
-
-
-@pytest.mark.parametrize("search", [fr.lasso_cv, fr.ridge_cv])
-def test_default_grids_are_quiet_where_nothing_lies_beyond(search):
-    X, y = few_matter(3000, 3)
-    for target in (y, np.ones(3000), np.random.default_rng(1).standard_normal(3000)):
-        assert not noting_warnings(search, X, target)[1]
-
-
-def test_edges_warn_where_something_may():
-    X, y = few_matter(200, 3)
-    with pytest.warns(fr.GridEdgeWarning, match="standardize=True"):
-        fr.lasso_cv(X * [1e40, 1e-40, 1e-40], X.sum(axis=1))
-    assert fr.lasso_cv(X * [1e40, 1e-40, 1e-40], X.sum(axis=1), standardize=True).r2 > 0.999
-    with pytest.warns(fr.GridEdgeWarning, match="smaller"):
-        fr.lasso_cv(X, y, [100, 200])
-
-
-@pytest.mark.one_route
 @pytest.mark.parametrize(
     "options",
     [

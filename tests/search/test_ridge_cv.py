@@ -11,6 +11,8 @@ from tests.problems import close, noting_warnings, problem
 L2S = [30.0, 0.0, 1.0, 1e4]
 
 
+@pytest.mark.pairwise
+@pytest.mark.both_routes
 @pytest.mark.parametrize("shape", [(23, 2), (1003, 6), (20, 30), (21, 200)])
 @pytest.mark.parametrize("k", [None, 2])
 @pytest.mark.parametrize("labelled", [True, False])
@@ -38,6 +40,7 @@ def test_errors_agree_with_refitting(shape, k, labelled, options):
     close(fit.theta, fit.path[errors.argmin()])
 
 
+@pytest.mark.both_routes
 def test_tiny_errors_and_large_offsets_keep_their_digits():
     X, _ = problem(3000, 3)
     X, noise = X.round(), np.random.default_rng(0).integers(-8, 8, 3000) * 2.0**-26
@@ -67,12 +70,15 @@ def test_bad_options_are_named(options):
         fr.ridge_cv(*problem(10, 1), **{"l2s": [1]} | options)
 
 
+@pytest.mark.both_routes
 @pytest.mark.parametrize("unit", [1e160, 1e-170])
 def test_the_choice_does_not_depend_on_the_units_of_y(unit):
     X, y = problem(100, 2)
     assert fr.ridge_cv(X, y * unit, L2S).l2 == fr.ridge_cv(X, y, L2S).l2
 
 
+@pytest.mark.pairwise
+@pytest.mark.both_routes
 @pytest.mark.parametrize("shape", [(600, 12), (40, 150)])
 @pytest.mark.parametrize("decades", [0, 3, 12])
 @pytest.mark.parametrize("options", [{}, {"intercept": False}, {"standardize": True}])

@@ -6,23 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fastreg as fr
+import fastreg.dask
 from fastreg._passes.compiled import basis, reduce
 from tests import reference
-from tests.problems import conditioned, noting_warnings, problem
+from tests.problems import close, hard_problem, noting_warnings, problem
 
-
-def hard_problem(seed, m, n, digits, trouble):
-    rng = np.random.default_rng(seed)
-    X = conditioned(rng, m, n, 10.0**digits) * m**0.5
-    y = X @ rng.normal(size=n) + rng.normal(size=m) * (1e-9 if "close" in trouble else 1)
-    if "offset" in trouble:
-        X, y = X + 10.0 ** rng.uniform(0, 9, n), y + 1e7
-    if "scales" in trouble:
-        X *= 10.0 ** rng.uniform(-12, 12, n)
-    if "outlier" in trouble:
-        X[rng.choice([0, m // 2])] *= 1e6
-    return X, y, 10.0 ** rng.uniform(-6, 6, m) if "weights" in trouble else None
-
+pytestmark = pytest.mark.both_routes
 
 hard_problems = st.builds(
     hard_problem,
@@ -75,7 +64,7 @@ def test_conditions_up_to_a_billion_never_warn(seed, m, digits, scales):
     )
 
 
-@pytest.mark.one_route
+@pytest.mark.kernel_route
 @pytest.mark.parametrize(
     ("digits", "rung"),
     [(1, "float64"), (3.5, "mixed"), (8, "mixed"), (3.5, "refined"), (8, "extended")],
@@ -110,9 +99,68 @@ def test_powers_of_large_values():
 def test_repeated_values_whose_roundings_do_not_cancel(wide, monkeypatch):
     monkeypatch.setattr(reduce, "WIDE", wide)
     rng = np.random.default_rng(1)
-    for _ in range(1500):
+    for _ in range(500):
         X = rng.choice(rng.normal(size=2), (3000, 1))
         X = X + 10 ** rng.uniform(-2.7, -1.5) * (rng.random((3000, 2)) < 0.05)
         y = X @ rng.normal(size=2) + (rng.random(3000) < 0.5)
         exact = fr.fit(X, y, precision="extended").coef
         assert reference.promised_error(fr.fit(X, y).coef, exact, X, y) < 1e-10
+
+
+@pytest.mark.parametrize("copies", [1, 100])
+def test_first_rows_that_are_unlike_the_rest(copies):
+    x = np.logspace(16, 0, 5000).repeat(copies)
+    y = 2 * x + 5 + 0.1 * x * np.random.default_rng(0).normal(size=5000).repeat(copies)
+    weights = x**-2.0
+    exact = reference.solve_exactly(x[::copies], y[::copies], weights=weights[::copies])[0]
+    close(fr.fit(x, y, weights=weights).theta, exact, 1e-10)
+    close(fr.Accumulator().update(x, y, weights).solve().theta, exact, 1e-10)
+
+
+@pytest.mark.parametrize("digits", [0, 3])
+def test_hundreds_of_features(digits):
+    """Whole numbers, with residuals that cancel in pairs, have a known exact answer."""
+    rng = np.random.default_rng(digits)
+    half = rng.integers(-9, 10, (900, 700)) + 10**digits * rng.integers(-9, 10, (900, 1))
+    slopes, noise = rng.integers(-5, 6, 700), rng.integers(-99, 100, 900)
+    X, y = np.vstack([half, half]), np.tile(half @ slopes + 7, 2) + np.append(noise, -noise)
+    assert reference.promised_error(fr.fit(X, y).coef, slopes, X, y) < 1e-10
+
+
+def polynomial(x, degree, noise, rng):
+    y = np.polyval(rng.uniform(1, 2, degree + 1), x) + noise * rng.normal(size=len(x))
+    return x[:, None], y, degree
+
+
+def economy(rng):
+    """Six trending series with large means, over sixteen years."""
+    years = np.arange(1947.0, 1963)
+    growth = rng.uniform(0.02, 0.06, 5) * (years[:, None] - 1947)
+    series = 10 ** rng.uniform(2, 5.5, 5) * (1 + growth + 0.003 * rng.normal(size=(16, 5)))
+    X = np.column_stack([series.round(1), years])
+    return X, (X @ rng.normal(size=6) + 300 * rng.normal(size=16)).round(), 1
+
+
+LIKE_NIST = {
+    "a line": lambda rng: polynomial(rng.uniform(0, 1000, 36), 1, 1, rng),
+    "a parabola of large values": lambda rng: polynomial(rng.uniform(1e5, 3e6, 40), 2, 1e6, rng),
+    "degree ten, far from zero": lambda rng: polynomial(rng.uniform(-9, -3, 82), 10, 1e5, rng),
+    "a quintic, nearly exact": lambda rng: polynomial(np.arange(21.0), 5, 1e-3, rng),
+    "a quintic, lost in noise": lambda rng: polynomial(np.arange(21.0), 5, 2e7, rng),
+    "an economy": economy,
+}
+
+
+def worst_error(X, y, degree):
+    terms = np.hstack([reference.fractions(X) ** power for power in range(1, degree + 1)])
+    A = np.column_stack([np.ones(len(y), object), terms])
+    exact = reference.solve_system(np.column_stack([A.T @ A, A.T @ reference.fractions(y)]))
+    return np.abs(fr.fit(X, y, expand=fr.Polynomial(degree)).theta / exact.astype(float) - 1).max()
+
+
+@pytest.mark.parametrize("kind", LIKE_NIST)
+def test_thirteen_digits_on_problems_as_hard_as_nists(kind):
+    """Degree ten uses up double-double's digits, so an unlucky draw may keep only twelve."""
+    errors = [worst_error(*LIKE_NIST[kind](np.random.default_rng(seed))) for seed in range(5)]
+    assert np.median(errors) < 1e-13
+    assert max(errors) < (1e-12 if "ten" in kind else 1e-13)

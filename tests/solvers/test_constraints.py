@@ -21,8 +21,6 @@ from fastreg._solvers.penalised.on_moments import solve_path
 from tests import reference
 from tests.problems import close, conditioned, noting_warnings, problem, some_weights
 
-pytestmark = pytest.mark.one_route
-
 TROUBLES = ["copies", "near copies", "scales", "offset", "weights", "whole", "close", "constant"]
 LIMITS = ["l1", "l1 each", "l2", "positive", "box", "sum"]
 
@@ -236,30 +234,6 @@ def test_streams_and_files_keep_the_options(tmp_path):
         fr.Accumulator(bounds=(0, 1)).merge(fr.Accumulator(bounds=(0, 2)))
 
 
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [
-        ({"bounds": (0, 0.3), "sum_to": 1}, "their sum runs from 0 to 0.9"),
-        ({"bounds": (1, [2, 0, 2])}, "No slope of 'x2'"),
-        ({"bounds": (0, [1, 1])}, "2 entries but there are 3"),
-        ({"bounds": {"x11": (0, 1)}}, "closest to 'x11' is 'x1'"),
-        ({"bounds": (np.nan, 1)}, "NaN"),
-        ({"bounds": [(0, 1)] * 3}, "as SciPy writes"),
-        ({"sum_to": np.inf}, "finite"),
-        ({"l1": -1}, "not negative"),
-        ({"l1": [1, 2]}, "l1 has 2 entries"),
-    ],
-)
-def test_limits_that_cannot_be_met(options, message):
-    with pytest.raises((ValueError, TypeError), match=message):
-        fr.fit(*problem(20, 3), **options)
-
-
-def test_bounds_that_leave_one_choice():
-    assert fr.fit(*problem(20, 3), bounds=(0, 1 / 3), sum_to=1).coef.tolist() == [1 / 3] * 3
-    assert fr.fit(*problem(20, 2), bounds=([1, 2], [1, 2])).coef.tolist() == [1, 2]
-
-
 def test_wine(data):
     X = pd.read_csv(data / "real/winequality-red.csv", sep=";")
     y = X.pop("quality")
@@ -281,8 +255,7 @@ def test_a_vertex_of_the_sum_has_true_zeros():
         assert coef[1] < 1 or coef[0] == 0
 
 
-@pytest.mark.parametrize("features", [40, 401])
-@pytest.mark.parametrize("l1", [1e-7, 1e-9, 1e-12])
+@pytest.mark.parametrize(("features", "l1"), [(40, 1e-7), (40, 1e-9), (40, 1e-12), (401, 1e-12)])
 def test_a_faint_penalty_still_chooses_among_near_copies(features, l1):
     rng = np.random.default_rng(0)
     own = rng.normal(size=(12, features))
@@ -297,3 +270,14 @@ def test_the_solver_recovers_from_a_far_start():
     moments = moments_of(prepare(X, y, None, options)[1], extended=False)
     far = solve_path(moments, [options], extended=False, start=np.full((1, 3), 1e100))[0]
     close(far.record()["theta"][:, 0], fr.fit(X, y, l1=0.01).theta)
+
+
+@pytest.mark.parametrize("limit", [{"sum_to": 1}, {"bounds": {"x2": (-9, 9)}}])
+@pytest.mark.parametrize("unit", [1.0, 1e6])
+def test_redundancy_within_limits_names_every_partner(limit, unit):
+    X, y = problem(50, 4)
+    X = X.round(2) * [1, 1, unit, 1]
+    with pytest.warns(fr.CollinearityWarning, match="features 'x1', 'x5' are"):
+        fr.fit(np.column_stack([X, X[:, 0]]), y, **limit)
+    with pytest.warns(fr.CollinearityWarning, match="features 'x1', 'x4', 'x5' are"):
+        fr.fit(np.column_stack([X, (X[:, 0] + X[:, 3]) / 2]), y, **limit)

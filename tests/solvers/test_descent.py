@@ -14,6 +14,8 @@ from fastreg._solvers.descent import iterative
 from tests import reference
 from tests.problems import HOUSES, PRICES, close, conditioned, problem, run_python, some_weights
 
+pytestmark = pytest.mark.both_routes
+
 x = np.array([10, 20, 30, 40, 50])
 
 
@@ -22,6 +24,7 @@ def engine(request, monkeypatch):
     monkeypatch.setattr(iterative, "cheaper_on_moments", lambda *_: request.param == "moments")
 
 
+@pytest.mark.pairwise
 @pytest.mark.parametrize("shape", [(5, 1), (129, 7), (1031, 9), (301, 33)])
 @pytest.mark.parametrize("k", [None, 2])
 @pytest.mark.parametrize("intercept", [True, False])
@@ -51,6 +54,7 @@ def test_scaled_descent_is_descent_on_the_scaled_features(engine, scaling):
     close(reference.hypothesis(HOUSES, fit.theta), reference.hypothesis(scaled, fit.theta_scaled))
 
 
+@pytest.mark.pairwise
 @pytest.mark.parametrize("method", ["batch", "conjugate"])
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize(
@@ -122,17 +126,20 @@ def test_conjugate_gradients_win_on_correlated_features():
         close(fit.cost_history[epochs], reference.cost(X, y, early.theta))
 
 
+@pytest.mark.kernel_route
 def test_the_progress_bar(capsys):
     fr.gradient_descent(x, x, epochs=50, tol=0, progress=True)
     assert "50/50" in capsys.readouterr().err
 
 
+@pytest.mark.kernel_route
 def test_missing_parts_name_their_cure():
     with pytest.raises(fr.UnavailableError, match="normal_equation"):
         fr.gradient_descent(x, x).conf_int()
     assert not hasattr(fr.fit(x, x), "cost_history")
 
 
+@pytest.mark.kernel_route
 @pytest.mark.parametrize(
     "options",
     [
@@ -152,6 +159,7 @@ def test_bad_options_are_named(options):
         fr.gradient_descent(x, x, **options)
 
 
+@pytest.mark.pairwise
 @pytest.mark.parametrize("method", ["batch", "conjugate"])
 @pytest.mark.parametrize("intercept", [True, False])
 def test_many_targets_descend_as_each_does_alone(engine, method, intercept):
@@ -195,7 +203,7 @@ def test_descent_stops_at_the_first_iterate_that_meets_tol(engine):
         fr.gradient_descent(X, y, epochs=epochs - 1, **options)
 
 
-@pytest.mark.one_route
+@pytest.mark.kernel_route
 def test_a_long_descent_moves_on_to_the_kernel(monkeypatch):
     options = {"learning_rate": 1e-7, "epochs": 20_000, "tol": 0}
     by_kernel = fr.gradient_descent(HOUSES, PRICES, **options)
@@ -207,7 +215,7 @@ def test_a_long_descent_moves_on_to_the_kernel(monkeypatch):
     close(by_both.cost_history, by_kernel.cost_history, 1e-11)
 
 
-@pytest.mark.one_route
+@pytest.mark.kernel_route
 def test_small_descents_need_no_numba():
     code = f"""
 import sys, fastreg as fr
@@ -218,7 +226,7 @@ print("numba" in sys.modules)
     assert run_python(code) == "False"
 
 
-@pytest.mark.one_route
+@pytest.mark.kernel_route
 def test_the_kernel_has_one_signature():
     from fastreg._kernels.descend import run_epochs
 
@@ -238,6 +246,7 @@ def _stalling(kind, seed):
     return conditioned(np.random.default_rng(seed), 200, 6, 1e9), y, {"tol": 1e-13}
 
 
+@pytest.mark.pairwise
 @pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("kind", ["tol below rounding", "unscaled", "nearly redundant"])
 def test_the_cure_for_a_stalled_conjugate_descent_works(kind, seed):

@@ -12,6 +12,8 @@ import fastreg as fr
 from tests import reference
 from tests.problems import HOUSES, PRICES, close, problem, some_weights
 
+pytestmark = pytest.mark.both_routes
+
 SHAPES = [
     (9, 1),
     (40, 3),
@@ -27,6 +29,7 @@ SHAPES = [
 ]
 
 
+@pytest.mark.pairwise
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("k", [None, 1, 3])
 @pytest.mark.parametrize("intercept", [True, False])
@@ -49,6 +52,7 @@ def test_fits_agree_with_numpy(shape, k, intercept):
     assert fit.n_samples == np.count_nonzero(weights)
 
 
+@pytest.mark.kernel_route
 @pytest.mark.parametrize("n", [*range(1, 35), 47, 48, 63, 64, 65, 130])
 def test_every_width_layout_and_precision(n):
     X, y = problem(2500, n)
@@ -90,6 +94,7 @@ def test_float32_is_summed_in_float64():
     close(fr.fit(X, 7 + 2 * X[:, 0] - 3 * X[:, 1]).theta, [7, 2, -3], 1e-11)
 
 
+@pytest.mark.pairwise
 @pytest.mark.parametrize("c", [1e160, 1e-170, 1e300, 1e-300])
 @pytest.mark.parametrize("copies", [1, 2000])
 @pytest.mark.parametrize("solver", [fr.fit, fr.gradient_descent])
@@ -105,6 +110,7 @@ def test_ridge_on_a_tiny_column():
     assert fit.coef[0] == pytest.approx(2e-170, rel=1e-12, abs=0)
 
 
+@pytest.mark.kernel_route
 def test_a_fit_is_immutable_and_lets_the_data_go():
     X, y = problem(50, 2)
     fit, reference_to_data = fr.fit(X, y), weakref.ref(X)
@@ -145,10 +151,13 @@ def test_standardizing_leaves_a_column_of_ones_unpenalised(n, solver):
     )
 
 
+@pytest.mark.kernel_route
 @pytest.mark.parametrize("shape", [(100, 5), (5000, 9)])
 @pytest.mark.parametrize("options", [{}, {"intercept": False, "l2": 2.0}])
 def test_the_short_way_for_small_arrays_gives_the_same_bits(shape, options):
     X, y = problem(*shape)
-    short, general = fr.fit(X, y, **options), fr.fit(X.tolist(), y, **options)
+    short = fr.fit(X, y, **options)
+    general = fr.fit(X, y, collinear="raise", **options)  # an option that the short way lacks
+    close(short.theta, reference.solve(X, y, **options))
     for name in ("theta", "cov", "cost", "r2", "sigma"):
         np.testing.assert_array_equal(getattr(short, name), getattr(general, name))

@@ -1,8 +1,5 @@
 """The one-pass routes for hard columns and for categories, against exact answers."""
 
-import signal
-import time
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,10 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fastreg as fr
+from fastreg._solvers.direct import elimination
 from tests import reference
-from tests.problems import close, conditioned, noting_warnings, output_of, problem, start_python
-
-pytestmark = pytest.mark.one_route
+from tests.problems import close, conditioned, noting_warnings, problem
 
 TROUBLES = ["offset", "scales", "weights", "missing", "sorted", "outlier", "rare", "close", "few"]
 
@@ -119,6 +115,7 @@ def test_every_dtype_is_read_where_it_lies(dtype, order):
     close(fr.fit(X, y).coef, fr.fit(X.astype(float), y).coef, 1e-12)
 
 
+@pytest.mark.pairwise
 @pytest.mark.parametrize("precision", ["auto", "extended"])
 @pytest.mark.parametrize("categories", [["a"], ["a", "b", "c"]])
 @pytest.mark.parametrize("numbers", [0, 3])
@@ -166,22 +163,16 @@ def test_hundreds_of_dependencies(rank):
     close(fit.theta, reference.solve(X, y))
 
 
-@pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs signals")
-def test_a_long_elimination_answers_ctrl_c():
-    code = """
-import signal, numpy as np, fastreg as fr
-signal.signal(signal.SIGINT, signal.default_int_handler)
-X = np.random.default_rng(0).normal(size=(2600, 2500))
-fr.fit(X[:400, :300], X[:400, -1], precision="extended")
-try:
-    print("started", flush=True)
-    while True:
-        fr.fit(X[:, :-1], X[:, -1], precision="extended")
-except KeyboardInterrupt:
-    print("interrupted")
-"""
-    process = start_python(code)
-    assert process.stdout.readline() == "started\n"
-    time.sleep(0.5)
-    process.send_signal(signal.SIGINT)
-    assert output_of(process) == "interrupted"
+def test_a_long_elimination_returns_to_python_so_that_ctrl_c_is_answered(monkeypatch):
+    solve_one = elimination.solve_one
+    steps = []
+
+    def counted(*arguments):
+        start, stop = arguments[-2:]
+        steps.append(stop - start)
+        return solve_one(*arguments)
+
+    monkeypatch.setattr(elimination, "solve_one", counted)
+    X, y = problem(800, 700)
+    close(fr.fit(X, y, precision="extended").theta, reference.solve(X, y))
+    assert 0 < max(steps) < 350

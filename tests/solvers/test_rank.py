@@ -11,7 +11,7 @@ import fastreg as fr
 from tests import reference
 from tests.problems import close, problem
 
-pytestmark = pytest.mark.usefixtures("early_lapack")
+pytestmark = [pytest.mark.both_routes, pytest.mark.usefixtures("early_lapack")]
 
 
 def redundant_fit(X, y, match="redundant", **options):

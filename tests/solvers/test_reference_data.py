@@ -10,6 +10,8 @@ import fastreg as fr
 from tests import reference
 from tests.problems import close
 
+pytestmark = pytest.mark.both_routes
+
 NIST = ["Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley"] + [
     f"Wampler{i}" for i in range(1, 6)
 ]

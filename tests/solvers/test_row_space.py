@@ -8,7 +8,17 @@ from scipy import sparse
 
 import fastreg as fr
 from tests import reference
-from tests.problems import close, noting_warnings
+from tests.problems import (
+    assert_promise,
+    close,
+    conditioned,
+    noting_warnings,
+    problem,
+    scattered,
+    some_weights,
+)
+
+pytestmark = pytest.mark.both_routes
 
 
 def error_of(fit, X, y, intercept=True, weights=None, l2=0.0):
@@ -87,3 +97,99 @@ def test_extreme_units(unit):
     fit, warned = noting_warnings(fr.fit, X * unit, y)
     assert warned == [fr.CollinearityWarning]
     close(fit.coef * unit, reference.solve(X, y)[1:], 1e-12)
+
+
+def mostly_zeros(rng, m=600, n=60):
+    return rng.normal(size=(m, n)) * (rng.random((m, n)) < 0.1)
+
+
+@pytest.mark.kernel_route
+def test_a_large_sparse_row_space_takes_the_last_rung(monkeypatch):
+    monkeypatch.setattr("fastreg._solvers.direct.row_space.solve.DENSE_CELLS", 0)
+    rng = np.random.default_rng(4)
+    X = mostly_zeros(rng, 20, 200)
+    X[1] = X[0] * (1 + 1e-7 * rng.normal(size=200))
+    y = rng.normal(size=20)
+    assert_promise(fr.fit(sparse.csr_array(X), y, l2=1e-14).coef, fr.fit(X, y, l2=1e-14).coef, X, y)
+    monkeypatch.setattr("fastreg._solvers.direct.row_space.solve.MEMORY_LIMIT", 0)
+    assert noting_warnings(fr.fit, X, y, l2=1e-14)[1] == [fr.AccuracyWarning]
+
+
+@pytest.mark.pairwise
+@pytest.mark.parametrize(
+    "kind", ["dense", "fortran", "integers", "sparse", "repeated rows", "mixed scales"]
+)
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"l2": 2.0},
+        {"l2": np.arange(300) % 100, "weights": some_weights(40)},
+        {"l2": 1.0, "standardize": True},
+        {"weights": some_weights(40)},
+    ],
+)
+def test_more_features_than_rows(kind, intercept, options):
+    X, y = problem(40, 300, 2)
+    X = {
+        "fortran": np.asfortranarray(X),
+        "integers": (X * 9).astype(int),
+        "repeated rows": X[np.arange(40) % 33],
+        "mixed scales": X * np.where(np.arange(300) == 7, 1e4, 1),
+    }.get(kind, X)
+    fit, warned = noting_warnings(
+        fr.fit, sparse.csr_array(X) if kind == "sparse" else X, y, intercept=intercept, **options
+    )
+    assert warned == ([] if "l2" in options else [fr.CollinearityWarning])
+    close(fit.theta, reference.solve(X, y, intercept, **options))
+    close(fit.predict(X), reference.hypothesis(X, fit.theta, intercept))
+
+
+def test_dropping_keeps_the_earliest_of_many_features():
+    X, y = problem(10, 200)
+    X[:, 1] = X[:, 0]
+    with pytest.warns(fr.CollinearityWarning):
+        fit = fr.fit(X, y, collinear="drop")
+    assert np.flatnonzero(fit.coef).tolist() == [0, *range(2, 10)]
+    close(fit.predict(X), y)
+
+
+def test_a_wide_sparse_matrix_with_empty_rows():
+    X, y = scattered(60, 100_000, 30), problem(60, 1)[1]
+    X.data[:90] = 0
+    fit, warned = noting_warnings(fr.fit, X, y)
+    assert warned == [fr.CollinearityWarning] and fit.rank == 58
+    close(fit.coef, np.linalg.lstsq(X.toarray() - X.mean(axis=0), y - y.mean(), rcond=1e-10)[0])
+
+
+@pytest.mark.parametrize("collinear", ["min_norm", "drop"])
+def test_statistics_in_the_row_space(collinear):
+    X, y = problem(20, 3)
+    padded, narrow = np.column_stack([X, np.zeros((20, 200))]), fr.fit(X, y)
+    fit, _ = noting_warnings(fr.fit, padded, y, collinear=collinear)
+    close(fit.stderr, np.append(narrow.stderr, [np.nan] * 200))
+    close(fit.predict_interval(padded), narrow.predict_interval(X))
+    close(fit.robust(padded, y).stderr[:4], narrow.robust(X, y).stderr)
+
+
+@pytest.mark.parametrize("digits", [1, 2, 3, 4])
+def test_ill_conditioned_rows(digits, early_lapack):
+    rng = np.random.default_rng(0)
+    X, y = conditioned(rng, 300, 40, 10.0**digits).T, rng.normal(size=40)
+    fit, warned = noting_warnings(fr.fit, X, y, intercept=False)
+    assert warned == [fr.CollinearityWarning]
+    close(fit.theta, np.linalg.pinv(X) @ y, 3e-11)
+
+
+@pytest.mark.parametrize("offset", [0, 1e6])
+def test_thousands_of_features_with_missing_rows(offset):
+    X, y = problem(12, 9000)
+    X += offset
+    X[3, 8999] = np.nan
+    Z, kept = np.delete(X, 3, 0) - np.delete(X, 3, 0).mean(axis=0), np.delete(y, 3)
+    expected = Z.T @ np.linalg.solve(Z @ Z.T + np.eye(11), kept - kept.mean())
+    close(fr.fit(X, y, l2=1, missing="drop").coef, expected)
+    close(fr.fit(np.delete(X, 3, 0), kept, l2=1).coef, expected)
+    with pytest.raises(ValueError, match=r"column 8999 .* row 3"):
+        fr.fit(X, y, l2=1)

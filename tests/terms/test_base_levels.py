@@ -53,6 +53,8 @@ def test_dummies_span_a_base_as_their_effects_would(rest):
     assert fr.fit_formula(f"y ~ {EVENT}:x + {rest}", panel()).names[-4] == f"{EVENT}[0]:x"
 
 
+@pytest.mark.pairwise
+@pytest.mark.both_routes
 @pytest.mark.parametrize("rows", [48, 12_000])
 @pytest.mark.parametrize(
     ("by", "effects"),
@@ -70,6 +72,7 @@ def test_whatever_the_effects_span_makes_a_base(by, effects, rows, tmp_path):
     close(fr.load(tmp_path / "fit").predict(frame), fit.predict(frame))
 
 
+@pytest.mark.both_routes
 @pytest.mark.parametrize("rows", [40, 12_000])
 def test_what_one_row_keeps_from_being_spanned_has_every_level(rows):
     frame = panel(rows).assign(g=lambda f: f.g + (f.index == rows - 1) / 2)
@@ -199,6 +202,7 @@ def test_each_level_has_its_own_mean():
         fr.OneHot(0, base="a")
 
 
+@pytest.mark.both_routes
 @pytest.mark.parametrize("x", [1.7e9 + np.arange(8.0) ** 2, 1e-170 * np.arange(8.0) ** 2])
 def test_a_column_that_only_looks_constant_spans_nothing(x):
     X = {"x": x, "g": list("abababab")}
@@ -206,6 +210,7 @@ def test_a_column_that_only_looks_constant_spans_nothing(x):
     assert fr.Terms("0 + x + g").transform(X | {"x": np.full(8, x[1])}).shape == (8, 2)
 
 
+@pytest.mark.both_routes
 @pytest.mark.parametrize(
     ("start", "terms"),
     [
@@ -248,7 +253,6 @@ def test_an_unseen_level_is_the_mean_of_the_rows(entry, tmp_path):
     close(fit.predict({"k": 9}, unseen="average"), [frame.y.mean()])
 
 
-@pytest.mark.one_route
 @pytest.mark.parametrize("seed", range(30))
 def test_no_base_is_left_out_that_the_model_needs(seed):
     rng = np.random.default_rng(seed)

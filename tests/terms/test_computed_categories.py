@@ -12,6 +12,7 @@ from tests.problems import close
 FRAME = sample()
 
 
+@pytest.mark.both_routes
 @pytest.mark.parametrize(
     "formula",
     [
@@ -49,6 +50,7 @@ def test_predictions_are_those_of_the_computed_column(kind, rest, tmp_path):
             model.predict(new.iloc[5].to_dict())
 
 
+@pytest.mark.both_routes
 def test_missing_and_impossible_values():
     frame = FRAME.assign(b=FRAME.b.where(FRAME.index != 7))
     with pytest.raises(ValueError, match=r"'b' has a missing value .* row 7"):

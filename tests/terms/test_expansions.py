@@ -10,7 +10,10 @@ import fastreg as fr
 from tests import reference
 from tests.problems import close, problem
 
+pytestmark = pytest.mark.both_routes
 
+
+@pytest.mark.pairwise
 @pytest.mark.parametrize("shape", [(2, 1), (33, 7), (1001, 8), (40_001, 21), (50, 700)])
 @pytest.mark.parametrize("order", "CF")
 def test_scalers_agree_with_numpy(shape, order):

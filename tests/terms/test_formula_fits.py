@@ -33,6 +33,7 @@ X = FRAME[["a", "b", "z", "h"]]
 MATRIX = model_matrix(FORMULA, FRAME)
 
 
+@pytest.mark.both_routes
 @pytest.mark.parametrize(
     "solve",
     [
@@ -153,7 +154,6 @@ def test_errors_and_named_weights(formula, options, kind, settings):
         close(fit.pvalues, expected.pvalues, 1e-7)
 
 
-@pytest.mark.one_route
 def test_options_that_do_not_fit():
     for options in ({"errors": "cluster"}, {"errors": "HC1", "lags": 2}, {"by": "g", "lags": 2}):
         with pytest.raises(ValueError, match=r"by=|lags"):
@@ -164,6 +164,7 @@ def test_options_that_do_not_fit():
         fr.fit_formula("x1 ~ x2", np.eye(3))
 
 
+@pytest.mark.both_routes
 def test_an_intercept_alone():
     fit = fr.fit_formula("y ~ 1", FRAME)
     close(fit.theta, [FRAME.y.mean()])
@@ -173,6 +174,7 @@ def test_an_intercept_alone():
     assert "intercept" in str(fit.summary())
 
 
+@pytest.mark.both_routes
 @pytest.mark.parametrize("keys", ["firm", "firm + year"])
 def test_effects_alone(keys):
     fit = fr.fit_formula(f"y ~ 1 | {keys}", FRAME)
@@ -269,7 +271,6 @@ def test_counts_teach_as_repeated_rows_do(target):
     close(fit.theta, fr.fit_formula(formula, frame.loc[frame.index.repeat(frame.times)]).theta)
 
 
-@pytest.mark.one_route
 def test_polynomials_of_a_skewed_column_span_its_powers():
     frame = FRAME.assign(x=np.exp(2 * FRAME.a))
     powers = reference.fractions(frame.x.to_numpy())[:, None] ** np.arange(10).astype(object)
@@ -278,13 +279,13 @@ def test_polynomials_of_a_skewed_column_span_its_powers():
     close(fr.fit_formula("y ~ poly(x, 9)", frame).predict(frame), exact.astype(float), 1e-13)
 
 
+@pytest.mark.both_routes
 def test_products_keep_the_digits_that_a_model_matrix_loses():
     x = 1e8 + np.arange(0, 5e4, 1001)
     fit = fr.fit_formula("y ~ x + I(x**2)", {"x": x, "y": (x - 1e8) ** 2})
     np.testing.assert_allclose(fit.theta, [1e16, -2e8, 1], rtol=1e-9)
 
 
-@pytest.mark.one_route
 def test_a_saved_fit_needs_no_parser(tmp_path):
     fit = fr.fit_formula(f"y ~ {FORMULA} + [d ~ n] | firm", FRAME)
     fit.save(tmp_path / "fit")
@@ -296,7 +297,6 @@ def test_a_saved_fit_needs_no_parser(tmp_path):
     close([float(printed)], fit.predict(row))
 
 
-@pytest.mark.one_route
 def test_the_model_matrix_is_not_built():
     frame = sample(200_000).assign(town=np.arange(200_000) % 70)
     formula = "y ~ log(b) * flag + C(town) + bs(a, df=5) + z:g"

@@ -8,8 +8,6 @@ import pytest
 import fastreg as fr
 from tests.formula_data import sample
 
-pytestmark = pytest.mark.one_route
-
 FRAME = sample().assign(**{"income": 1.0, "a:b": 2.0})
 NAMES = [f"v{i}" for i in range(1000)]
 

@@ -40,6 +40,7 @@ def check_terms(formula):
     return matrix
 
 
+@pytest.mark.both_routes
 @pytest.mark.parametrize(
     "formula",
     [
@@ -83,7 +84,6 @@ SUMS = st.recursive(
 )
 
 
-@pytest.mark.one_route
 @pytest.mark.filterwarnings("ignore::fastreg.FastregWarning")
 @settings(max_examples=150)
 @given(st.sampled_from(["1", "0"]), SUMS, SUMS)
@@ -96,9 +96,10 @@ def test_random_formulas(intercept, first, second):
         assume(False)
     assume(terms._names())
     try:
-        matrix = check_terms(formula)
+        model_matrix(formula, FRAME)
     except TypeError:  # formulaic cannot nest within an empty sum
         assume(False)
+    matrix = check_terms(formula)
     assert fr.fit_formula(f"y ~ {formula}", FRAME).names == names_of(matrix)
 
 
@@ -111,6 +112,7 @@ def test_values_that_formulaic_lacks():
     close(made("poly(scale(b), 2)"), made("poly(b, 2)"))
 
 
+@pytest.mark.both_routes
 @pytest.mark.parametrize("kind", CONTAINERS)
 def test_learned_state_is_kept_for_new_rows(kind):
     matrix = model_matrix(LEARNING, FRAME)
@@ -122,6 +124,7 @@ def test_learned_state_is_kept_for_new_rows(kind):
     close(fit.predict(new.iloc[0].to_dict()), expected[:1])
 
 
+@pytest.mark.both_routes
 @pytest.mark.parametrize("extrapolation", ["clip", "extend", "zero"])
 def test_splines_past_their_bounds(extrapolation):
     check_terms(f"bs(a, df=5, lower_bound=-1, upper_bound=1, extrapolation='{extrapolation}')")
@@ -169,6 +172,7 @@ def test_zero_weights_alone_keep_rows_from_the_state():
     check_fit(fit, model_matrix(LEARNING, FRAME[5:]), FRAME.y[5:] - FRAME.y[5:].mean())
 
 
+@pytest.mark.both_routes
 @pytest.mark.parametrize(
     "term", ["I(b > 2)", "I(b ** 0)", "I(h == 'u')", "C(b > 2)", "bs(b, df=2, degree=0)", "h:z"]
 )
@@ -182,12 +186,15 @@ def test_no_term_hides_a_missing_value(term):
     close(fit.theta, fr.fit_formula(formula, frame.dropna()).theta)
 
 
+@pytest.mark.both_routes
 def test_a_term_with_no_value_is_an_error_even_when_rows_are_dropped():
     for formula in ("y ~ log(a)", "log(a) ~ y", "y ~ I(1 / n)", "y ~ I(log(a) > 0)"):
         with pytest.raises(ValueError, match="not a finite real number"):
             fr.fit_formula(formula, FRAME, missing="drop")
 
 
+@pytest.mark.pairwise
+@pytest.mark.both_routes
 @pytest.mark.parametrize("kind", ["pandas", "nullable", "polars", "arrow"])
 @pytest.mark.parametrize("test", ["s == 0.1", "s != 0.7", "s > 0.1", "s >= 0.7", "0.1 >= s"])
 def test_float32_is_compared_as_it_was_written(kind, test):
@@ -198,6 +205,7 @@ def test_float32_is_compared_as_it_was_written(kind, test):
     close(fit.predict(wide), fit.intercept + fit.coef[0] * truth)
 
 
+@pytest.mark.both_routes
 def test_long_integers_and_numbered_categories_are_compared_exactly():
     frame = pd.DataFrame({"id": 2**60 + FRAME.n, "kind": pd.Categorical(FRAME.n)})
     close(made(f"I(id == {2**60 + 1})", frame)[:, 0], 1.0 * (FRAME.n == 1))
@@ -213,7 +221,6 @@ def test_dates_and_durations_are_levels_but_are_not_compared_with_text():
         fr.fit_formula("y ~ I(day == '2020-01-03 00:00')", frame)
 
 
-@pytest.mark.one_route
 @pytest.mark.parametrize(
     "name",
     ["my col", "a.b", "class", "log", "µg", "it's", "1", "0", ".", "a:z", "x~|]", "é", "a\\", 7],
@@ -295,6 +302,7 @@ def test_only_a_declared_order_moves_the_base():
     assert fr.fit_formula("y ~ g", arrow).names == ("intercept", "g[T.r]", "g[T.p]")
 
 
+@pytest.mark.both_routes
 def test_a_dtype_changes_neither_arithmetic_nor_names():
     frame = FRAME.assign(small=(FRAME.n * 60).astype("int8"), tenth=(FRAME.n / 10).astype("f4"))
     close(made("I(small * small)", frame)[:, 0], (FRAME.n * 60) ** 2)

@@ -16,6 +16,8 @@ from fastreg.sklearn import LinearRegression
 from tests import reference
 from tests.problems import conditioned
 
+pytestmark = pytest.mark.both_routes
+
 
 def named(X):
     return {f"c{j}": X[:, j] for j in range(X.shape[1])}
@@ -122,6 +124,7 @@ def draw(rng, m, n):
     return np.ascontiguousarray(X), y, weights
 
 
+@pytest.mark.pairwise
 @pytest.mark.usefixtures("early_lapack")
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("shape", SHAPES)
@@ -153,52 +156,3 @@ def test_the_promise_is_kept_in_silence(entry, shape, seed):
     else:
         exact = reference.solve_wide_exactly(*problem, l2)
     assert reference.promised_error(coef, exact, *problem) < 1e-10
-
-
-@pytest.mark.parametrize("digits", [0, 3])
-def test_hundreds_of_features(digits):
-    """Whole numbers, with residuals that cancel in pairs, have a known exact answer."""
-    rng = np.random.default_rng(digits)
-    half = rng.integers(-9, 10, (900, 700)) + 10**digits * rng.integers(-9, 10, (900, 1))
-    slopes, noise = rng.integers(-5, 6, 700), rng.integers(-99, 100, 900)
-    X, y = np.vstack([half, half]), np.tile(half @ slopes + 7, 2) + np.append(noise, -noise)
-    assert reference.promised_error(fr.fit(X, y).coef, slopes, X, y) < 1e-10
-
-
-def polynomial(x, degree, noise, rng):
-    y = np.polyval(rng.uniform(1, 2, degree + 1), x) + noise * rng.normal(size=len(x))
-    return x[:, None], y, degree
-
-
-def economy(rng):
-    """Six trending series with large means, over sixteen years."""
-    years = np.arange(1947.0, 1963)
-    growth = rng.uniform(0.02, 0.06, 5) * (years[:, None] - 1947)
-    series = 10 ** rng.uniform(2, 5.5, 5) * (1 + growth + 0.003 * rng.normal(size=(16, 5)))
-    X = np.column_stack([series.round(1), years])
-    return X, (X @ rng.normal(size=6) + 300 * rng.normal(size=16)).round(), 1
-
-
-LIKE_NIST = {
-    "a line": lambda rng: polynomial(rng.uniform(0, 1000, 36), 1, 1, rng),
-    "a parabola of large values": lambda rng: polynomial(rng.uniform(1e5, 3e6, 40), 2, 1e6, rng),
-    "degree ten, far from zero": lambda rng: polynomial(rng.uniform(-9, -3, 82), 10, 1e5, rng),
-    "a quintic, nearly exact": lambda rng: polynomial(np.arange(21.0), 5, 1e-3, rng),
-    "a quintic, lost in noise": lambda rng: polynomial(np.arange(21.0), 5, 2e7, rng),
-    "an economy": economy,
-}
-
-
-def worst_error(X, y, degree):
-    terms = np.hstack([reference.fractions(X) ** power for power in range(1, degree + 1)])
-    A = np.column_stack([np.ones(len(y), object), terms])
-    exact = reference.solve_system(np.column_stack([A.T @ A, A.T @ reference.fractions(y)]))
-    return np.abs(fr.fit(X, y, expand=fr.Polynomial(degree)).theta / exact.astype(float) - 1).max()
-
-
-@pytest.mark.parametrize("kind", LIKE_NIST)
-def test_thirteen_digits_on_problems_as_hard_as_nists(kind):
-    """Degree ten uses up double-double's digits, so an unlucky draw may keep only twelve."""
-    errors = [worst_error(*LIKE_NIST[kind](np.random.default_rng(seed))) for seed in range(5)]
-    assert np.median(errors) < 1e-13
-    assert max(errors) < (1e-12 if "ten" in kind else 1e-13)

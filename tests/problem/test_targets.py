@@ -1,4 +1,4 @@
-"""Calls that would hardly do what was meant say so, with cures that work."""
+"""Targets that cost each other rows, or that X holds too."""
 
 import numpy as np
 import pandas as pd

@@ -9,12 +9,11 @@ import pyarrow as pa
 import pytest
 
 import fastreg as fr
+from fastreg import _display as display
 from fastreg._data import labels
 from fastreg._data.containers import as_columns
 from tests import reference
 from tests.problems import close
-
-pytestmark = pytest.mark.one_route
 
 DTYPES = ["f8", "f8", "i8", "i8", "f8", "f4", "bool", "u1", "i4", "f8"]
 
@@ -56,6 +55,7 @@ HOLDERS = {
 }
 
 
+@pytest.mark.pairwise
 @pytest.mark.parametrize("holder", HOLDERS)
 @pytest.mark.parametrize("rows", [300, 5000, 20_000])
 @pytest.mark.parametrize("gaps", [False, True])
@@ -71,6 +71,7 @@ def test_any_rows_of_any_columns_are_read_exactly(holder, rows, gaps):
             np.testing.assert_array_equal(found, expected[some][:, chosen])
 
 
+@pytest.mark.both_routes
 @pytest.mark.parametrize("holder", ["pandas", "nullable", "polars chunks", "arrow chunks"])
 def test_long_frames_fit_as_arrays_do(holder):
     table, X = mixed_table(20_000, gaps=True)
@@ -130,3 +131,20 @@ def test_polars_levels_are_those_of_the_kept_rows(dtype):
     fit = fr.fit(frame, [5, 9, 1, np.nan, 7, 3], expand=fr.OneHot("g"), missing="drop")
     assert list(fit.names) == ["intercept", "g=b"]
     close(fit.theta, [2, 4])
+
+
+@pytest.mark.parametrize("backend", ["polars", "pyarrow", "pandas", None])
+def test_masked_entries_are_null_or_nan_in_pandas(backend):
+    mask = [False, True, False]
+    numbers = np.ma.array([1.5, 2.5, np.nan], mask=mask)
+    columns = {"a": numbers, "b": np.ma.array([1, 2, 3], mask=mask), "c": np.ma.array([1, 2, 3])}
+    frame = display.to_frame(columns.items(), backend)
+    found = {name: np.asarray(frame[name]) for name in columns}
+    np.testing.assert_equal(
+        found, {"a": [1.5, np.nan, np.nan], "b": [1, np.nan, 3], "c": [1, 2, 3]}
+    )
+    if backend == "polars":
+        assert frame.null_count().row(0) == (1, 1, 0)
+    if backend == "pyarrow":
+        assert [column.null_count for column in frame.columns] == [1, 1, 0]
+    assert numbers.data[1] == 2.5

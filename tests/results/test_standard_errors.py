@@ -1,4 +1,4 @@
-"""Statistics, against statsmodels."""
+"""Classical and robust standard errors, against statsmodels."""
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ import fastreg as fr
 from tests import reference
 from tests.problems import close, problem, some_weights
 
-pytestmark = pytest.mark.usefixtures("early_lapack")
+pytestmark = [pytest.mark.both_routes, pytest.mark.usefixtures("early_lapack")]
 
 
 def both(m, n, intercept, weighted):
@@ -30,6 +30,7 @@ def assert_same_statistics(fit, expected):
     assert f"F {float(expected.fvalue):.6g}" in fit.summary()
 
 
+@pytest.mark.pairwise
 @pytest.mark.parametrize("shape", [(30, 2), (3000, 5), (600, 100)])
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("weighted", [True, False])
@@ -50,6 +51,7 @@ def test_classical_statistics(shape, intercept, weighted):
     close(fit.predict_interval(X[:4], 0.5, kind="mean"), forecast.conf_int(alpha=0.5))
 
 
+@pytest.mark.pairwise
 @pytest.mark.parametrize("kind", ["HC0", "HC1", "HC2", "HC3", "cluster", "HAC"])
 @pytest.mark.parametrize("m", [80, 70_000])
 @pytest.mark.parametrize("intercept", [True, False])
@@ -100,6 +102,7 @@ def test_robust_needs_the_fitted_rows():
         fit.robust(X, y, "cluster")
 
 
+@pytest.mark.kernel_route
 def test_names_stay_text_in_html():
     X, y = problem(20, 1)
     fit = fr.fit(pd.DataFrame({"<script>&": X[:, 0]}), pd.DataFrame({"<img>": y}))
@@ -107,6 +110,7 @@ def test_names_stay_text_in_html():
         assert "&lt;script&gt;&amp;" in html and "<script>" not in html and "<img>" not in html
 
 
+@pytest.mark.kernel_route
 @pytest.mark.parametrize("kind", ["HC1", "HAC", "cluster", "two ways"])
 def test_robust_fits_can_use_t(kind, tmp_path):
     rng = np.random.default_rng(3)
