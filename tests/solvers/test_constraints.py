@@ -13,7 +13,7 @@ from sklearn.linear_model import ElasticNet, Lasso
 
 import fastreg as fr
 import fastreg.dask
-from fastreg._problem.options import Options
+from fastreg._problem.options import read_options
 from fastreg._problem.prepare import prepare
 from fastreg._solvers.direct.solve import moments_of
 from fastreg._solvers.penalised import working_set
@@ -266,7 +266,7 @@ def test_a_faint_penalty_still_chooses_among_near_copies(features, l1):
 
 def test_the_solver_recovers_from_a_far_start():
     X, y = problem(50, 3)
-    options = Options(l1=0.01)
+    options = read_options(l1=0.01)
     moments = moments_of(prepare(X, y, None, options)[1], extended=False)
     far = solve_path(moments, [options], extended=False, start=np.full((1, 3), 1e100))[0]
     close(far.record()["theta"][:, 0], fr.fit(X, y, l1=0.01).theta)
