@@ -8,9 +8,8 @@ A wrong shape raises ``ValueError``.
 
 import numpy as _np
 
-from ._kernels.ordinary import least_squares as _least_squares
-from ._kernels.ordinary import shapes as _shapes
-from ._kernels.ordinary.compiler import njit as _njit
+from ._kernels import ordinary as _steps
+from ._kernels.compiler import public_kernel as _njit
 from ._types import Array as _Array
 
 __all__ = ["cost", "descend", "gradient", "hypothesis", "normal_equation"]
@@ -34,9 +33,9 @@ def hypothesis(X: _Array, theta: _Array) -> _Array:
     >>> hypothesis(np.array([[4.0, 5.0]]), np.array([1.0, 2.0, 3.0]))
     array([24.])
     """
-    features = _shapes.features(X)
+    features = _steps.checked_features(X)
     m, n = features.shape
-    parameters = _shapes.parameters(theta, n)
+    parameters = _steps.checked_parameters(theta, n)
     h = _np.empty(m)
     for i in range(m):
         total = parameters[0]
@@ -66,8 +65,8 @@ def cost(X: _Array, y: _Array, theta: _Array) -> float:
     1.0
     """
     h = hypothesis(X, theta)
-    m = _shapes.some_rows(len(h))
-    targets = _shapes.targets(y, m)
+    m = _steps.checked_rows(len(h))
+    targets = _steps.checked_targets(y, m)
     squares = 0.0
     for i in range(m):
         squares += (h[i] - targets[i]) ** 2
@@ -94,10 +93,10 @@ def gradient(X: _Array, y: _Array, theta: _Array) -> _Array:
     array([-1., -2.])
     """
     h = hypothesis(X, theta)
-    features = _shapes.features(X)
-    m = _shapes.some_rows(len(h))
+    features = _steps.checked_features(X)
+    m = _steps.checked_rows(len(h))
     n = features.shape[1]
-    targets = _shapes.targets(y, m)
+    targets = _steps.checked_targets(y, m)
     sums = _np.zeros(n + 1)
     for i in range(m):
         error = h[i] - targets[i]
@@ -141,7 +140,7 @@ def descend(
         raise ValueError("learning_rate must be finite and positive.")
     if epochs < 0:
         raise ValueError("epochs must be at least 0.")
-    current = _shapes.parameters(theta, _shapes.features(X).shape[1])
+    current = _steps.checked_parameters(theta, _steps.checked_features(X).shape[1])
     cost_history = _np.empty(epochs + 1)
     cost_history[0] = cost(X, y, current)
     for epoch in range(epochs):
@@ -177,22 +176,20 @@ def normal_equation(X: _Array, y: _Array, l2: float = 0.0) -> tuple[_Array, bool
     >>> theta, bool(ok)
     (array([100.,   1.]), True)
     """
-    features = _shapes.features(X)
+    features = _steps.checked_features(X)
     m, n = features.shape
-    targets = _shapes.targets(y, m)
+    targets = _steps.checked_targets(y, m)
     penalty = _np.float64(l2)
     if not 0 <= penalty < _np.inf:
         raise ValueError("l2 must be finite and not negative.")
 
     # Subtracting the means first keeps the digits of columns with large offsets.
-    means, in_range = _least_squares.means(features, targets)
-    products = _least_squares.centred_products(features, targets, means)
-    factor = _least_squares.cholesky(products, penalty)
-    theta = _least_squares.solve(factor, products[-1])
+    means, in_range = _steps.means(features, targets)
+    products = _steps.centred_products(features, targets, means)
+    factor = _steps.cholesky(products, penalty)
+    theta = _steps.solve(factor, products[-1])
 
-    ok = in_range and _least_squares.confirm(
-        features, targets, penalty, means, products, factor, theta
-    )
+    ok = in_range and _steps.confirm(features, targets, penalty, means, products, factor, theta)
     theta[0] += means[n]
     for j in range(n):
         theta[0] -= theta[j + 1] * means[j]

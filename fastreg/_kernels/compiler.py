@@ -1,4 +1,9 @@
-"""The decorators that compile kernels."""
+"""The decorators that compile kernels.
+
+`kernel` and `helper` make the library's own loops, which allocate no arrays and raise nothing.
+Their ``public_`` forms make `fastreg.kernels`, which users' compiled functions call: ordinary
+Numba, which also runs as plain Python.
+"""
 
 import sys
 import time
@@ -7,22 +12,24 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from typing import TypeVar, cast
 
-from numba import config, types
+import numpy as np
+from numba import config, njit, types
 from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from numba.extending import register_jitable
 
+from .cache import KernelCache
 from .simd.llvm import CHECK_BOUNDS, Kind, Signature
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
+# Stated because an unset flag is inherited from the first caller, whose ``fastmath`` would erase
+# the tests for NaN and the error terms of double-double arithmetic.
+_ARITHMETIC = {"fastmath": False, "error_model": "numpy"}
 _FLAGS = {
+    **_ARITHMETIC,
     "nogil": True,
-    # Stated because an unset flag is inherited from the first caller, and reassociation erases
-    # the error terms of double-double arithmetic.
-    "fastmath": False,
-    "error_model": "numpy",
     "boundscheck": CHECK_BOUNDS,
     "no_cfunc_wrapper": True,
     "_nrt": False,  # counting references to arrays costs both compile time and run time
@@ -70,20 +77,43 @@ class Kernel(CPUDispatcher):
             return super().compile(sig)
 
 
+def _cached(dispatcher: CPUDispatcher, allocates: bool) -> CPUDispatcher:
+    with suppress(RuntimeError, OSError):  # with nowhere to write, each process compiles
+        dispatcher._cache = KernelCache(dispatcher.py_func, allocates)
+    return dispatcher
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, on first use, and keep it on disk."""
     dispatcher = Kernel(function, locals={}, targetoptions={"nopython": True, **_FLAGS})
-    # With no writable folder, or if Numba's private cache API changes, run uncached.
-    with suppress(Exception):
-        from .cache import KernelCache
-
-        dispatcher._cache = KernelCache(function)
-    return cast(Function, dispatcher)
+    return cast(Function, _cached(dispatcher, allocates=False))
 
 
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call. ``njit`` would, for each constant argument."""
     return register_jitable(**_FLAGS)(function)
+
+
+def inlined(function: Function) -> Function:
+    """A helper of a line or two, which is cheaper to paste into its callers than to compile."""
+    options = {"nopython": True, "inline": "always", **_FLAGS}
+    return cast(Function, Kernel(function, locals={}, targetoptions=options))
+
+
+def public_kernel(function: Function) -> Function:
+    if config.DISABLE_JIT:  # compiled code is silent about NaN, and so is this
+        return np.errstate(all="ignore")(function)
+    return cast(Function, _cached(njit(function, nogil=True, **_ARITHMETIC), allocates=True))
+
+
+def public_helper(function: Function) -> Function:
+    return register_jitable(no_cfunc_wrapper=True, **_ARITHMETIC)(function)
+
+
+def in_any_order(function: Function) -> Function:
+    """A public helper whose sums may be reordered, which lets them use vectors."""
+    flags = _ARITHMETIC | {"fastmath": {"reassoc", "contract"}}
+    return register_jitable(no_cfunc_wrapper=True, **flags)(function)
 
 
 def any_layout(axes: int) -> Kind:

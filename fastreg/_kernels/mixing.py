@@ -1,6 +1,6 @@
 """Choose a `Basis`, load tiles in it, and bring the moments and their errors back out of it."""
 
-from .._moments.promise import FLOAT_ROUNDOFF, PROMISE, RESIDUAL_PROMISE, Verdict
+from .._moments.promise import FLOAT_ROUNDOFF, Verdict
 from .._types import Array
 from .compiler import helper, kernel
 from .reader import Reader, length_of
@@ -17,9 +17,8 @@ from .simd.grids import (
     zeros,
 )
 from .simd.numbers import Number, as_precise_as, fused, if_equal, rounded
+from .solve import residual_verdict, slope_verdict, target_error
 
-_INEXACT = int(Verdict.INEXACT)
-_CANCELLED = int(Verdict.CANCELLED)
 _UNCONFIRMED = int(Verdict.UNCONFIRMED)
 
 _EASY_GROWTH = 2000.0  # a sum of variance inflations that plain float64 surely copes with
@@ -252,7 +251,7 @@ def judge_mixed(system: Array, rows: Array, features: int, mixing: Array, noise:
     moves = zeros(0.0, features + 1, columns)
     row = below(moves, features)
     verdict = 0
-    relative_error = 0.0
+    target_errors = 0.0
     for q in range(columns):
         size = 0.0
         floor = report.floor[q]
@@ -268,9 +267,8 @@ def judge_mixed(system: Array, rows: Array, features: int, mixing: Array, noise:
         if q >= features:
             t = q - features
             report.residual_error[t] += error
-            relative_error += error / max(size, report.spread[q]) if error > 0 else 0.0
-            if report.residual_error[t] > RESIDUAL_PROMISE * report.residual[t]:
-                verdict |= _CANCELLED
+            target_errors += target_error(error, size, report.spread[q])
+            verdict |= int(residual_verdict(report.residual_error[t], report.residual[t]))
         elif error > max(floor, 1e-3 * report.pivot[q]):
             verdict |= _UNCONFIRMED
         for i in range(q + 1 if q < features else 0):
@@ -280,6 +278,6 @@ def judge_mixed(system: Array, rows: Array, features: int, mixing: Array, noise:
     for i in range(features):
         for j in range(features):
             spread_of_moves += report.spread[i] * moves[i, j] * (moves[i, j] * noise[j])
-    report.estimate[0] += (relative_error * spread_of_moves) ** 0.5
+    report.estimate[0] += (target_errors * spread_of_moves) ** 0.5
     release((moves,))
-    return verdict if report.estimate[0] < PROMISE else verdict | _INEXACT
+    return verdict | int(slope_verdict(report.estimate[0]))

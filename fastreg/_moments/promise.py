@@ -1,6 +1,27 @@
-"""The accuracy promise: its numbers, what each arithmetic is trusted with, and the verdicts."""
+"""The accuracy promise: its numbers, the estimate of a solution's error, and the verdict on it.
+
+Let G be the features' centred products plus the penalties. Rounding makes entry (i, j) of the
+products wrong by about ``sqrt(error[i] * error[j])``, and a column's *spread* is its sum of squares
+about the centre. To first order the slopes move by G's inverse, times that error, times the slopes.
+A solver measures this by a few sums, with V the diagonal of G's inverse::
+
+    growth = V @ spread                                      the variance inflations' sum
+    noise = V @ error
+    residual_error = error[target] + slopes**2 @ error       for each target
+    explained = slopes**2 @ spread                           for each target
+
+The formulas below turn those into an estimate and a `Verdict`. They work elementwise on NumPy's
+arrays, and ``_kernels/solve.py`` compiles the same text for vectors of fits, so they call nothing
+but `if_greater` and `sqrt`.
+"""
 
 from enum import IntFlag
+from typing import TypeAlias, overload
+
+import numpy as np
+from numpy import sqrt
+
+from .._types import Array
 
 PROMISE = 1e-10  # the slopes' relative error, in standard units
 RESIDUAL_PROMISE = 1e-6  # the relative error of a residual sum of squares
@@ -31,3 +52,59 @@ class Verdict(IntFlag):
 
     DOUBTS = INEXACT | UNCONFIRMED  # about the slopes
     CURABLE = DOUBTS | CANCELLED  # by more precision
+
+
+Values: TypeAlias = "Array | float"
+
+# Vectors of fits hold their verdicts as floats.
+_INEXACT = float(Verdict.INEXACT)
+_CANCELLED = float(Verdict.CANCELLED)
+_EXTREME = float(Verdict.EXTREME)
+
+_OF_SLOPES = int(Verdict.INEXACT | Verdict.UNCONFIRMED)
+_OF_PRECISION = _OF_SLOPES | int(Verdict.CANCELLED)
+
+
+def if_greater(x: Values, y: Values, then: Values, otherwise: Values) -> Array:
+    return np.where(x > y, then, otherwise)
+
+
+def target_error(residual_error: Values, explained: Values, spread: Values) -> Array:
+    """A target's squared error over its squared size. `slope_error` takes the targets' sum."""
+    size = if_greater(explained, spread, explained, spread)
+    return if_greater(residual_error, 0.0, residual_error / size, residual_error)
+
+
+def slope_error(target_errors: Values, growth: Values, noise: Values) -> Array:
+    """The estimate of the slopes' relative error, in standard units."""
+    return sqrt(target_errors * growth * noise)
+
+
+def slope_verdict(error: Values) -> Array:
+    """INEXACT unless the estimate keeps the promise, which NaN does not. Otherwise 0."""
+    return if_greater(PROMISE, error, 0.0, _INEXACT)
+
+
+def residual_verdict(residual_error: Values, residual: Values) -> Array:
+    """CANCELLED where a residual sum of squares may miss its promise, and otherwise 0."""
+    return if_greater(residual_error, residual * RESIDUAL_PROMISE, _CANCELLED, 0.0)
+
+
+def range_verdict(spread: Values, floor: Values) -> Array:
+    """EXTREME for a column that needs rescaling, given the sum of squares that counts as zero."""
+    too_large = if_greater(LARGEST, spread, 0.0, _EXTREME)
+    return if_greater(floor * RANK_CUT**-2, SMALLEST, too_large, _EXTREME)
+
+
+def slopes_need_precision(verdict: int) -> bool:
+    """Whether only more precision can show that the slopes, or the rank, are right."""
+    return verdict & _OF_SLOPES != 0
+
+
+@overload
+def needs_precision(verdict: int) -> bool: ...
+@overload
+def needs_precision(verdict: Array) -> Array: ...
+def needs_precision(verdict: "int | Array") -> "bool | Array":
+    """Whether more precision would improve the slopes, the rank or the residual."""
+    return verdict & _OF_PRECISION != 0

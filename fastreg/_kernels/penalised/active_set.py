@@ -7,11 +7,12 @@ exact as the members' linear system.
 
 import math
 
-from ..._moments.promise import PROMISE, RESIDUAL_PROMISE, Verdict
+from ..._moments.promise import Verdict
 from ..._types import Array
 from ..compiler import helper, kernel
 from ..simd.grids import Grid
 from ..simd.numbers import is_extended, rounded
+from ..solve import residual_verdict, slope_error, slope_verdict
 from .face import (
     admit,
     dismiss,
@@ -27,7 +28,6 @@ from .state import Numbers, State, as_numbers, as_state
 
 UNFINISHED = -1
 _INEXACT = int(Verdict.INEXACT)
-_CANCELLED = int(Verdict.CANCELLED)
 _REDUNDANT = int(Verdict.REDUNDANT)
 _UNCONFIRMED = int(Verdict.UNCONFIRMED)
 _NEAR = 1e4  # a slope within this many rounding errors of wanting to move gets a closer look
@@ -36,7 +36,7 @@ _NEAR = 1e4  # a slope within this many rounding errors of wanting to move gets 
 @helper
 def _segment(state: State, numbers: Numbers, j: int) -> tuple[float, float]:
     """The breakpoints on each side of a member."""
-    if rounded(numbers.pull[j]) == 0:
+    if rounded(numbers.l1[j]) == 0:
         return state.low[j], state.high[j]
     if state.side[j] > 0:
         return max(state.low[j], 0.0), state.high[j]
@@ -47,7 +47,7 @@ def _segment(state: State, numbers: Numbers, j: int) -> tuple[float, float]:
 def _is_inside(state: State, numbers: Numbers, j: int) -> bool:
     """Whether a slope is off every breakpoint."""
     value = rounded(numbers.theta[j])
-    return state.low[j] < value < state.high[j] and (value != 0 or rounded(numbers.pull[j]) == 0)
+    return state.low[j] < value < state.high[j] and (value != 0 or rounded(numbers.l1[j]) == 0)
 
 
 @helper
@@ -59,20 +59,20 @@ def _side_towards(value: float, way: float) -> float:
 def _start(gram: Grid, factor: Grid, state: State, numbers: Numbers, n: int, keep: bool) -> None:
     """Make ``theta`` feasible. Unless ``keep``, free the slopes that are off 0 and their bounds."""
     theta = numbers.theta
-    lacking = state.total[0]
+    shortfall = state.total[0]
     for j in range(0 if keep else n):
         theta[j] = min(max(rounded(theta[j]), state.low[j]), state.high[j])
-        lacking -= theta[j] * state.share[j]
+        shortfall -= theta[j] * state.share[j]
     for j in range(2 * n if has_sum(state) and not keep else 0):
         # First among the slopes that are free already, so that a warm start stays warm.
         if j >= n or (_is_inside(state, numbers, j) and rounded(theta[j]) != 0):
             old = theta[j % n]
-            theta[j % n] += lacking / state.share[j % n]
+            theta[j % n] += shortfall / state.share[j % n]
             value = rounded(theta[j % n])
             if state.low[j % n] <= value <= state.high[j % n]:
                 break
             theta[j % n] = min(max(value, state.low[j % n]), state.high[j % n])
-            lacking -= (theta[j % n] - old) * state.share[j % n]
+            shortfall -= (theta[j % n] - old) * state.share[j % n]
     count = 0
     for j in range(0 if keep else n):
         if _is_inside(state, numbers, j) and rounded(theta[j]) != 0:
@@ -97,10 +97,10 @@ def _anchor(gram: Grid, factor: Grid, state: State, numbers: Numbers, n: int) ->
     if state.members[0] == 0:
         return
     anchor = int(state.member[0])
-    lacking = state.total[0]
+    shortfall = state.total[0]
     for j in range(n):
-        lacking -= numbers.theta[j] * state.share[j]
-    value = numbers.theta[anchor] + lacking / state.share[anchor]
+        shortfall -= numbers.theta[j] * state.share[j]
+    value = numbers.theta[anchor] + shortfall / state.share[anchor]
     low, high = _segment(state, numbers, anchor)
     if _is_inside(state, numbers, anchor):
         numbers.theta[anchor] = value
@@ -136,7 +136,7 @@ def _residual(gram: Grid, state: State, numbers: Numbers, n: int, target: int) -
 def _find_slopes(state: State, numbers: Numbers, count: int) -> None:
     for q in range(count):
         j = int(state.member[q])
-        numbers.slope[q] = numbers.gradient[j] + numbers.pull[j] * state.side[j]
+        numbers.slope[q] = numbers.gradient[j] + numbers.l1[j] * state.side[j]
 
 
 @helper
@@ -178,7 +178,7 @@ def _keenest(gram: Grid, state: State, numbers: Numbers, n: int, error: float) -
     price_error = 0.0
     if has_sum(state) and state.members[0]:
         anchor = int(state.member[0])
-        price = numbers.gradient[anchor] + numbers.pull[anchor] * state.side[anchor]
+        price = numbers.gradient[anchor] + numbers.l1[anchor] * state.side[anchor]
         price = price / state.share[anchor]
         price_error = state.error[anchor] / state.share[anchor] / state.share[anchor]
     best = -1
@@ -189,8 +189,8 @@ def _keenest(gram: Grid, state: State, numbers: Numbers, n: int, error: float) -
             continue
         value = rounded(numbers.theta[j])
         gradient = numbers.gradient[j] - price * state.share[j]
-        up = -rounded(gradient + numbers.pull[j] * _side_towards(value, 1.0))
-        down = rounded(gradient + numbers.pull[j] * _side_towards(value, -1.0))
+        up = -rounded(gradient + numbers.l1[j] * _side_towards(value, 1.0))
+        down = rounded(gradient + numbers.l1[j] * _side_towards(value, -1.0))
         up = up if value < state.high[j] else -math.inf
         down = down if value > state.low[j] else -math.inf
         gain = max(up, down)
@@ -249,10 +249,10 @@ def _try_to_free(
         if stopper >= 0:
             return True
     is_constant = rounded(gram[j, j]) == 0 and state.error[j] == 0 and not has_sum(state)
-    unlimited = state.low[j] == -math.inf and state.high[j] == math.inf
+    unbounded = state.low[j] == -math.inf and state.high[j] == math.inf
     if not (is_constant or (is_extended(gram) and not state.rough[0])):
         state.flags[0] = float(int(state.flags[0]) | _UNCONFIRMED)
-    elif unlimited and rounded(numbers.pull[j]) == 0:
+    elif unbounded and rounded(numbers.l1[j]) == 0:
         state.tied[j] = 1.0
         state.flags[0] = float(int(state.flags[0]) | _REDUNDANT)
     return False
@@ -279,24 +279,20 @@ def _conclude(gram: Grid, state: State, numbers: Numbers, n: int, target: int, e
     size = 0.0
     for j in range(n):
         slope = rounded(numbers.theta[j])
-        paid += state.ridge[j] * slope * slope + 2 * rounded(numbers.pull[j]) * abs(slope)
+        paid += state.ridge[j] * slope * slope + 2 * rounded(numbers.l1[j]) * abs(slope)
         size += slope * slope * state.spread[j]
     growth = 0.0
     noise = 0.0
     for q in range(int(state.members[0])):
         growth += state.variance[q] * state.spread[int(state.member[q])]
         noise += state.variance[q] * state.error[int(state.member[q])]
-    moved = math.sqrt(error * growth * noise) + state.doubt[0]
+    moved = slope_error(error, growth, noise) + state.doubt[0]  # not yet over the target's size
     state.estimate[0] = moved / math.sqrt(max(size, state.spread[target])) if moved != 0 else 0.0
     state.residual[0] = _residual(gram, state, numbers, n, target)
     state.residual_error[0] = error
     state.penalty_paid[0] = paid
-    verdict = int(state.flags[0])
-    if not state.estimate[0] < PROMISE:
-        verdict |= _INEXACT
-    if error > RESIDUAL_PROMISE * state.residual[0]:
-        verdict |= _CANCELLED
-    return verdict
+    accuracy = slope_verdict(state.estimate[0]) + residual_verdict(error, state.residual[0])
+    return int(state.flags[0]) | int(accuracy)
 
 
 @kernel
@@ -307,7 +303,7 @@ def minimise(
     """Minimise from ``theta`` as it stands, and return the verdict. It is called by address.
 
     ``factor`` is scratch of n + 1 by n + 1. With ``keep``, the last call's members and factor
-    still hold, as they do if at most ``pull`` has changed. After about ``budget`` multiplications
+    still hold, as they do if at most ``l1`` has changed. After about ``budget`` multiplications
     it returns ``UNFINISHED``, and a call with ``keep`` goes on.
     """
     state = as_state(state_rows)

@@ -65,7 +65,7 @@ def _set_penalties(products: Array, work: Work, path: Path, at: int, roundoff: f
         ridge = 0.0
         if j < path.l1.shape[1]:
             ridge = path.l2[at, j] * report.unit[j]
-            numbers.pull[j] = weight * (path.l1[at, j] * report.unit[j] ** 0.5)
+            numbers.l1[j] = weight * (path.l1[at, j] * report.unit[j] ** 0.5)
         same &= ridge == state.ridge[j]
         state.ridge[j] = ridge
         state.spread[j] = report.spread[j]

@@ -1,11 +1,11 @@
 """The problem that the active-set method solves, and where it stands. It minimises::
 
-    theta' (G + ridge) theta / 2 - g' theta + sum(pull * abs(theta))
+    theta' (G + ridge) theta / 2 - g' theta + sum(l1 * abs(theta))
 
 within ``low <= theta <= high`` and, unless ``total`` is NaN, with ``share @ theta == total``.
 ``gram`` is the full symmetric matrix that holds G, and g in a target's row.
 
-A slope's *breakpoints* are its bounds and, if it has a pull, 0. Between two of them the objective
+A slope's *breakpoints* are its bounds and, if it has an l1, 0. Between two of them the objective
 is quadratic. The *members* are the slopes that are free to move there; the others stay put.
 """
 
@@ -51,7 +51,7 @@ class Numbers(NamedTuple):
     """The rows of one array in the precision of ``gram``."""
 
     theta: Array
-    pull: Array
+    l1: Array
     gradient: Array  # of the quadratic part
     image: Array  # scratch
     # For each place among the members.

@@ -14,9 +14,9 @@ from ..._problem.options import Options
 from ..._source.source import Source
 from ..._types import Array
 from ..estimates import Estimates
-from ..kernels.lanes import Batch, ByColumn, Job, Model, Outputs, layers_for
-from ..kernels.solve_batch import solve_batch, solve_faded
-from ..kernels.solve_limited import Limits, solve_limited
+from ..kernels.batch import Batch, ByColumn, Job, Model, Outputs, layers_for
+from ..kernels.constrained import Constraints, solve_constrained
+from ..kernels.solve import solve_batch, solve_faded
 
 # Each step of a small solve waits for the one before, so further registers of fits are all but
 # free. With more columns, or with double-doubles, they would only crowd the cache.
@@ -24,7 +24,7 @@ LARGE_BATCH = 16
 _FEW_COLUMNS = 20
 
 _NO_SLOTS = np.zeros(0, np.int64)
-_NO_LIMITS = np.zeros((0, 0))
+_NO_CONSTRAINTS = np.zeros((0, 0))
 
 
 @cache
@@ -35,20 +35,20 @@ def _solver(batch_size: int, extended: bool, limited: bool, layers: int) -> int:
     model = Model(0, 0, False, False, False, False, False, False, 0.0, rows)
     verdicts = np.zeros(0, np.int8)
     out = Outputs(rows, rows, rows, rows, rows, verdicts, np.zeros(0, np.int32), rows, row)
-    job = numba.typeof(Job(model, out, _NO_SLOTS, 0, 0, _NO_LIMITS, 0))
+    job = numba.typeof(Job(model, out, _NO_SLOTS, 0, 0, _NO_CONSTRAINTS, 0))
     plain = Grid(batch_size, 1)
     precise = Grid(batch_size, 2 if extended else 1)
     grids = Batch(cells=precise, counts=plain, system=precise, report=plain, spare=plain)
     batch = numba.types.BaseTuple.from_types(tuple(grids), Batch)
     count = numba.int64
-    solver = solve_limited if limited else solve_faded if layers > 1 else solve_batch
+    solver = solve_constrained if limited else solve_faded if layers > 1 else solve_batch
     return address_of(solver, batch, job, count, count, numba.typeof(extended or None))
 
 
-def _limits(options: Options, features: int) -> Array:
+def _constraints(options: Options, features: int) -> Array:
     low, high = options.limits(features)
     total = np.full(features, np.nan if options.sum_to is None else options.sum_to)
-    return np.array(Limits(low, high, options.pulls(features), total))
+    return np.array(Constraints(low, high, options.pulls(features), total))
 
 
 def limits_cost(source: Source, options: Options, targets: int) -> float:
@@ -99,7 +99,7 @@ def new_job(
         slots=_NO_SLOTS,
         batch_size=batch_size,
         solver=_solver(batch_size, extended, limited, layers_for(model)),
-        limits=_limits(options, source.features) if limited else _NO_LIMITS,
+        constraints=_constraints(options, source.features) if limited else _NO_CONSTRAINTS,
         minimiser=minimiser(extended) if limited else 0,
     )
 

@@ -10,7 +10,7 @@ from ..._source.faults import raise_on_non_finite
 from ..._source.source import Source
 from ..._types import Array
 from ..estimates import Estimates
-from ..kernels.apply import apply_every_fit, apply_own_fits
+from ..kernels.predict import apply_every_fit, apply_own_fits
 from .jobs import as_indices
 
 

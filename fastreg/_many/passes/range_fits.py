@@ -17,11 +17,18 @@ from ..._source.source import Coordinates, Source
 from ..._threads import run_blocks, split
 from ..._types import Array
 from ..estimates import Estimates
-from ..kernels.disjoint import STRETCH_ROWS, fit_disjoint
-from ..kernels.lanes import Job, layers_for
-from ..kernels.runs import Spans, fit_runs
-from ..kernels.series import Series
-from ..kernels.tree import LEAF_ROWS, LONG_RANGE, Tree, add_leaves, build_tree
+from ..kernels.batch import Job, layers_for
+from ..kernels.groups import STRETCH_ROWS, fit_disjoint
+from ..kernels.windows import (
+    LEAF_ROWS,
+    LONG_RANGE,
+    Series,
+    Spans,
+    Tree,
+    add_leaves,
+    build_tree,
+    fit_runs,
+)
 from ..ranges import Ranges
 from .jobs import LARGE_BATCH, as_indices, limits_cost, new_job
 

@@ -11,7 +11,7 @@ from ..._threads import run_blocks, split
 from ..._types import Array
 from ..estimates import Estimates
 from ..kernels.blocks import BLOCK_WIDTH
-from ..kernels.shared_features import Features, fit_targets
+from ..kernels.targets import Features, fit_targets
 from ..targets import Targets
 from .jobs import limits_cost, new_job
 

@@ -14,18 +14,11 @@ from ..._kernels.simd.grids import Grid, below, beside, release, reshaped, scala
 from ..._kernels.simd.memory import call_at
 from ..._kernels.simd.named import naming
 from ..._kernels.simd.numbers import LANES, Number, is_extended
-from ..._kernels.solve import build_system
-from ..._moments.promise import (
-    EXTENDED_ROUNDOFF,
-    FLOAT_ROUNDOFF,
-    LARGEST,
-    RANK_CUT,
-    SMALLEST,
-    Verdict,
-)
+from ..._kernels.solve import build_system, range_verdict
+from ..._moments.promise import EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF, Verdict
 from ..._types import Array
-from .lanes import Batch, Job, Model, as_by_column, height_for
-from .solve_batch import describe_columns, write_results
+from .batch import Batch, Job, Model, as_by_column, height_for
+from .solve import describe_columns, write_results
 
 _EXTREME = int(Verdict.EXTREME)
 _INEXACT = int(Verdict.INEXACT)
@@ -33,8 +26,8 @@ _NO_BUDGET = 2**62  # the blocks of fits are short enough for Ctrl-C
 _FAR = 1e6  # times the target's sum of squares: a start that predicts more is no help
 
 
-class Limits(NamedTuple):
-    """The rows of ``Job.limits``: an entry for each feature, in the user's units."""
+class Constraints(NamedTuple):
+    """The rows of ``Job.constraints``: an entry for each feature, in the user's units."""
 
     low: Array
     high: Array
@@ -42,7 +35,7 @@ class Limits(NamedTuple):
     total: Array  # the same in each, and NaN for no fixed sum
 
 
-as_limits = naming(Limits._fields)
+as_constraints = naming(Constraints._fields)
 
 
 class Scratch(NamedTuple):
@@ -74,29 +67,28 @@ def _load_system(scratch: Scratch, system: Grid, report: Report, model: Model) -
 
 @helper
 def _is_extreme(state: State, columns: int) -> bool:
-    """As `judge` has it."""
     extreme = False
     for j in range(columns):
-        extreme |= state.spread[j] >= LARGEST or state.floor[j] * RANK_CUT**-2 <= SMALLEST
+        extreme |= range_verdict(state.spread[j], state.floor[j]) > 0
     return extreme
 
 
 @helper
-def _load_limits(scratch: Scratch, report: Report, job: Job, t: int, weight: Number) -> None:
+def _load_constraints(scratch: Scratch, report: Report, job: Job, t: int, weight: Number) -> None:
     """A slope here is the user's times ``target_scale / feature_scale``."""
     model = job.model
-    limits = as_limits(scalars(job.limits))
+    constraints = as_constraints(scalars(job.constraints))
     state = as_state(scratch.state)
     numbers = as_numbers(scratch.numbers)
     scale = as_by_column(scalars(model.by_column)).scale
     target_scale = scale[model.features + t]
-    state.total[0] = limits.total[0] * target_scale
+    state.total[0] = constraints.total[0] * target_scale
     for j in range(model.features):
-        state.low[j] = limits.low[j] * target_scale / scale[j]
-        state.high[j] = limits.high[j] * target_scale / scale[j]
+        state.low[j] = constraints.low[j] * target_scale / scale[j]
+        state.high[j] = constraints.high[j] * target_scale / scale[j]
         state.share[j] = scale[j]
         unit = math.sqrt(report.unit[j * LANES]) if model.standardize else scale[j]
-        numbers.pull[j] = weight * (limits.l1[j] * target_scale * unit)
+        numbers.l1[j] = weight * (constraints.l1[j] * target_scale * unit)
 
 
 @helper
@@ -161,7 +153,7 @@ def _solve_lane(batch: Batch, job: Job, scratch: Scratch, lane: int) -> int:
     grids = scratch.gram, scratch.factor, scratch.state, scratch.numbers
     verdict = _EXTREME if _is_extreme(as_state(scratch.state), columns) else 0
     for t in range(targets):
-        _load_limits(scratch, report, job, t, weight)
+        _load_constraints(scratch, report, job, t, weight)
         _load_start(scratch, below(earlier.theta, t), features, t)
         verdict |= call_at(job.minimiser, (*grids, features, features + t, False, _NO_BUDGET))
         _read_off(scratch, below(system, columns), report, features, t)
@@ -170,7 +162,9 @@ def _solve_lane(batch: Batch, job: Job, scratch: Scratch, lane: int) -> int:
 
 
 @kernel
-def solve_limited(batch: Batch, job: Job, first: int, filled: int, extended: bool | None) -> int:
+def solve_constrained(
+    batch: Batch, job: Job, first: int, filled: int, extended: bool | None
+) -> int:
     """It takes the place of `solve_batch`, for batches of one vector."""
     model = job.model
     columns = model.columns

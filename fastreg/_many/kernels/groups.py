@@ -18,7 +18,7 @@ from ..._kernels.simd.memory import call_at
 from ..._kernels.simd.numbers import LANES, if_greater, lanes_under
 from ..._kernels.tiles import Queue, add_products, fill_queue, new_queue, weigh
 from ..._types import Array
-from .lanes import Batch, Job, height_for, new_batch
+from .batch import Batch, Job, height_for, new_batch
 
 STRETCH_ROWS = 8192  # that are summed by themselves, since a long running sum loses digits
 

@@ -1,27 +1,244 @@
-"""Fit ranges of a panel's rows that may overlap.
+"""Fit windows: ranges of a panel's rows that may overlap, and whose weights may fade with age.
 
 Neighbouring ranges that overlap form a *run*. The rows that they all hold, its *core*, are summed
 once, and give the shift. Running sums then extend the core backwards and forwards, so a window
-costs two rows' work whatever its length.
+costs two rows' work whatever its length. A long core is a few nodes of a `Tree` of partial sums,
+and some loose rows. No sum is found by subtracting rows, so a row outside a window cannot disturb
+it.
 
-Those sums are *packed* to stay in cache: the lower triangle lies in one row, as the first vector
-of each of its rows, then the second of those that have one, and so on.
+Unlike a tile, each grid here has a row of the data in each row: ``[features, targets, weight]``,
+padded to whole vectors. The running sums are *packed* to stay in cache: the lower triangle lies in
+one row, as the first vector of each of its rows, then the second of those that have one, and so on.
 """
 
 from typing import NamedTuple
 
 from ..._kernels.compiler import helper, kernel
 from ..._kernels.reader import length_of
-from ..._kernels.simd.grids import Grid, below, high_parts, release, scalars, transpose, zeros
+from ..._kernels.simd.grids import (
+    Grid,
+    below,
+    beside,
+    high_parts,
+    release,
+    scalars,
+    transpose,
+    vectors,
+    zeros,
+)
 from ..._kernels.simd.memory import call_at
-from ..._kernels.simd.numbers import LANES, rounded, zero_vector
+from ..._kernels.simd.numbers import (
+    LANES,
+    as_precise_as,
+    if_equal,
+    is_extended,
+    rounded,
+    sqrt,
+    zero_vector,
+)
 from ..._types import Array
-from .lanes import Job, height_for, new_batch
-from .series import BUFFER_ROWS, Series, add_rows, copy_weighed, fading, find_mean
-from .tree import LEAF_ROWS, LONG_RANGE, Tree
+from .batch import Job, height_for, new_batch
+from .blocks import BLOCK_HEIGHT, BLOCK_WIDTH, EXTENDED_BLOCK_WIDTH, add_block
 
+BUFFER_ROWS = 128
+LEAF_ROWS = BUFFER_ROWS
+LONG_RANGE = 4 * LEAF_ROWS  # shorter ranges do without the tree
 _MOVES = 4  # of the shift, each of which brings it some thirty digits nearer to the mean
 _SHIFT_ROWS = 4  # at the end of a core, whose mean is the first shift
+
+
+class Series(NamedTuple):
+    rows: Array  # a panel, not shifted
+    columns: int  # features and targets
+    weighted: bool  # by the user's weights, or by age
+    ticks: Array  # each row's time, if weights fade
+    rate: float  # half-lives in a tick
+
+
+@helper
+def fading(series: Series, row: int, now: int) -> float:
+    """The weight left to ``row`` at the time of row ``now``."""
+    if series.rate == 0:
+        return 1.0
+    return 2.0 ** ((series.ticks[row] - series.ticks[now]) * series.rate)
+
+
+@helper
+def copy_weighed(series: Series, start: int, stop: int, now: int, shift: Grid, out: Grid) -> None:
+    """Shift some rows, and multiply them by the roots of their weights as of row ``now``."""
+    rows = below(vectors(series.rows), start)
+    columns = series.columns
+    width = length_of(columns + 1)
+    for v in range(width):
+        origin = shift[v]
+        for r in range(stop - start):
+            out[r, v] = as_precise_as(out, rows[r, v]) - origin
+    for r in range(stop - start if series.weighted else 0):
+        weight = scalars(rows)[r, columns] * fading(series, start + r, now)
+        root = if_equal(weight, 0.0, 0.0, sqrt(weight))
+        for v in range(width):
+            out[r, v] *= root
+        scalars(out)[r, columns] = root
+
+
+@helper
+def find_mean(series: Series, start: int, stop: int, mean: Grid, buffer: Grid) -> None:
+    """The weighted mean of some rows: exact for a constant column, and 0 under the weights."""
+    rows = high_parts(below(vectors(series.rows), start))
+    weights = high_parts(scalars(buffer))
+    heaviest = 0
+    total = 0.0
+    for r in range(stop - start):
+        weights[r] = scalars(rows)[r, series.columns] * fading(series, start + r, stop - 1)
+        total += weights[r]
+        if weights[r] > weights[heaviest]:
+            heaviest = r
+    share = 1.0 / total
+    for v in range(length_of(series.columns + 1)):
+        origin = rows[heaviest, v]
+        offset = 0.0
+        for r in range(stop - start):
+            offset += (rows[r, v] - origin) * (weights[r] * share)
+        mean[v] = origin + offset
+    scalars(mean)[series.columns] = 0.0
+
+
+@helper
+def add_rows(
+    total: Grid, shift: Grid, series: Series, start: int, stop: int, now: int, buffer: Grid
+) -> None:
+    """Add the lower triangle of the rows' products, about ``shift``, to ``total``."""
+    size = series.columns + 1
+    widest = EXTENDED_BLOCK_WIDTH if is_extended(buffer) else BLOCK_WIDTH
+    while start < stop:
+        rows = BUFFER_ROWS if start + BUFFER_ROWS < stop else stop - start
+        copy_weighed(series, start, start + rows, now, shift, buffer)
+        for v in range(0, length_of(size), widest):
+            for i in range(v * LANES, size, BLOCK_HEIGHT):
+                to_diagonal = i // LANES + 1 - v
+                width = to_diagonal if to_diagonal < widest else widest
+                corner = beside(below(total, i), v)
+                left = beside(scalars(buffer), i)
+                add_block(corner, left, beside(buffer, v), rows, size - i, width)
+        start += rows
+
+
+class Tree(NamedTuple):
+    """The products of aligned stretches of ``LEAF_ROWS``, twice that, and so on.
+
+    Each node is about its own mean and as of its last row. They lie level after level, from the
+    leaves.
+    """
+
+    products: Array  # one square under another
+    means: Array
+    leaves: int
+    add_leaves: int  # the address of that kernel, or 0 if there are none
+
+
+@helper
+def _add_node(total: Grid, shift: Grid, tree: Tree, node: int, factor: float, columns: int) -> None:
+    """Add ``factor`` times a node's products, moved from its mean to ``shift``.
+
+    With ``gap = mean - shift``, the sum of ``w z z'`` gains
+    ``gap sum(w z)' + (sum(w z) + sum(w) gap) gap'``.
+    """
+    part = below(vectors(tree.products), node * height_for(columns))
+    mean = below(vectors(tree.means), node)
+    sums = below(part, columns)
+    weight = scalars(sums)[columns]
+    for i in range(columns + 1):
+        gap = as_precise_as(total, scalars(mean)[i]) - scalars(shift)[i]
+        moved = scalars(sums)[i] + weight * gap
+        for v in range(i // LANES + 1):
+            gaps = as_precise_as(total, mean[v]) - shift[v]
+            total[i, v] += (part[i, v] + gap * sums[v] + moved * gaps) * factor
+
+
+@helper
+def _join(tree: Tree, parent: int, older: int, factor: float, columns: int) -> None:
+    """Merge the node ``older``, which has faded by ``factor``, with the next."""
+    height = height_for(columns)
+    products = vectors(tree.products)
+    means = vectors(tree.means)
+    newer = older + 1
+    weights = high_parts(scalars(products))
+    older_weight = weights[older * height + columns, columns] * factor
+    share = older_weight / (older_weight + weights[newer * height + columns, columns])
+    # Stepping from the heavier mean keeps its digits, however far away the lighter is.
+    heavy = newer
+    light = older
+    if share > 0.5:
+        heavy = older
+        light = newer
+        share = 1 - share
+    for v in range(length_of(columns + 1)):
+        means[parent, v] = means[heavy, v] + (means[light, v] - means[heavy, v]) * share
+    total = below(products, parent * height)
+    _add_node(total, below(means, parent), tree, older, factor, columns)
+    _add_node(total, below(means, parent), tree, newer, 1.0, columns)
+
+
+@kernel
+def build_tree(series: Series, tree: Tree, low: int, high: int) -> None:
+    """Fill the leaves from ``low`` up to ``high``, and the nodes above that they complete.
+
+    The tree starts as zeros, and the leaves before ``low`` must have been filled.
+    """
+    columns = series.columns
+    products = vectors(tree.products)
+    buffer = zeros(products, BUFFER_ROWS, length_of(columns + 1))
+    for leaf in range(low, high):
+        start = leaf * LEAF_ROWS
+        stop = start + LEAF_ROWS
+        mean = below(vectors(tree.means), leaf)
+        find_mean(series, start, stop, mean, buffer)
+        total = below(products, leaf * height_for(columns))
+        add_rows(total, mean, series, start, stop, stop - 1, buffer)
+    level = 0  # its first node
+    count = tree.leaves
+    span = LEAF_ROWS
+    while count > 1:
+        low //= 2
+        high //= 2
+        for pair in range(low, high):
+            middle = (2 * pair + 1) * span
+            factor = fading(series, middle - 1, middle + span - 1)
+            _join(tree, level + count + pair, level + 2 * pair, factor, columns)
+        level += count
+        count //= 2
+        span *= 2
+    release((buffer,))
+
+
+@kernel
+def add_leaves(
+    total: Grid, shift: Grid, series: Series, tree: Tree, low: int, high: int, now: int
+) -> int:
+    """Add the rows of the leaves from ``low`` up to ``high``, by the fewest nodes. Return 0.
+
+    It is called by its address, so that short windows need not compile it.
+    """
+    level = 0  # its first node
+    count = tree.leaves
+    span = LEAF_ROWS
+    while low < high:
+        if low % 2:
+            node = low
+            low += 1
+        elif high % 2:
+            high -= 1
+            node = high
+        else:
+            low //= 2
+            high //= 2
+            level += count
+            count //= 2
+            span *= 2
+            continue
+        factor = fading(series, (node + 1) * span - 1, now)
+        _add_node(total, shift, tree, level + node, factor, series.columns)
+    return 0
 
 
 class Spans(NamedTuple):

@@ -1,11 +1,10 @@
-"""Solve a batch, and write each lane's results to its slot of the table."""
+"""Solve a batch, find its standard errors, and write each lane's results to its slot."""
 
 import math
 
 from ..._kernels.compiler import helper, kernel
-from ..._kernels.redundancy import resolve_redundancy
 from ..._kernels.report import Report, as_report
-from ..._kernels.simd.grids import Grid, below, beside, reshaped, scalars
+from ..._kernels.simd.grids import Grid, below, beside, release, reshaped, scalars, zeros
 from ..._kernels.simd.numbers import (
     Number,
     as_precise_as,
@@ -15,13 +14,96 @@ from ..._kernels.simd.numbers import (
     sum_lanes,
     zero_vector,
 )
-from ..._kernels.solve import build_system, eliminate, judge, weighted_squares
+from ..._kernels.solve import build_system, eliminate, judge, resolve_redundancy, weighted_squares
 from ..._types import Array
-from .lanes import Batch, Job, Model, as_by_column, height_for
-from .order import is_well_ordered
-from .sandwich import sandwich
+from .batch import Batch, Job, Model, as_by_column, height_for
 
+# How many times a feature's squared part in a dependency may exceed the redundant feature's.
+_TIE = 1 + 1e-12
+_GREEDY = 16.0  # the choice among several dependencies is only nearly the best
+_MOST_ERROR = 1e-3  # of a variance, past which it is NaN
 _NAN = float("nan")
+
+
+@helper
+def is_well_ordered(system: Grid, report: Report, features: int) -> Number | float:
+    """1 where each redundant feature has the largest part in its dependency, and otherwise 0.
+
+    No other order could then resolve the redundancy better.
+    Parts are measured in each feature's own rounding, as a single fit's choice of order does.
+    """
+    slack = if_greater(report.rank[0], features - 1.5, _TIE, _GREEDY)
+    faults = 0.0
+    for q in range(features):
+        found = 0.0
+        for i in range(q):
+            entry = rounded(system[q, i])
+            found += if_greater(entry * entry * report.floor[i], report.floor[q] * slack, 1.0, 0.0)
+            found += if_greater(report.penalty[q], 0.0, 0.0, report.penalty[i])
+        faults += if_greater(report.inverse[q], 0.0, 0.0, found)
+    return if_greater(faults, 0.0, 0.0, 1.0)
+
+
+@helper
+def _inverse_column(system: Grid, report: Report, features: int, j: int, out: Grid) -> None:
+    """The slopes' part of column ``j`` of inv(A), where -1 is the intercept's."""
+    for i in range(features):
+        out[i] = 0.0
+    for q in range(j if j > 0 else 0, features):
+        entry = as_precise_as(system, 0.0 - report.lever[q]) if j < 0 else system[q, j]
+        factor = entry * report.inverse[q]
+        for i in range(q + 1):
+            out[i] += factor * system[q, i]
+
+
+@helper
+def sandwich(products: Grid, system: Grid, report: Report, model: Model) -> Number:
+    """Replace the report's variances, and return the trace of ``inv(A) @ B``.
+
+    A row's age says how much it matters, and not how noisy it is. With A the products under the
+    faded weights and B those under the squared fading, the covariance is
+    ``sigma**2 * inv(A) @ B @ inv(A)``. B lies below A in ``products``, and has the same shift.
+    """
+    features = model.features
+    one = model.columns  # the place of the column of ones
+    meat = below(products, one + 2)
+    scratch = zeros(system, 2, features + 1)
+    column = below(scratch, 0)
+    centre = below(scratch, 1)  # less the shift
+    per_weight = 1.0 / as_precise_as(system, products[one, one])
+    for i in range(features):
+        centre[i] = products[one, i] * per_weight
+        if not model.intercept:
+            centre[i] = 0.0 - report.shift[i]
+
+    trace = rounded(meat[one, one] * per_weight) * (1.0 if model.intercept else 0.0)
+    for j in range(-1 if model.intercept else 0, features):
+        _inverse_column(system, report, features, j, column)
+        constant = per_weight * (1.0 if j < 0 else 0.0)
+        for i in range(features):
+            constant -= column[i] * centre[i]
+        with_ones = constant * meat[one, one]
+        for i in range(features):
+            with_ones += column[i] * meat[one, i]
+
+        variance = constant * with_ones
+        size = rounded(constant * constant * meat[one, one])
+        for i in range(features):
+            entry = constant * meat[one, i]
+            for k in range(features):
+                entry += column[k] * meat[i if i > k else k, k if i > k else i]
+            variance += column[i] * entry
+            size += rounded(column[i] * column[i] * meat[i, i])
+            if i == j:
+                trace += rounded(entry - centre[i] * with_ones)
+        least = size * (model.roundoff / _MOST_ERROR)
+        trusted = if_greater(rounded(variance), least, rounded(variance), _NAN)
+        if j < 0:
+            report.intercept_variance[0] = trusted
+        else:
+            report.variance[j] = trusted
+    release((scratch,))
+    return trace
 
 
 @helper
@@ -105,7 +187,7 @@ def solve_batch(batch: Batch, job: Job, first: int, filled: int, extended: bool 
     judge(system, report, features, columns)
     if extended is not None:  # in its best order, a single fit would accept this solution too
         report.verdict[0] -= ambiguous * is_well_ordered(system, report, features)
-        if sum_lanes(float(features) - report.rank[0]) > 0:  # float64 settles no redundant fit
+        if sum_lanes(float(features) - report.rank[0]) > 0:  # float64 resolves no redundancy
             _write_null_vectors(batch, job, first, filled)
     write_results(batch, job, first, filled)
     return 0

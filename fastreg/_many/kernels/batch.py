@@ -30,7 +30,7 @@ class Model(NamedTuple):
     columns: int  # features and targets
     intercept: bool
     standardize: bool
-    has_errors: bool  # standard errors, which no penalty or limit allows
+    has_errors: bool  # standard errors, which no penalty or constraint allows
     has_counts: bool  # whether the weights count observations
     fades: bool  # whether the weights fade, which leaves the degrees of freedom to the caller
     shortest: bool  # whether redundant features share a slope, which takes double-doubles
@@ -60,8 +60,8 @@ class Job(NamedTuple):
     slots: Array  # where each fit's results go
     batch_size: int  # a power of two, and whole vectors
     solver: int  # the address of `solve_batch` for that size, or of one that takes its place
-    # Only `solve_limited` reads these.
-    limits: Array
+    # Only `solve_constrained` reads these.
+    constraints: Array
     minimiser: int  # the address of `minimise`
 
 

@@ -1,4 +1,4 @@
-"""The steps of `fastreg.kernels.normal_equation`.
+"""The checks of shapes in `fastreg.kernels`, and the steps of its `normal_equation`.
 
 A row is ``z = [1, x - mean, y - mean]``. The ones make up for the rounding of the means. ``G`` is
 the sum of ``z z'`` without y's row and column, plus ``l2`` on the slopes' diagonal. Only the lower
@@ -7,19 +7,94 @@ triangles of matrices are filled.
 
 import numpy as np
 
-from ..._moments.promise import PROMISE, RANK_CUT
-from ..._types import Array
-from .compiler import helper, in_any_order
-from .exact import add_product, two_sum
+from .._moments.promise import PROMISE, RANK_CUT
+from .._types import Array
+from .compiler import in_any_order, public_helper
 
 _UNIT = 2.0**-53  # the most that one operation rounds by
 _BLOCK = 128  # rows in a plain sum. Blocks add exactly, so the error does not grow with the rows
 _REACH = 1e100  # columns that vary by more, or by less than its inverse, leave no room to solve in
 _MOST_CONTRACTION = 0.1
 _MOST_REFINEMENTS = 8
+_SPLITTER = 2.0**27 + 1
 
 
-@helper
+# The number of axes is part of an array's type, so Numba compiles only the branch that applies.
+# Where it is wrong, a stand-in of the right type follows the ``raise``. Without one the caller
+# would fail to compile, and the message would never be seen.
+@public_helper
+def _require(condition: bool, message: str) -> None:
+    if not condition:
+        raise ValueError(message)
+
+
+@public_helper
+def checked_features(X: Array) -> Array:
+    if X.ndim == 2:
+        return X
+    _require(False, "X must have the shape (m, n). For one feature, pass x[:, None].")
+    return np.empty((0, 0))
+
+
+@public_helper
+def checked_targets(y: Array, rows: int) -> Array:
+    if y.ndim == 1:
+        if len(y) != rows:
+            raise ValueError("y must have an entry for each row of X.")
+        return y
+    _require(False, "y must have the shape (m,). For a column, pass y[:, 0].")
+    return np.empty(0)
+
+
+@public_helper
+def checked_parameters(theta: Array, features: int) -> Array:
+    """A float64 copy."""
+    copy = np.empty(features + 1)
+    if theta.ndim != 1:
+        _require(False, "theta must have the shape (n + 1,). For a column, pass theta[:, 0].")
+        return copy
+    if len(theta) != features + 1:
+        raise ValueError("theta must have the intercept, and then an entry for each column of X.")
+    for j in range(features + 1):
+        copy[j] = theta[j]
+    return copy
+
+
+@public_helper
+def checked_rows(rows: int) -> int:
+    if rows == 0:
+        raise ValueError("X has no rows.")
+    return rows
+
+
+@public_helper
+def two_sum(a: float, b: float) -> tuple[float, float]:
+    """The sum, and its rounding error."""
+    total = a + b
+    b_part = total - a
+    return total, (a - (total - b_part)) + (b - b_part)
+
+
+@public_helper
+def _halves(a: float) -> tuple[float, float]:
+    """Two numbers of 26 bits each, whose products are exact."""
+    stretched = _SPLITTER * a
+    high = stretched - (stretched - a)
+    return high, a - high
+
+
+@public_helper
+def add_product(high: float, low: float, a: float, a_low: float, b: float) -> tuple[float, float]:
+    """``(high + low) + (a + a_low) * b``, to about 32 digits."""
+    product = a * b
+    a1, a2 = _halves(a)
+    b1, b2 = _halves(b)
+    product_error = ((a1 * b1 - product) + a1 * b2 + a2 * b1) + a2 * b2
+    total, sum_error = two_sum(high, product)
+    return two_sum(total, low + sum_error + product_error + a_low * b)
+
+
+@public_helper
 def means(X: Array, y: Array) -> tuple[Array, bool]:
     """The features' means and then y's, and whether every column is finite and within reach."""
     m, n = X.shape
@@ -39,7 +114,7 @@ def _add(total: float, term: float) -> float:
     return total + term
 
 
-@helper
+@public_helper
 def _mean(column: Array) -> tuple[float, bool]:
     first = np.float64(column[0])  # measuring from it makes a constant's mean exact
     total = 0.0
@@ -51,7 +126,7 @@ def _mean(column: Array) -> tuple[float, bool]:
     return first + total / len(column), reach == 0 or 1 / _REACH < reach < _REACH
 
 
-@helper
+@public_helper
 def centred_products(X: Array, y: Array, mean: Array) -> Array:
     """The sum of ``z z'``."""
     m, n = X.shape
@@ -78,7 +153,7 @@ def centred_products(X: Array, y: Array, mean: Array) -> Array:
     return products
 
 
-@helper
+@public_helper
 def cholesky(products: Array, l2: float) -> Array:
     """``L`` such that ``L @ L.T`` is G. If there is none, it has a NaN or a zero diagonal entry."""
     p = len(products) - 1
@@ -92,7 +167,7 @@ def cholesky(products: Array, l2: float) -> Array:
     return factor
 
 
-@helper
+@public_helper
 def solve(factor: Array, right: Array) -> Array:
     """Solve ``G @ theta = right[:p]``, forwards through ``L`` and back through ``L.T``."""
     p = len(factor)
@@ -109,7 +184,7 @@ def solve(factor: Array, right: Array) -> Array:
     return theta
 
 
-@helper
+@public_helper
 def _inverse_diagonal(factor: Array) -> Array:
     """The diagonal of G's inverse: the squared length of each column of L's inverse."""
     p = len(factor)
@@ -127,8 +202,8 @@ def _inverse_diagonal(factor: Array) -> Array:
     return diagonal
 
 
-@helper
-def _downhill(X: Array, y: Array, l2: float, mean: Array, theta: Array) -> Array:
+@public_helper
+def _negative_gradient(X: Array, y: Array, l2: float, mean: Array, theta: Array) -> Array:
     """``sum(z * (y - h)) - l2 * slopes``, in which only each row's ``y - h`` is rounded."""
     m, n = X.shape
     high = np.zeros(n + 1)
@@ -148,13 +223,13 @@ def _downhill(X: Array, y: Array, l2: float, mean: Array, theta: Array) -> Array
     return high
 
 
-@helper
+@public_helper
 def _spread(products: Array, j: int) -> float:
     """The sum of squares of entry j of z, about its exact mean."""
     return products[j, j] - products[j, 0] * (products[j, 0] / products[0, 0])
 
 
-@helper
+@public_helper
 def _allowed_error(products: Array, theta: Array) -> float:
     """What the promise allows the norm of the slopes' errors times their spreads' roots."""
     size = 0.0
@@ -163,7 +238,7 @@ def _allowed_error(products: Array, theta: Array) -> float:
     return PROMISE * np.sqrt(max(size, _spread(products, len(theta))))
 
 
-@helper
+@public_helper
 def confirm(
     X: Array, y: Array, l2: float, mean: Array, products: Array, factor: Array, theta: Array
 ) -> bool:
@@ -203,11 +278,11 @@ def confirm(
     for _ in range(_MOST_REFINEMENTS):
         if growth * error <= _allowed_error(products, theta):
             return True
-        downhill = _downhill(X, y, l2, mean, theta)
-        step = solve(factor, downhill)
+        descent = _negative_gradient(X, y, l2, mean, theta)
+        step = solve(factor, descent)
         squared_step = 0.0
         for j in range(p):
             theta[j] += step[j]
-            squared_step += step[j] * downhill[j]
+            squared_step += step[j] * descent[j]
         error = contraction * np.sqrt(abs(squared_step)) + _UNIT * target_norm
     return False
