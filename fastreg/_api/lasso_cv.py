@@ -1,11 +1,12 @@
 """Choose a lasso or elastic-net penalty by cross-validation."""
 
 from .._data.checks import check_positive
+from .._problem.options import read_options
 from .._results.fit import Fit
 from .._terms.expansions import Expand
 from .._types import Collinear, Data, Missing, Precision
 from .docs import documented
-from .search import Rule, documented_search, search
+from .search import Rule, documented_search, fit_best, read_request
 
 
 @documented
@@ -46,7 +47,7 @@ def lasso_cv(
     $terms
     $direct
     bounds, sum_to : optional
-        Limits on the slopes of every fit, as in `fit`.
+        Constraints on the slopes of every fit, as in `fit`.
 
     Returns
     -------
@@ -67,4 +68,15 @@ def lasso_cv(
         raise ValueError(
             f"l1_ratio must be above 0 and at most 1; got {l1_ratio}. For 0, use fr.ridge_cv."
         )
-    return search(locals(), "l1", l1_ratio)
+    options = read_options(
+        intercept=intercept,
+        standardize=standardize,
+        expand=expand,
+        missing=missing,
+        collinear=collinear,
+        precision=precision,
+        bounds=bounds,
+        sum_to=sum_to,
+    )
+    request = read_request("l1", l1s, l1_ratio, rule, progress)
+    return fit_best(X, y, weights, folds, options, request)

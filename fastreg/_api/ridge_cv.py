@@ -1,10 +1,11 @@
 """Choose a ridge penalty by cross-validation."""
 
+from .._problem.options import read_options
 from .._results.fit import Fit
 from .._terms.expansions import Expand
 from .._types import Collinear, Data, Missing, Precision
 from .docs import documented
-from .search import Rule, documented_search, search
+from .search import Rule, documented_search, fit_best, read_request
 
 
 @documented
@@ -51,4 +52,13 @@ def ridge_cv(
     >>> fr.ridge_cv(x, x + 9 * np.cos(2 * x), [0.1, 30, 10_000]).l2
     30.0
     """
-    return search(locals(), "l2")
+    options = read_options(
+        intercept=intercept,
+        standardize=standardize,
+        expand=expand,
+        missing=missing,
+        collinear=collinear,
+        precision=precision,
+    )
+    request = read_request("l2", l2s, 1.0, rule, progress)
+    return fit_best(X, y, weights, folds, options, request)

@@ -6,12 +6,12 @@ from typing import TypeAlias
 import numpy as np
 from sklearn.model_selection import check_cv
 
-from .._problem.options import check_options
-from .._problem.prepare import prepare
-from .._search.cross_validation import cross_validate, route_for
-from .._search.default_grids import default_l1s
+from .._problem.options import read_options
+from .._problem.prepare import read_problem
 from .._search.folds import read_folds
-from .._search.grid import Grid, Penalty
+from .._search.grids import Grid, Progress, default_l1s
+from .._search.result import Penalty
+from .._search.search import fold_errors, grid_solver, in_own_units
 from .._types import Array, Data
 from .base import Sample, bounds_of
 
@@ -40,20 +40,18 @@ class FoldSearch:
     def __init__(
         self, sample: Sample, folds: int | Pairs, penalty: Penalty, intercept: bool, positive: bool
     ) -> None:
-        options = check_options({"intercept": intercept, "bounds": bounds_of(positive)})
-        design, source = prepare(*sample, options)
-        splits = read_folds(source, folds, sample.X, sample.y)
-        self.options = options.for_design(design)
+        options = read_options(intercept=intercept, bounds=bounds_of(positive))
+        problem = read_problem(*sample, options)
+        splits = read_folds(problem.source, folds, sample.X, sample.y)
+        self.options = problem.options
         self.penalty = penalty
-        self.count = len(splits.folds)
-        self.route = route_for(source, splits, self.options, penalty)
+        self.solver = grid_solver(problem, splits, penalty)
 
     def strongest_l1(self) -> float:
         """The least that zeroes every slope."""
-        return float(default_l1s(self.route.profiles(), self.options, 1.0)[0])
+        return float(default_l1s(self.solver.scales(), self.options, 1.0)[0])
 
     def errors(self, values: Array, l1_ratio: float = 1.0) -> Array:
         """Mean squared errors, of shape (penalties, folds)."""
         grid = Grid(self.options, self.penalty, np.array(values), l1_ratio)
-        found = cross_validate(self.route, self.count, grid, False, lambda done: None)
-        return found.in_own_units(found.errors)
+        return in_own_units(fold_errors(self.solver, grid, Progress()), self.solver)

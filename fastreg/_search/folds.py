@@ -1,6 +1,10 @@
-"""Read ``folds=`` as the rows that each fold holds out, and those that it trains on."""
+"""The rows that each fold holds out and trains on.
 
-from collections.abc import Iterable, Sized
+``folds=`` is read as `Splits`. Folds that overlap are then cut into `Blocks` of rows that each
+takes whole, so that they share one pass.
+"""
+
+from collections.abc import Iterable, Sequence, Sized
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -12,6 +16,10 @@ from .._data.keys import read_keys
 from .._source.faults import no_rows
 from .._source.source import Source, kept_rows
 from .._types import Array, Data
+
+_BLOCKS_A_FOLD = 3  # enough for a time series with gaps
+_MOST_EXTRA_BLOCKS = 64
+_ROWS_A_BLOCK = 2000  # which cost more to read again than their moments do to merge
 
 
 class Fold(NamedTuple):
@@ -42,7 +50,7 @@ def _times_listed(listed: Rows, rows: int) -> Array:
     return times
 
 
-def compact(rows: Array) -> Rows:
+def _compact(rows: Array) -> Rows:
     """Neighbouring rows as a slice, which is read in place."""
     if (np.diff(rows) == 1).all():
         return slice(int(rows[0]), int(rows[-1]) + 1)
@@ -66,7 +74,7 @@ def _by_label(source: Source, labels: Data) -> list[Rows]:
     return folds
 
 
-def _in_blocks(source: Source, count: int) -> list[Rows]:
+def _contiguous(source: Source, count: int) -> list[Rows]:
     kept = np.flatnonzero(kept_rows(source)) if source.screened else range(source.rows)
     if not len(kept):
         raise no_rows(source)
@@ -110,7 +118,7 @@ def _by_pairs(source: Source, pairs: Iterable[Data]) -> Splits:
             continue
         if not kept[train].any():
             raise ValueError(f"Pair {number} of folds has no kept row to train on.")
-        fold = Fold(compact(test), compact(train))
+        fold = Fold(_compact(test), _compact(train))
         tested = fold.times_tested(rows)
         held_out += tested
         on_the_rest = (tested + fold.times_trained(rows) == 1).all()
@@ -140,7 +148,7 @@ def _holds_pairs(folds: Data) -> bool:
 def read_folds(source: Source, folds: Data, X: Data, y: Data) -> Splits:
     """``X`` and ``y`` are the user's own, whose index or classes a splitter may look at."""
     if np.isscalar(folds):
-        tests = _in_blocks(source, check_count("folds", folds, 2))
+        tests = _contiguous(source, check_count("folds", folds, 2))
     elif callable(getattr(folds, "split", None)):
         countable = X if hasattr(X, "shape") else np.empty((source.rows, 0))
         return _by_pairs(source, folds.split(countable, y))
@@ -149,3 +157,59 @@ def read_folds(source: Source, folds: Data, X: Data, y: Data) -> Splits:
     else:
         tests = _by_label(source, folds)
     return Splits([Fold(test) for test in tests], partition=True)
+
+
+class Blocks(NamedTuple):
+    """Sets of rows, and which of them add up to each side of each fold, and to the whole."""
+
+    rows: list[Rows]
+    tests: list[list[int]]
+    trains: list[list[int]]
+    whole: list[int]
+
+
+def _shared_blocks(kept: Array, folds: Sequence[Fold]) -> Blocks | None:
+    """Rows share a block if every fold treats them alike. None if that makes too many."""
+    rows = len(kept)
+    most = _BLOCKS_A_FOLD * len(folds) + min(_MOST_EXTRA_BLOCKS, rows // _ROWS_A_BLOCK)
+    codes = np.zeros(rows, int)
+    for fold in folds:
+        tested = fold.times_tested(rows)
+        trained = fold.times_trained(rows)
+        if max(tested.max(), trained.max()) > 1:
+            return None
+        codes = 4 * codes + 2 * tested + trained
+        used = np.bincount(codes) > 0
+        if used.sum() > most:
+            return None
+        codes = (used.cumsum() - 1)[codes]
+    small_codes = codes.astype(np.min_scalar_type(most))  # which NumPy sorts by counting
+    order = np.argsort(small_codes, kind="stable")
+    members = [some for some in np.split(order, np.bincount(codes).cumsum()) if kept[some].any()]
+    members.sort(key=lambda some: some[0])
+    firsts = [some[0] for some in members]
+    return Blocks(
+        rows=[_compact(some) for some in members],
+        tests=[np.flatnonzero(fold.times_tested(rows)[firsts]).tolist() for fold in folds],
+        trains=[np.flatnonzero(fold.times_trained(rows)[firsts]).tolist() for fold in folds],
+        whole=list(range(len(members))),
+    )
+
+
+def _separate_blocks(rows: int, folds: Sequence[Fold]) -> Blocks:
+    """Each side of each fold is a block of its own."""
+    count = len(folds)
+    trains = [
+        np.flatnonzero(fold.times_trained(rows)) if fold.train is None else fold.train
+        for fold in folds
+    ]
+    return Blocks(
+        rows=[*(fold.test for fold in folds), *trains, slice(0, rows)],
+        tests=[[i] for i in range(count)],
+        trains=[[count + i] for i in range(count)],
+        whole=[2 * count],
+    )
+
+
+def cut_into_blocks(source: Source, folds: Sequence[Fold]) -> Blocks:
+    return _shared_blocks(kept_rows(source), folds) or _separate_blocks(source.rows, folds)

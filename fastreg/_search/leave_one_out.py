@@ -1,9 +1,12 @@
-"""Ridge's exact leave-one-out residuals for many penalties, from one decomposition.
+"""Ridge's exact leave-one-out residuals for many penalties, from one `Spectrum`.
 
 Let A be the centred features and b the centred targets, both times the roots of the weights.
 With more rows than features, a row's residual is its ordinary one over ``1 - leverage``, from the
 spectrum of A'A. Otherwise it is ``(G @ b) / diag(G)``, where G is the inverse of AA' + l2.
 A is only ever formed a block at a time.
+
+A leverage cannot be refined as a solution can. So where the Gram matrix has too few digits, the
+spectrum comes from A itself.
 """
 
 from collections.abc import Iterator
@@ -11,33 +14,24 @@ from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
-import scipy.sparse
 
 from .._errors import AccuracyWarning, check_memory, warn
+from .._passes.wide import WideRows
+from .._problem.prepare import prepare
+from .._solvers.direct.solve import moments_of
 from .._types import Array, Matrix
+from .spectrum import EPSILON, Spectrum
 
 _BLOCK_CELLS = 2**18
 _LEAST_BLOCK = 256  # rows or columns, below which BLAS is slow
 _BATCH_CELLS = 2**23  # residuals that are held at a time
 _SQUARES_HELD = 6  # matrices of the shorter side, with LAPACK's workspace
-_ROUNDOFF = 2.0**-52
 _GRAM_ERROR = 1e-9  # past this, decompose A itself and not its square
 _WORST_ERROR = 1e-6  # past this, warn
 
 
-class _Spectrum(NamedTuple):
-    values: Array
-    vectors: Array
-    blur: float  # the error of the values
-
-    def error(self, l2s: Array) -> Array:
-        """The relative error of the inverse under each penalty."""
-        return self.blur / (self.values.min() + l2s)
-
-
 class _Batch(NamedTuple):
-    residuals: Array  # of shape (m, penalties, k)
+    residuals: Array  # of shape (penalties, targets, rows)
     errors: Array  # each penalty's estimated relative error
 
 
@@ -46,146 +40,105 @@ def _slices(length: int, width: int) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, length, step))
 
 
-def _dense(block: Matrix) -> Array:
-    return block.toarray() if scipy.sparse.issparse(block) else block
+def _gram_error(spectrum: Spectrum, cancelled: float, l2s: Array) -> Array | float:
+    """The relative error that the Gram matrix's rounding leaves in each inverse.
+
+    ``cancelled`` is the size of any larger numbers that cancelled in making that matrix.
+    """
+    if spectrum.gram is None:
+        return 0.0
+    return EPSILON * max(cancelled, spectrum.values.max()) / (spectrum.values.min() + l2s)
 
 
-def _total(parts: Iterator[Array]) -> Array:
-    return reduce(np.add, parts)
+def _centred_targets(y: Array, weights: Array, intercept: bool) -> Array:
+    fractions = weights / weights.sum() * intercept
+    centred = y - fractions @ y
+    centred -= fractions @ centred  # the first mean was rounded
+    return centred
 
 
-def _triangle_of(blocks: list[Array]) -> Array:
-    return np.asarray(np.linalg.qr(np.vstack(blocks), mode="r"))
-
-
-def _from_gram(gram: Array, size: float) -> _Spectrum:
-    """``size`` is that of any larger numbers that cancelled in making it."""
-    values, vectors = np.linalg.eigh(gram)
-    return _Spectrum(np.maximum(values, 0.0), vectors, _ROUNDOFF * max(size, values[-1]))
-
-
-def _from_blocks(blocks: Iterator[Array], width: int) -> _Spectrum:
-    """By QR and then Jacobi's SVD, whose accuracy does not depend on the columns' units."""
-    triangle = np.zeros((width, width))
-    waiting: list[Array] = []
-    for block in blocks:
-        waiting.append(block)
-        if sum(map(len, waiting)) >= width:
-            triangle = _triangle_of([triangle, *waiting])
-            waiting = []
-    triangle = _triangle_of([triangle, *waiting])
-    # The codes ask for accuracy under any scaling of the columns, and keep tiny values.
-    roots, _, vectors, work, _, failed = scipy.linalg.lapack.dgejsv(triangle, joba=0, jobr=0)
-    if failed:
-        raise np.linalg.LinAlgError("The singular value decomposition did not converge.")
-    return _Spectrum((roots * (work[0] / work[1])) ** 2, vectors, 0.0)
-
-
-class _Problem:
+class _Tall:
     def __init__(self, X: Matrix, y: Array, weights: Array, intercept: bool) -> None:
-        self.X = X
-        self.rows, self.features = X.shape
-        self.sparse = scipy.sparse.issparse(X)
+        _, source = prepare(X, y, None if (weights == 1).all() else weights)
+        moments = moments_of(source.replace(source.inputs, [], source.weights), extended=False)
+        moments = moments.rescaled(np.ones(moments.columns + 1))
+        self.sparse = source.sparse is not None
+        self.X = X.tocsr() if self.sparse else X
+        self.y = _centred_targets(y, weights, intercept)
         self.weights = weights
-        self.roots = np.sqrt(weights)[:, None]
-        self.intercept = intercept
-        self.shares = weights / weights.sum() * intercept  # of each row in the means
-        self.y = y - self.shares @ y
-        self.y -= self.shares @ self.y  # the first mean was rounded
-
-    def weighted_sparse(self) -> Matrix:
-        return scipy.sparse.diags(self.roots[:, 0]) @ self.X
-
-
-class _Tall(_Problem):
-    def __init__(self, X: Matrix, y: Array, weights: Array, intercept: bool) -> None:
-        super().__init__(X.tocsr() if scipy.sparse.issparse(X) else X, y, weights, intercept)
-        self.mean = _total(self.shares[rows] @ self.X[rows] for rows in self._blocks())
-        self.remainder = np.zeros(self.features)  # what rounding left out of the mean
-        if intercept and not self.sparse:
-            self.remainder = _total(
-                self.shares[rows] @ self._centred(rows) for rows in self._blocks()
-            )
+        self.intercept_leverage = weights / weights.sum() * intercept
+        self.mean = moments.precise_means() * float(intercept)
+        self.gram = moments.centred(intercept)
+        summed_about = self.mean.high if self.sparse else moments.offsets
+        self.cancelled = float(moments.weight * summed_about @ summed_about)
 
     def _blocks(self, width: int = 0) -> Iterator[slice]:
-        return _slices(self.rows, max(width, self.features))
+        return _slices(len(self.y), max(width, len(self.gram)))
 
     def _centred(self, rows: slice) -> Array:
-        block = _dense(self.X[rows]) - self.mean
-        block -= self.remainder
+        block = (self.X[rows].toarray() if self.sparse else self.X[rows]) - self.mean.high
+        block -= self.mean.low
         return block
 
-    def _weighted(self) -> Iterator[Array]:
-        return (self._centred(rows) * self.roots[rows] for rows in self._blocks())
+    def blocks_of_root(self) -> Iterator[Array]:
+        """The rows of a matrix whose square is the Gram matrix."""
+        return (self._centred(rows) * np.sqrt(self.weights[rows, None]) for rows in self._blocks())
 
-    def _rotated(self, rows: slice, spectrum: _Spectrum) -> Array:
-        if self.sparse and spectrum.blur:  # which allows for this cancellation
-            return self.X[rows] @ spectrum.vectors - self.mean @ spectrum.vectors
-        return self._centred(rows) @ spectrum.vectors
-
-    def quick_spectrum(self) -> _Spectrum:
-        if not self.sparse:
-            return _from_gram(_total(block.T @ block for block in self._weighted()), 0.0)
-        weighted = self.weighted_sparse()
-        of_means = np.outer(self.mean, self.mean * self.weights.sum())
-        return _from_gram((weighted.T @ weighted).toarray() - of_means, of_means.trace())
-
-    def careful_spectrum(self) -> _Spectrum:
-        return _from_blocks(self._weighted(), self.features)
-
-    def solve(self, spectrum: _Spectrum, l2s: Array) -> _Batch:
-        targets = self.y.shape[1]
-        inverses = 1 / (spectrum.values[:, None] + l2s)
+    def solve(self, spectrum: Spectrum, l2s: Array) -> _Batch:
+        # Sparse rows may stay uncentred while the estimated error allows for that cancellation.
+        stay_sparse = self.sparse and spectrum.gram is not None
         weighted_y = self.y * self.weights[:, None]
-        products = _total(
-            self._rotated(rows, spectrum).T @ weighted_y[rows] for rows in self._blocks()
-        )
-        slopes = (inverses[:, :, None] * products[:, None]).reshape(self.features, -1)
-
-        residuals = np.empty((self.rows, len(l2s), targets))
-        least_slack = np.ones(len(l2s))
-        for rows in self._blocks(len(l2s) * targets):
-            rotated = self._rotated(rows, spectrum)
-            leverage = rotated**2 @ inverses * self.weights[rows, None] + self.shares[rows, None]
-            slack = np.maximum(1 - leverage, _ROUNDOFF)
-            fitted = (rotated @ slopes).reshape(-1, len(l2s), targets)
-            residuals[rows] = (self.y[rows, None] - fitted) / slack[:, :, None]
-            least_slack = np.minimum(least_slack, slack.min(axis=0))
-        return _Batch(residuals, (_ROUNDOFF + spectrum.error(l2s)) / least_slack)
-
-
-class _Wide(_Problem):
-    def __init__(self, X: Matrix, y: Array, weights: Array, intercept: bool) -> None:
-        super().__init__(X.tocsc() if scipy.sparse.issparse(X) else X, y, weights, intercept)
-        # The intercept fits the direction of the roots freely, so work in all the others.
-        self.basis = scipy.linalg.qr(self.roots)[0][:, 1:] if intercept else np.eye(self.rows)
-
-    def _weighted(self) -> Iterator[Array]:
-        for columns in _slices(self.features, self.rows):
-            block = _dense(self.X[:, columns])
-            yield (block - self.shares @ block) * self.roots
-
-    def quick_spectrum(self) -> _Spectrum:
-        if self.sparse:
-            weighted = self.weighted_sparse()
-            gram = (weighted @ weighted.T).toarray()
+        if stay_sparse:
+            products = (self.X.T @ weighted_y).T
         else:
-            gram = _total(block @ block.T for block in self._weighted())
-        return _from_gram(self.basis.T @ gram @ self.basis, np.abs(gram).sum(axis=0).max())
+            parts = (weighted_y[rows].T @ self._centred(rows) for rows in self._blocks())
+            products = reduce(np.add, parts)
+        slopes = spectrum.components(products, l2s).reshape(-1, len(self.gram))
+        inverses = spectrum.inverses(l2s)
 
-    def careful_spectrum(self) -> _Spectrum:
-        blocks = (block.T @ self.basis for block in self._weighted())
-        return _from_blocks(blocks, self.basis.shape[1])
+        residuals = np.empty((len(l2s), *self.y.T.shape))
+        least_slack = np.ones(len(l2s))
+        for rows in self._blocks(len(slopes)):
+            if stay_sparse:
+                rotated = self.X[rows] @ spectrum.vectors - self.mean.high @ spectrum.vectors
+            else:
+                rotated = self._centred(rows) @ spectrum.vectors
+            fitted = (slopes @ rotated.T).reshape(len(l2s), -1, len(rotated))
+            leverage = inverses @ (rotated**2).T * self.weights[rows]
+            slack = np.maximum(1 - leverage - self.intercept_leverage[rows], EPSILON)
+            residuals[..., rows] = (self.y[rows].T - fitted) / slack[:, None]
+            least_slack = np.minimum(least_slack, slack.min(axis=1))
+        error = EPSILON + _gram_error(spectrum, self.cancelled, l2s)
+        return _Batch(residuals, error / least_slack)
 
-    def solve(self, spectrum: _Spectrum, l2s: Array) -> _Batch:
+
+class _Wide:
+    def __init__(self, X: Matrix, y: Array, weights: Array, intercept: bool) -> None:
+        # With weights, even if all are 1, dense rows are centred before they are multiplied.
+        self.rows = WideRows(prepare(X, y, weights)[1], intercept)
+        self.roots = self.rows.root_weights
+        # The intercept fits the direction of the roots freely, so work in all the others.
+        self.basis = np.eye(len(y))
+        if intercept:
+            self.basis = np.linalg.qr(self.roots, mode="complete")[0][:, 1:]
+        self.y = (_centred_targets(y, weights, intercept) * self.roots).T @ self.basis
+        products = self.rows.gram(np.ones(X.shape[1]))
+        self.gram = self.basis.T @ products @ self.basis
+        self.cancelled = float(np.abs(products).sum(axis=0).max())
+
+    def blocks_of_root(self) -> Iterator[Array]:
+        """The rows of a matrix whose square is the Gram matrix."""
+        blocks = _slices(self.rows.source.features, self.rows.count)
+        return (self.rows.columns(columns).T @ self.basis for columns in blocks)
+
+    def solve(self, spectrum: Spectrum, l2s: Array) -> _Batch:
         vectors = self.basis @ spectrum.vectors
-        inverses = 1 / (spectrum.values[:, None] + l2s)
-        products = vectors.T @ (self.y * self.roots)
-        duals = np.tensordot(vectors, inverses[:, :, None] * products[:, None], axes=1)
-        diagonals = vectors**2 @ inverses
-        residuals = duals / (diagonals * self.roots)[:, :, None]
-        condition = np.sqrt(spectrum.values.max() * inverses.max(axis=0))
-        return _Batch(residuals, _ROUNDOFF * condition + spectrum.error(l2s))
+        inverses = spectrum.inverses(l2s)
+        duals = np.tensordot(spectrum.components(self.y, l2s), vectors.T, axes=1)
+        diagonals = inverses @ (vectors**2).T
+        residuals = duals / (diagonals * self.roots.T)[:, None]
+        condition = np.sqrt(spectrum.values.max() * inverses.max(axis=1))
+        return _Batch(residuals, EPSILON * condition + _gram_error(spectrum, self.cancelled, l2s))
 
 
 def leave_one_out(
@@ -201,22 +154,21 @@ def leave_one_out(
         f"Leaving out each of {rows:,} rows of {features:,} features",
         "Pass cv=5.",
     )
-    kind = _Tall if rows - intercept > features else _Wide
-    problem = kind(X, y, weights, intercept)
-    spectrum = problem.quick_spectrum()
-    doubtful: list[float] = []
+    data = (_Tall if rows - intercept > features else _Wide)(X, y, weights, intercept)
+    spectrum = Spectrum.of_gram(data.gram)
+    inaccurate: list[float] = []
     step = max(1, _BATCH_CELLS // y.size)
     for start in range(0, len(l2s), step):
         some = l2s[start : start + step]
-        batch = problem.solve(spectrum, some)
-        if spectrum.blur and batch.errors.max() > _GRAM_ERROR:
-            spectrum = problem.careful_spectrum()
-            batch = problem.solve(spectrum, some)
-        doubtful.extend(some[batch.errors > _WORST_ERROR])
-        yield from batch.residuals.swapaxes(0, 1)
-    if doubtful:
+        batch = data.solve(spectrum, some)
+        if spectrum.gram is not None and batch.errors.max() > _GRAM_ERROR:
+            spectrum = Spectrum.of_blocks(data.blocks_of_root(), len(data.gram))
+            batch = data.solve(spectrum, some)
+        inaccurate.extend(some[batch.errors > _WORST_ERROR])
+        yield from batch.residuals.swapaxes(1, 2)
+    if inaccurate:
         warn(
-            f"With alphas of {max(doubtful):g} or less, the leave-one-out errors may have under "
+            f"With alphas of {max(inaccurate):g} or less, the leave-one-out errors may have under "
             "six digits. Scale the features, use larger alphas, or pass cv=5.",
             AccuracyWarning,
         )

@@ -1,200 +1,280 @@
-"""Fit and score every penalty from the folds' moments."""
+"""Fit and score every penalty from the folds' moments, which take one pass over the rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
+from .._data.columns import Rows
+from .._errors import check_memory
 from .._moments.moments import Moments
-from .._moments.promise import Verdict
-from .._moments.solution import Solution
+from .._passes.merge import merge
 from .._passes.reduce import is_small
 from .._problem.options import Options
 from .._solvers.direct.ladder import climb
 from .._solvers.direct.outcome import Outcome, outcome_of
-from .._solvers.direct.solve import solve_rows
+from .._solvers.direct.solve import moments_of, solve_rows
 from .._source.source import Source
 from .._source.subsets import split_targets
 from .._types import Array
-from .fold_moments import Folds, HeldOut, Split, check_fold_memory, held_out_errors
-from .folds import Splits
-from .grid import Grid, Tick
-from .profile import Profile, profile_of_moments
-from .ridge_path import Spectrum
+from .folds import Blocks, Splits, cut_into_blocks
+from .grids import DataScales, Grid, Progress, scales_of_moments
+from .lasso import lasso_on_moments
+from .ridge import FEW_PENALTIES, ridge_on_moments
 
-_FEW_PENALTIES = 3  # which cost less one by one than together
-_BATCH_CELLS = 2**19  # slopes that are found at a time
+_HELD_OUT_PROMISE = 1e-8  # the relative error of a fold's sum of squared errors
 
 
-class _Batch(NamedTuple):
+class _Split(NamedTuple):
+    """The moments of each fold's test rows, of its training rows, and of all the rows."""
+
+    tests: list[Moments]
+    trains: list[Moments]
+    whole: Moments
+
+
+class _Fits(NamedTuple):
     """Fits that keep the promise, for some places in the grid."""
 
     places: Array
     slopes: Array  # (penalties, targets, features)
     moments: Moments  # whose scale the slopes are in
+    intercepts: Array | None = None  # (penalties, targets), where a single fit has found them
+
+
+def _split_partition(source: Source, folds: Sequence[Rows], extended: bool) -> _Split:
+    """No fold is ever subtracted from the whole, which could cancel."""
+    tests = [moments_of(source.take(rows), extended) for rows in folds]
+    up_to = list(accumulate(tests, merge))
+    onwards = list(accumulate(tests[:0:-1], merge))[::-1]  # from each fold but the first
+    between = map(merge, up_to[:-2], onwards[1:])
+    return _Split(tests, [onwards[0], *between, up_to[-2]], up_to[-1])
+
+
+def _merged(parts: Sequence[Moments], groups: Sequence[list[int]]) -> list[Moments]:
+    """The sum of each group. One that extends the last, as in a time series, starts from it."""
+    sums: list[Moments] = []
+    last: list[int] = []
+    for group in groups:
+        if last and group[: len(last)] == last:
+            sums.append(reduce(merge, (parts[i] for i in group[len(last) :]), sums[-1]))
+        else:
+            sums.append(reduce(merge, (parts[i] for i in group)))
+        last = group
+    return sums
+
+
+def _split_blocks(source: Source, blocks: Blocks, extended: bool) -> _Split:
+    parts = [moments_of(source.take(rows), extended) for rows in blocks.rows]
+    *trains, whole = _merged(parts, [*blocks.trains, blocks.whole])
+    return _Split(_merged(parts, blocks.tests), trains, whole)
+
+
+class _FoldMoments:
+    """The `_Split` of a chunk of the targets, at either precision."""
+
+    def __init__(self, source: Source, splits: Splits, extended: bool) -> None:
+        self.source = source
+        self._tests = [fold.test for fold in splits.folds]
+        self._blocks = None if splits.partition else cut_into_blocks(source, splits.folds)
+        self.first = self._read(extended)
+        self._extended = self.first if self.first.whole.extended else None
+
+    def _read(self, extended: bool) -> _Split:
+        if self._blocks is None:
+            return _split_partition(self.source, self._tests, extended)
+        return _split_blocks(self.source, self._blocks, extended)
+
+    def split(self, extended: bool) -> _Split:
+        """Double-double may take another pass, once."""
+        if not extended:
+            return self.first
+        if self._extended is None:
+            self._extended = self._read(extended=True)
+        return self._extended
+
+
+def _constrained(grid: Sequence[Options], places: Array) -> Array:
+    return np.array([bool(grid[i].constraints) for i in places.tolist()], bool)
+
+
+def _solve_together(moments: Moments, grid: Sequence[Options], places: Array) -> Iterator[_Fits]:
+    constrained = _constrained(grid, places)
+    if solutions := lasso_on_moments(moments, grid, places[constrained]):
+        found = list(solutions.values())
+        slopes = np.array([solution.slopes for solution in found])
+        yield _Fits(np.array(list(solutions)), slopes, found[0].moments)
+    for some, slopes in ridge_on_moments(moments, grid, places[~constrained]):
+        yield _Fits(some, slopes, moments)
+
+
+def _solve_grid(
+    moments: Moments, precise: Callable[[], Moments], grid: Sequence[Options], places: Array
+) -> Iterator[_Fits]:
+    """A fit for each of the ``places``: together where that keeps the promise, or else alone."""
+    for fits in _solve_together(moments, grid, places):
+        places = np.setdiff1d(places, fits.places, assume_unique=True)
+        yield fits
+    # A single lasso has no warm start, so many that need more precision get it as one path.
+    if not moments.extended and _constrained(grid, places).sum() > FEW_PENALTIES:
+        yield from _solve_grid(precise(), precise, grid, places)
+        return
+    for place in places.tolist():
+        alone = climb(moments, grid[place], precise)
+        yield _Fits(np.array([place]), alone.slopes[None], alone.moments, alone.intercepts[None])
+
+
+def _residual_coefficients(slopes: Array, train: Moments, test: Moments, intercept: bool) -> Array:
+    """For each fit and target, what turns a held-out [features, targets, 1] into its residual."""
+    fits, targets, n = slopes.shape
+    gaps = -test.coordinates.shift[:-1]
+    if intercept:
+        gaps = train.coordinates.shift[:-1] + gaps + train.offsets
+    coefficients = np.empty((fits, targets, n + targets + 1))
+    coefficients[..., :n] = slopes
+    coefficients[..., n:-1] = -np.eye(targets)
+    coefficients[..., -1] = gaps[n:] - np.einsum("fkj,j->fk", slopes, gaps[:n])
+    return coefficients
+
+
+def _mean_squared_errors(
+    slopes: Array, train: Moments, test: Moments, intercept: bool, unit: float
+) -> tuple[Array, Array]:
+    """In ``y * unit`` and by target, of slopes (fits, targets, features) in ``train``'s scale.
+
+    Also marks the fits for which the ``test`` moments have enough digits.
+    """
+    test = test.rescaled(train.coordinates.scale)
+    residuals = _residual_coefficients(slopes, train, test, intercept)
+    residuals *= unit / test.coordinates.scale[test.features : -1, None]
+    products = residuals.reshape(-1, residuals.shape[-1]) @ test.matrix()
+    squares = np.einsum("fkj,fkj->fk", products.reshape(residuals.shape), residuals)
+    sizes = np.einsum("fkj,fkj,j->f", residuals, residuals, test.products[0].diagonal())
+    allowed = _HELD_OUT_PROMISE * squares.sum(axis=1)
+    if test.extended:
+        for fit in np.flatnonzero(~(1e-14 * sizes <= allowed)):
+            matrix = test.precise_matrix()
+            for target, each in enumerate(residuals[fit]):
+                squares[fit, target] = ((matrix * each[:, None]).sum() * each).sum().rounded()
+    accurate = test.extended | (test.roundoff * sizes <= allowed)
+    return np.maximum(squares, 0.0) / test.weight, accurate
+
+
+def _held_out_errors(chunk: _FoldMoments, fold: int, grid: Sequence[Options], unit: float) -> Array:
+    """Of shape (penalties, targets). Errors that cancel in float64 are found again."""
+
+    def precise() -> Moments:
+        return chunk.split(extended=True).trains[fold]
+
+    errors = np.empty((len(grid), chunk.source.targets))
+    accurate = np.zeros(len(grid), bool)
+    for extended in (False, True):
+        moments = chunk.split(extended).trains[fold]
+        for fits in _solve_grid(moments, precise, grid, np.flatnonzero(~accurate)):
+            test = chunk.split(fits.moments.extended).tests[fold]
+            errors[fits.places], accurate[fits.places] = _mean_squared_errors(
+                fits.slopes, fits.moments, test, grid[0].intercept, unit
+            )
+        if accurate.all():
+            break
+    return errors
+
+
+def _training_errors(chunk: _FoldMoments, slopes: Array, intercept: bool, unit: float) -> Array:
+    """By target, of slopes (targets, features) in the user's units."""
+    n = chunk.source.features
+    for extended in (False, True):
+        whole = chunk.split(extended).whole
+        scale = whole.coordinates.scale
+        scaled = slopes * scale[n:-1, None] / scale[:n]
+        errors, accurate = _mean_squared_errors(scaled[None], whole, whole, intercept, unit)
+        if accurate[0]:
+            break
+    return errors[0]
+
+
+def _as_thetas(fits: _Fits, intercept: bool) -> Array:
+    """In the user's units, of shape (penalties, parameters, targets)."""
+    n = fits.moments.features
+    powers = np.frexp(fits.moments.coordinates.scale)[1] - 1
+    slopes = np.ldexp(fits.slopes.swapaxes(1, 2), powers[:n, None] - powers[n:-1])
+    if not intercept:
+        return slopes
+    intercepts = fits.intercepts
+    if intercepts is None:
+        means = fits.moments.precise_means()
+        at_means = (means[:n, None, None] * fits.slopes.transpose(2, 0, 1)).sum()
+        intercepts = (means[n:] - at_means).rounded()
+    return np.concatenate([np.ldexp(intercepts, -powers[n:-1])[:, None], slopes], axis=1)
+
+
+def _path(chunk: _FoldMoments, grid: Sequence[Options]) -> Array:
+    def precise() -> Moments:
+        return chunk.split(extended=True).whole
+
+    intercept = grid[0].intercept
+    thetas = np.empty((len(grid), intercept + chunk.source.features, chunk.source.targets))
+    for fits in _solve_grid(chunk.first.whole, precise, grid, np.arange(len(grid))):
+        thetas[fits.places] = _as_thetas(fits, intercept)
+    return thetas
 
 
 def _weight_of(moments: Moments) -> float:
     return float(moments.weight / moments.coordinates.scale[-1])
 
 
-def _ridge_batches(moments: Moments, grid: Sequence[Options], places: Array) -> Iterator[_Batch]:
-    if len(places) <= _FEW_PENALTIES or grid[0].precision == "extended":
-        return
-    spectrum = Spectrum(moments, grid[places[0]])
-    if not spectrum.usable:
-        return
-    l2s = np.array([options.l2 for options in grid])
-    targets = moments.columns - moments.features
-    size = max(1, _BATCH_CELLS // (targets * moments.columns))
-    for first in range(0, len(places), size):
-        some = places[first : first + size]
-        slopes, vouched = spectrum.solve(l2s[some])
-        if vouched.any():
-            yield _Batch(some[vouched], slopes[vouched], moments)
-
-
-def _lasso_batches(moments: Moments, grid: Sequence[Options], places: Array) -> Iterator[_Batch]:
-    from .._solvers.penalised.on_moments import solve_path  # which imports Numba
-
-    downwards = sorted(places.tolist(), key=lambda i: -grid[i].l1)
-    solutions = solve_path(moments, [grid[i] for i in downwards], moments.extended)
-    doubts = 0 if moments.extended else int(Verdict.DOUBTS)  # there is no higher rung
-    vouched = np.array([not int(solution.verdict) & doubts for solution in solutions])
-    if vouched.any():
-        slopes = np.array([solution.slopes for solution in solutions])
-        yield _Batch(np.array(downwards)[vouched], slopes[vouched], solutions[0].moments)
-
-
-def _solved_together(moments: Moments, grid: Sequence[Options], wanted: Array) -> Iterator[_Batch]:
-    """It leaves out the penalties that need a climb."""
-    limited = np.array([options.limited for options in grid])
-    if (wanted & limited).any():
-        yield from _lasso_batches(moments, grid, np.flatnonzero(wanted & limited))
-    yield from _ridge_batches(moments, grid, np.flatnonzero(wanted & ~limited))
-
-
-def _rungs(folds: Folds, grid: Sequence[Options], wanted: Array) -> Iterator[Split]:
-    """The moments to follow a path on, while the caller clears what is no longer ``wanted``.
-
-    A climb starts from nothing, so many doubtful lassos take its top rung as one path.
-    """
-    yield folds.split
-    if sum(grid[i].limited for i in np.flatnonzero(wanted).tolist()) > _FEW_PENALTIES:
-        yield folds.precise_split
-
-
-def _score(solution: Solution, test: Moments, unit: float) -> HeldOut:
-    intercept = solution.options.intercept
-    return held_out_errors(solution.slopes[None], solution.moments, test, intercept, unit)
-
-
-def _own_score(slopes: Array, moments: Moments, intercept: bool, unit: float) -> HeldOut:
-    """Of slopes (targets, features) in the user's units, on the rows that they were fitted to."""
-    n = moments.features
-    scale = moments.coordinates.scale
-    scaled = slopes * scale[n:-1, None] / scale[:n]
-    return held_out_errors(scaled[None], moments, moments, intercept, unit)
-
-
-def _error_by_climbing(folds: Folds, fold: int, options: Options, unit: float) -> float:
-    solution = climb(folds.split.trains[fold], options, lambda: folds.precise_split.trains[fold])
-    score = _score(solution, folds.split.tests[fold], unit)
-    if not score.precise[0]:
-        split = folds.precise_split
-        score = _score(climb(split.trains[fold], options), split.tests[fold], unit)
-    return float(score.errors[0])
-
-
-def _fold_errors(folds: Folds, fold: int, grid: Sequence[Options], unit: float) -> Array:
-    errors = np.empty(len(grid))
-    wanted = np.ones(len(grid), bool)
-    for split in _rungs(folds, grid, wanted):
-        for places, slopes, train in _solved_together(split.trains[fold], grid, wanted.copy()):
-            score = held_out_errors(slopes, train, split.tests[fold], grid[0].intercept, unit)
-            errors[places] = score.errors
-            wanted[places] = ~score.precise
-    for i in np.flatnonzero(wanted).tolist():
-        errors[i] = _error_by_climbing(folds, fold, grid[i], unit)
-    return errors
-
-
-def _batch_thetas(batch: _Batch, intercept: bool) -> Array:
-    """In the user's units, of shape (penalties, parameters, targets)."""
-    n = batch.moments.features
-    powers = np.frexp(batch.moments.coordinates.scale)[1] - 1
-    slopes = np.ldexp(batch.slopes.swapaxes(1, 2), powers[:n, None] - powers[n:-1])
-    if not intercept:
-        return slopes
-    means = batch.moments.precise_means()
-    at_means = (means[:n, None, None] * batch.slopes.transpose(2, 0, 1)).sum()
-    intercepts = np.ldexp((means[n:] - at_means).rounded(), -powers[n:-1])
-    return np.concatenate([intercepts[:, None], slopes], axis=1)
-
-
-def _thetas(folds: Folds, grid: Sequence[Options]) -> Array:
-    intercept = grid[0].intercept
-    thetas = np.empty((len(grid), intercept + folds.source.features, folds.source.targets))
-    wanted = np.ones(len(grid), bool)
-    for split in _rungs(folds, grid, wanted):
-        for batch in _solved_together(split.whole, grid, wanted.copy()):
-            thetas[batch.places] = _batch_thetas(batch, intercept)
-            wanted[batch.places] = False
-    for i in np.flatnonzero(wanted).tolist():
-        thetas[i] = climb(folds.split.whole, grid[i], lambda: folds.precise_split.whole).theta
-    return thetas
-
-
 class OnMoments:
-    """The `Route` that reads the rows once."""
+    """The `GridSolver` that reads the rows once."""
 
     def __init__(self, source: Source, splits: Splits, options: Options) -> None:
+        n = source.features
+        self.folds = len(splits.folds)
         pieces = split_targets(source)
-        check_fold_memory(source, pieces, len(splits.folds))
+        check_memory(
+            48 * self.folds * sum((piece.columns + 1) ** 2 for piece in pieces),
+            f"{self.folds:,} folds of {n:,} features and {source.targets:,} targets",
+            "Use fewer folds, features or targets.",
+        )
         extended = options.precision == "extended" or is_small(source)
         self.options = options
-        self.targets = source.targets
-        self.chunks = [Folds(piece, splits, extended) for piece in pieces]
-        self.unit: float = min(chunk.unit for chunk in self.chunks)
-        self.weight = _weight_of(self.chunks[0].split.whole)
-        self.rows = self.chunks[0].split.whole.count
+        self.chunks = [_FoldMoments(piece, splits, extended) for piece in pieces]
+        wholes = [chunk.first.whole for chunk in self.chunks]
+        self.unit: float = min(whole.coordinates.scale[n:-1].min() for whole in wholes)
+        self.weight = _weight_of(wholes[0])
+        self.rows = wholes[0].count
 
-    def profiles(self) -> list[Profile]:
+    def scales(self) -> list[DataScales]:
         return [
-            profile_of_moments(chunk.source, chunk.split.whole, self.options)
-            for chunk in self.chunks
+            scales_of_moments(each.source, each.first.whole, self.options) for each in self.chunks
         ]
 
-    def errors(self, fold: int, grid: Grid, tick: Tick) -> Array:
-        candidates = grid.candidates(_weight_of(self.chunks[0].split.trains[fold]))
-        errors = np.zeros(len(candidates))
-        for chunk in self.chunks:
-            errors += _fold_errors(chunk, fold, candidates, self.unit)
-        tick(len(candidates))
-        return errors / self.targets
+    def held_out_errors(self, fold: int, grid: Grid, progress: Progress) -> Array:
+        candidates = grid.candidates(_weight_of(self.chunks[0].first.trains[fold]))
+        errors = [_held_out_errors(chunk, fold, candidates, self.unit) for chunk in self.chunks]
+        progress.advance(len(candidates))
+        return np.hstack(errors)
 
-    def thetas(self, grid: Grid, tick: Tick) -> Array:
+    def path(self, grid: Grid, progress: Progress) -> Array:
         candidates = grid.candidates(self.weight)
-        thetas = np.concatenate([_thetas(chunk, candidates) for chunk in self.chunks], axis=2)
-        tick(len(candidates))
+        thetas = np.concatenate([_path(chunk, candidates) for chunk in self.chunks], axis=2)
+        progress.advance(len(candidates))
         return thetas
 
     def training_error(self, theta: Array) -> float:
         edges = np.cumsum([chunk.source.targets for chunk in self.chunks])
-        total = 0.0
-        for chunk, part in zip(self.chunks, np.split(theta, edges[:-1], axis=1), strict=True):
-            slopes = part[-chunk.source.features :].T
-            score = _own_score(slopes, chunk.split.whole, self.options.intercept, self.unit)
-            if not score.precise[0]:
-                whole = chunk.precise_split.whole
-                score = _own_score(slopes, whole, self.options.intercept, self.unit)
-            total += float(score.errors[0])
-        return total / self.targets
+        slopes = np.split(theta[int(self.options.intercept) :].T, edges[:-1])
+        errors = [
+            _training_errors(chunk, some, self.options.intercept, self.unit)
+            for chunk, some in zip(self.chunks, slopes, strict=True)
+        ]
+        return float(np.concatenate(errors).mean())
 
     def least_training_error(self) -> float:
         return self.training_error(self.solve(self.options).details.theta)
 
     def solve(self, options: Options) -> Outcome:
         return outcome_of(
-            [solve_rows(chunk.source, options, moments=chunk.split.whole) for chunk in self.chunks]
+            [solve_rows(chunk.source, options, moments=chunk.first.whole) for chunk in self.chunks]
         )

@@ -12,10 +12,9 @@ from .._solvers.direct.solve import solve_directly
 from .._source.source import Source, kept_rows
 from .._types import Array
 from .folds import Splits
-from .grid import Grid, Tick
-from .profile import Profile, profile_of_rows
-from .row_space_path import Planes, solve_penalties
-from .wide_lasso_path import follow_lassos
+from .grids import DataScales, Grid, Progress, scales_of_rows
+from .lasso import lasso_on_rows
+from .ridge import Planes, ridge_on_rows
 
 
 def _as_planes(place: int, outcome: Outcome, features: int) -> Planes:
@@ -24,13 +23,16 @@ def _as_planes(place: int, outcome: Outcome, features: int) -> Planes:
     return Planes(np.array([place]), record["centre"], slopes[None], record["level"][None])
 
 
-def _planes(source: Source, grid: Sequence[Options]) -> Iterator[Planes]:
+def _solve_grid(source: Source, grid: Sequence[Options]) -> Iterator[Planes]:
     """A fit for every penalty: together where that keeps the promise, and otherwise alone."""
     n = source.features
-    if any(options.limited for options in grid):
-        together = (_as_planes(i, outcome, n) for i, outcome in follow_lassos(source, grid))
+    constrained = np.flatnonzero([bool(options.constraints) for options in grid])
+    together: Iterator[Planes]
+    if len(constrained):
+        lassos = lasso_on_rows(source, grid, constrained)
+        together = (_as_planes(place, outcome, n) for place, outcome in lassos)
     else:
-        together = (planes for planes in solve_penalties(source, grid))
+        together = ridge_on_rows(source, grid)
     solved = np.zeros(len(grid), bool)
     for planes in together:
         solved[planes.places] = True
@@ -40,11 +42,12 @@ def _planes(source: Source, grid: Sequence[Options]) -> Iterator[Planes]:
 
 
 class OnRows:
-    """The `Route` for more features than rows, and for the lasso on many sparse ones."""
+    """The `GridSolver` for more features than rows, and for the lasso on many sparse ones."""
 
     def __init__(self, source: Source, splits: Splits, options: Options) -> None:
         self.source = source
-        self.folds = splits.folds
+        self.splits = splits
+        self.folds = len(splits.folds)
         self.options = options
         self.extents = measure(source)
         self.unit: float = self.extents.scale[source.features : -1].min()
@@ -52,36 +55,36 @@ class OnRows:
         self.weight = float(self.weights.sum())
         self.rows = self.extents.kept
 
-    def profiles(self) -> list[Profile]:
-        return [profile_of_rows(self.source, self.extents, self.options)]
+    def scales(self) -> list[DataScales]:
+        return [scales_of_rows(self.source, self.extents, self.options)]
 
-    def errors(self, fold: int, grid: Grid, tick: Tick) -> Array:
+    def held_out_errors(self, fold: int, grid: Grid, progress: Progress) -> Array:
         source = self.source
-        train_weights = self.weights * self.folds[fold].times_trained(source.rows)
-        test_weights = self.weights * self.folds[fold].times_tested(source.rows)
+        train_weights = self.weights * self.splits.folds[fold].times_trained(source.rows)
+        test_weights = self.weights * self.splits.folds[fold].times_tested(source.rows)
         held = np.flatnonzero(test_weights)
         train = source.replace(source.inputs, source.outputs, train_weights[:, None])
         test = source.replace(source.inputs, [], None).take(held)
         y = source.target_values()[held, None]
-        errors = np.empty(len(grid.values))
-        for places, centre, slopes, levels in _planes(train, grid.candidates(train_weights.sum())):
+        candidates = grid.candidates(train_weights.sum())
+        errors = np.empty((len(candidates), source.targets))
+        for places, centre, slopes, levels in _solve_grid(train, candidates):
             fitted = predict(test, centre, np.concatenate(slopes), levels.ravel(), None)
             residuals = (fitted.reshape(-1, *levels.shape) - y) * self.unit
-            squares = (residuals**2).mean(axis=2)
-            errors[places] = np.average(squares, axis=0, weights=test_weights[held])
-            tick(len(places))
+            errors[places] = np.average(residuals**2, axis=0, weights=test_weights[held])
+            progress.advance(len(places))
         return errors
 
-    def thetas(self, grid: Grid, tick: Tick) -> Array:
+    def path(self, grid: Grid, progress: Progress) -> Array:
         source = self.source
         n = source.features
         intercept = self.options.intercept
         thetas = np.empty((len(grid.values), intercept + n, source.targets))
-        for places, centre, slopes, levels in _planes(source, grid.candidates(self.weight)):
+        for places, centre, slopes, levels in _solve_grid(source, grid.candidates(self.weight)):
             thetas[places, -n:] = slopes.swapaxes(1, 2)
             if intercept:
                 thetas[places, 0] = levels - np.einsum("pkj,j->pk", slopes, centre)
-            tick(len(places))
+            progress.advance(len(places))
         return thetas
 
     def training_error(self, theta: Array) -> float:

@@ -1,0 +1,74 @@
+"""The lasso for a grid of penalties, from the strongest down, each starting from the last answer.
+
+Bounds and sums take the same path, as the same active-set method solves them.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from .._moments.moments import Moments
+from .._moments.promise import Verdict
+from .._moments.solution import Solution
+from .._problem.options import Options
+from .._solvers.direct.ladder import climb
+from .._solvers.direct.outcome import Outcome, join
+from .._solvers.direct.solve import moments_of
+from .._solvers.penalised.working_set import WorkingSet
+from .._source.source import Source
+from .._source.subsets import split_targets
+from .._types import Array
+
+
+def _strongest_first(grid: Sequence[Options], places: Array) -> list[int]:
+    return sorted(places.tolist(), key=lambda i: -grid[i].constraints.l1)
+
+
+def lasso_on_moments(
+    moments: Moments, grid: Sequence[Options], places: Array
+) -> dict[int, Solution]:
+    """A solution for each of the ``places`` in the grid, but for those that need more precision."""
+    if not len(places):
+        return {}
+    from .._solvers.penalised.on_moments import solve_path  # which imports Numba
+
+    order = _strongest_first(grid, places)
+    solutions = solve_path(moments, [grid[i] for i in order], moments.extended)
+    return {
+        place: solution
+        for place, solution in zip(order, solutions, strict=True)
+        if solution.extended or not solution.verdict & Verdict.DOUBTS
+    }
+
+
+class _WarmWorkingSet:
+    """A working set that keeps its features' moments until those features change."""
+
+    def __init__(self, source: Source, options: Options) -> None:
+        self.working_set = WorkingSet(source, options, self._solve_chosen)
+        self.chosen = np.zeros(0, int)
+        self.extended = options.precision == "extended"
+        self.moments: Moments | None = None
+
+    def _solve_chosen(self, source: Source, options: Options, start: Array) -> Solution:
+        def sum_precisely() -> Moments:
+            # A weaker penalty is seldom easier, so the rest of the path keeps this precision.
+            self.extended = True
+            self.moments = moments_of(source, extended=True)
+            return self.moments
+
+        chosen = self.working_set.chosen
+        if self.moments is None or not np.array_equal(chosen, self.chosen):
+            self.moments = moments_of(source, self.extended)
+            self.chosen = chosen
+        return climb(self.moments, options, sum_precisely, start=start)
+
+
+def lasso_on_rows(
+    source: Source, grid: Sequence[Options], places: Array
+) -> Iterator[tuple[int, Outcome]]:
+    """Each of the ``places`` and its fit, from the moments of only the features that it needs."""
+    order = _strongest_first(grid, places)
+    chunks = [_WarmWorkingSet(chunk, grid[order[0]]) for chunk in split_targets(source)]
+    for place in order:
+        yield place, join([chunk.working_set.solve(grid[place]) for chunk in chunks])

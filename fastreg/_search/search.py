@@ -1,0 +1,261 @@
+"""The search: score each penalty on each fold, choose one, and fit all the rows with it."""
+
+import math
+from contextlib import closing
+from functools import cache
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from .._errors import GridEdgeWarning, warn
+from .._moments.promise import PROMISE
+from .._problem.options import Options
+from .._problem.prepare import Problem
+from .._solvers.direct.outcome import Outcome
+from .._solvers.direct.solve import in_row_space
+from .._types import Array
+from .folds import Splits
+from .grids import DataScales, Grid, Progress, default_l1s, default_l2s
+from .on_moments import OnMoments
+from .on_rows import OnRows
+from .result import Penalty, SearchResult
+
+_FEW_FEATURES = 400  # whose moments cost little, however few or sparse the rows
+_MANY_FEATURES = 3000  # whose moments, for every fold, take gigabytes
+_FLAT = 1e-8  # of the greatest error
+
+# For extending a default grid.
+_WORTHWHILE = 2e-3  # of the least error
+_ONE_FEATURE = 16.0  # rows' worth of it, which a feature with a t statistic of 4 explains
+_MOST_DECADES = 60
+_LONGEST_STRIDE = 3  # decades that are added at a time
+_WEAKEST = 1e-300
+
+
+class GridSolver(Protocol):
+    """A way to fit every candidate. Its errors are mean squared errors in ``y * unit``."""
+
+    unit: float  # a power of two that keeps the squares of ``y * unit`` in range
+    weight: float  # of all the rows
+    rows: int
+    folds: int
+
+    def scales(self) -> list[DataScales]:
+        """One for each chunk of the targets."""
+
+    def held_out_errors(self, fold: int, grid: Grid, progress: Progress) -> Array:
+        """Of shape (penalties, targets)."""
+
+    def path(self, grid: Grid, progress: Progress) -> Array:
+        """Each candidate's theta on all the rows."""
+
+    def training_error(self, theta: Array) -> float:
+        """On all the rows, of a theta from `path`."""
+
+    def least_training_error(self) -> float | None:
+        """The same with no penalty, or None if that would be dear to find."""
+
+    def solve(self, options: Options) -> Outcome: ...
+
+
+class Request(NamedTuple):
+    """What the user asks of a search."""
+
+    penalty: Penalty
+    values: Array | None  # None for a default grid
+    l1_ratio: float
+    one_standard_error: bool  # take the strongest penalty within that of the best
+    progress: bool
+
+
+class Choice(NamedTuple):
+    options: Options  # these two are of the chosen penalty
+    outcome: Outcome
+    result: SearchResult
+
+
+class _Trial(NamedTuple):
+    grid: Grid
+    errors: Array  # (penalties, folds), in ``y * unit``
+    path: Array
+
+
+def grid_solver(problem: Problem, splits: Splits, penalty: Penalty) -> GridSolver:
+    source = problem.source
+    n = source.features
+    if penalty == "l2":
+        wide = in_row_space(source)
+    else:
+        wide = n > _FEW_FEATURES and (
+            n > min(source.rows, _MANY_FEATURES) or source.sparse is not None
+        )
+    return (OnRows if wide else OnMoments)(source, splits, problem.options)
+
+
+def fold_errors(solver: GridSolver, grid: Grid, progress: Progress) -> Array:
+    """Of shape (penalties, folds), averaged over the targets."""
+    by_target = (solver.held_out_errors(fold, grid, progress) for fold in range(solver.folds))
+    return np.column_stack([errors.mean(axis=1) for errors in by_target])
+
+
+def in_own_units(errors: Array, solver: GridSolver) -> Array:
+    with np.errstate(over="ignore"):
+        return errors / solver.unit / solver.unit
+
+
+def _try_grid(solver: GridSolver, grid: Grid, progress: Progress) -> _Trial:
+    return _Trial(grid, fold_errors(solver, grid, progress), solver.path(grid, progress))
+
+
+def _is_negligible(solver: GridSolver, grid: Grid, error: float) -> bool:
+    """Whether the weakest penalty is slight for every feature, beside noise of this ``error``."""
+    scales = solver.scales()[0]
+    shrunk = scales.sizes > 0
+    # What the penalties multiply a standardised slope by.
+    largest_unit = (scales.units[shrunk] / scales.sizes[shrunk]).max(initial=0.0)
+    weakest = grid._replace(values=grid.values.min(keepdims=True)).candidates(solver.weight)[0]
+    noise_gradient = math.sqrt(error / scales.source.rows) / solver.unit
+    shrinkage = weakest.l2 * largest_unit * largest_unit / solver.weight
+    l1 = weakest.constraints.l1
+    return bool(l1 * largest_unit <= noise_gradient and shrinkage <= 0.01)
+
+
+def _joined(first: _Trial, second: _Trial) -> _Trial:
+    """An l1 grid descends, and an l2 grid ascends."""
+    values = np.concatenate([first.grid.values, second.grid.values])
+    order = np.argsort(-values if first.grid.penalty == "l1" else values)
+    return _Trial(
+        first.grid._replace(values=values[order]),
+        np.concatenate([first.errors, second.errors])[order],
+        np.concatenate([first.path, second.path])[order],
+    )
+
+
+def _extend(solver: GridSolver, trial: _Trial, progress: Progress) -> _Trial:
+    """The trial of a geometric grid, carried on to weaker penalties while the error may fall.
+
+    A flat stretch of the held-out error proves nothing, since a feature in small units, or the
+    difference of two like features, enters only far below it. The training error says more: what
+    it has left to lose is about the most that the held-out error can still gain.
+    """
+    values = np.sort(trial.grid.values)
+    step = values[1] / values[0]
+    lowest = max(values[0] * 10.0**-_MOST_DECADES, _WEAKEST)
+    tolerance = min(_WORTHWHILE, _ONE_FEATURE / solver.rows)
+    least_training_error = cache(solver.least_training_error)
+
+    def may_fall(trial: _Trial) -> bool:
+        means = trial.errors.mean(axis=1)
+        weakest, next_weakest = np.argsort(trial.grid.values)[:2]
+        if not means.min() > PROMISE**2 * means.max():  # a perfect fit
+            return False
+        needed = means[weakest] - means.min() * (1 - tolerance)
+        # A weak penalty adds an error that grows as its square, so the last step shows the rest.
+        to_gain = (means[next_weakest] - means[weakest]) / (step**2 - 1)
+        if to_gain > max(needed, _WORTHWHILE * means.min()):
+            return True
+        training = solver.training_error(trial.path[weakest])
+        if not training > needed:
+            return False
+        floor = least_training_error()
+        if floor is None:
+            return not _is_negligible(solver, trial.grid, means.min())
+        return bool(training - floor > needed)
+
+    stride = 1
+    while may_fall(trial):
+        weakest = trial.grid.values.min()
+        if weakest <= lowest:
+            name = trial.grid.penalty
+            warn(
+                f"The error may still be falling at {name}={weakest:g}, where the default grid "
+                "ends. Pass standardize=True, or give the features like units.",
+                GridEdgeWarning,
+            )
+            break
+        count = math.ceil(stride / math.log10(step))
+        more = trial.grid._replace(values=weakest / step ** np.arange(1.0, count + 1))
+        progress.expect(count * (solver.folds + 1))
+        trial = _joined(trial, _try_grid(solver, more, progress))
+        stride = min(stride + 1, _LONGEST_STRIDE)
+    return trial
+
+
+def _standard_error(errors: Array) -> float:
+    """Of the mean of one penalty's errors over the folds, or 0 for a single fold."""
+    size = errors.max()
+    if len(errors) < 2 or not 0 < size < np.inf:
+        return 0.0
+    return float(size * np.std(errors / size, ddof=1) / np.sqrt(len(errors)))
+
+
+def _strongest(grid: Grid, allowed: Array) -> int:
+    return int(np.where(allowed, grid.values, -1.0).argmax())
+
+
+def _choose(trial: _Trial, one_standard_error: bool) -> tuple[int, int]:
+    """The places of the least error and of the chosen penalty."""
+    means = trial.errors.mean(axis=1)
+    least = int(means.argmin())
+    if trial.grid.penalty == "l1":  # all that zero every slope tie
+        least = _strongest(trial.grid, means == means[least])
+    if not one_standard_error:
+        return least, least
+    limit = means[least] + _standard_error(trial.errors[least])
+    return least, _strongest(trial.grid, means <= limit)
+
+
+def _warn_of_edge(trial: _Trial, least: int, chosen: int, features: int) -> None:
+    """Where a better penalty may lie beyond a grid that the user gave."""
+    grid = trial.grid
+    values = grid.values
+    if not np.ptp(values):
+        return
+    weak_edge = values[least] == values.min() > 0
+    strong_edge = values[chosen] == values.max()
+    if grid.penalty == "l1":
+        inactive = np.clip(0.0, *grid.options.constraints.bounds_for(features))
+        all_inactive = (trial.path[:, -features:] == inactive[:, None]).all(axis=(1, 2))
+        means = trial.errors.mean(axis=1)
+        flat = np.ptp(means) <= _FLAT * means.max()  # as with long-only slopes of a fixed sum
+        strong_edge = strong_edge and not flat and not all_inactive[chosen]
+        # If every candidate zeroes every slope, then nothing was compared.
+        weak_edge = (weak_edge and not flat) or (all_inactive.all() and values.min() > 0)
+    if weak_edge or strong_edge:
+        edge, side = (values.min(), "smaller") if weak_edge else (values.max(), "larger")
+        warn(
+            f"The best {grid.penalty}, {edge:g}, is at the edge of the grid. Add {side} ones.",
+            GridEdgeWarning,
+        )
+
+
+def search(problem: Problem, splits: Splits, request: Request) -> Choice:
+    penalty = request.penalty
+    options = problem.options
+    solver = grid_solver(problem, splits, penalty)
+    if request.values is not None:
+        values = request.values
+    elif penalty == "l1":
+        values = default_l1s(solver.scales(), options, request.l1_ratio)
+    else:
+        values = default_l2s(solver.scales()[0])
+    with closing(Progress(request.progress, (solver.folds + 1) * len(values))) as progress:
+        trial = _try_grid(solver, Grid(options, penalty, values, request.l1_ratio), progress)
+        if request.values is None:
+            trial = _extend(solver, trial, progress)
+
+    least, chosen = _choose(trial, request.one_standard_error)
+    options = trial.grid.candidates(solver.weight)[chosen]
+    outcome = solver.solve(options)
+    trial.path[chosen] = outcome.details.theta
+    if request.values is not None:
+        _warn_of_edge(trial, least, chosen, problem.source.features)
+    result = SearchResult(
+        penalty=penalty,
+        values=trial.grid.values,
+        l2=float(options.l2),
+        cv_errors=in_own_units(trial.errors.mean(axis=1), solver),
+        fold_errors=in_own_units(trial.errors, solver),
+        path=trial.path,
+    )
+    return Choice(options, outcome, result)
