@@ -176,8 +176,8 @@ def spans_constant(means: Array, covariance: Array, rows: int) -> bool:
     except np.linalg.LinAlgError:
         values, vectors = np.linalg.eigh(correlations)
         null = vectors[:, values < _SINGULAR]
-        shares = null @ (sizes @ null) * sizes  # each feature's, in the constant's square
-        return bool(shares.sum() > _LEAST_CONSTANT**2 + 0.9 * np.abs(shares).sum())
+        parts = null @ (sizes @ null) * sizes  # each feature's, in the constant's square
+        return bool(parts.sum() > _LEAST_CONSTANT**2 + 0.9 * np.abs(parts).sum())
     return False
 
 

@@ -88,7 +88,7 @@ class Plan:
         self.claimed: set[int] = set()  # by a category or a formula
         self.expanded: set[int] = set()  # by a polynomial or powers
         self._ways: dict[tuple[int, Hashable], int] = {}
-        self._lessons: Lessons = {}
+        self._pending: Lessons = {}
 
     def claim(self, j: int, way: Hashable) -> int:
         """The model's column that reads X's column ``j`` in some way."""
@@ -128,16 +128,16 @@ class Plan:
         return whole.evaluate(expression, self.X, places, self.study.categories)[0]
 
     @contextmanager
-    def gathering_lessons(self) -> Iterator[None]:
+    def deferring(self) -> Iterator[None]:
         """Go on past what is not learned yet, so that one pass over the partitions learns all."""
         try:
             yield
         except UnlearnedError as error:
-            self._lessons |= error.lessons
+            self._pending |= error.lessons
 
     def check_learned(self) -> None:
-        if self._lessons:
-            raise UnlearnedError(self._lessons)
+        if self._pending:
+            raise UnlearnedError(self._pending)
 
 
 class Planner(Protocol):
@@ -179,7 +179,7 @@ def lay_out(study: Study, expansions: Sequence[Planner], intercept: bool | None 
     if isinstance(X, SparseColumns):
         raise TypeError("expand= cannot take a sparse X. Add the terms to the matrix instead.")
     for expansion in sorted(expansions, key=lambda item: item._turn):
-        with plan.gathering_lessons():
+        with plan.deferring():
             expansion._add_to(plan)
     plan.check_learned()
     untouched = set(range(X.shape[1])) - plan.claimed - plan.expanded

@@ -1,7 +1,7 @@
 """What expansions learn from the rows: the levels of categories, and the spread of numbers.
 
-Rows in memory teach it at once. Partitions each report an observation instead, and their driver
-concludes from them all.
+From rows in memory it is learned at once. Partitions each report an observation instead, and their
+driver concludes from them all.
 """
 
 from collections.abc import Callable, Hashable, Mapping, Sequence

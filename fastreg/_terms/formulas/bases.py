@@ -17,7 +17,7 @@ _MOST_DRIFT = 1e-3  # of a polynomial from the orthogonal one of unit length
 
 
 class UnfitSampleError(ValueError):
-    """The rows cannot teach a function what it needs."""
+    """A function cannot be fitted to these rows."""
 
 
 def _check_some(sample: Sample) -> None:
@@ -121,12 +121,12 @@ class Spline(NamedTuple):
         return None not in (self.knots, self.lower_bound, self.upper_bound)
 
 
-def _quantiles(sample: Sample, shares: Array) -> Array:
+def _quantiles(sample: Sample, levels: Array) -> Array:
     if sample.counts is None:
-        return np.quantile(sample.values, shares)
+        return np.quantile(sample.values, levels)
     order = np.argsort(sample.values)
     ends = sample.counts[order].cumsum()
-    ranks = shares * (ends[-1] - 1)
+    ranks = levels * (ends[-1] - 1)
     low, high = sample.values[
         order[np.searchsorted(ends, [np.floor(ranks), np.ceil(ranks)], "right")]
     ]

@@ -1,23 +1,82 @@
-"""The expansion that a formula describes."""
+"""`Terms`, the expansion that a formula describes, coded so that no term repeats others.
+
+A category's indicators span two things: the constant, and their differences from the base. So a
+product with k categories spans 2**k *subterms*, one for each subset of them. A product gets the
+subterms that no earlier one has, joined again wherever a category's two parts are both its own.
+"""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial, reduce
 from itertools import compress
 from itertools import product as combinations
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
+from ..._errors import SizeError
 from ..._source.expressions import Expression, apply, constant
 from ..._source.program import Term
 from ..expansions import Expansion
 from ..plan import Block, Plan, PlannedBase, check_term_count
 from .code import Code
-from .coding import Coder, Piece
 from .factors import Coded, code_factor
 from .numbers import find_column
 from .parse import parse
 from .syntax import Factor, Product, Side, name_of
+
+MOST_CROSSED = 8  # categories in one product
+
+
+class Use(NamedTuple):
+    factor: str
+    reduced: bool  # whether it leaves out its base
+
+
+Subterm: TypeAlias = tuple[Use, ...]
+
+
+def _subterms(factors: Sequence[str], categories: Collection[str]) -> Iterable[Subterm]:
+    uses = [Use(factor, factor in categories) for factor in factors]
+    if sum(use.reduced for use in uses) > MOST_CROSSED:
+        raise SizeError(f"A product may cross at most {MOST_CROSSED} categories.")
+    choices = [(True, False) if use.reduced else (True,) for use in uses]
+    return (tuple(compress(uses, present)) for present in combinations(*choices))
+
+
+def _joined(subterm: Subterm, smaller: Subterm) -> Subterm | None:
+    """The two as one, if they differ only in that ``subterm`` has one more reduced category."""
+    extra = set(subterm) - set(smaller)
+    if len(subterm) != len(smaller) + 1 or len(extra) != 1 or not min(extra).reduced:
+        return None
+    return tuple(use._replace(reduced=False) if use in extra else use for use in subterm)
+
+
+def _simplest(subterms: Iterable[Subterm]) -> list[Subterm]:
+    kept: list[Subterm] = []
+    for subterm in sorted(subterms, key=len):
+        for smaller in kept:
+            whole = _joined(subterm, smaller)
+            if whole is not None:
+                kept.remove(smaller)
+                kept = _simplest([*kept, whole])
+                break
+        else:
+            kept.append(subterm)
+    return kept
+
+
+class Coder:
+    """Codes the products in turn."""
+
+    def __init__(self, categories: Collection[str], intercept: bool) -> None:
+        self._categories = categories
+        self._spanned: set[frozenset[Use]] = {frozenset()} if intercept else set()
+
+    def new_subterms(self, factors: Sequence[str]) -> list[Subterm]:
+        subterms = _subterms(factors, self._categories)
+        new = [subterm for subterm in subterms if frozenset(subterm) not in self._spanned]
+        self._spanned.update(map(frozenset, new))
+        return _simplest(new)
 
 
 def _variables(product: Product) -> list[Factor]:
@@ -58,27 +117,27 @@ def _term(
     return Term.of(whole, name, group)
 
 
-def _columns(piece: Piece, coded: dict[str, Coded]) -> list[dict[str, Expression]]:
+def _columns(subterm: Subterm, coded: dict[str, Coded]) -> list[dict[str, Expression]]:
     return [
         (coded[use.factor].reduced or {}) if use.reduced else coded[use.factor].full
-        for use in piece
+        for use in subterm
     ]
 
 
 def _bases(
-    piece: Piece, coded: dict[str, Coded], terms: dict[tuple[str, ...], Term], is_implied: bool
+    subterm: Subterm, coded: dict[str, Coded], terms: dict[tuple[str, ...], Term], is_implied: bool
 ) -> Iterator[PlannedBase]:
-    """The sums of a piece's terms over the levels of any of its categories that keep their base.
+    """The sums of a subterm's terms over the levels of any of its categories that keep their base.
 
-    ``terms`` are by their factors' names. A piece that *is implied* has fewer factors than its
+    ``terms`` are by their factors' names. A subterm that *is implied* has fewer factors than its
     product, and only completes it, so each of its terms is needless by itself if it is spanned.
     """
-    columns = _columns(piece, coded)
-    bases = [None if use.reduced else coded[use.factor].base for use in piece]
+    columns = _columns(subterm, coded)
+    bases = [None if use.reduced else coded[use.factor].base for use in subterm]
     for summed in combinations(*((False, True) if base else (False,) for base in bases)):
         if not (any(summed) or is_implied):
             continue
-        over = [use.factor for use in compress(piece, summed)]
+        over = [use.factor for use in compress(subterm, summed)]
         factor = over[0] if len(over) == 1 and coded[over[0]].is_category else None
         fixed = [not one for one in summed]
         sums: dict[tuple[str, ...], list[Term]] = {}
@@ -174,13 +233,13 @@ class Terms(Expansion):
         beside = self._beside or Beside(Side((), self._intercept(plan)), frozenset())
         coder = Coder(categories | beside.categories, beside.side.intercept)
         for product in beside.side.products:
-            coder.new_pieces([factor.text for factor in _variables(product)])
+            coder.new_subterms([factor.text for factor in _variables(product)])
         count = 0
         for product in self._side.products:
             multiplier = _multiplier(product)
             factors = [factor.text for factor in _variables(product)]
-            for piece in coder.new_pieces(factors):
-                columns = _columns(piece, coded)
+            for subterm in coder.new_subterms(factors):
+                columns = _columns(subterm, coded)
                 count += math.prod(map(len, columns))
                 check_term_count(count)
                 terms = {}
@@ -188,14 +247,14 @@ class Terms(Expansion):
                 for parts in combinations(*(own.items() for own in reversed(columns))):
                     names = tuple(name for name, _ in parts[::-1])
                     terms[names] = _term(parts[::-1], multiplier, name_of(product), plan)
-                plan.bases += _bases(piece, coded, terms, len(piece) < len(factors))
+                plan.bases += _bases(subterm, coded, terms, len(subterm) < len(factors))
                 yield from terms.values()
 
     def _add_to(self, plan: Plan) -> None:
         coded = {}
         codes = codes_of(self.formula, self._side.products)
         for code in codes:
-            with plan.gathering_lessons():
+            with plan.deferring():
                 coded[code.factor.text] = code_factor(code, plan)
         if len(coded) == len(codes):
             terms = list(self._terms(plan, coded))
