@@ -9,20 +9,27 @@ from .._problem.options import Options
 from .._source.source import Source, kept_rows
 from .._types import Array
 from .estimates import Estimates
-from .levels import lacking_in_targets
 from .look_ahead import learned_categories
-from .null_vectors import without_limits
-from .passes.target_fits import fit_side_by_side
+from .null_vectors import unconstrained
+from .passes.jobs import fit_side_by_side
+from .precision import WIDEST
 from .ranges import refuse_sparse
-from .rungs import WIDEST
 from .scales import has_extreme_values, is_extreme
 from .singly import are_few, fit_one, unused_slopes
-from .table_estimable import Lacking
+from .status import (
+    SINGLY,
+    UNFITTED,
+    copy_null_vectors,
+    finish_table,
+    has_any,
+    needs_extended,
+    new_estimates,
+)
+from .table_estimable import Lacking, absent_levels_of_targets
 from .targets import Targets
-from .verdicts import HARD, SINGLY, UNFITTED, copy_null_vectors, has_any, new_estimates, settle
 
 _FEWEST = 8  # targets that fill a vector, and are worth a copy of X
-_LONGEST_CALL = 5e8  # nanoseconds in a kernel, which cannot answer Ctrl-C
+_LONGEST_PASS = 5e8  # nanoseconds in a kernel, which cannot answer Ctrl-C
 _TOGETHER = 48  # targets in a single fit, past which their products with one another dominate
 
 
@@ -77,7 +84,7 @@ class _Fits:
             source = source.take(rows)
         fit = fit_one(source, self.options, len(rows), apart=True)
         for_only_some = Verdict.INEXACT
-        if self.options.limited:  # a tie matters only to the targets whose slopes are in it
+        if self.options.constraints:  # a tie matters only to the targets whose slopes are in it
             for_only_some |= Verdict.REDUNDANT
         if len(slots) > 1 and has_any(fit.status, for_only_some).any():
             for t in range(len(slots)):
@@ -85,7 +92,7 @@ class _Fits:
             return
         for column, found in zip(self.out, fit, strict=True):
             column[slots] = found if found is fit.null_vectors else found.swapaxes(0, -1)
-        if self.options.limited:  # each target spends a row on each of its own slopes
+        if self.options.constraints:  # each target spends a row on each of its own slopes
             self.out.deficiency[slots] = unused_slopes(
                 self.out.theta[slots], self.options.intercept
             )
@@ -104,7 +111,7 @@ class _Fits:
 def _can_batch(X: Source, extended: bool) -> bool:
     """Whether X is small enough for the kernel, which reads all its rows in each call."""
     nanoseconds = X.rows * (X.features**2 / 4 + 20) * (10 if extended else 1)
-    return X.features < WIDEST and nanoseconds < _LONGEST_CALL
+    return X.features < WIDEST and nanoseconds < _LONGEST_PASS
 
 
 def _fit_all(X: Source, Y: Targets, options: Options, min_rows: int) -> tuple[Estimates, Array]:
@@ -131,7 +138,7 @@ def _fit_all(X: Source, Y: Targets, options: Options, min_rows: int) -> tuple[Es
     status[observations < min_rows] = UNFITTED
 
     if not extended:
-        hard = fits.having(HARD)
+        hard = np.flatnonzero(needs_extended(status))
         status[hard] = SINGLY
         if len(hard) and not are_few(len(hard), X.rows) and _can_batch(X, extended=True):
             fits.fit_batched(hard, extended=True)
@@ -150,7 +157,7 @@ def fit_each_target(
     refuse_sparse(X)
     options.penalties(X.features)  # checks l2, even if nothing is fitted
     out, observations = _fit_all(X, Y, options, min_rows)
-    if options.limited and has_any(out.status, Verdict.REDUNDANT).any():
-        copy_null_vectors(_fit_all(X, Y, without_limits(options, X.features), min_rows)[0], out)
-    lacking = lacking_in_targets(X, Y, options, learned_categories(X, options), out)
-    return settle(out, options), observations, lacking
+    if options.constraints and has_any(out.status, Verdict.REDUNDANT).any():
+        copy_null_vectors(_fit_all(X, Y, unconstrained(options, X.features), min_rows)[0], out)
+    absent = absent_levels_of_targets(X, Y, options, learned_categories(X, options), out)
+    return finish_table(out, options), observations, absent

@@ -48,7 +48,7 @@ def finish_errors(ranges: Ranges, options: Options, out: Estimates) -> None:
     total *= ranges.factors
     rank = out.theta.shape[1] - out.deficiency[place]
     taken = out.freedom[place]
-    if options.ridge or options.limited:  # each parameter counts as a row of the usual weight
+    if options.ridge or options.constraints:  # each parameter counts as a row of the usual weight
         taken = rank * total / effective_rows
     left = total - taken
     divisor = np.sqrt(np.where(left > _LEAST_LEFT * total, left, np.nan))

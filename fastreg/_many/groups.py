@@ -7,14 +7,13 @@ from .._problem.options import Options
 from .._source.faults import raise_on_non_finite
 from .._source.source import Source
 from .._types import Array
-from .blur import mark_blurred
 from .estimates import Estimates
-from .levels import lacking_in_ranges
+from .large_integers import mark_rounded
 from .look_ahead import learned_categories
+from .precision import fit_ranges
 from .ranges import Ranges, arrange
-from .rungs import fit_ranges
-from .table_estimable import Lacking
-from .verdicts import settle
+from .status import finish_table
+from .table_estimable import Lacking, absent_levels_of_ranges
 
 
 def fit_grouped(
@@ -32,5 +31,7 @@ def fit_grouped(
         raise_on_non_finite(rows.take(ranges.left_out(rows.rows)))
 
     out = fit_ranges(rows, options, ranges, len(counts))
-    lacking = lacking_in_ranges(rows, options, learned_categories(source, options), ranges, out)
-    return settle(out, options, advice=mark_blurred(rows, ranges, out)), counts, lacking
+    absent = absent_levels_of_ranges(
+        rows, options, learned_categories(source, options), ranges, out
+    )
+    return finish_table(out, options, advice=mark_rounded(rows, ranges, out)), counts, absent

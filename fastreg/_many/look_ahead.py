@@ -1,7 +1,7 @@
 """Refuse what a model learns from all the rows, wherever that could change a window's forecast.
 
-Without a penalty or a limit, a forecast depends only on what the terms span, and a row that its
-window does not determine is NaN. So whatever leaves that span as it is, is harmless.
+Without a penalty or a constraint, a forecast depends only on what the terms span, and a row that
+its window does not determine is NaN. So whatever leaves that span as it is, is harmless.
 """
 
 import ast
@@ -94,10 +94,14 @@ def _is_harmless(code: Code, model: _Model, options: Options) -> bool:
     factor = code.factor.text
     if function == "bs":
         return False
-    if not (options.ridge or options.limited):
+    if not (options.ridge or options.constraints):
         return model.absorbs_shift(factor)
     # The intercept takes up a shift at no cost, and a standardised penalty undoes a scale.
-    unit_free = options.standardize and options.bounds is None and options.sum_to is None
+    unit_free = (
+        options.standardize
+        and options.constraints.bounds is None
+        and options.constraints.sum_to is None
+    )
     keeps_penalty = function == "center" or (function == "scale" and unit_free)
     return keeps_penalty and model.intercept and model.stands_alone(factor)
 
@@ -139,8 +143,14 @@ def parameters_without(columns: list[int], layout: Layout, intercept: bool) -> i
 
 
 def _treats_features_alike(options: Options, features: int) -> bool:
-    settings = (options.penalties(features), options.pulls(features), *options.limits(features))
-    return options.sum_to is None and all(len(np.unique(values)) == 1 for values in settings)
+    settings = (
+        options.penalties(features),
+        options.constraints.l1_for(features),
+        *options.constraints.bounds_for(features),
+    )
+    return options.constraints.sum_to is None and all(
+        len(np.unique(values)) == 1 for values in settings
+    )
 
 
 def later_levels_matter(column: int, layout: Layout, options: Options) -> bool:
@@ -152,13 +162,16 @@ def later_levels_matter(column: int, layout: Layout, options: Options) -> bool:
         # There is no base, so it only adds a column of zeros.
         return not _treats_features_alike(options, layout.features)
     forces_base = any(isinstance(item, OneHot) and item.base for item in options.expand)
-    return options.ridge or options.limited or (forces_base and not options.intercept)
+    penalised = options.ridge or bool(options.constraints)
+    return penalised or (forces_base and not options.intercept)
 
 
 def check_base_levels(first_window: Source, options: Options) -> None:
     """Raise if only later rows show that a base level is not spanned, and that could matter."""
     layout = first_window.layout
-    if not (layout.bases and (options.ridge or options.limited or options.collinear == "raise")):
+    if not (
+        layout.bases and (options.ridge or options.constraints or options.collinear == "raise")
+    ):
         return
     alone, _ = without_spanned_bases(Design(layout, options.intercept), first_window)
     if alone.layout.features < layout.features:

@@ -4,18 +4,19 @@ import numpy as np
 
 from .._moments.promise import RANK_CUT, UNDERFLOW
 from .._moments.solution import generic
+from .._problem.constraints import NO_CONSTRAINTS
 from .._problem.options import Options
 from .._source.source import Source, all_features
 from .._types import Array, Record
 
 
-def without_limits(options: Options, features: int) -> Options:
+def unconstrained(options: Options, features: int) -> Options:
     """A ridge fit with the same dependencies: those among the slopes that nothing holds."""
-    low, high = options.limits(features)
-    penalised = options.penalties(features) + options.pulls(features) > 0
+    low, high = options.constraints.bounds_for(features)
+    penalised = options.penalties(features) + options.constraints.l1_for(features) > 0
     held = penalised | np.isfinite(low) | np.isfinite(high)
     l2 = held.astype(np.float64)
-    return options._replace(l1=0.0, bounds=None, sum_to=None, l2=l2, standardize=True)
+    return options.with_constraints(NO_CONSTRAINTS)._replace(l2=l2, standardize=True)
 
 
 def _from_few_rows(source: Source, options: Options) -> Array:

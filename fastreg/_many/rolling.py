@@ -7,10 +7,9 @@ from .._problem.options import Options
 from .._source.faults import raise_on_non_finite
 from .._source.source import Source
 from .._types import Array
-from .blur import mark_blurred
 from .estimates import Estimates
 from .fading import finish_errors
-from .levels import lacking_in_ranges
+from .large_integers import mark_rounded
 from .look_ahead import (
     check_base_levels,
     check_learned_numbers,
@@ -20,10 +19,10 @@ from .look_ahead import (
     parameters_without,
 )
 from .passes.arrangement import find_windows
+from .precision import fit_ranges
 from .ranges import Ranges, arrange
-from .rungs import fit_ranges
-from .table_estimable import Lacking
-from .verdicts import settle
+from .status import finish_table
+from .table_estimable import Lacking, absent_levels_of_ranges
 from .windows import Fading, Windows
 
 _OLDEST = 100  # half-lives that a whole window may fade by, since it must keep some weight
@@ -52,9 +51,9 @@ def _with_fading(
     return ranges._replace(ticks=ticks, rate=fading.rate, factors=2.0**-idle)
 
 
-def _refuse_later_levels(source: Source, options: Options, lacking: Lacking, first: Array) -> None:
+def _refuse_later_levels(source: Source, options: Options, absent: Lacking, first: Array) -> None:
     """``first`` has the slot of each series' first fit. What that has, no later row taught."""
-    for column, marks in lacking.items():
+    for column, marks in absent.items():
         later = marks[first].any(axis=0)
         if later.any() and later_levels_matter(column, source.layout, options):
             raise later_level_error(column, int(later.argmax()), source.layout)
@@ -98,19 +97,19 @@ def fit_windows(
     if len(unseen):
         raise_on_non_finite(rows.take(unseen))
 
-    lacking = lacking_in_ranges(rows, options, categories, ranges, out)
-    if lacking:
+    absent = absent_levels_of_ranges(rows, options, categories, ranges, out)
+    if absent:
         slots = whole.slots[_first_of_each_series(enough, grouping)]
-        _refuse_later_levels(source, options, lacking, slots)
+        _refuse_later_levels(source, options, absent, slots)
     fades = ranges.rate > 0 and ranges.size > 0
     if fades:
         finish_errors(ranges, options, out)
-    advice = mark_blurred(rows, ranges, out) if ranges.size else _NONE_IS_FULL
+    advice = mark_rounded(rows, ranges, out) if ranges.size else _NONE_IS_FULL
     filling = (lengths if kept is None else whole.stops - whole.starts) < full
-    out = settle(out, options, "windows", whole.slots[filling], advice, fades)
+    out = finish_table(out, options, "windows", whole.slots[filling], advice, fades)
 
     if order is None:
-        return out, counts, lacking
+        return out, counts, absent
     in_input_order = np.zeros(source.rows, np.int64)
     in_input_order[order] = counts
-    return out, in_input_order, lacking
+    return out, in_input_order, absent

@@ -1,7 +1,8 @@
-"""Make NaN the predictions that a table's fits have no grounds for, or refuse them.
+"""Find the predictions that a table's fits have no grounds for, and make them NaN or refuse them.
 
-Either a row has a level that its own fit never had, or it breaks a dependency that held among that
-fit's features. ``fits`` is each row's fit, or None where every fit is applied to every row.
+Either a row has a level that was absent from its own fit's rows, or it breaks a dependency that
+held among that fit's features. ``fits`` is each row's fit, or None where every fit is applied to
+every row.
 """
 
 from typing import TypeAlias
@@ -9,11 +10,14 @@ from typing import TypeAlias
 import numpy as np
 
 from .._errors import CollinearityWarning, warn
-from .._moments.promise import RANK_CUT
-from .._source.source import Source, load
+from .._moments.promise import RANK_CUT, Verdict
+from .._problem.options import Options
+from .._source.source import Source, kept_rows, load
 from .._types import Array
 from .estimates import Estimates
-from .status import redundant_slots
+from .ranges import Ranges
+from .status import UNFITTED, has_any, redundant_slots
+from .targets import Targets
 
 # For each of the model's columns of categories, marks of shape (fits, levels).
 Lacking: TypeAlias = dict[int, Array]
@@ -29,9 +33,9 @@ def level_codes(source: Source, column: int) -> Array:
 
 
 def blank_unseen(
-    out: Array, lacking: Lacking, source: Source, fits: Array | None, allowed: bool
+    out: Array, absent: Lacking, source: Source, fits: Array | None, allowed: bool
 ) -> None:
-    for column, marks in lacking.items():
+    for column, marks in absent.items():
         codes = level_codes(source, column)
         unseen = marks.T[codes] if fits is None else marks[fits, codes][:, None]
         unseen = unseen & ~np.isnan(out)
@@ -101,3 +105,54 @@ def blank_undetermined(
             "accept that.",
             CollinearityWarning,
         )
+
+
+def _may_miss_levels(out: Estimates, options: Options) -> Array:
+    """A plain fit that lacks a level is redundant, so the others need no look."""
+    if options.ridge or options.constraints or not options.intercept:
+        return out.status != UNFITTED
+    return has_any(out.status, Verdict.REDUNDANT)
+
+
+def _held(codes: Array, levels: int, ranges: Ranges) -> Array:
+    """Mark the levels in each range, given that every row is in one."""
+    if ranges.overlap:
+        return np.column_stack([ranges.holding(codes == level) for level in range(levels)])
+    held = np.zeros((ranges.size, levels), bool)
+    held[np.repeat(np.arange(ranges.size), ranges.stops - ranges.starts), codes] = True
+    return held
+
+
+def absent_levels_of_ranges(
+    source: Source, options: Options, columns: list[int], ranges: Ranges, out: Estimates
+) -> Lacking:
+    if (
+        not columns
+        or not (ranges := ranges.pick(_may_miss_levels(out, options)[ranges.slots])).size
+    ):
+        return {}
+    source, ranges = ranges.compact(source)
+    absent = {}
+    for column in columns:
+        levels = len(source.layout.levels[column])
+        absent[column] = np.zeros((len(out.status), levels), bool)
+        absent[column][ranges.slots] = ~_held(level_codes(source, column), levels, ranges)
+    return {column: marks for column, marks in absent.items() if marks.any()}
+
+
+def absent_levels_of_targets(
+    X: Source, Y: Targets, options: Options, columns: list[int], out: Estimates
+) -> Lacking:
+    if not (columns and X.drop):  # every target then has all the rows
+        return {}
+    kept = kept_rows(X)
+    absent = {}
+    for column in columns:
+        codes = level_codes(X, column)
+        levels = len(X.layout.levels[column])
+        absent[column] = np.zeros((Y.count, levels), bool)
+        for slots, block in Y.blocks(np.flatnonzero(_may_miss_levels(out, options))):
+            rows, targets = np.nonzero(~np.isnan(block) & kept[:, None])
+            absent[column][slots] = True
+            absent[column][slots[targets], codes[rows]] = False
+    return {column: marks for column, marks in absent.items() if marks.any()}

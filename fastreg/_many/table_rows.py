@@ -34,11 +34,11 @@ def _in_order_of_fits(y: Columns, names: Array | None, count: int) -> Columns:
         return y
     places = {str(label): j for j, label in enumerate(y.labels or ())}
     wanted = [str(name) for name in names.tolist()]
-    lacking = [name for name in wanted if name not in places]
-    if lacking:
+    missing = [name for name in wanted if name not in places]
+    if missing:
         unused = sorted(places.keys() - set(wanted))
         raise ValueError(
-            f"y lacks the targets {listing(lacking)}.{near_miss(lacking[0], unused)} Add or "
+            f"y lacks the targets {listing(missing)}.{near_miss(missing[0], unused)} Add or "
             "rename them, or pass an array."
         )
     return y if wanted == list(places) else y.select([places[name] for name in wanted])

@@ -80,7 +80,7 @@ def test_windows_stay_batched_while_an_outlier_fades(outlier, column, single_fit
 
 def test_work_in_short_calls_gives_the_same_fits(monkeypatch):
     X, y = problem(3000, 2)
-    monkeypatch.setattr("fastreg._many.passes.range_fits._LONGEST_CALL", 3000.0)
+    monkeypatch.setattr("fastreg._many.passes.jobs._LONGEST_CALL", 3000.0)
     table = fr.fit_rolling(X, y, None)
     for stop in (600, 1025, 2049, 3000):
         close(table.theta[stop - 1], reference.solve(X[:stop], y[:stop]))

@@ -1,4 +1,4 @@
-"""Read exactly the columns of integers that float64 cannot hold."""
+"""Flag the ranges in which float64 rounds integers above 2**53, such as nanosecond times."""
 
 from collections.abc import Iterator
 
@@ -7,8 +7,11 @@ import numpy as np
 from .._data.arrays import ArrayColumns
 from .._data.columns import Columns
 from .._data.floats import EXACT_INTEGERS
+from .._moments.promise import PROMISE, Verdict
 from .._source.source import Source
 from .._types import Array
+from .estimates import Estimates
+from .ranges import Ranges
 
 _WIDE_TYPES = ("int64", "int128", "object")
 
@@ -53,3 +56,32 @@ def large_integers(source: Source) -> Iterator[tuple[str, Array]]:
             values = None if j in categories else _as_large_integers(columns, j)
             if values is not None:
                 yield columns.where(j), values[rows]
+
+
+def _rounded_ranges(values: Array, ranges: Ranges) -> Array:
+    """Mark the ranges whose values were rounded, and vary too little for that not to matter."""
+    floats = values.astype(np.float64)
+    spacing = np.spacing(np.abs(floats)).clip(1)
+    rounded = values % spacing.astype(values.dtype) != 0
+    harmless = spacing / PROMISE  # a spread beside which the rounding is within the promise
+
+    last = ranges.stops - 1
+    steps = ranges._replace(stops=last)  # from each row to the next
+    varies = steps.holding(values[1:] != values[:-1])
+    jumps = steps.holding(np.abs(np.diff(floats)) >= np.maximum(harmless[1:], harmless[:-1]))
+    drifts = np.abs(floats[last] - floats[ranges.starts]) >= harmless[last]
+    return ranges.holding(rounded) & varies & ~jumps & ~drifts
+
+
+def mark_rounded(source: Source, ranges: Ranges, out: Estimates) -> str:
+    """Give those ranges the verdict INEXACT, and return what to tell the user."""
+    advice = ""
+    for where, values in large_integers(source):
+        rounded = ranges.slots[_rounded_ranges(values, ranges)]
+        out.status[rounded] |= int(Verdict.INEXACT)
+        if len(rounded) and not advice:
+            advice = (
+                f"{where} has integers above 2**53, which float64 rounds. "
+                "Subtract a common base from the column first."
+            )
+    return advice
