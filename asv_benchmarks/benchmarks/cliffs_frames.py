@@ -6,7 +6,7 @@ import numpy as np
 
 import fastreg as fr
 
-from .common import problem
+from .common import problem, sized
 
 HOLDERS = ["array", "Float64", "Float64 gaps", "polars chunks", "polars gaps", "arrow chunks"]
 
@@ -34,7 +34,7 @@ class WideFrames:
     params = [HOLDERS, [16_000, 17_000]]
 
     def setup(self, holder, rows):
-        X, self.y = problem(rows, 1000)
+        X, self.y = problem(sized(rows), sized(1000))
         self.X = held_as(X, holder)
 
     def time_fit(self, holder, rows):
@@ -48,9 +48,9 @@ class LongFrames:
     def setup(self, holder, chunks):
         if chunks > 2 and not holder.endswith("chunks"):
             raise NotImplementedError  # which asv takes as a skip
-        X, self.y = problem(1_000_000, 10)
+        X, self.y = problem(sized(1_000_000), 10)
         self.X = held_as(X, holder, chunks)
-        self.groups = np.random.default_rng(0).integers(0, 1000, len(X))
+        self.groups = np.random.default_rng(0).integers(0, len(X) // 1000, len(X))
 
     def time_fit(self, holder, chunks):
         fr.fit(self.X, self.y, missing="drop")
@@ -70,8 +70,8 @@ class Categories:
         import pandas as pd
         import polars as pl
 
-        X, self.y = problem(200_000, 5)
-        codes = pd.Series(np.random.default_rng(0).integers(0, levels, len(X)))
+        X, self.y = problem(sized(200_000), 5)
+        codes = pd.Series(np.random.default_rng(0).integers(0, sized(levels), len(X)))
         dtype = {"integers": int, "floats": float}.get(kind, str)
         self.X = pd.DataFrame(X).rename(columns=str).assign(level=codes.astype(dtype))
         if kind.endswith("category"):
@@ -94,7 +94,7 @@ class Penalties:
     params = [[(2000, 500), (200_000, 50), (300, 3000)], [5, 100]]
 
     def setup(self, shape, penalties):
-        self.X, self.y = problem(*shape)
+        self.X, self.y = problem(*map(sized, shape))
 
     def time_ridge_cv(self, shape, penalties):
         search(self.X, self.y, penalties)

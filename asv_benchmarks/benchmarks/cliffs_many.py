@@ -6,6 +6,8 @@ import numpy as np
 
 import fastreg as fr
 
+from .common import sized
+
 
 class _Case:
     rounds = 1
@@ -48,7 +50,7 @@ class Outlier(_Case):
 class ManyTargets(_Case):
     def make(self, rng):
         self.X = rng.normal(size=(1000, 5))
-        self.Y = rng.normal(size=(1000, 5000))
+        self.Y = rng.normal(size=(1000, sized(5000)))
         self.keys = np.arange(1000) % 10
 
     def time_groups(self):
@@ -61,9 +63,10 @@ class ManyTargets(_Case):
 
 class BroadcastStack(_Case):
     def make(self, rng):
-        self.broadcast = np.broadcast_to(rng.normal(size=(1000, 17)), (1000, 1000, 17))
+        fits = rows = sized(1000)
+        self.broadcast = np.broadcast_to(rng.normal(size=(rows, 17)), (fits, rows, 17))
         self.copied = self.broadcast.copy()
-        self.y = rng.normal(size=(1000, 1000))
+        self.y = rng.normal(size=(fits, rows))
 
     def time_broadcast(self):
         fr.fit_stacked(self.broadcast, self.y)
@@ -90,7 +93,7 @@ class LargeGroups(_Case):
     params = [16_384, 16_385, 2**18, 2**18 + 1]
 
     def make(self, rng, rows):
-        self.X, self.y = rng.normal(size=(2, 16, rows))
+        self.X, self.y = rng.normal(size=(2, 16, sized(rows)))
 
     def time_stack(self, rows):
         fr.fit_stacked(self.X, self.y)
@@ -101,8 +104,8 @@ class WideWindows(_Case):
     params = [159, 160]
 
     def make(self, rng, features):
-        self.X = rng.normal(size=(2100, features))
-        self.y = rng.normal(size=2100)
+        self.X = rng.normal(size=(sized(2000) + 100, features))
+        self.y = rng.normal(size=len(self.X))
 
     def time_rolling(self, features):
-        fr.fit_rolling(self.X, self.y, 2000)
+        fr.fit_rolling(self.X, self.y, sized(2000))

@@ -1,5 +1,6 @@
 """Data and measures that the benchmarks share."""
 
+import os
 import re
 import tracemalloc
 
@@ -7,13 +8,21 @@ import numpy as np
 
 from fastreg._route import put_kernels_in_charge
 
+SMALL = os.environ.get("FASTREG_SMALL_BENCHMARKS") == "1"  # smoke.py sets it
 _SIZE = r"\d+(?:,\d{3})*"
+
+
+def sized(count):
+    """The count itself, or a far lower one for a small run. Tall data stays tall, and wide wide."""
+    if not SMALL or count <= 200:
+        return count
+    return 100 * round(2 * (count / 200) ** 0.3)
 
 
 def shape_of(text):
     """The first shape in a text such as "1,000,000 × 10, sorted rows"."""
     shape = re.search(f"{_SIZE}( × {_SIZE})+", text).group()
-    return tuple(int(size.replace(",", "")) for size in shape.split(" × "))
+    return tuple(sized(int(size.replace(",", ""))) for size in shape.split(" × "))
 
 
 def number_in(text, pattern):

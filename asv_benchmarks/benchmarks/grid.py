@@ -7,14 +7,14 @@ import numpy as np
 import fastreg as fr
 from fastreg._solvers.descent import iterative
 
-from .common import _Benchmark, peak_bytes, problem, sparse_problem, true_slopes, with_ones
+from .common import _Benchmark, peak_bytes, problem, sized, sparse_problem, true_slopes, with_ones
 
 
 class _Grid(_Benchmark):
     param_names, params = ["rows", "features"], [[1_000, 100_000], [4, 20, 100]]
 
     def prepare(self, m, n):
-        return self.work(*problem(m, n))
+        return self.work(*problem(sized(m), sized(n)))
 
     def track_memory(self, *params):
         return peak_bytes(self.call)
@@ -62,7 +62,7 @@ class Sparse(_Grid):
     params = [[100_000], [200, 2_000]]
 
     def prepare(self, m, n):
-        X, y = sparse_problem(m, n, 10)
+        X, y = sparse_problem(sized(m), sized(n), 10)
         return lambda: fr.fit(X, y, l2=1).coef, lambda: fr.normal_equation(X, y, l2=1).coef
 
 
@@ -109,7 +109,8 @@ class Rolling(_Grid):
     param_names, params = ["rows", "window"], [[100_000], [25, 250, 25_000]]
 
     def prepare(self, m, window):
-        X, y = problem(m, 5)
+        X, y = problem(sized(m), 5)
+        window = sized(window)
         return lambda: fr.fit_rolling(X, y, window).theta[-1, 1:], partial(
             true_slopes, X[-window:], y[-window:]
         )

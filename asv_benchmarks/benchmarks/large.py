@@ -9,7 +9,7 @@ import numpy as np
 
 import fastreg as fr
 
-from .common import peak_bytes, problem, shape_of
+from .common import peak_bytes, problem, shape_of, sized
 from .comparison import _Comparison
 
 
@@ -41,7 +41,7 @@ track_fit_memory.unit = "bytes"
 
 def _stream(batches=200):
     """An accumulator's rate over that of fits, through two batches of 1,000,000 × 10 in turn."""
-    X, y = problem(2_000_000, 10)
+    X, y = problem(sized(2_000_000), 10)
     halves = list(zip(np.split(X, 2), np.split(y, 2), strict=True))
     fr.fit(X, y)
     fr.Accumulator().update(*halves[0]).update(*halves[1])
@@ -77,7 +77,7 @@ track_stream_memory.unit = "bytes"
 
 def track_memory_map_memory():
     with tempfile.TemporaryFile() as file:
-        table = np.memmap(file, float, "w+", shape=(5_000_000, 11))
+        table = np.memmap(file, float, "w+", shape=(sized(5_000_000), 11))
         for block in np.split(table, 10):
             block[:] = np.column_stack(problem(len(block), 10))
         fit = partial(fr.fit, table[:, :10], table[:, 10])

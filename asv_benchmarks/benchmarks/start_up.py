@@ -12,7 +12,7 @@ from pathlib import Path
 
 import fastreg as fr
 
-from .common import problem
+from .common import SMALL, problem
 from .comparison import _Comparison
 
 README = Path(__file__).parents[2] / "README.md"
@@ -74,7 +74,7 @@ SCRIPTS = {
 def _run_python(*arguments, cache=None):
     """The seconds that a new process takes, with the usual cache of kernels or another."""
     environment = dict(os.environ)
-    if cache:
+    if cache and not SMALL:  # compiling cannot be made small
         environment["NUMBA_CACHE_DIR"] = cache
     start = time.perf_counter()
     subprocess.run(

@@ -4,18 +4,18 @@ import numpy as np
 
 import fastreg as fr
 
-from ..common import number_in, problem, shape_of, with_ones
+from ..common import number_in, problem, shape_of, sized, with_ones
 from ..comparison import _Comparison
 from ..reference import refined_slopes
 
-SAMPLE = 500
+SAMPLE = sized(500)
 LOOP = f"a loop of fit, scaled up from {SAMPLE} targets"
 
 
 def _targets(y, work):
     rng = np.random.default_rng(1)
     rows = len(y)
-    targets = int(number_in(work, "{} targets"))
+    targets = sized(int(number_in(work, "{} targets")))
     Y = rng.standard_normal((rows, targets))
     Y += y[:, None]
     if "scattered" in work:

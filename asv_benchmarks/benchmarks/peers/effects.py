@@ -6,11 +6,12 @@ import numpy as np
 
 import fastreg as fr
 
+from ..common import sized
 from ..comparison import _Comparison
 from ..panels import FEATURES, within_columns, worker_panel
 from ..reference import refined_slopes
 
-ROWS = 1_000_000
+ROWS = sized(1_000_000)
 ALL_SETS = ["worker", "firm", "year"]
 PANELS = {
     "workers": ("random", ["worker"]),

@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numba
 import numpy as np
 
+from ..common import sized
+
 
 @numba.njit(nogil=True, fastmath=True)
 def _total(values):
@@ -24,8 +26,9 @@ def reader(*arrays):
 
 
 def track_dgemm():
-    a, b = np.ones((2, 2000, 2000))
-    return 2 * 2000**3 / min(timeit.repeat(lambda: a @ b, number=1, repeat=5))
+    size = sized(2000)
+    a, b = np.ones((2, size, size))
+    return 2 * size**3 / min(timeit.repeat(lambda: a @ b, number=1, repeat=5))
 
 
 track_dgemm.unit = "flops a second"

@@ -5,12 +5,13 @@ import numpy as np
 import fastreg as fr
 
 from .. import tables
+from ..common import SMALL
 from ..comparison import _Comparison
 from ..reference import refined_slopes
 from .real import HOUSES
 
 FORMULA = "np.log(price) ~ np.log(sqft_living) * waterfront + C(zipcode) + bs(yr_built, df=5)"
-COPIES = 50
+COPIES = 2 if SMALL else 50
 CHECKED = ["np.log(sqft_living)", "waterfront", "np.log(sqft_living):waterfront"]
 ROW = {"sqft_living": 1800, "waterfront": 0, "yr_built": 1975}
 

@@ -1,7 +1,7 @@
 """Direct fits of published tables, as pandas frames."""
 
 from .. import tables
-from ..common import number_in
+from ..common import SMALL, number_in
 from .fits import _DirectFit
 
 
@@ -26,7 +26,7 @@ class Houses(_DirectFit):
         X, y = tables.houses()
         if "repeated" not in work:
             return X, y
-        copies = int(number_in(work, "repeated {}"))
+        copies = 2 if SMALL else int(number_in(work, "repeated {}"))
         X = pd.concat([X] * copies, ignore_index=True)
         y = pd.concat([y] * copies, ignore_index=True)
         return X, y

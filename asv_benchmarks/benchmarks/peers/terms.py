@@ -4,7 +4,7 @@ import numpy as np
 
 import fastreg as fr
 
-from ..common import number_in, problem, shape_of
+from ..common import number_in, problem, shape_of, sized
 from ..comparison import _Comparison
 from ..reference import refined_slopes
 from .fits import INTELEX, fitter
@@ -51,7 +51,7 @@ class OneHot(_Comparison):
 
         X, y = problem(*shape_of(work))
         rng = np.random.default_rng(1)
-        self.levels = int(number_in(work, "{} levels"))
+        self.levels = sized(int(number_in(work, "{} levels")))
         codes = rng.permutation(np.arange(len(y)) % self.levels)
         self.y = y + rng.standard_normal(self.levels)[codes]
         self.names = [f"x{j}" for j in range(X.shape[1])]
