@@ -27,17 +27,14 @@ jobs:
       - run: pip install -e ".[test]"
       - run: pytest -q -n auto
 
-  bounds:
+  lowest:
     runs-on: ubuntu-latest
-    env:
-      FASTREG_CHECK_BOUNDS: "1"
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.12"
-      - run: pip install -e ".[test]"
-      - run: pytest -q -n auto -k "not in_numpy" tests/test_{direct,model,features,groups,rolling,each,row_space,hard_columns,limits}.py
+          python-version: "3.10"
+      - run: .ci/lowest
 
   lint:
     runs-on: ubuntu-latest
@@ -48,6 +45,7 @@ jobs:
           python-version: "3.11"
       - run: pip install -e ".[test,dev]"
       - run: ruff check . && ruff format --check . && mypy
+      - run: python asv_benchmarks/smoke.py
 
   benchmarks:
     if: github.event_name == 'pull_request'
