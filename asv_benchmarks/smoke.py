@@ -44,7 +44,7 @@ def run_class(kind):
 
 
 def run_module(module):
-    for name, member in vars(module).items():
+    for name, member in inspect.getmembers(module):
         if name.startswith("_") or getattr(member, "__module__", None) != module.__name__:
             continue
         if inspect.isclass(member) and any(each.startswith(PREFIXES) for each in dir(member)):
