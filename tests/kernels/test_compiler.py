@@ -69,12 +69,11 @@ def test_a_cache_that_is_raced_truncated_and_outdated(install):
     racers = [start_python(CALL.format(dtype), install) for dtype in ("f8", "f4", "i4", "f8")]
     assert {output_of(racer).split()[0] for racer in racers} == {"7"}
     assert run_python(CALL.format("f4"), install) == "7 loaded"
-    for suffix in ("nbi", "nbc"):
-        for file in install.rglob(f"*.{suffix}"):
-            os.truncate(file, file.stat().st_size // 2)
-        assert run_python(CALL.format("f8"), install) == "7 compiled"
+    for file in install.rglob("*.nbc"):
+        os.truncate(file, file.stat().st_size // 2)
+    assert run_python(CALL.format("f8"), install) == "7 compiled"
     assert run_python(CALL.format("f8"), install) == "7 loaded"
-    (install / "fastreg/_kernels/probe_helper.py").write_text(HELPER.replace("+", "* 1 *"))
+    (install / "fastreg/_kernels/probe_helper.py").write_text(HELPER.replace("+", "*"))
     assert run_python(CALL.format("f8"), install) == "12 compiled"
 
 
@@ -84,7 +83,7 @@ def test_an_install_with_nowhere_to_write(install):
     blocked.touch()
     places = {"HOME": str(blocked), "XDG_CACHE_HOME": str(blocked)}
     assert run_python(CALL.format("f8"), install, **places) == "7 compiled"
-    assert not list(install.rglob("*.nbi"))
+    assert not list(install.rglob("*.nbc"))
 
 
 def test_a_compilation_is_announced_only_to_a_watcher(install):
@@ -115,7 +114,7 @@ y = X.sum(axis=1) + np.sin(np.arange(len(X)))
 def test_disabling_the_jit_changes_nothing(tmp_path):
     code = FIT + "print(fr.hypothesis(X, np.arange(5.0)).sum().hex())"
     compiled = run_python(code, NUMBA_DISABLE_JIT="1", NUMBA_CACHE_DIR=str(tmp_path))
-    assert list(tmp_path.rglob("*.nbi"))
+    assert list(tmp_path.rglob("*.nbc"))
     assert compiled == run_python(code)
 
 

@@ -28,7 +28,7 @@ def by_lstsq(X, y, l2=0.0, weights=None):
 @pytest.fixture
 def iterating(monkeypatch):
     """Make small problems iterate as large ones do."""
-    monkeypatch.setattr(choice, "_ALWAYS_DIRECT", 10)
+    monkeypatch.setattr("fastreg._api.dispatch._ALWAYS_DIRECT", 10)
     monkeypatch.setattr(choice, "_RESOLVABLE", 10)
     monkeypatch.setattr(choice, "direct_cost", lambda source: 1e12)
 
