@@ -17,7 +17,8 @@ import numpy as np
 
 from .._errors import AccuracyWarning, check_memory, warn
 from .._passes.wide import WideRows
-from .._problem.prepare import prepare
+from .._problem.options import DEFAULTS
+from .._problem.prepare import read_problem
 from .._solvers.direct.solve import moments_of
 from .._types import Array, Matrix
 from .spectrum import EPSILON, Spectrum
@@ -59,9 +60,13 @@ def _centred_targets(y: Array, weights: Array, intercept: bool) -> Array:
 
 class _Tall:
     def __init__(self, X: Matrix, y: Array, weights: Array, intercept: bool) -> None:
-        _, source = prepare(X, y, None if (weights == 1).all() else weights)
-        moments = moments_of(source.replace(source.inputs, [], source.weights), extended=False)
-        moments = moments.rescaled(np.ones(moments.columns + 1))
+        n = X.shape[1]
+        # The pass needs a target, but the products of many with one another would be wasted.
+        source = read_problem(
+            X, y[:, 0], None if (weights == 1).all() else weights, DEFAULTS
+        ).source
+        moments = moments_of(source, extended=False)
+        moments = moments.select(np.arange(n), np.arange(0)).rescaled(np.ones(n + 1))
         self.sparse = source.sparse is not None
         self.X = X.tocsr() if self.sparse else X
         self.y = _centred_targets(y, weights, intercept)
@@ -115,7 +120,7 @@ class _Tall:
 class _Wide:
     def __init__(self, X: Matrix, y: Array, weights: Array, intercept: bool) -> None:
         # With weights, even if all are 1, dense rows are centred before they are multiplied.
-        self.rows = WideRows(prepare(X, y, weights)[1], intercept)
+        self.rows = WideRows(read_problem(X, y, weights, DEFAULTS).source, intercept)
         self.roots = self.rows.root_weights
         # The intercept fits the direction of the roots freely, so work in all the others.
         self.basis = np.eye(len(y))

@@ -11,7 +11,14 @@ import numpy as np
 
 from .._errors import check_memory
 from .._moments.moments import Moments
-from .._moments.promise import FLOAT_ROUNDOFF, PROMISE, RESIDUAL_PROMISE
+from .._moments.promise import (
+    FLOAT_ROUNDOFF,
+    PROMISE,
+    residual_verdict,
+    slope_error,
+    slope_verdict,
+    target_error,
+)
 from .._passes.wide import WideRows
 from .._problem.options import Options
 from .._solvers.direct.lapack import ColumnFacts, describe_columns
@@ -46,7 +53,7 @@ def _batches(places: Array, cells_each: int, most_cells: int) -> Iterator[Array]
 def _keeps_promise(
     system: Array, columns: ColumnFacts, spectrum: Spectrum, l2s: Array, slopes: Array
 ) -> Array:
-    """The estimates of a single fit, for all the penalties at once."""
+    """The verdict of a single fit, for all the penalties at once."""
     n = slopes.shape[-1]
     penalties = l2s[:, None] * spectrum.penalties
     feature_errors = columns.error[:n] + penalties * FLOAT_ROUNDOFF / 4
@@ -57,15 +64,14 @@ def _keeps_promise(
 
     squares = slopes**2
     errors = columns.error[n:] + np.einsum("pkj,pj->pk", squares, feature_errors)
-    sizes = np.maximum(squares @ columns.spread[:n], columns.spread[n:])
-    relative_error = np.where(errors > 0, errors / sizes, errors).sum(axis=1)
-    accurate = np.sqrt(relative_error * growth * noise) < PROMISE
+    by_target = target_error(errors, squares @ columns.spread[:n], columns.spread[n:])
+    inexact = slope_verdict(slope_error(by_target.sum(axis=1), growth, noise))
 
     explained = np.einsum("pkj,kj->pk", slopes, system[n:, :n])
     paid = np.einsum("pkj,pj->pk", squares, penalties)
     residuals = system.diagonal()[n:] - explained - paid
-    uncancelled = (errors <= RESIDUAL_PROMISE * residuals).all(axis=1)
-    return independent & accurate & uncancelled
+    cancelled = residual_verdict(errors, residuals).max(axis=1)
+    return independent & (inexact == 0) & (cancelled == 0)
 
 
 def _refined_slopes(system: Array, spectrum: Spectrum, l2s: Array) -> tuple[Array, Array]:
