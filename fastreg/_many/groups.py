@@ -31,7 +31,6 @@ def fit_grouped(
         raise_on_non_finite(rows.take(ranges.left_out(rows.rows)))
 
     out = fit_ranges(rows, options, ranges, len(counts))
-    absent = absent_levels_of_ranges(
-        rows, options, learned_categories(source, options), ranges, out
-    )
+    categories = learned_categories(source, options)
+    absent = absent_levels_of_ranges(rows, options, categories, ranges, out)
     return finish_table(out, options, advice=mark_rounded(rows, ranges, out)), counts, absent

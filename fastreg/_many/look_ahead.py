@@ -153,17 +153,24 @@ def _treats_features_alike(options: Options, features: int) -> bool:
     )
 
 
-def later_levels_matter(column: int, layout: Layout, options: Options) -> bool:
-    """Whether a level that only later rows have could change a window's forecast."""
+def later_level_matters(column: int, level: int, layout: Layout, options: Options) -> bool:
+    """Whether a window's forecast could change because only later rows have some levels.
+
+    ``level`` is the first of those.
+    """
     if options.collinear == "raise":  # it would make the window redundant, and so NaN
         return True
     terms = [term for term in layout.terms or () if any(j == column for j, _ in term.factors)]
-    if [term.level for term in terms] == list(range(len(layout.levels[column]))):
-        # There is no base, so it only adds a column of zeros.
-        return not _treats_features_alike(options, layout.features)
+    indicated = [term.level for term in terms]
+    levels = list(range(len(layout.levels[column])))
+    # Unless it is the base, a level of plain indicators only adds a column of zeros.
+    adds_zeros = indicated == levels or (indicated == levels[1:] and level > 0)
+    if adds_zeros and _treats_features_alike(options, layout.features):
+        return False
+    if indicated == levels or options.ridge or options.constraints:
+        return True
     forces_base = any(isinstance(item, OneHot) and item.base for item in options.expand)
-    penalised = options.ridge or bool(options.constraints)
-    return penalised or (forces_base and not options.intercept)
+    return forces_base and not options.intercept
 
 
 def check_base_levels(first_window: Source, options: Options) -> None:

@@ -14,7 +14,7 @@ from .look_ahead import (
     check_base_levels,
     check_learned_numbers,
     later_level_error,
-    later_levels_matter,
+    later_level_matters,
     learned_categories,
     parameters_without,
 )
@@ -55,8 +55,9 @@ def _refuse_later_levels(source: Source, options: Options, absent: Lacking, firs
     """``first`` has the slot of each series' first fit. What that has, no later row taught."""
     for column, marks in absent.items():
         later = marks[first].any(axis=0)
-        if later.any() and later_levels_matter(column, source.layout, options):
-            raise later_level_error(column, int(later.argmax()), source.layout)
+        level = int(later.argmax())
+        if later.any() and later_level_matters(column, level, source.layout, options):
+            raise later_level_error(column, level, source.layout)
 
 
 def _first_of_each_series(fitted: Array, grouping: Grouping) -> Array:

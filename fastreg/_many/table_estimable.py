@@ -126,10 +126,10 @@ def _held(codes: Array, levels: int, ranges: Ranges) -> Array:
 def absent_levels_of_ranges(
     source: Source, options: Options, columns: list[int], ranges: Ranges, out: Estimates
 ) -> Lacking:
-    if (
-        not columns
-        or not (ranges := ranges.pick(_may_miss_levels(out, options)[ranges.slots])).size
-    ):
+    if not columns:
+        return {}
+    ranges = ranges.pick(_may_miss_levels(out, options)[ranges.slots])
+    if not ranges.size:
         return {}
     source, ranges = ranges.compact(source)
     absent = {}
