@@ -11,14 +11,14 @@ from ._api.docs import documented
 from ._batches.base_levels import spanned_bases, without_bases
 from ._batches.keyed import KeyedReading, read_keyed, reduce_keyed
 from ._batches.keys import too_many_sets
-from ._batches.panel_totals import AnyTotal, PanelTotal, add_totals, fit_total
+from ._batches.panel_totals import AnyTotal, PanelTotal, add_totals, solve_panel_total
 from ._batches.partitions import Delayed, UnequalBlocksError, pair_rows
 from ._batches.totals import Total, reduce_batch, solve_total
 from ._data.counts import Counts
 from ._problem.options import Options, read_options
 from ._problem.prepare import Reading, read_first, warn_of_lost_row
 from ._results.fit import Fit
-from ._solvers.direct.messages import tell_and_fit
+from ._solvers.direct.messages import warn_of_outcome
 from ._source.faults import empty_columns, no_rows_because
 from ._terms.expansions import Expand
 from ._terms.study import Learned, Lessons, UnlearnedError, unite_lessons
@@ -156,10 +156,11 @@ def _fit_blocks(job: _Job, blocks: list[Delayed]) -> Fit:
     options = job.options.for_design(total.design)
     if isinstance(total, PanelTotal):
         warn_of_lost_row(lost_row)
-        return fit_total(total, options, reduce_precisely=reduce_precisely)
+        return Fit(*solve_panel_total(total, options, reduce_precisely=reduce_precisely))
     outcome = solve_total(total, options, cast(Callable[[], Total], reduce_precisely))
     warn_of_lost_row(lost_row)
-    return tell_and_fit(total.design, options, outcome)
+    warn_of_outcome(total.design, options, outcome)
+    return Fit(total.design, outcome)
 
 
 def _one_set(X: Data, absorb: Data) -> Data:

@@ -7,7 +7,13 @@ from dataclasses import replace
 from .._batches.base_levels import spanned_bases, without_bases
 from .._batches.keyed import read_keyed, reduce_keyed
 from .._batches.keys import joint_name, too_many_sets
-from .._batches.panel_totals import AnyTotal, PanelTotal, add_totals, fit_total, mixed_batches
+from .._batches.panel_totals import (
+    AnyTotal,
+    PanelTotal,
+    add_totals,
+    mixed_batches,
+    solve_panel_total,
+)
 from .._batches.totals import Total, reduce_batch, resumed, solve_total
 from .._data.columns import Columns
 from .._data.containers import as_columns
@@ -18,7 +24,7 @@ from .._io.accumulator import encode_accumulator, plain_settings
 from .._problem.options import check_options
 from .._problem.prepare import Reading, read_first, read_more, target_names, warn_of_lost_row
 from .._results.fit import Fit
-from .._solvers.direct.messages import tell_and_fit
+from .._solvers.direct.messages import warn_of_outcome
 from .._source.design import Design
 from .._source.faults import empty_columns, no_rows_because
 from .._terms.expansions import LEVELS_CURE, Expand, learns_levels
@@ -248,8 +254,10 @@ class Accumulator:
         options = options.for_design(total.design)
         cure = "" if total.extended else _ROUGH_START_CURE
         if isinstance(total, PanelTotal):
-            return fit_total(total, options, cure)
-        return tell_and_fit(total.design, options, solve_total(total, options), cure)
+            return Fit(*solve_panel_total(total, options, cure))
+        outcome = solve_total(total, options)
+        warn_of_outcome(total.design, options, outcome, cure)
+        return Fit(total.design, outcome)
 
     def save(self, path: storage.FilePath) -> None:
         """Write the accumulator to a JSON file, atomically. `load` resumes it."""

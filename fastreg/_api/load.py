@@ -2,8 +2,9 @@
 
 from .._io import storage
 from .._io.accumulator import decode_accumulator
+from .._io.fit import decode_fit
 from .._io.table import decode_table
-from .._results.fit import Fit, decode_fit
+from .._results.fit import Fit
 from .._results.table import FitTable
 from .accumulator import Accumulator
 
@@ -33,7 +34,8 @@ def load(path: storage.FilePath) -> Fit | FitTable | Accumulator:
     kind, content = storage.read(path)
     with storage.decoding(path):
         if kind == "fit":
-            return decode_fit(content)
+            model = decode_fit(content)
+            return Fit(model.design, model)
         if kind == "table":
             return FitTable(*decode_table(content))
         if kind == "accumulator":

@@ -1,19 +1,20 @@
 """Choose a ridge, lasso or elastic-net penalty by cross-validation."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Literal, TypeAlias, TypeVar
 
 import numpy as np
 
 from .._data.checks import check_choice, check_flag, check_penalties, check_positive
+from .._model import compose
 from .._problem.options import Options, read_options
 from .._problem.prepare import read_problem
 from .._results.fit import Fit
-from .._results.record import Recorded
 from .._search.folds import read_folds
 from .._search.result import Penalty
 from .._search.search import Request, search
-from .._solvers.direct.messages import tell_and_fit
+from .._solvers.direct.messages import warn_of_outcome
 from .._terms.expansions import Expand
 from .._types import Collinear, Data, Missing, Precision
 from .docs import documented
@@ -55,15 +56,8 @@ def _fit_best(
     if request.one_standard_error and len(splits.folds) < 2:
         raise ValueError('rule="1se" needs at least two folds. Add some, or pass rule="min".')
     options, outcome, result = search(problem, splits, request)
-    arrays = {
-        "l2": result.l2,
-        f"{result.penalty}s": result.values,
-        "cv_errors": result.cv_errors,
-        "fold_errors": result.fold_errors,
-        "path": result.path,
-    }
-    details = Recorded(outcome.details.record() | arrays)
-    return tell_and_fit(problem.design, options, outcome._replace(details=details))
+    warn_of_outcome(problem.design, options, outcome)
+    return Fit(problem.design, replace(compose(problem.design, outcome), search=result))
 
 
 @documented

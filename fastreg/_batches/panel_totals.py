@@ -8,15 +8,15 @@ import numpy as np
 
 from .._double_double import DoubleDouble
 from .._effects.census import Census
-from .._effects.least_squares import fit_of, solve_within
+from .._effects.least_squares import solve_within, warn_of_within
 from .._effects.messages import only_singletons
-from .._effects.record import Explained, Structure, with_effects
+from .._effects.result import Absorbed, Explained, Structure, with_effects
 from .._effects.swamping import find_swamped, swamped_level
+from .._frozen import side_by_side
 from .._moments.moments import Moments
 from .._moments.promise import EXTENDED_ROUNDOFF, Verdict
 from .._moments.within import within_moments
 from .._problem.options import Options
-from .._results.fit import Fit
 from .._source.design import Design
 from .._types import Array
 from .keys import check_same_kinds, joint_name
@@ -156,13 +156,13 @@ def _explained(total: PanelTotal, chunk: int, within: Moments) -> Explained:
     )
 
 
-def fit_total(
+def solve_panel_total(
     total: PanelTotal,
     options: Options,
     cure: str = "",
     reduce_precisely: Callable[[], AnyTotal] | None = None,
-) -> Fit:
-    """Give the messages and the `Fit`. ``cure`` says how to gain precision, if nothing here can."""
+) -> tuple[Design, Absorbed]:
+    """Solve, and warn. ``cure`` says how to gain precision, if nothing here can."""
     total = total.pooled()
     (table,) = total.tables
     assert total.design is not None
@@ -175,15 +175,17 @@ def fit_total(
     structure = Structure([levels], table.weights, census)
 
     solutions = []
-    records = []
+    chunks = []
     for chunk, plain in enumerate(total.plain.chunks):
         within = _within(total, chunk)
         explained = _explained(total, chunk, within)
-        solution, record = solve_within(within, plain, options)
+        solution, parts = solve_within(within, plain, options)
         if reduce_precisely and solution.verdict & Verdict.DOUBTS and options.precision == "auto":
             again = reduce_precisely()
             assert isinstance(again, PanelTotal)
-            return fit_total(again, options)
+            return solve_panel_total(again, options)
         solutions.append(solution)
-        records.append(with_effects(record, structure, explained, design.intercept))
-    return fit_of(design, options, solutions, records, cure)
+        chunks.append(with_effects(parts, within.count, structure, explained, design.intercept))
+    result = side_by_side(chunks)
+    warn_of_within(design, options, solutions, result, cure)
+    return design, result

@@ -6,16 +6,17 @@ import numpy as np
 
 from .._errors import check_memory
 from .._moments.moments import Moments
+from .._moments.parts import DirectParts
 from .._solvers.direct.solve import moments_of
 from .._source.source import Source, load, repeated_rows
 from .._source.subsets import split_targets
-from .._types import Array, Record
+from .._types import Array
 from .census import find_singletons, take_census
 from .equations import LevelEquations
 from .links import Links
-from .messages import only_singletons, tell_unsettled
+from .messages import only_singletons, warn_of_uneven_weights
 from .reading import PanelData
-from .record import Explained, Structure, with_effects
+from .result import Absorbed, Explained, Structure, with_effects
 from .swamping import SwampedError, find_swamped, spreads_of
 from .uneven import is_uneven, settle, unweighted_null
 from .within import Within
@@ -74,7 +75,7 @@ class Absorption:
             chunk = next(self._sources, None)
             self._next = None if chunk is None else self._within(chunk, within.equations)
         if not settled:
-            tell_unsettled()
+            warn_of_uneven_weights()
 
     def _without_singletons(self, source: Source, total: Moments) -> Moments:
         if self._counted is None:
@@ -92,8 +93,8 @@ class Absorption:
         sizes = np.abs(load(within.source.take(rows), 0, len(rows)).values[column])
         raise SwampedError(rows[sizes >= _ALIKE * sizes.max()])
 
-    def record(self, within: Within, record: Record) -> Record:
-        """Complete the ``record`` of a fit to the latest moments."""
+    def result(self, within: Within, parts: DirectParts) -> Absorbed:
+        """Add the effects to the ``parts`` of a fit to the latest moments."""
         columns = within.total.columns
         scale = within.coordinates.scale
         table = within.table[:, :columns]
@@ -106,4 +107,5 @@ class Absorption:
         explained = Explained(table, spreads[counted.features :], counted.log_weight)
         weights = within.equations.level_weights / scale[-1]
         structure = Structure(sizes, weights, self.census, self._links if len(sizes) > 1 else None)
-        return with_effects(record, structure, explained, self._data.design.intercept)
+        intercept = self._data.design.intercept
+        return with_effects(parts, within.moments.count, structure, explained, intercept)

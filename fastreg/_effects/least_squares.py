@@ -5,22 +5,23 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._frozen import side_by_side
 from .._moments.moments import Moments
+from .._moments.parts import DirectParts, FittedConstraints
 from .._moments.promise import Verdict
 from .._moments.solution import Solution
 from .._moments.within import absorbed_features, without_blur
 from .._problem.options import Options
-from .._results.fit import Fit
-from .._results.record import Recorded
 from .._solvers.direct.ladder import climb
-from .._solvers.direct.messages import tell_and_fit
-from .._solvers.direct.outcome import outcome_of, side_by_side
+from .._solvers.direct.messages import warn_of_outcome
+from .._solvers.direct.outcome import Outcome, outcome_of
 from .._source.design import Design
-from .._types import Array, Record
+from .._types import Array
 from .absorb import Absorption
-from .messages import INEXACT_CURE, extreme_units, tell_absorbed
+from .messages import INEXACT_CURE, extreme_units, warn_of_absorbed
 from .reading import PanelData
-from .swamping import fit_unswamped
+from .result import Absorbed
+from .swamping import solve_unswamped
 
 
 def _climb(
@@ -47,7 +48,8 @@ def _standardised(options: Options, total: Moments) -> Options:
     vanished = (l2 < np.finfo(float).tiny) & (given > 0) & (deviations > 0)
     if np.isinf(l2).any() or (vanished & (total.coordinates.scale[:n] > 1)).any():
         raise extreme_units()
-    return options._replace(standardize=False, l2=l2, l1=options.pulls(n) * deviations)
+    constraints = options.constraints._replace(l1=options.constraints.l1_for(n) * deviations)
+    return options._replace(standardize=False, l2=l2).with_constraints(constraints)
 
 
 def _with_scale(moments: Moments, scale: Array) -> Moments:
@@ -61,7 +63,7 @@ def _climb_standardised(
     options: Options,
     reduce_precisely: Callable[[], Moments] | None,
 ) -> Solution:
-    if options.limited:  # bounds and sums are in the user's units
+    if options.constraints:  # bounds and sums are in the user's units
         return _climb(within, total, _standardised(options, total), reduce_precisely)
 
     # Ridge is solved in the moments' own units, in which the features' variances cannot overflow.
@@ -79,8 +81,8 @@ def solve_within(
     total: Moments,
     options: Options,
     reduce_precisely: Callable[[], Moments] | None = None,
-) -> tuple[Solution, Record]:
-    """The solution, and its record without the effects."""
+) -> tuple[Solution, DirectParts]:
+    """The solution, and its parts without the effects."""
     solve = _climb_standardised if options.standardize else _climb
     centred = options._replace(intercept=True)  # the effects span one
     solution = solve(within, total, centred, reduce_precisely)
@@ -88,51 +90,50 @@ def solve_within(
     # The intercept is the level with an absorbed feature's slope at 0, so it stays identified.
     solution.tied = solution.tied & ~absorbed
     solution.intercept_tied &= bool(solution.tied.any())
-    record = solution.record()
-    record["identified"][1:] &= ~absorbed
-    if options.limited:
-        record |= options.limits_record(total.features)
-    return solution, record
+    parts = solution.parts()
+    parts.covariance.identified[1:] &= ~absorbed
+    if options.constraints:  # as they were asked for, before any standardising
+        parts = replace(
+            parts, constraints=FittedConstraints.of(options.constraints, total.features)
+        )
+    return solution, parts
 
 
-def fit_of(
+def warn_of_within(
     design: Design,
     options: Options,
     solutions: Sequence[Solution],
-    records: Sequence[Record],
+    result: Absorbed,
     cure: str = "",
-) -> Fit:
-    """Give the messages and the `Fit`, from each chunk of the targets."""
-    record = side_by_side(records)
+) -> None:
+    """From the solution for each chunk of the targets."""
     outcome = outcome_of(solutions)
     absorbed = np.flatnonzero(absorbed_features(solutions[0].moments))
-    tell_absorbed(design, options, absorbed)
+    warn_of_absorbed(design, options, absorbed)
     verdict = outcome.verdict
     if not len(outcome.tied):
         verdict &= ~Verdict.REDUNDANT
-    outcome = outcome._replace(
-        details=Recorded(record),
-        kept=outcome.kept - int(record["singletons"]),
-        verdict=verdict,
-        dropped=np.setdiff1d(outcome.dropped, absorbed),
-    )
     if verdict & Verdict.INEXACT:
         cure = cure or INEXACT_CURE
-    return tell_and_fit(design, options, outcome, cure)
+    dropped = np.setdiff1d(outcome.dropped, absorbed)
+    outcome = Outcome(result.direct, result.kept, verdict, outcome.tied, dropped)
+    warn_of_outcome(design, options, outcome, cure)
 
 
-def _fit(data: PanelData, options: Options) -> Fit:
+def _solve(data: PanelData, options: Options) -> Absorbed:
     absorption = Absorption(data)
     solutions = []
-    records = []
+    chunks = []
     for within in absorption.chunks():
         if options.precision == "extended":
             within.refine()
-        solution, record = solve_within(within.moments, within.total, options, within.refine)
+        solution, parts = solve_within(within.moments, within.total, options, within.refine)
         solutions.append(solution)
-        records.append(absorption.record(within, record))
-    return fit_of(data.design, options, solutions, records)
+        chunks.append(absorption.result(within, parts))
+    result = side_by_side(chunks)
+    warn_of_within(data.design, options, solutions, result)
+    return result
 
 
-def fit_absorbed(data: PanelData, options: Options) -> Fit:
-    return fit_unswamped(_fit, data, options)
+def solve_absorbed(data: PanelData, options: Options) -> tuple[Design, Absorbed]:
+    return solve_unswamped(_solve, data, options)

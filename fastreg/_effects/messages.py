@@ -26,7 +26,7 @@ def extreme_units() -> ValueError:
     )
 
 
-def tell_unsettled() -> None:
+def warn_of_uneven_weights() -> None:
     warn(
         "The weights differ so widely that the effects which only light rows determine, and those "
         "rows' predictions, may have few digits. Give the lightest rows the weight 0, or more.",
@@ -34,7 +34,7 @@ def tell_unsettled() -> None:
     )
 
 
-def tell_absorbed(design: Design, options: Options, features: Array) -> None:
+def warn_of_absorbed(design: Design, options: Options, features: Array) -> None:
     """``features`` has the places of those that the effects explain."""
     if not len(features):
         return
@@ -44,6 +44,6 @@ def tell_absorbed(design: Design, options: Options, features: Array) -> None:
     if options.collinear == "raise":
         raise CollinearityError(f"{found}. Remove such features, or absorb less.")
     done = "Such a feature gets the slope 0, and no standard error"
-    if options.bounds is not None or options.sum_to is not None:
+    if options.constraints.bounds is not None or options.constraints.sum_to is not None:
         done = "Only the bounds, the sum and any penalty settle such a feature's slope"
     warn(f"{found}. {done}. Remove it, or absorb less.", CollinearityWarning)

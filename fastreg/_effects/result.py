@@ -1,277 +1,207 @@
-"""What a fit with absorbed effects needs of new rows, or of the fitted ones again."""
+"""What a fit keeps of its absorbed effects, and how they follow from the within fit."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from .._data.columns import Columns, near_miss
-from .._data.joined_keys import JoinedKeys
-from .._data.keys import key_columns
-from .._data.labels import plain_labels
-from .._data.panel import Effects, RowLevels, spans_of
-from .._errors import CollinearityWarning, FastregWarning, listing, warn
+from .._data.panel import spans_of
+from .._frozen import BY_TARGET
+from .._moments.parts import DirectParts
 from .._source.design import Design
-from .._source.faults import UNSEEN_CURE
-from .._source.source import Source, kept_rows, repeated_rows
-from .._types import Array, Data, Record
-from .census import find_singletons, is_nested
-from .keys import missing_key, number_keys
+from .._types import Array
+from .census import Census
 from .level_effects import LevelEffects
 from .links import Links
-from .passes.engine import Engine, panel_engine
-from .rank import rank_of
-from .withheld import restored_features
 
-MISSING = -1  # codes, in place of a level
-UNSEEN = -2
-LINKED = 0.5  # the most that a determined row's entries of ``unlinked`` add up to
+_UNLINKED = 5e4  # makes a random gap of 1e-5 between two levels' null effects count
 
 
-def effects_by_set(design: Design, record: Record) -> dict[str, LevelEffects]:
-    spans = spans_of([len(keys.levels) for keys in design.absorbed])
-    tables = [record["effects"][span] for span in spans]
-    if not design.intercept:
-        tables[0] = tables[0] + record["overall"]
-    pairs = zip(design.absorbed, tables, strict=True)
-    return {keys.name: LevelEffects(design, keys, table) for keys, table in pairs}
+@dataclass(frozen=True, eq=False)
+class AbsorbedEffects:
+    """For ``g`` levels of all ``s`` sets, ``k`` targets, and ``j`` features and instruments."""
 
+    values: Array = field(metadata=BY_TARGET)  # (g, k): each set averages zero over the rows
+    intercept: Array = field(metadata=BY_TARGET)  # (k,): even if ``theta`` has none
+    r2_within: Array = field(metadata=BY_TARGET)  # (k,)
+    feature_effects: Array  # (g, j): what the levels explain of each centred column
+    singletons: int  # rows
+    counted_levels: Array  # (s,): those that have other rows
+    components: int  # the connected parts of the first two sets
+    level_weights: Array | None = None  # (g,): with a single set
+    level_proportions: Array | None = None  # (g,): of the weight, if sets' dependencies need them
+    level_parts: Array | None = None  # (s, g): the connected part with each set, if any are split
+    unlinked: Array | None = None  # (g,): these add up to 0 in the rows that the panel determines
+    null_effects: Array | None = None  # (g,): the null vector's, once singletons' features are gone
+    singleton_levels: Array | None = None  # (g,): marks those that have no other rows, until then
 
-def describe_sets(design: Design, record: Record) -> list[str]:
-    """A summary's line for each set."""
-    components = int(record["components"])
-    lines = []
-    for keys, counted in zip(design.absorbed, map(int, record["counted_levels"]), strict=True):
-        name = keys.name if keys.name.isprintable() else repr(keys.name)
-        idle = len(keys.levels) - counted
-        lines.append(f"Absorbed {name}: {len(keys.levels):,} levels")
-        if idle:
-            lines[-1] += f", {idle:,} of them with only singletons"
-    if components > 1:
-        lines[1] += f", in {components:,} unconnected parts with the set before"
-    return lines
+    @property
+    def relative_weights(self) -> Array:
+        """In proportion to each level's fitted weight, wherever the fit had need to keep that."""
+        weights = self.level_proportions if self.level_weights is None else self.level_weights
+        return np.ones(len(self.values)) if weights is None else weights
 
+    def of_null_vector(self, null_vector: Array) -> Array:
+        """Each level's part in the dependency of redundant features."""
+        if self.null_effects is not None:
+            return self.null_effects
+        return self.feature_effects[:, : len(null_vector)] @ null_vector
 
-def _columns_in_X(design: Design, X: Columns) -> list[tuple[Columns, int]]:
-    places = {str(label): j for j, label in enumerate(X.labels or ())} if X.by_name else {}
-    joined = design.response.joined if design.response else {}
-    needs = {keys.name: joined.get(keys.name, [keys.name]) for keys in design.absorbed}
-    lacking = [name for names in needs.values() for name in names if name not in places]
-    if lacking:
-        raise ValueError(
-            f"This fit absorbed effects, so it needs each row's {listing(lacking)}."
-            f"{near_miss(lacking[0], list(places))} Pass the keys as absorb=, or as columns of X."
-        )
-    columns: list[tuple[Columns, int]] = []
-    for keys in design.absorbed:
-        own = [places[name] for name in needs[keys.name]]
-        columns.append((JoinedKeys(X, own, keys.name), 0) if own[1:] else (X, own[0]))
-    return columns
-
-
-def _key_columns(design: Design, source: Source, absorb: Data) -> list[tuple[Columns, int]]:
-    """A column for each set: by name if they have the sets' names, and otherwise in order."""
-    X, _, y = source.origin
-    if absorb is None:
-        return _columns_in_X(design, X)
-    columns = key_columns(absorb, X, "absorb", y)
-    ours = [keys.name for keys in design.absorbed]
-    if len(columns) != len(ours):
-        raise ValueError(
-            f"absorb has {len(columns)} columns, but the fit has the effects of {listing(ours)}."
-        )
-    theirs = [str(data.labels[j]) if data.labels else "" for data, j in columns]
-    if sorted(theirs) == sorted(ours):
-        return [columns[theirs.index(name)] for name in ours]
-    if any(name in ours and name != own for name, own in zip(theirs, ours, strict=True)):
-        raise ValueError(
-            f"absorb has the columns {listing(theirs)}, but the fit has the effects of "
-            f"{listing(ours)}. Rename them, or put them in that order."
-        )
-    return columns
-
-
-class RowKeys:
-    """Some rows' levels among those of a fit."""
-
-    def __init__(self, design: Design, source: Source, absorb: Data) -> None:
-        self._sets = design.absorbed
-        self.columns = _key_columns(design, source, absorb)
-        self.engine: Engine = panel_engine(source.rows, source.columns, sets=1)
-        codes, self._found, kinds = number_keys(self.engine, self.columns, sort=False)
-        self._unseen: dict[int, Array] = {}  # by set, the rows' places among their own keys
-        self.complete = True
-        for s, (keys, found) in enumerate(zip(self._sets, self._found, strict=True)):
-            places = keys.places(found.levels)
-            data, j = self.columns[s]
-            keys.check_kinds(kinds[s], data.where(j), all_found=bool((places >= 0).all()))
-            if (places < 0).any():
-                self._unseen[s] = codes[s].copy()
-            self.complete &= s not in self._unseen and found.counts.sum() == source.rows
-            if not np.array_equal(places, np.arange(len(places))):
-                codes[s] = np.append(np.where(places < 0, UNSEEN, places), MISSING)[codes[s]]
-        self.levels = RowLevels(codes, tuple(len(keys.levels) for keys in self._sets))
-
-    def rows_with(self, code: int) -> Array:
-        return (self.levels.codes == code).any(axis=0)
-
-    def refuse(self, code: int, among: Array | bool = True) -> None:
-        """Raise for the first of some rows that has a `MISSING` or an `UNSEEN` key."""
-        rows = np.flatnonzero(self.rows_with(code) & among)
-        if not len(rows):
-            return
-        row = rows[0]
-        s = int((self.levels.codes[:, row] == code).argmax())
-        data, j = self.columns[s]
-        if code == MISSING:
-            raise missing_key(data, j, row, "Fill it in or remove the row.")
-        (label,) = plain_labels(self._found[s].levels[self._unseen[s][[row]]])
-        raise ValueError(
-            f"{data.where(j)} has the unseen level {label!r} in row {row}, which has no effect. "
-            f"{UNSEEN_CURE}"
+    def without_singletons(self, null_vector: Array | None) -> "AbsorbedEffects":
+        """With NaN for the features of levels that have only singletons, which are their rows'."""
+        if self.singleton_levels is None:
+            return self
+        return replace(
+            self,
+            feature_effects=np.where(self.singleton_levels[:, None], np.nan, self.feature_effects),
+            null_effects=None if null_vector is None else self.of_null_vector(null_vector),
+            singleton_levels=None,
         )
 
-    def add_up(self, table: Array) -> Array:
-        """Each row's sum of its levels' entries: NaN for a missing key, and 0 for an unseen one."""
-        total = np.zeros((self.levels.codes.shape[1], *table.shape[1:]))
-        for codes, span in zip(self.levels.codes, self.levels.spans, strict=True):
-            entries = table[span].take(codes, axis=0, mode="clip")
-            if not self.complete:
-                entries[codes == UNSEEN] = 0.0
-                entries[codes == MISSING] = np.nan
-            total += entries
-        return total
+    def by_set(self, design: Design) -> dict[str, LevelEffects]:
+        spans = spans_of([len(keys.levels) for keys in design.absorbed])
+        tables = [self.values[span] for span in spans]
+        if not design.intercept:
+            tables[0] = tables[0] + self.intercept
+        pairs = zip(design.absorbed, tables, strict=True)
+        return {keys.name: LevelEffects(design, keys, table) for keys, table in pairs}
+
+    def describe(self, design: Design) -> list[str]:
+        """A summary's line for each set."""
+        lines = []
+        for keys, counted in zip(design.absorbed, map(int, self.counted_levels), strict=True):
+            name = keys.name if keys.name.isprintable() else repr(keys.name)
+            idle = len(keys.levels) - counted
+            lines.append(f"Absorbed {name}: {len(keys.levels):,} levels")
+            if idle:
+                lines[-1] += f", {idle:,} of them with only singletons"
+        if self.components > 1:
+            lines[1] += f", in {self.components:,} unconnected parts with the set before"
+        return lines
 
 
-def new_keys(
-    design: Design, source: Source, absorb: Data, admit_unseen: bool = False
-) -> RowKeys | None:
-    """The levels of rows to predict, if the fit absorbed any."""
-    if not design.absorbed:
-        refuse_keys(absorb)
-        return None
-    keys = RowKeys(design, source, absorb)
-    if not (keys.complete or design.drop):
-        keys.refuse(MISSING)
-    if not (keys.complete or admit_unseen):
-        # A row that would be dropped predicts NaN, whatever its other keys.
-        checked = source.replace(source.inputs, source.outputs, None, design.drop)
-        keys.refuse(UNSEEN, kept_rows(checked) & ~keys.rows_with(MISSING))
-    return keys
+@dataclass(frozen=True, eq=False)
+class Absorbed:
+    """The result of least squares with absorbed effects."""
+
+    direct: DirectParts = field(metadata=BY_TARGET)
+    effects: AbsorbedEffects = field(metadata=BY_TARGET)
+    kept: int  # rows, without the singletons
+
+    @property
+    def solver(self) -> str:
+        return self.direct.solver
+
+    @property
+    def theta(self) -> Array:
+        return self.direct.theta
 
 
-def refuse_keys(absorb: Data) -> None:
-    if absorb is not None:
-        raise ValueError("absorb= is only for a fit that absorbed effects. Leave it out.")
+class Structure(NamedTuple):
+    """What is known of the levels, whatever the columns."""
+
+    sizes: Sequence[int]
+    weights: Array
+    census: Census
+    links: Links | None = None  # with several sets
 
 
-def find_unlinked(record: Record, keys: RowKeys) -> Array:
-    """Mark the rows whose levels are all known, but which no chain of fitted rows connects."""
-    if "unlinked" not in record:
-        return np.zeros(keys.levels.codes.shape[1], bool)
-    gaps = np.abs(keys.add_up(record["unlinked"])) > LINKED
-    return gaps if keys.complete else gaps & ~keys.rows_with(UNSEEN)
+class Explained(NamedTuple):
+    """What the effects explain of some features and targets, in the user's units."""
+
+    table: Array  # (levels, columns), about the columns' means
+    spread: Array  # the roots of the targets' sums of squares about their means, but for singletons
+    log_weight: float  # likewise
 
 
-def tell_unlinked(unlinked: Array, consequence: str = "Their predictions are NaN.") -> None:
-    rows = np.flatnonzero(unlinked)
-    if len(rows):
-        warn(
-            f"The fitted data does not determine {len(rows):,} of these rows, from row {rows[0]}: "
-            f"they combine levels from unconnected parts of the panel. {consequence} Fit with rows "
-            "that link those parts, or absorb less.",
-            CollinearityWarning,
-        )
+def _normalise(effects: Array, structure: Structure) -> Array:
+    """Centre each set in place, and the second in each connected part. Return what was taken."""
+    spans = spans_of(structure.sizes)
+    weights = structure.weights
+    links = structure.links
+    if links is not None and links.parts(1, 0).any():
+        first, second = spans[:2]
+        parts = links.parts(1, 0)
+        part_weights = np.bincount(parts, weights[second])
+        for column in effects.T:
+            with np.errstate(invalid="ignore"):  # a part's weight may have underflowed
+                means = np.bincount(parts, weights[second] * column[second]) / part_weights
+            column[first] += means[links.parts(0, 1)]
+            column[second] -= means[parts]
+    taken = np.zeros(effects.shape[1])
+    for span in spans:
+        mean = np.einsum("l,lk->k", weights[span], effects[span]) / weights[span].sum()
+        effects[span] -= mean
+        taken += mean
+    return taken
 
 
-def tell_withheld(record: Record, keys: RowKeys) -> None:
-    """Warn of rows whose intervals need what a file or a pickle does not keep."""
-    known = ~keys.rows_with(MISSING)
-    rows = np.flatnonzero(np.isnan(keys.add_up(record["feature_effects"].sum(axis=1))) & known)
-    if len(rows):
-        warn(
-            f"The intervals of {len(rows):,} of these rows, from row {rows[0]}, are NaN: their "
-            "levels were singletons, whose features a saved or pickled fit does not keep. Fit "
-            "again to have them.",
-            FastregWarning,
-        )
+def _unlinked(links: Links) -> Array:
+    """A number for each level. They add up to nothing in the rows that the panel determines."""
+    spans = links.levels.spans
+    marks = np.zeros(spans[-1].stop) if links.null is None else links.null * _UNLINKED
+    marks[spans[0]] += links.parts(0, 1)
+    marks[spans[1]] -= links.parts(1, 0)
+    return marks
 
 
-class FittedRows(NamedTuple):
-    """The rows that a model was fitted to, and what its effects explain of them."""
-
-    source: Source
-    keys: RowKeys | None = None
-    effects: Effects | None = None
-
-    def effects_size(self, record: Record) -> Array | float:
-        """About the root of the sum of squares that the effects explain of each target."""
-        if self.effects is None:
-            return 0.0
-        of_targets = self.effects.table[:, self.source.features : self.source.columns]
-        return np.abs(of_targets).mean(axis=0) * np.sqrt(record["weight"])
-
-    def spared_by(self, nested: list[bool], record: Record, counted: Array | None) -> int:
-        """How many fewer parameters there are if the ``nested`` sets together count as one.
-
-        A coarser set that one of them spans goes with it, since it changes nothing in the fit.
-        """
-        assert self.keys is not None
-        codes, sizes = self.keys.levels
-        parameters = int(record["rank"]) - len(record["whitener"])
-        sets = [s for s, inside in enumerate(nested) if not inside]
-        if "unlinked" not in record:  # the sets share only the constant
-            return parameters - 1 - sum(int(record["counted_levels"][s]) - 1 for s in sets)
-        rows = slice(None) if counted is None else counted
-        for t in np.flatnonzero(nested):
-            sets = [s for s in sets if not is_nested(codes[t][rows], sizes[t], codes[s][rows])]
-        if not sets:
-            return parameters - 1
-        levels = RowLevels(codes[sets], tuple(sizes[s] for s in sets))
-        return parameters - rank_of(Links(self.keys.engine, levels, counted))
-
-    def counted(self, record: Record) -> Array | None:
-        """Mark the kept rows that are no singletons, unless that is all the rows."""
-        kept = kept_rows(self.source) if self.source.screened else None
-        if self.keys is None or not record["singletons"]:
-            return kept
-        levels = self.keys.levels
-        rows = slice(None) if kept is None else kept
-        sets = zip(levels.codes, levels.sizes, strict=True)
-        counts = [np.bincount(codes[rows], minlength=size) for codes, size in sets]
-        repeated = repeated_rows(self.source)
-        alone = find_singletons(self.keys.engine, levels, counts, kept, repeated)
-        if alone is None:
-            return kept
-        return ~alone if kept is None else ~alone & kept
+def _with_dependencies(
+    effects: AbsorbedEffects, structure: Structure, redundant_features: bool
+) -> AbsorbedEffects:
+    """Add what predictions need of effects that other effects, or features, could explain."""
+    sizes, weights, _, links = structure
+    if links is None:
+        return replace(effects, level_weights=weights)
+    if not all(links.pinned):
+        parts = links.table()
+        if parts.any():
+            effects = replace(effects, level_parts=parts)
+        if parts.any() or links.null is not None:
+            effects = replace(effects, unlinked=_unlinked(links))
+    if effects.unlinked is not None or redundant_features:
+        effects = replace(effects, level_proportions=weights / weights[: sizes[0]].sum())
+    return effects
 
 
-def keyed_rows(design: Design, source: Source, absorb: Data) -> FittedRows:
-    """Rows and their levels, which those that count must have."""
-    if not design.absorbed:
-        refuse_keys(absorb)
-        return FittedRows(source)
-    keys = RowKeys(design, source, absorb)
-    if not keys.complete:
-        if design.drop:
-            weights = np.where(keys.rows_with(MISSING), 0.0, source.weight_values())
-            source = source.replace(source.inputs, source.outputs, weights[:, None])
-        kept = kept_rows(source)
-        keys.refuse(MISSING, kept)
-        keys.refuse(UNSEEN, kept)
-        keys.levels.codes[:, ~kept] = 0
-    return FittedRows(source, keys)
-
-
-def fitted_rows(design: Design, record: Record, source: Source, absorb: Data) -> FittedRows:
-    source, keys, _ = keyed_rows(design, source, absorb)
-    if keys is None:
-        return FittedRows(source)
-    features = record["feature_effects"]
-    if record["singletons"] and np.isnan(features).any():
-        features = restored_features(record, source, keys.levels, kept_rows(source))
-    slopes = record["theta"][int(design.intercept) :]
-    table = keys.engine.new_table(len(features), source.columns)
-    table[:, : source.features] = features
-    targets = table[:, source.features : source.columns]
-    targets[:] = np.einsum("lj,jk->lk", features[:, : len(slopes)], slopes) + record["effects"]
-    return FittedRows(source, keys, Effects(keys.levels, table))
+def with_effects(
+    within: DirectParts, count: int, structure: Structure, explained: Explained, intercept: bool
+) -> Absorbed:
+    """From the fit to ``count`` rows' within moments. It has an intercept, as the effects do."""
+    theta = within.theta.copy()
+    slopes = theta[1:]
+    features = explained.table[:, : -theta.shape[1]]  # with any instruments after them
+    values = np.einsum("lj,jk->lk", features[:, : len(slopes)], -slopes)
+    values += explained.table[:, features.shape[1] :]
+    taken = _normalise(values, structure)
+    theta[0] += taken
+    census = structure.census
+    with np.errstate(all="ignore"):
+        unexplained = (within.covariance.residual_norm / explained.spread) ** 2
+    estimates = replace(
+        within.estimates,
+        theta=theta if intercept else slopes,
+        level=within.estimates.level + taken,
+        r2=np.where(explained.spread > 0, 1 - unexplained, np.nan),
+    )
+    covariance = replace(
+        within.covariance,
+        identified=within.covariance.identified[0 if intercept else 1 :],
+        rank=int(within.covariance.rank - 1 + census.parameters),
+        log_weight=explained.log_weight,
+    )
+    effects = AbsorbedEffects(
+        values=values,
+        intercept=theta[0],
+        r2_within=within.estimates.r2,
+        feature_effects=features,
+        singletons=census.singletons,
+        counted_levels=np.array(census.levels),
+        components=census.components,
+        singleton_levels=census.idle if census.singletons else None,
+    )
+    return Absorbed(
+        DirectParts(estimates, covariance, within.constraints),
+        _with_dependencies(effects, structure, covariance.null_vector is not None),
+        count - census.singletons,
+    )

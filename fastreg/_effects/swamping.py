@@ -5,13 +5,14 @@ again without them. Batches cannot be read again, and are refused.
 """
 
 from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 
 from .._errors import AccuracyWarning, listing, warn
 from .._moments.moments import Moments
 from .._problem.options import Options
-from .._results.fit import Fit
+from .._source.design import Design
 from .._types import Array
 from .keys import with_fewer_rows
 from .reading import PanelData
@@ -19,6 +20,8 @@ from .reading import PanelData
 # A target's spread so far under that with the singletons keeps under ten digits beside them.
 _OF_TARGET = 1e-4
 _OF_FEATURE = 1e-8  # lower, since the effects often do explain all of a feature
+
+_Result = TypeVar("_Result")
 
 
 def spreads_of(moments: Moments) -> Array:
@@ -49,12 +52,12 @@ def swamped_level(level: object) -> ValueError:
     )
 
 
-def fit_unswamped(
-    fit: Callable[[PanelData, Options], Fit], data: PanelData, options: Options
-) -> Fit:
-    """``fit``, without any singletons that it finds to swamp the other rows."""
+def solve_unswamped(
+    solve: Callable[[PanelData, Options], _Result], data: PanelData, options: Options
+) -> tuple[Design, _Result]:
+    """``solve``, without any singletons that swamp the other rows. The design loses those."""
     try:
-        return fit(data, options)
+        return data.design, solve(data, options)
     except SwampedError as error:
         rows = error.rows
     warn(
@@ -70,4 +73,4 @@ def fit_unswamped(
     source = source.replace(source.inputs, source.outputs, weights[:, None])
     panel = with_fewer_rows(panel, kept)
     fewer = PanelData(design._replace(absorbed=panel.sets), source, panel, engine)
-    return fit_unswamped(fit, fewer, options)
+    return solve_unswamped(solve, fewer, options)

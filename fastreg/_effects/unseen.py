@@ -10,27 +10,21 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._data.panel import EffectSet, spans_of
-from .._types import Array, Record
+from .._types import Array
 from .links import explain_by_parts
-
-
-def level_shares(record: Record) -> Array:
-    """In proportion to each level's fitted weight, wherever the fit had need to keep that."""
-    if "level_weights" in record:
-        return record["level_weights"]
-    return record["level_shares"] if "level_shares" in record else np.ones(len(record["effects"]))
+from .result import AbsorbedEffects
 
 
 def handed_over(
-    sets: Sequence[EffectSet], record: Record, table: Array, unseen: Sequence[int]
+    sets: Sequence[EffectSet], absorbed: AbsorbedEffects, table: Array, unseen: Sequence[int]
 ) -> tuple[Array, Array]:
     """A table by level in which the ``unseen`` sets average zero, and what all rows get besides.
 
     Together they add up to the same in every fitted row.
     """
     spans = spans_of([len(keys.levels) for keys in sets])
-    shares = level_shares(record)
-    parts = record["level_parts"].astype(np.int64) if "level_parts" in record else None
+    level_weights = absorbed.relative_weights
+    parts = None if absorbed.level_parts is None else absorbed.level_parts.astype(np.int64)
     table = table.copy()
     common = np.zeros(table.shape[1])
     others = list(range(len(sets)))
@@ -38,7 +32,7 @@ def handed_over(
     for s in sorted(unseen, key=lambda s: (-len(sets[s].levels), sets[s].name)):
         others.remove(s)
         own = table[spans[s]]
-        weights = shares[spans[s]] / shares[spans[s]].sum()
+        weights = level_weights[spans[s]] / level_weights[spans[s]].sum()
         if parts is not None and others:
             partitions = [parts[t, spans[s]] for t in others]
             for j in range(table.shape[1]):

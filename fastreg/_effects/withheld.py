@@ -1,4 +1,4 @@
-"""Keep singletons' features out of files and pickles.
+"""Restore the singletons' features, which files and pickles leave out.
 
 What a level explains of the features is their mean in its rows, which for a singleton is the row
 itself. Predictions do not need it, and whatever is given the fitted rows again can work it out.
@@ -9,26 +9,7 @@ import numpy as np
 from .._data.panel import RowLevels
 from .._passes.sweep import in_chunks
 from .._source.source import Source
-from .._types import Array, Record
-
-
-def blind_effects(record: Record) -> Array:
-    """Each level's part in the dependency of redundant features."""
-    if "blind_effects" in record:
-        return record["blind_effects"]
-    return record["feature_effects"][:, : len(record["blind"])] @ record["blind"]
-
-
-def for_saving(record: Record) -> Record:
-    """The record with NaN for the features of levels that have only singletons."""
-    if "idle_levels" not in record:
-        return record
-    saved = dict(record)
-    idle = saved.pop("idle_levels")
-    saved["feature_effects"] = np.where(idle[:, None], np.nan, record["feature_effects"])
-    if "blind" in record:
-        saved["blind_effects"] = blind_effects(record)
-    return saved
+from .._types import Array
 
 
 def _peeling_order(places: Array) -> list[tuple[Array, Array]]:
@@ -49,19 +30,19 @@ def _peeling_order(places: Array) -> list[tuple[Array, Array]]:
     return rounds
 
 
-def restored_features(record: Record, source: Source, levels: RowLevels, kept: Array) -> Array:
-    """``feature_effects``, with the withheld levels' chosen to fit their singletons exactly."""
-    features = record["feature_effects"]
-    withheld = np.isnan(features).any(axis=1)
-    features = np.where(withheld[:, None], 0.0, features)
+def restored_features(
+    features: Array, centre: Array, source: Source, levels: RowLevels, kept: Array
+) -> Array:
+    """``feature_effects``, with the unsaved levels' chosen to fit their singletons exactly."""
+    unsaved: Array = np.isnan(features).any(axis=1)
+    features = np.where(unsaved[:, None], 0.0, features)
     places = levels.codes + levels.firsts[:-1, None]
-    singletons = np.flatnonzero(withheld[places].any(axis=0) & kept)
+    singletons = np.flatnonzero(unsaved[places].any(axis=0) & kept)
     if not len(singletons):
         return features
     places = places[:, singletons]
-    centre = np.append(record["centre"], record.get("instrument_centre", ()))[: source.features]
-    chunks = in_chunks(source.take(singletons), centre)
+    chunks = in_chunks(source.take(singletons), centre[: source.features])
     values = np.vstack([rows.values[: source.features].T for _, rows in chunks])
-    for rows, own in reversed(_peeling_order(np.where(withheld[places], places, -1))):
+    for rows, own in reversed(_peeling_order(np.where(unsaved[places], places, -1))):
         features[own] = values[rows] - features[places[:, rows]].sum(axis=0)
     return features

@@ -23,7 +23,7 @@ def dual_gap(sample: Sample, result: Fit, l1: float, l2: float, positive: bool) 
     X, y, weights = sample
     pull = -gradient(X, y, result.theta, intercept=intercept, weights=weights, l2=l2)
     if intercept:  # take out what the rounding of the intercept adds
-        pull = pull[1:] - np.multiply.outer(result._record["centre"], pull[0])
+        pull = pull[1:] - np.multiply.outer(result._model.estimates.centre, pull[0])
     usable = np.maximum(pull, 0.0) if positive else np.abs(pull)
     if not l1:
         squares = (usable**2).sum(axis=0)

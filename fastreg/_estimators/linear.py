@@ -76,9 +76,9 @@ class LinearRegression(Regressor):
         """Fit ``X`` of shape (m, n) to ``y`` of shape (m,) or (m, k), forgetting earlier rows."""
         X, y, weights = self._read(X, y, sample_weight)
         result = fit(self._named(X), y, weights=weights, **self._options())
-        chunks = moments_behind(result._details)
+        chunks = moments_behind(result._result)
         self._total = Total(result._design, chunks) if chunks else None
-        if chunks and was_refined(result._details) and len(y) * chunks[0].columns ** 2 <= _QUICK:
+        if chunks and was_refined(result._result) and len(y) * chunks[0].columns ** 2 <= _QUICK:
             # These moments needed the rows' help, which `partial_fit` will not have.
             precise = Accumulator(intercept=self.fit_intercept, precision="extended")
             self._total = cast(Total, precise.update(self._named(X), y, weights)._total)

@@ -15,8 +15,6 @@ from typing import TextIO, TypeAlias
 import numpy as np
 
 from .._types import Array, Json
-from .design import decode_design as decode_design
-from .design import encode_design as encode_design
 from .migrations import VERSION, migrate
 
 FORMAT = "fastreg"

@@ -10,10 +10,8 @@ from .._errors import (
 )
 from .._moments.promise import Verdict
 from .._problem.options import Options
-from .._results.fit import Fit
-from .._results.record import Recorded
 from .._source.design import Design, Instruments
-from .two_stage import TwoStage
+from .result import TwoStage
 
 
 def _idle_instruments(design: Design, instruments: Instruments, found: TwoStage) -> str:
@@ -35,7 +33,7 @@ def _unidentified(design: Design, instruments: Instruments, found: TwoStage) -> 
     )
 
 
-def _tell_redundant_instruments(
+def _warn_of_redundant_instruments(
     design: Design, instruments: Instruments, options: Options, found: TwoStage
 ) -> None:
     problem = _idle_instruments(design, instruments, found)
@@ -45,7 +43,7 @@ def _tell_redundant_instruments(
     warn(f"{problem}. They do not count, and change no result. {cure}", CollinearityWarning)
 
 
-def _tell_redundant_features(design: Design, options: Options, found: TwoStage) -> None:
+def _warn_of_redundant_features(design: Design, options: Options, found: TwoStage) -> None:
     names = design.layout.names
     tied = listing([names[j] for j in found.tied])
     problem = f"The features {tied} are redundant: they are linearly dependent"
@@ -60,7 +58,7 @@ def _tell_redundant_features(design: Design, options: Options, found: TwoStage) 
     warn(f"{problem}. {done}", CollinearityWarning)
 
 
-def _tell_copied(names: list[str], rows_to_spare: bool) -> None:
+def _warn_of_copied(names: list[str], rows_to_spare: bool) -> None:
     cure = "Leave endogenous features out of the instruments."
     if not rows_to_spare:
         cure = "Use fewer instruments: the first stage has a parameter for every row."
@@ -70,31 +68,29 @@ def _tell_copied(names: list[str], rows_to_spare: bool) -> None:
     )
 
 
-def tell_and_fit(design: Design, options: Options, found: TwoStage) -> Fit:
+def warn_of_two_stage(design: Design, options: Options, found: TwoStage) -> None:
     """The warning of weak instruments is the caller's, which knows the kind of errors."""
     instruments = design.instruments
     assert instruments is not None
     if found.unidentified:
         raise _unidentified(design, instruments, found)
     if found.verdict & Verdict.REDUNDANT:
-        _tell_redundant_features(design, options, found)
+        _warn_of_redundant_features(design, options, found)
     if len(found.redundant_instruments):
-        _tell_redundant_instruments(design, instruments, options, found)
+        _warn_of_redundant_instruments(design, instruments, options, found)
     if found.verdict & Verdict.INEXACT:
         warn(
             "The instruments, or the features as they predict them, are so nearly redundant that "
             "the slopes may have under ten digits. Centre or remove the nearly redundant ones.",
             AccuracyWarning,
         )
-    fit = Fit(design, "two_stage_least_squares", found.kept, Recorded(found.record))
-    rows_to_spare = fit.df_resid > found.record["sargan_df"]
+    rows_to_spare = found.direct.covariance.freedom(found.kept) > found.first_stage.sargan_df
     copied = found.copied if rows_to_spare else instruments.endogenous
     if len(copied):
-        _tell_copied([design.layout.names[j] for j in copied], rows_to_spare)
+        _warn_of_copied([design.layout.names[j] for j in copied], rows_to_spare)
     if found.copies_target and rows_to_spare:
         warn(
             "The instruments predict the target exactly, so they cannot be free of its errors. "
             "Leave the target out of the instruments.",
             FastregWarning,
         )
-    return fit

@@ -1,12 +1,21 @@
-"""What an instrumented fit says of its instruments."""
+"""What a fit with instruments keeps of its first stage, and what it says of them.
+
+Shapes are in ``k`` targets, ``d`` endogenous and ``r`` independent features, ``q`` instruments,
+``v`` useful ones, ``t`` those and the independent exogenous features, and ``j`` features and
+instruments together.
+"""
+
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from .._effects.result import AbsorbedEffects
 from .._errors import AccuracyWarning, WeakInstrumentWarning, listing, warn
-from .._results.inference.classical import Inference
-from .._results.tested import Tested
+from .._frozen import BY_TARGET
+from .._moments.parts import DirectParts
+from .._moments.promise import Verdict
 from .._source.design import Design
-from .._types import Array, Record
+from .._types import Array
 
 WEAK = 10  # Staiger and Stock's rule of thumb for the first stage's F
 _SINGULAR = (
@@ -16,79 +25,126 @@ _SINGULAR = (
 )
 
 
-def _own(record: Record, name: str) -> Array:
-    """A test with the fit's own kind of errors."""
-    return record[f"robust_{name}" if f"robust_{name}" in record else name]
+@dataclass(frozen=True, eq=False)
+class AuxiliaryRegressions:
+    """What robust tests need beside the rows. Each endogenous feature is given the others."""
+
+    whitener: Array  # (t, j): its last rows give the whitened instruments
+    slopes: Array  # (v, d): of the endogenous features, on those
+    combinations: Array  # (d, j): that give the first stage's residuals
+    residual_norm: Array  # (d,)
+    residual_slopes: Array = field(metadata=BY_TARGET)  # (v, k): of the fit's residuals, likewise
 
 
-def _lost(record: Record, name: str) -> Array:
-    """Mark what only classical errors can give, although the record has all that others need."""
-    return np.isnan(_own(record, name)) & ~np.isnan(record[name]) & ("first_whitener" in record)
+@dataclass(frozen=True, eq=False)
+class RobustTests:
+    """The tests of the instruments, with the fit's robust kind of errors."""
+
+    f: Array  # (d,)
+    sargan: Array  # (k,): Hansen's J
+    sargan_scale: float | None = None  # in place of the classical one
 
 
-def first_stage_f(design: Design, record: Record) -> dict[str, float]:
-    assert design.instruments is not None
-    names = [design.layout.names[j] for j in design.instruments.endogenous]
-    return dict(zip(names, _own(record, "first_stage_f").tolist(), strict=True))
+@dataclass(frozen=True, eq=False)
+class FirstStageResult:
+    f: Array  # (d,): the classical, conditional F tests
+    sargan: Array = field(metadata=BY_TARGET)  # (k,)
+    sargan_df: int
+    explained_norm: Array = field(metadata=BY_TARGET)  # (k,): of the second stage's fitted values
+    instrument_centre: Array  # (q,)
+    projector: Array  # (r, j): turns centred features and instruments into whitened fitted features
+    auxiliary: AuxiliaryRegressions | None = field(metadata=BY_TARGET)  # a file may lack them
+    sargan_scale: float | None = None  # for its p value: the part of the noise that effects leave
+    robust: RobustTests | None = None
 
+    @property
+    def tests(self) -> "FirstStageResult | RobustTests":
+        """Those with the fit's own kind of errors."""
+        return self.robust or self
 
-def _sargan_pvalues(record: Record) -> Array:
-    from scipy.special import chdtrc
+    def f_by_name(self, design: Design) -> dict[str, float]:
+        assert design.instruments is not None
+        names = [design.layout.names[j] for j in design.instruments.endogenous]
+        return dict(zip(names, self.tests.f.tolist(), strict=True))
 
-    share = record.get("robust_sargan_share", record.get("sargan_share", 1.0))
-    return chdtrc(record["sargan_df"], _own(record, "sargan") * share)
+    def sargan_pvalues(self) -> Array:
+        from scipy.special import chdtrc
 
+        scale = self.tests.sargan_scale or self.sargan_scale or 1.0
+        return chdtrc(self.sargan_df, self.tests.sargan * scale)
 
-def sargan(design: Design, record: Record) -> Tested:
-    statistic = design.mirror(_own(record, "sargan"))
-    return Tested(statistic, design.mirror(_sargan_pvalues(record)), int(record["sargan_df"]))
-
-
-def figures(design: Design, record: Record) -> dict[str, Array]:
-    """For the head of a summary, with an entry for each target."""
-    shown = {
-        f"first-stage F ({name if name.isprintable() else repr(name)})": np.full_like(
-            record["r2"], f
+    def singular_tests(self) -> tuple[Array, Array]:
+        """Mark the F tests, and Sargan's, that the robust covariance cannot bear."""
+        tried = self.auxiliary is not None
+        return (
+            np.isnan(self.tests.f) & ~np.isnan(self.f) & tried,
+            np.isnan(self.tests.sargan) & ~np.isnan(self.sargan) & tried,
         )
-        for name, f in first_stage_f(design, record).items()
-    }
-    return shown | {"Sargan": _own(record, "sargan"), "Sargan p": _sargan_pvalues(record)}
+
+    def figures(self, design: Design) -> dict[str, Array]:
+        """For the head of a summary, with an entry for each target."""
+        shown = {}
+        for name, f in self.f_by_name(design).items():
+            label = name if name.isprintable() else repr(name)
+            shown[f"first-stage F ({label})"] = np.full_like(self.sargan, f)
+        return shown | {"Sargan": self.tests.sargan, "Sargan p": self.sargan_pvalues()}
+
+    def notes(self, freedom: int, is_robust: bool, t: int) -> list[str]:
+        """Why a figure is NaN, for one target's summary. ``freedom`` is the fit's residuals'."""
+        lines = ["AIC and BIC are NaN: a fit with instruments maximises no likelihood."]
+        if self.auxiliary is None and (is_robust or len(self.f) != 1):
+            lines.append(
+                "The file lacks what robust or conditional tests of the instruments need. Any that "
+                "are not NaN are classical, and judge each feature alone. Fit again."
+            )
+        if freedom <= self.sargan_df:
+            cause = "that stage has no residual degrees of freedom"
+            return [*lines, f"The first stage's F and Sargan are NaN: {cause}."]
+        singular_f, singular_sargan = self.singular_tests()
+        if np.isnan(self.f).any():
+            lines.append("A first-stage F is NaN: its feature is redundant.")
+        if singular_f.any():
+            lines.append(f"A first-stage F is NaN: {_SINGULAR}.")
+        if not self.sargan_df:
+            lines.append("Sargan is NaN: it needs more instruments than endogenous features.")
+        elif np.isnan(self.sargan[t]):
+            lines.append("Sargan is NaN: the residuals are all 0.")
+        elif singular_sargan[t]:
+            lines.append(f"Sargan is NaN: {_SINGULAR}.")
+        return lines
 
 
-def notes(inference: Inference, t: int) -> list[str]:
-    """Why a figure is NaN, for one target's summary."""
-    record = inference.record
-    lines = ["AIC and BIC are NaN: a fit with instruments maximises no likelihood."]
-    plain = inference.meat is None and len(record["first_stage_f"]) == 1
-    if "first_whitener" not in record and not plain:
-        lines.append(
-            "The file lacks what robust or conditional tests of the instruments need. Any that are "
-            "not NaN are classical, and judge each feature alone. Fit again."
-        )
-    if inference.freedom <= record["sargan_df"]:
-        cause = "that stage has no residual degrees of freedom"
-        return [*lines, f"The first stage's F and Sargan are NaN: {cause}."]
-    if np.isnan(record["first_stage_f"]).any():
-        lines.append("A first-stage F is NaN: its feature is redundant.")
-    if _lost(record, "first_stage_f").any():
-        lines.append(f"A first-stage F is NaN: {_SINGULAR}.")
-    if not record["sargan_df"]:
-        lines.append("Sargan is NaN: it needs more instruments than endogenous features.")
-    elif np.isnan(record["sargan"][t]):
-        lines.append("Sargan is NaN: the residuals are all 0.")
-    elif _lost(record, "sargan")[t]:
-        lines.append(f"Sargan is NaN: {_SINGULAR}.")
-    return lines
+@dataclass(frozen=True, eq=False)
+class TwoStage:
+    """What two-stage least squares found, before anything is said about it."""
+
+    direct: DirectParts = field(metadata=BY_TARGET)  # the second stage's, with the real residuals
+    first_stage: FirstStageResult = field(metadata=BY_TARGET)
+    kept: int  # rows
+    verdict: Verdict
+    tied: Array  # the regressors in the second stage's dependencies
+    dropped: Array
+    redundant_instruments: Array  # places among the instruments
+    unidentified: bool  # whether the fitted features have dependencies that the real ones lack
+    copied: Array  # the endogenous features that the instruments predict exactly
+    copies_target: bool  # whether the instruments explain all of a target, as the features do not
+    effects: AbsorbedEffects | None = field(default=None, metadata=BY_TARGET)
+
+    solver = "two_stage_least_squares"
+
+    @property
+    def theta(self) -> Array:
+        return self.direct.theta
 
 
-def warn_of_tests(design: Design, record: Record) -> None:
-    """Of weak instruments, and of tests that the fit's kind of errors cannot give."""
-    if design.instruments is None:
+def warn_of_instruments(design: Design, first_stage: FirstStageResult | None) -> None:
+    """Of weak ones, and of tests that the fit's kind of errors cannot give."""
+    if first_stage is None:
         return
-    strengths = first_stage_f(design, record)
+    strengths = first_stage.f_by_name(design)
     weak = {name: f for name, f in strengths.items() if f < WEAK}
     if weak:
-        kind = "robust " * ("meat" in record) + "conditional " * (len(strengths) > 1)
+        kind = "robust " * (first_stage.robust is not None) + "conditional " * (len(strengths) > 1)
         cure = "Find stronger instruments, or leave out the weakest."
         if len(strengths) > 1:
             cure = "Each endogenous feature needs an instrument that moves it apart from the rest."
@@ -98,7 +154,8 @@ def warn_of_tests(design: Design, record: Record) -> None:
             f"may be biased and their tests misleading. {cure}",
             WeakInstrumentWarning,
         )
-    lost = [name for name in ("first_stage_f", "sargan") if _lost(record, name).any()]
+    tests = zip(("first_stage_f", "sargan"), first_stage.singular_tests(), strict=True)
+    lost = [name for name, singular in tests if singular.any()]
     if lost:
         warn(
             f"The instruments cannot be judged by {' or '.join(lost)}, which is NaN: {_SINGULAR}. "

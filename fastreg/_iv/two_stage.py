@@ -16,23 +16,10 @@ from .._moments.solution import Solution
 from .._problem.options import Options
 from .._solvers.direct.ladder import solve_moments
 from .._source.design import Design
-from .._types import Array, Record
+from .._types import Array
 from .first_stage import FirstStage, Roles, cross
+from .result import AuxiliaryRegressions, FirstStageResult, TwoStage
 from .strength import measure_strength
-
-
-class TwoStage(NamedTuple):
-    """What the solver found, before anything is said about it."""
-
-    record: Record  # all that a `Fit` keeps, in the user's units
-    kept: int  # rows
-    verdict: Verdict
-    tied: Array  # the regressors in the second stage's dependencies
-    dropped: Array
-    redundant_instruments: Array  # places among the instruments
-    unidentified: bool  # whether the fitted features have dependencies that the real ones lack
-    copied: Array  # the endogenous features that the instruments predict exactly
-    copies_target: bool  # whether the instruments explain all of a target, as the features do not
 
 
 class _Residuals(NamedTuple):
@@ -51,9 +38,9 @@ def _residuals(first: FirstStage, second: Solution) -> _Residuals:
     # These squares are not least at the slopes, so even the slopes' rounding would show in them.
     projected = second.moments.precise_centred(second.options.intercept)
     slopes = DoubleDouble.of(second.slopes.T)
-    pulls = projected[:n, n:] - cross(projected[:n, :n], slopes)
+    gradient = projected[:n, n:] - cross(projected[:n, :n], slopes)
     whitener, _ = second.factor.whitener()
-    slopes = slopes + whitener.T @ (whitener @ pulls.rounded())
+    slopes = slopes + whitener.T @ (whitener @ gradient.rounded())
 
     combinations = DoubleDouble.of(np.zeros((first.moments.columns, len(roles.targets))))
     combinations[roles.regressors] = -slopes
@@ -71,8 +58,8 @@ def _residuals(first: FirstStage, second: Solution) -> _Residuals:
     )
 
 
-def _blur(combinations: Array, errors: Array) -> Array:
-    """Two combinations' sum of products is wrong by about the product of their blurs."""
+def _rounding_of(combinations: Array, errors: Array) -> Array:
+    """Two combinations' sum of products is wrong by about the product of their roundings."""
     return np.linalg.norm(combinations * np.sqrt(errors), axis=1)
 
 
@@ -86,27 +73,31 @@ def _slopes_error(first: FirstStage, second: Solution, residuals: _Residuals) ->
     spread, _, errors, _ = first.columns
     whitener, _ = second.factor.whitener()
     inverse = (whitener * np.sqrt(spread[roles.regressors])).T @ whitener
-    through_fitted = np.linalg.norm(_blur(inverse @ first.fitted_features(), errors))
+    through_fitted = np.linalg.norm(_rounding_of(inverse @ first.fitted_features(), errors))
     leftovers = first.leftovers()
-    through_leftovers = np.linalg.norm(_blur(inverse[:, roles.endogenous] @ leftovers, errors))
+    through_leftovers = np.linalg.norm(
+        _rounding_of(inverse[:, roles.endogenous] @ leftovers, errors)
+    )
 
-    moved = through_fitted * _blur(residuals.combinations, errors)
-    moved += through_leftovers * _blur(residuals.projections, errors)
+    moved = through_fitted * _rounding_of(residuals.combinations, errors)
+    moved += through_leftovers * _rounding_of(residuals.projections, errors)
 
     # Each entry of X'X - V'V is rounded by itself, so those errors cancel in no combination.
-    each = _blur(first.solution.slopes, spread[roles.explaining] * EXTENDED_ROUNDOFF)
+    each = _rounding_of(first.solution.slopes, spread[roles.explaining] * EXTENDED_ROUNDOFF)
     adds_means = not (second.options.intercept or second.extended)  # afterwards, in float64
     each += np.sqrt(spread[roles.explained] * (FLOAT_ROUNDOFF if adds_means else EXTENDED_ROUNDOFF))
     through_entries = np.abs(inverse[:, roles.endogenous]) @ each[: len(roles.endogenous)]
     in_residuals = np.abs(residuals.combinations[:, roles.explained]) @ each
     moved += np.linalg.norm(through_entries) * in_residuals
-    sizes = np.maximum(_blur(second.slopes, spread[roles.regressors]), spread[roles.targets] ** 0.5)
+    sizes = np.maximum(
+        _rounding_of(second.slopes, spread[roles.regressors]), spread[roles.targets] ** 0.5
+    )
     return float(np.max(np.where(sizes > 0, moved / sizes, 0.0)))
 
 
-def _tests_record(
-    first: FirstStage, second: Solution, residuals: _Residuals, blur: Array, absorbed: int
-) -> Record:
+def _first_stage_result(
+    first: FirstStage, second: Solution, residuals: _Residuals, rounding: Array, absorbed: int
+) -> FirstStageResult:
     """The classical tests of the instruments, and what robust ones need beside the rows."""
     moments = first.moments
     roles = first.roles
@@ -116,37 +107,29 @@ def _tests_record(
     freedom = moments.count - first.rank - second.options.intercept - absorbed
     strength = measure_strength(first, second, freedom)
     spare = first.rank - np.count_nonzero(~second.factor.redundant)
-    testable = (spare > 0 and freedom > 0) & (residuals.squares > blur**2)
+    testable = (spare > 0 and freedom > 0) & (residuals.squares > rounding**2)
     sargan = moments.count * (residuals.whitened**2).sum(axis=1) / residuals.squares
     whitener = np.zeros((first.rank, moments.features))
     whitener[:, roles.explaining] = first.whitener
     on_instruments = residuals.whitened.T[first.rank - len(strength.slopes) :]
-    return {
-        "first_stage_f": strength.f,
-        "sargan": np.where(testable, sargan, np.nan),
-        "sargan_df": spare,
-        "first_whitener": whitener * (joint_scale * root_scale),
-        "first_slopes": strength.slopes / root_scale,
-        "first_combinations": strength.residuals[:, : moments.features] * joint_scale,
-        "first_residual": np.sqrt(strength.squares) / root_scale,
-        "residual_slopes": on_instruments / root_scale / scale[roles.targets],
-    }
-
-
-def _record(first: FirstStage, second: Solution, residuals: _Residuals) -> Record:
-    moments = first.moments
-    roles = first.roles
-    intercept = second.options.intercept
-    scale = moments.coordinates.scale
-    root_scale = scale[-1] ** 0.5  # of the weights
-    whitener, _ = second.factor.whitener()
-    projector = (whitener @ first.fitted_features())[:, : moments.features]
+    auxiliary = AuxiliaryRegressions(
+        whitener=whitener * (joint_scale * root_scale),
+        slopes=strength.slopes / root_scale,
+        combinations=strength.residuals[:, : moments.features] * joint_scale,
+        residual_norm=np.sqrt(strength.squares) / root_scale,
+        residual_slopes=on_instruments / root_scale / scale[roles.targets],
+    )
+    projector = (second.factor.whitener()[0] @ first.fitted_features())[:, : moments.features]
     means = moments.precise_means().rounded() / scale[:-1]
-    return replace(second, residual=residuals.squares).record() | {
-        "explained": np.sqrt(residuals.fitted_squares) / root_scale / scale[roles.targets],
-        "instrument_centre": means[roles.instruments] * intercept,
-        "projector": projector * (scale[: moments.features] * root_scale),
-    }
+    return FirstStageResult(
+        f=strength.f,
+        sargan=np.where(testable, sargan, np.nan),
+        sargan_df=int(spare),
+        explained_norm=np.sqrt(residuals.fitted_squares) / root_scale / scale[roles.targets],
+        instrument_centre=means[roles.instruments] * second.options.intercept,
+        projector=projector * (joint_scale * root_scale),
+        auxiliary=auxiliary,
+    )
 
 
 def _loses_rank(first: FirstStage, second: Solution) -> bool:
@@ -159,14 +142,14 @@ def _loses_rank(first: FirstStage, second: Solution) -> bool:
 
 def _copies_target(first: FirstStage, residuals: _Residuals) -> bool:
     left = first.solution.residual[len(first.roles.endogenous) :]
-    rounding = _blur(residuals.combinations, first.columns.floor) ** 2
+    rounding = _rounding_of(residuals.combinations, first.columns.floor) ** 2
     return bool(((left <= rounding) & (residuals.squares > 1e6 * rounding)).any())
 
 
 def _second_stage(first: FirstStage, options: Options, absorbed: int) -> TwoStage:
     second = solve_moments(first.projected_moments(), options, first.solution.extended)
     residuals = _residuals(first, second)
-    blur = _blur(residuals.combinations, first.columns.error)
+    rounding = _rounding_of(residuals.combinations, first.columns.error)
     verdict = second.verdict
     # In float64 its own rounding counts too. In double-double its estimate is far too gloomy,
     # since the fitted features' noise includes their floor.
@@ -174,14 +157,14 @@ def _second_stage(first: FirstStage, options: Options, absorbed: int) -> TwoStag
         verdict &= Verdict.REDUNDANT | Verdict.UNCONFIRMED
     if not _slopes_error(first, second, residuals) < PROMISE:
         verdict |= Verdict.INEXACT
-    if (blur**2 > RESIDUAL_PROMISE * residuals.squares).any():
+    if (rounding**2 > RESIDUAL_PROMISE * residuals.squares).any():
         verdict |= Verdict.CANCELLED
     unidentified = _loses_rank(first, second)
     if unidentified and not second.extended:
         verdict |= Verdict.UNCONFIRMED
-    tests = _tests_record(first, second, residuals, blur, absorbed)
     return TwoStage(
-        record=_record(first, second, residuals) | tests,
+        direct=replace(second, residual=residuals.squares).parts(),
+        first_stage=_first_stage_result(first, second, residuals, rounding, absorbed),
         kept=first.moments.count,
         verdict=verdict,
         tied=np.flatnonzero(second.tied),

@@ -9,9 +9,10 @@ Each fit leaves that trace in ``freedom``, and its sigma and errors as if the di
 
 import numpy as np
 
+from .._moments.parts import DirectParts
 from .._problem.options import Options
 from .._source.source import Source, load
-from .._types import Array, Record
+from .._types import Array
 from .estimates import Estimates
 from .passes.arrangement import fading_sums
 from .ranges import Ranges
@@ -19,22 +20,25 @@ from .ranges import Ranges
 _LEAST_LEFT = 1e-8  # the share of sum(d) under which the divisor would be mostly rounding
 
 
-def sandwich(rows: Source, fading: Array, record: Record, intercept: bool) -> tuple[Array, float]:
+def sandwich(
+    rows: Source, fading: Array, parts: DirectParts, intercept: bool
+) -> tuple[Array, float]:
     """A single fit's standard errors for a sigma of 1, and the trace of ``inv(A) B``."""
-    whitener = record["whitener"]
-    root_weight = np.sqrt(record["weight"])
-    errors = np.zeros(len(record["theta"]))
+    whitener = parts.covariance.whitener
+    root_weight = np.sqrt(parts.covariance.weight)
+    errors = np.zeros(len(parts.theta))
     trace = 0.0
     for start, stop in rows.chunks():
         loaded = load(rows, start, stop)
         roots = np.sqrt(loaded.weights) * np.sqrt(fading[start:stop])
-        centred = loaded.values[: rows.features] - record["centre"][:, None]
+        centred = loaded.values[: rows.features] - parts.estimates.centre[:, None]
         whitened = whitener @ (centred * roots)
         influence = whitener.T @ whitened  # of each row's noise on each parameter
         trace += np.square(whitened).sum()
         if intercept:
             ones = roots / root_weight
-            influence = np.vstack([ones / root_weight - record["lever"] @ whitened, influence])
+            of_intercept = ones / root_weight - parts.covariance.whitened_centre @ whitened
+            influence = np.vstack([of_intercept, influence])
             trace += ones @ ones
         errors = np.hypot(errors, np.hypot.reduce(influence, axis=1))
     return errors, trace

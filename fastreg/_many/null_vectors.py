@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from .._moments.parts import DirectParts
 from .._moments.promise import RANK_CUT, UNDERFLOW
 from .._moments.solution import generic
 from .._problem.constraints import NO_CONSTRAINTS
 from .._problem.options import Options
 from .._source.source import Source, all_features
-from .._types import Array, Record
+from .._types import Array
 
 
 def unconstrained(options: Options, features: int) -> Options:
@@ -37,9 +38,9 @@ def _from_few_rows(source: Source, options: Options) -> Array:
     return vector
 
 
-def null_vector(source: Source, options: Options, record: Record) -> Array:
-    """Of a redundant single fit, whose record has one unless it is short of rows."""
-    if "blind" not in record:
+def null_vector(source: Source, options: Options, parts: DirectParts) -> Array:
+    """Of a redundant single fit, which has one unless it is short of rows."""
+    slopes = parts.covariance.null_vector
+    if slopes is None:
         return _from_few_rows(source, options)
-    slopes = record["blind"]
-    return np.append(-slopes @ record["centre"], slopes) if options.intercept else slopes
+    return np.append(-slopes @ parts.estimates.centre, slopes) if options.intercept else slopes

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from .._moments.parts import DirectParts
 from .._moments.promise import Verdict
 from .._problem.options import Options
-from .._results.inference.classical import Inference
 from .._route import kernels_in_charge
 from .._solvers.direct.solve import solve_directly
 from .._source.source import Source
-from .._types import Array, Record
+from .._types import Array
 from .estimates import Estimates
 from .fading import sandwich
 from .null_vectors import null_vector
@@ -25,18 +25,17 @@ def are_few(fits: int, rows: int) -> bool:
 
 
 def unused_slopes(theta: Array, intercept: bool) -> Array:
-    """Each fit's deficiency under limits: the slopes that are 0 for all its targets.
+    """Each fit's deficiency under constraints: the slopes that are 0 for all its targets.
 
     ``theta`` is (g, p, k).
     """
     return np.count_nonzero(~theta[:, int(intercept) :].any(axis=2), axis=1)
 
 
-def _own_sigmas(record: Record, intercept: bool, count: int) -> Array:
-    """Under limits, a target that is fitted by itself spends a row on each of its own slopes."""
-    slopes = record["theta"][int(intercept) :]
-    freedom = count - intercept - np.count_nonzero(slopes, axis=0)
-    return record["residual"] / np.sqrt(np.where(freedom > 0, freedom, np.nan))
+def _own_sigmas(parts: DirectParts, intercept: bool, count: int) -> Array:
+    """Under constraints, a target that is fitted alone spends a row on each of its own slopes."""
+    freedom = count - intercept - np.count_nonzero(parts.estimates.slopes, axis=0)
+    return parts.covariance.residual_norm / np.sqrt(np.where(freedom > 0, freedom, np.nan))
 
 
 def fit_one(
@@ -47,34 +46,36 @@ def fit_one(
     ``apart`` makes each target a fit. ``fading`` is the part of each weight that is due to age.
     """
     outcome = solve_directly(source, options)
-    record = outcome.details.record()
+    parts = outcome.parts()
+    estimates = parts.estimates
+    covariance = parts.covariance
     if source.has_counts:
         count = outcome.kept
-    inference = Inference(record, options.intercept, count)
-    sigma = inference.sigma
-    if apart and options.limited:
-        sigma = _own_sigmas(record, options.intercept, count)
-    stderr = inference.stderr
+    rank = min(covariance.rank, count)
+    sigma = covariance.sigma(count)
+    if apart and options.constraints:
+        sigma = _own_sigmas(parts, options.intercept, count)
+    stderr = covariance.stderr(options.intercept, count)
     taken = np.nan
     if fading is not None:
-        sigma = record["residual"] * (1.0 if count > inference.rank else np.nan)
-    if fading is not None and not (options.ridge or options.limited):
-        errors, taken = sandwich(source, fading, record, options.intercept)
+        sigma = covariance.residual_norm * (1.0 if count > rank else np.nan)
+    if fading is not None and not (options.ridge or options.constraints):
+        errors, taken = sandwich(source, fading, parts, options.intercept)
         stderr = np.where(np.isnan(stderr), np.nan, np.outer(errors, sigma))
-    null = np.zeros(len(record["theta"]))
-    if outcome.verdict & Verdict.REDUNDANT and not options.limited:
-        null = null_vector(source, options, record)
+    null = np.zeros(len(estimates.theta))
+    if outcome.verdict & Verdict.REDUNDANT and not options.constraints:
+        null = null_vector(source, options, parts)
     remainder = np.zeros(source.targets)
     if options.intercept:
-        remainder = record["level"] - at_one_row(record["theta"], record["centre"])
+        remainder = estimates.level - at_one_row(estimates.theta, estimates.centre)
     return Estimates(
-        theta=record["theta"][None],
+        theta=estimates.theta[None],
         stderr=stderr[None],
-        r2=record["r2"][None],
+        r2=estimates.r2[None],
         sigma=sigma[None],
         status=np.array([int(outcome.verdict & (Verdict.INEXACT | Verdict.REDUNDANT))]),
         remainder=remainder[None],
-        deficiency=np.array([len(record["theta"]) - inference.rank]),
+        deficiency=np.array([len(estimates.theta) - rank]),
         null_vectors=null[None],
         freedom=np.array([taken]),
     )

@@ -6,10 +6,8 @@ import numpy as np
 
 from .._double_double import DoubleDouble
 from .._source.source import Coordinates
-from .._types import Array, Record
+from .._types import Array
 from .basis import Mixed
-
-RECORD_SHAPES = {"products": "2t", "affine": "3c", "count": "", "log_weight": "", "roundoff": ""}
 
 
 def _symmetric(lower: Array) -> Array:
@@ -126,32 +124,30 @@ class Moments:
             mixed=None,
         )
 
-    def to_record(self) -> Record:
+    def packed(self) -> tuple[Array, Array, int, float, float]:
+        """The products' lower triangles; the shift, scale and noise as rows; and the numbers."""
         rows, columns = np.tril_indices(self.columns + 1)
-        return {
-            "products": self.products[:, rows, columns],
-            "affine": np.array([*self.coordinates, self.noise]),
-            "count": self.count,
-            "log_weight": self.log_weight,
-            "roundoff": self.roundoff,
-        }
+        affine = np.array([*self.coordinates, self.noise])
+        return self.products[:, rows, columns], affine, self.count, self.log_weight, self.roundoff
 
     @staticmethod
-    def from_record(record: Record, features: int) -> "Moments":
-        shift, scale, noise = np.array(record["affine"])
+    def unpacked(
+        triangles: Array,
+        affine: Array,
+        count: int | Array,
+        log_weight: float | Array,
+        roundoff: float | Array,
+        features: int,
+    ) -> "Moments":
+        shift, scale, noise = np.array(affine)
         products = np.zeros((2, len(shift), len(shift)))
         rows, columns = np.tril_indices(len(shift))
-        products[:, rows, columns] = record["products"]
+        products[:, rows, columns] = triangles
+        coordinates = Coordinates(shift, scale)
         return Moments(
-            products,
-            Coordinates(shift, scale),
-            noise,
-            features,
-            int(record["count"]),
-            float(record["log_weight"]),
-            float(record["roundoff"]),
+            products, coordinates, noise, features, int(count), float(log_weight), float(roundoff)
         )
 
     def __reduce__(self) -> tuple[object, ...]:
         """Half the size, since only the triangles travel."""
-        return Moments.from_record, (self.to_record(), self.features)
+        return Moments.unpacked, (*self.packed(), self.features)

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .._problem.options import Options
-from .._types import Array, Record
+from .._types import Array
 from .moments import Moments
+from .parts import Covariance, DirectParts, FittedConstraints, PointEstimates
 from .promise import Verdict
 from .sums import Plane
 
@@ -47,7 +48,7 @@ class Factor(NamedTuple):
         whitener *= roots[:, None]
         return self._in_own_order(whitener), self.levers[kept] * roots
 
-    def blind_direction(self, weight: float) -> Array:
+    def null_vector(self, weight: float) -> Array:
         """Slopes that change no fitted value, scaled so that rounding changes them by about 1."""
         dependencies = np.tril(self.rows)[self.inverses == 0]
         roundings = np.sqrt(dependencies**2 @ self.floors / weight)
@@ -105,55 +106,69 @@ class Solution:
         return Plane(self.slopes, gaps[n:] - np.einsum("kj,j", self.slopes, gaps[:n]))
 
     def _identified(self) -> Array:
-        if self.options.collinear == "drop" and not self.options.limited:
+        if self.options.collinear == "drop" and not self.options.constraints:
             identified = np.append(True, ~self.factor.redundant)
         else:
             identified = np.append(not self.intercept_tied, self.tied == 0)
         return identified if self.options.intercept else identified[1:]
 
-    def record(self) -> Record:
-        """All that a `Fit` keeps, in the user's units."""
+    @property
+    def solver(self) -> str:
+        return "active_set" if self.options.constraints else "normal_equation"
+
+    def _estimates(self) -> PointEstimates:
+        moments = self.moments
+        n = moments.features
+        shift, scale = moments.coordinates
+        target_scale = scale[n:-1]
+        # The prediction at the centre as float64 rounds it, which is not quite the mean.
+        about_centre = np.append(self.centre, shift[n:] * self.options.intercept)
+        levels = self.plane_about(about_centre).levels + about_centre[n:-1]
+        cost = (self.residual + self.penalty_paid) / (2 * moments.weight)
+        return PointEstimates(
+            theta=self.theta,
+            centre=self.centre / scale[:n],
+            level=levels / target_scale,
+            cost=cost / target_scale / target_scale,
+            r2=np.where(self.spread > 0, 1 - self.residual / self.spread, np.nan),
+        )
+
+    def _covariance(self) -> Covariance:
         moments = self.moments
         options = self.options
         n = moments.features
         scale = moments.coordinates.scale
-        feature_scale = scale[:n]
-        target_scale = scale[n:-1]
         root_scale = scale[-1] ** 0.5  # of the weights
-        whitener, lever = (
+        whitener, centre = (
             (np.zeros((0, n)), np.zeros(0)) if options.ridge else self.factor.whitener()
         )
-        rank = min(int(np.count_nonzero(self.factor.inverses)) + options.intercept, moments.count)
-        # The prediction at the centre as float64 rounds it, which is not quite the mean.
-        about_centre = np.append(self.centre, moments.coordinates.shift[n:] * options.intercept)
-        levels = self.plane_about(about_centre).levels + about_centre[n:-1]
+        rounding = None
+        if options.intercept and np.abs(centre).sum() * moments.weight**0.5 > _FAR_CENTRE:
+            rounding = (moments.precise_means()[:n] - self.centre).rounded() / scale[:n]
+        constrained = bool(options.constraints)
+        free = (self.slopes != 0).any(axis=0) if constrained else self.factor.inverses
+        rank = min(int(np.count_nonzero(free)) + options.intercept, moments.count)
+        null_vector = None
+        redundant = not constrained and self.verdict & Verdict.REDUNDANT
+        if redundant and (options.ridge or rank < moments.count):
+            null_vector = self.factor.null_vector(moments.weight) * scale[:n]
+        return Covariance(
+            rank=rank,
+            regularised=constrained or options.ridge,
+            weight=moments.weight / scale[-1],
+            log_weight=moments.log_weight,
+            residual_norm=np.sqrt(self.residual) / root_scale / scale[n:-1],
+            target_norm=np.sqrt(self.spread) / root_scale / scale[n:-1],
+            identified=self._identified(),
+            whitener=whitener * (scale[:n] * root_scale),
+            whitened_centre=centre * root_scale,
+            centre_rounding=rounding,
+            null_vector=null_vector,
+        )
+
+    def parts(self) -> DirectParts:
+        """All that a fit keeps, in the user's units."""
+        asked = self.options.constraints
+        constraints = FittedConstraints.of(asked, self.moments.features) if asked else None
         with np.errstate(all="ignore"):
-            cost = (self.residual + self.penalty_paid) / (2 * moments.weight)
-            record = {
-                "theta": self.theta,
-                "centre": self.centre / feature_scale,
-                "level": levels / target_scale,
-                "cost": cost / target_scale / target_scale,
-                "r2": np.where(self.spread > 0, 1 - self.residual / self.spread, np.nan),
-                "rank": rank,
-                "ridge": options.ridge,
-                "weight": moments.weight / scale[-1],
-                "log_weight": moments.log_weight,
-                "residual": np.sqrt(self.residual) / root_scale / target_scale,
-                "spread": np.sqrt(self.spread) / root_scale / target_scale,
-                "identified": self._identified(),
-                "whitener": whitener * (feature_scale * root_scale),
-                "lever": lever * root_scale,
-            }
-            if options.intercept and np.abs(lever).sum() * moments.weight**0.5 > _FAR_CENTRE:
-                rounding = (moments.precise_means()[:n] - self.centre).rounded()
-                record["centre_rounding"] = rounding / feature_scale
-            if options.limited:  # like ridge, it has no standard errors
-                free = (self.slopes != 0).any(axis=0).sum() + options.intercept
-                record |= options.limits_record(n) | {
-                    "ridge": True,
-                    "rank": min(free, moments.count),
-                }
-            elif self.verdict & Verdict.REDUNDANT and (options.ridge or rank < moments.count):
-                record["blind"] = self.factor.blind_direction(moments.weight) * feature_scale
-        return record
+            return DirectParts(self._estimates(), self._covariance(), constraints)

@@ -13,7 +13,7 @@ import numpy as np
 from .._data.checks import check_choice, check_flag, check_penalties
 from .._source.design import Design
 from .._terms.expansions import Expand, Expansion, check_expand
-from .._types import Array, Data, Record
+from .._types import Array, Data
 from .constraints import (
     Bounds,
     Constraints,
@@ -86,12 +86,6 @@ class Options(NamedTuple):
             return Bounds(np.full(features, -np.inf), np.full(features, np.inf))
         assert isinstance(self.bounds, Bounds) and len(self.bounds.low) == features
         return self.bounds
-
-    def limits_record(self, features: int) -> Record:
-        """What a fit keeps of ``l1``, ``bounds`` and ``sum_to``."""
-        total = np.nan if self.sum_to is None else self.sum_to
-        low, high = self.limits(features)
-        return {"l1": self.pulls(features), "low": low.copy(), "high": high.copy(), "sum_to": total}
 
     @property
     def ridge(self) -> bool:

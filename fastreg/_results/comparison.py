@@ -35,7 +35,7 @@ class Model(NamedTuple):
 
     @property
     def theta(self) -> Array:
-        return self.fit._record["theta"][:, self.target]
+        return self.fit._model.estimates.theta[:, self.target]
 
     @property
     def stderr(self) -> Array:
@@ -45,7 +45,7 @@ class Model(NamedTuple):
 
     def figures(self) -> dict[str, float]:
         fit = self.fit
-        figures = {"R²": fit._record["r2"]}
+        figures = {"R²": fit._model.estimates.r2}
         if fit._is_direct:
             goodness = fit._inference.goodness()
             figures |= {name: goodness[name] for name in _FIGURES if name in goodness}

@@ -1,49 +1,48 @@
 """Find the rows whose predictions a fit with redundant features does not determine.
 
-Such a fit keeps ``blind``: slopes that change no fitted value, in units of what rounding could
+Such a fit keeps a null vector: slopes that change no fitted value, in units of what rounding could
 explain. A new row that they do change lies outside all that the data showed. A fit that is
 redundant for want of rows keeps none: it determines no new row, and has no intervals.
 """
 
 import numpy as np
 
-from .._effects.result import UNSEEN, RowKeys
-from .._effects.withheld import blind_effects
+from .._effects.rows import UNSEEN, RowKeys
 from .._errors import CollinearityWarning, warn
+from .._model import Model
 from .._moments.promise import RANK_CUT
 from .._passes.sweep import in_chunks, predict
 from .._source.source import Source
-from .._types import Array, Record
+from .._types import Array
 
 MARGIN = 100
 
 
-def beyond_rounding(blind: Array, source: Source, changes: Array) -> Array:
-    """The numbers of the rows that the blind slopes truly change, given those ``changes``."""
+def beyond_rounding(null_vector: Array, source: Source, changes: Array) -> Array:
+    """The numbers of the rows that the null vector truly changes, given those ``changes``."""
     changes = np.abs(changes)
     suspects = np.flatnonzero(changes > MARGIN)
     # A row far larger than those that were fitted has more rounding of its own.
     sizes = np.zeros(len(suspects))
     if len(suspects) and source.sparse is not None:
-        sizes = (abs(source.sparse) @ np.abs(blind))[suspects]
+        sizes = (abs(source.sparse) @ np.abs(null_vector))[suspects]
     elif len(suspects):
         for place, rows in in_chunks(source.take(suspects)):
             with np.errstate(over="ignore"):
-                sizes[place] = np.abs(blind) @ np.abs(rows.values)
+                sizes[place] = np.abs(null_vector) @ np.abs(rows.values)
     return suspects[changes[suspects] >= MARGIN * RANK_CUT * sizes]
 
 
-def _undetermined(record: Record, source: Source, keys: RowKeys | None) -> Array:
-    blind = record["blind"]
-    changes = predict(source, record["centre"], blind[None], 0.0, allow_nan=None)[:, 0]
-    if keys is not None:  # the effects take part in the dependency
-        changes -= keys.add_up(blind_effects(record))
+def _undetermined(model: Model, null_vector: Array, source: Source, keys: RowKeys | None) -> Array:
+    changes = predict(source, model.estimates.centre, null_vector[None], 0.0, allow_nan=None)[:, 0]
+    if keys is not None and model.effects is not None:  # the effects take part in the dependency
+        changes -= keys.add_up(model.effects.of_null_vector(null_vector))
         changes[keys.rows_with(UNSEEN)] = 0.0
-    return beyond_rounding(blind, source, changes)
+    return beyond_rounding(null_vector, source, changes)
 
 
-def tell_undetermined(
-    record: Record,
+def warn_of_undetermined(
+    model: Model,
     source: Source,
     consequence: str,
     keys: RowKeys | None = None,
@@ -51,16 +50,16 @@ def tell_undetermined(
     others: Array | None = None,
 ) -> Array:
     """Warn of any such rows ``among`` some, and of ``others``. Return their numbers."""
-    if "blind" not in record:
+    if model.null_vector is None:
         return np.zeros(0, int)
-    rows = _undetermined(record, source, keys)
+    rows = _undetermined(model, model.null_vector, source, keys)
     if among is not None:
         rows = rows[among[rows]]
     if others is not None:
         rows = np.union1d(rows, others)
     if len(rows):
         cure = "Fit with such rows, remove the redundant features, or add l2=."
-        if "projector" in record:  # instrumented fits take no penalty
+        if model.first_stage is not None:  # instrumented fits take no penalty
             cure = "Fit with such rows, or remove the redundant features."
         warn(
             f"The fitted data does not determine {len(rows):,} of these rows, from row {rows[0]}: "

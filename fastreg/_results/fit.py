@@ -1,5 +1,6 @@
 """The result of one regression."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Literal
 
@@ -9,26 +10,30 @@ from .. import _display as display
 from .._data.checks import check_choice, check_positive
 from .._data.containers import as_columns
 from .._data.counts import Counts
-from .._effects import result as absorbed
 from .._effects.level_effects import LevelEffects
-from .._effects.withheld import for_saving
+from .._effects.result import AbsorbedEffects
+from .._effects.rows import new_keys, warn_of_unsaved
 from .._errors import AccuracyWarning, UnavailableError, warn
 from .._io import storage
-from .._iv import result as instrumented
+from .._io.fit import encode_fit
+from .._iv.result import FirstStageResult, warn_of_instruments
+from .._model import Result
 from .._problem.prepare import prepare_like
 from .._problem.response import complete_arguments, find_weights, in_fitted_order
+from .._search.result import SearchResult
+from .._solvers.descent.descended import Descent
+from .._solvers.direct.small import Packed
 from .._source.design import Design
 from .._source.faults import raise_on_non_finite
 from .._source.source import Source
-from .._types import Array, Data, Json, Unseen
+from .._types import Array, Data, Unseen
 from . import summary
-from .estimable import tell_undetermined
+from .estimable import warn_of_undetermined
 from .inference import reasons
 from .inference.dependence import read_dependence
-from .inference.instrument_tests import robust_tests
-from .inference.robust import robust_record, sandwich_of
+from .inference.instrument_tests import with_robust_tests
+from .inference.robust import robust_covariance, sandwich_of
 from .prediction import Predictor
-from .record import Details, Recorded, decode_record
 from .scaler import Scaler
 from .statistics import Statistics
 from .tested import Tested
@@ -104,54 +109,76 @@ class Fit(Statistics):
     (array([0.8, 2.3]), array([0.324, 0.173]))
     """
 
-    def __init__(
-        self, design: Design, solver: str, count: int, details: Details, errors: str = "classical"
-    ) -> None:
+    def __init__(self, design: Design, result: Result) -> None:
         state = self.__dict__
         state["_design"] = design
-        state["_details"] = details
-        state["_errors"] = errors
-        state["solver"] = solver
-        state["n_samples"] = count
+        state["_result"] = result
+
+    @staticmethod
+    def _of_small(packed: Packed) -> "Fit":
+        """Its ``theta`` is at hand, and finding it again would show in so short a fit."""
+        fit = Fit(packed.design, packed)
+        fit.__dict__["theta"] = packed.flat_theta
+        return fit
 
     def __reduce__(self) -> tuple[object, ...]:
-        details = Recorded(for_saving(self._record))
-        return Fit, (self._design, self.solver, self.n_samples, details, self._errors)
+        return Fit, (self._design, self._model.for_saving())
 
     @cached_property
     def theta(self) -> Array:
-        return self._shown(self._details.theta)
+        return self._shown(self._result.theta)
 
     @property
     def coef(self) -> Array:
         return self.theta[1:] if self._design.intercept else self.theta
 
     @property
-    def intercept(self) -> Data:
+    def intercept(self) -> float | Array:
         first = self.theta[:1].reshape(-1)
-        return self._shown(first if self._design.intercept else np.zeros_like(first))
+        return self._by_target(first if self._design.intercept else np.zeros_like(first))
 
-    cost = property(lambda self: self._shown(self._record["cost"]))
-    r2 = property(lambda self: self._shown(self._record["r2"]))
+    @property
+    def cost(self) -> float | Array:
+        return self._by_target(self._model.estimates.cost)
 
-    cost_history = property(lambda self: self._shown(self._part("converged")["cost_history"]))
-    epochs = property(lambda self: len(self.cost_history) - 1)
-    converged = property(lambda self: bool(self._part("converged")["converged"]))
-    theta_scaled = property(lambda self: self._shown(self._part("converged")["theta_scaled"]))
+    @property
+    def r2(self) -> float | Array:
+        return self._by_target(self._model.estimates.r2)
+
+    @property
+    def _descent(self) -> Descent:
+        cure = "that describes descent. Use fr.gradient_descent(X, y)"
+        return self._require(self._model.descent, cure)
+
+    @property
+    def cost_history(self) -> Array:
+        return self._shown(self._descent.cost_history)
+
+    @property
+    def epochs(self) -> int:
+        return self._descent.epochs
+
+    @property
+    def converged(self) -> bool:
+        return self._descent.converged
+
+    @property
+    def theta_scaled(self) -> Array:
+        return self._shown(self._descent.theta_scaled)
 
     @property
     def learning_rate(self) -> float | None:
         """The rate in the scaled coordinates, or None for conjugate gradients."""
-        return float(self._part("converged")["learning_rate"]) or None
+        return self._descent.learning_rate or None
 
     @cached_property
     def scaler(self) -> Scaler | None:
         """The scaling of the features, after any expansion, or None if descent used none."""
-        record = self._part("converged")
+        descent = self._descent
         layout = self._design.layout
-        if not record["scaled"]:
+        if not descent.scaled:
             return None
-        scaler = Scaler(record["scaler_mean"], record["scaler_scale"])
+        scaler = Scaler(descent.scaler_mean, descent.scaler_scale)
         if layout.terms is None:
             vars(scaler)["_design"] = Design(layout, False)
         return scaler
@@ -159,25 +186,57 @@ class Fit(Statistics):
     @property
     def l1(self) -> float | Array:
         """The lasso penalty: one number, unless it differs between features."""
-        l1 = self._record.get("l1", np.zeros(1))
-        return l1 if np.ptp(l1) else float(l1[0])
+        constraints = self._model.constraints
+        if constraints is None:
+            return 0.0
+        return constraints.l1 if np.ptp(constraints.l1) else float(constraints.l1[0])
 
     @property
     def bounds(self) -> tuple[Array, Array] | None:
         """Each slope's low and high bound, if any was bounded."""
-        ends = self._record.get("low", -np.inf), self._record.get("high", np.inf)
-        return ends if np.isfinite(ends).any() else None
+        constraints = self._model.constraints
+        return (constraints.low, constraints.high) if constraints and constraints.bounded else None
 
     @property
     def sum_to(self) -> float | None:
-        total = float(self._record.get("sum_to", np.nan))
-        return None if np.isnan(total) else total
+        constraints = self._model.constraints
+        return None if constraints is None else constraints.sum_to
 
-    l2 = property(lambda self: float(self._part("path")["l2"]))
-    l2s = property(lambda self: self._part("l2s")["l2s"])
-    l1s = property(lambda self: self._part("l1s")["l1s"])
-    cv_errors = property(lambda self: self._part("path")["cv_errors"])
-    path = property(lambda self: self._shown(self._part("path")["path"]))
+    @property
+    def _search(self) -> SearchResult:
+        cure = "that describes a search for the penalty. Use fr.ridge_cv(X, y) or fr.lasso_cv(X, y)"
+        return self._require(self._model.search, cure)
+
+    def _candidates(self, penalty: str, method: str) -> Array:
+        search = self._model.search
+        values = search.values if search is not None and search.penalty == penalty else None
+        cure = f"that describes a search for the {method} penalty. Use fr.{method}_cv(X, y)"
+        return self._require(values, cure)
+
+    @property
+    def l2(self) -> float:
+        return float(self._search.l2)
+
+    @property
+    def l2s(self) -> Array:
+        return self._candidates("l2", "ridge")
+
+    @property
+    def l1s(self) -> Array:
+        return self._candidates("l1", "lasso")
+
+    @property
+    def cv_errors(self) -> Array:
+        return self._search.cv_errors
+
+    @property
+    def path(self) -> Array:
+        return self._shown(self._search.path)
+
+    @property
+    def _first_stage(self) -> FirstStageResult:
+        cure = "that describes instruments. Use fr.fit_iv(X, y, endogenous, instruments)"
+        return self._require(self._model.first_stage, cure)
 
     @property
     def first_stage_f(self) -> dict[str, float]:
@@ -185,7 +244,7 @@ class Fit(Statistics):
 
         It uses the fit's kind of errors, and is conditional on any other endogenous features.
         """
-        return instrumented.first_stage_f(self._design, self._part("sargan"))
+        return self._first_stage.f_by_name(self._design)
 
     @property
     def sargan(self) -> Tested:
@@ -194,7 +253,14 @@ class Fit(Statistics):
         With robust errors it is Hansen's J. The first two are NaN if there are only as many
         instruments as endogenous features.
         """
-        return instrumented.sargan(self._design, self._part("sargan"))
+        first_stage = self._first_stage
+        pvalue = self._design.mirror(first_stage.sargan_pvalues())
+        return Tested(self._by_target(first_stage.tests.sargan), pvalue, first_stage.sargan_df)
+
+    @property
+    def _effects(self) -> AbsorbedEffects:
+        cure = "that describes absorbed effects. Use fr.fit(X, y, absorb=...)"
+        return self._require(self._model.effects, cure)
 
     @property
     def effects(self) -> dict[str, LevelEffects]:
@@ -202,13 +268,15 @@ class Fit(Statistics):
 
         Each set averages zero over the rows. With ``intercept=False`` the first has the level.
         """
-        return absorbed.effects_by_set(self._design, self._part("effects"))
+        return self._effects.by_set(self._design)
 
-    r2_within = property(lambda self: self._shown(self._part("effects")["r2_within"]))
+    @property
+    def r2_within(self) -> float | Array:
+        return self._by_target(self._effects.r2_within)
 
     @cached_property
     def _predictor(self) -> Predictor:
-        return Predictor(self._design, self._record, self.n_samples)
+        return Predictor(self._model)
 
     def predict(self, X: Data, unseen: Unseen = "raise", *, absorb: Data = None) -> Array:
         """Predict from the raw columns. Frames and dicts are matched by name.
@@ -249,7 +317,7 @@ class Fit(Statistics):
         """``y`` minus the predictions for ``X``. A fit from a formula can find ``y`` in ``X``."""
         X, y, _ = complete_arguments(self._design, X, y, None)
         source = prepare_like(self._design, X, y)
-        keys = absorbed.new_keys(self._design, source, absorb)
+        keys = new_keys(self._design, source, absorb)
         features = source.replace(source.inputs, [], None)
         errors = source.target_values() - self._predictor.of_source(features, keys)
         if not np.isfinite(errors).all():
@@ -284,17 +352,18 @@ class Fit(Statistics):
         if kind == "mean" and weights is None:
             weights = 1.0  # a formula's column of weights has no bearing on it
         source, new_weights = _weighted_rows(self._design, X, weights)
-        keys = absorbed.new_keys(self._design, source, absorb)
+        keys = new_keys(self._design, source, absorb)
         middle = self._predictor.of_source(source, keys)
         if keys is None:
             errors = inference.prediction_errors(source)
         else:
             errors = inference.errors_about_levels(source, keys.levels)
-            absorbed.tell_withheld(self._record, keys)
-        lacking = np.flatnonzero((np.isnan(errors) & ~np.isnan(middle)).any(axis=1))
-        if len(lacking) and inference.meat is not None:
-            warn(reasons.of_intervals(inference, self._errors, lacking), AccuracyWarning)
-        errors[tell_undetermined(self._record, source, "Their intervals are NaN.", keys)] = np.nan
+            warn_of_unsaved(self._effects, keys)
+        unknown = np.flatnonzero((np.isnan(errors) & ~np.isnan(middle)).any(axis=1))
+        if len(unknown) and inference.meat is not None:
+            warn(reasons.of_intervals(inference, self._model.errors, unknown), AccuracyWarning)
+        undetermined = warn_of_undetermined(self._model, source, "Their intervals are NaN.", keys)
+        errors[undetermined] = np.nan
         if kind == "observation":
             with np.errstate(divide="ignore", invalid="ignore"):  # no weight, no limits
                 noise = inference.sigma / np.sqrt(new_weights)
@@ -354,13 +423,12 @@ class Fit(Statistics):
         fitted = self._read_rows(X, y, weights, absorb, instruments)
         dependence = read_dependence(fitted, kind, by, times, lags)
         sandwich = sandwich_of(inference, fitted, dependence)
-        record = robust_record(inference, fitted, dependence, sandwich, use_t)
-        if inference.instrumented:
-            record |= robust_tests(inference, fitted, dependence)
-        result = Fit(self._design, self.solver, self.n_samples, Recorded(record), kind)
+        robust = robust_covariance(inference, fitted, dependence, sandwich, use_t)
+        first_stage = with_robust_tests(inference, fitted, dependence)
+        result = Fit(self._design, replace(self._model, robust=robust, first_stage=first_stage))
         for note in reasons.of_robust_errors(self._design, result._inference, kind):
             warn(note, AccuracyWarning)
-        instrumented.warn_of_tests(self._design, record)
+        warn_of_instruments(self._design, first_stage)
         return result
 
     def summary(self) -> str:
@@ -386,18 +454,4 @@ class Fit(Statistics):
 
     def save(self, path: storage.FilePath) -> None:
         """Write the fit to a JSON file, atomically. `load` reads it back."""
-        content = {
-            "design": storage.encode_design(self._design),
-            "solver": self.solver,
-            "n_samples": self.n_samples,
-            "errors": self._errors,
-            "arrays": storage.encode_arrays(for_saving(self._record)),
-        }
-        storage.write(path, "fit", content)
-
-
-def decode_fit(content: Json) -> Fit:
-    design = storage.decode_design(content["design"])
-    details = Recorded(decode_record(content["arrays"], design))
-    count = int(content["n_samples"])
-    return Fit(design, str(content["solver"]), count, details, str(content["errors"]))
+        storage.write(path, "fit", encode_fit(self._model))

@@ -18,11 +18,11 @@ from .._data.joined_keys import joined_key
 from .._data.kinds import NUMBERS, TEXT, ZONED
 from .._data.labels import Label
 from .._data.panel import spans_of
-from .._effects.result import LINKED
+from .._effects.rows import LINKED
+from .._model import Model
 from .._source import program as op
-from .._source.design import Design
 from .._source.expressions import PIECE_HEAD
-from .._types import Array, Data, Record
+from .._types import Array, Data
 
 _NUMBERS = (float, int, np.floating, np.integer, np.bool_)
 _PLAIN_KINDS = {str: TEXT, int: NUMBERS}
@@ -93,11 +93,12 @@ def _number(value: Data) -> float:
 class OneRow:
     """A fit, arranged for single rows. Indicators and effects are looked up, not multiplied."""
 
-    def __init__(self, design: Design, record: Record) -> None:
+    def __init__(self, model: Model) -> None:
+        design = model.design
         layout = design.layout
         terms = layout.terms or [op.Term(((j, 1),)) for j in range(layout.width)]
-        slopes = record["theta"][int(design.intercept) :]
-        centre = record["centre"]
+        slopes = model.estimates.slopes
+        centre = model.estimates.centre
         self._names = layout.columns or ()
         self._levels = {j: _codes(labels) for j, labels in layout.levels.items()}
         self._compared = {j: _codes(labels) for j, labels in layout.compared.items()}
@@ -108,7 +109,7 @@ class OneRow:
         indicators = [j for j, term in enumerate(terms) if term.level is not None]
         for j in indicators:
             self._by_level[terms[j].factors[0][0]][terms[j].level] += slopes[j]
-        self._level = record["level"] - centre[indicators] @ slopes[indicators]
+        self._level = model.estimates.level - centre[indicators] @ slopes[indicators]
 
         others = [j for j, term in enumerate(terms) if term.level is None]
         program = op.write_program([terms[j] for j in others], layout.width, 0, ())
@@ -124,8 +125,8 @@ class OneRow:
         self._sets = [(keys.name, _codes(keys.labels), span.start) for keys, span in pairs]
         self._joined = design.response.joined if design.response else {}
         self._kinds = {keys.name: keys.kinds for keys in design.absorbed}
-        self._effects = record.get("effects")
-        self._unlinked = record.get("unlinked")
+        self._effects = None if model.effects is None else model.effects.values
+        self._unlinked = None if model.effects is None else model.effects.unlinked
 
     def _read(self, column: int, value: Data) -> float:
         if column in self._levels:
@@ -174,12 +175,13 @@ class OneRow:
             return None
 
 
-def one_row_of(design: Design, record: Record) -> OneRow | None:
+def one_row_of(model: Model) -> OneRow | None:
     """None for a fit whose columns have no names, or whose every row must be checked."""
+    design = model.design
     layout = design.layout
     if layout.computed:  # its categories are not columns of the row
         return None
     if any(ZONED in keys.kinds for keys in design.absorbed):  # text could pass for their labels
         return None
     named = layout.columns is not None if layout.width else bool(design.absorbed)
-    return OneRow(design, record) if named and "blind" not in record else None
+    return OneRow(model) if named and model.null_vector is None else None

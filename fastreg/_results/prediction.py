@@ -1,20 +1,19 @@
-"""Predict from a fit's record, by the quickest way that suits the rows."""
+"""Predict from a fit's parts, by the quickest way that suits the rows."""
 
 from collections.abc import Callable
 from functools import cache, cached_property
 
 import numpy as np
 
-from .._effects import result as absorbed
-from .._effects.result import UNSEEN, RowKeys
+from .._effects.rows import UNSEEN, RowKeys, find_unlinked, new_keys, warn_of_unlinked
+from .._model import Model
 from .._passes.sweep import predict
 from .._problem.prepare import prepare_like
 from .._problem.response import in_fitted_order
 from .._route import kernels_in_charge
-from .._source.design import Design
 from .._source.source import Source
-from .._types import Array, Data, Record, Unseen
-from .estimable import tell_undetermined
+from .._types import Array, Data, Unseen
+from .estimable import warn_of_undetermined
 from .one_row import OneRow, one_row_of
 from .unseen import Averages, set_aside
 
@@ -32,24 +31,25 @@ def _few_rows_kernel() -> Callable[[Array, Array, Array, Array, Array], bool]:
 class Predictor:
     """Predictions are ``level + (x - centre) @ slopes.T``, plus any effects."""
 
-    def __init__(self, design: Design, record: Record, fitted_rows: int) -> None:
+    def __init__(self, model: Model) -> None:
+        design = model.design
         self._design = design
-        self._record = record
-        self._centre = record["centre"].copy()
-        self._slopes = record["theta"][int(design.intercept) :].T.copy()
-        self._level = record["level"].copy()
+        self._model = model
+        self._centre = model.estimates.centre.copy()
+        self._slopes = model.estimates.slopes.T.copy()
+        self._level = model.estimates.level.copy()
         # With fewer rows than parameters, guessing is the whole point.
-        self._tells_guesses = fitted_rows >= len(record["theta"])
+        self._warns_of_guesses = model.kept >= len(model.estimates.theta)
         more = design.targets or design.layout.terms or design.absorbed
-        self._is_plain = not (more or "blind" in record)
+        self._is_plain = not more and model.null_vector is None
 
     @cached_property
     def _one_row(self) -> OneRow | None:
-        return one_row_of(self._design, self._record)
+        return one_row_of(self._model)
 
     @cached_property
     def _averages(self) -> Averages:
-        return Averages(self._design, self._record)
+        return Averages(self._model)
 
     def _of_small_array(self, X: Array) -> Array | None:
         if X.size >= _FEW_CELLS or X.dtype != np.float64 or X.shape[1:] != self._centre.shape:
@@ -89,28 +89,29 @@ class Predictor:
     def of_source(self, source: Source, keys: RowKeys | None, among: Array | None = None) -> Array:
         """Of shape (m, k). Only rows ``among`` some are checked against the panel."""
         predictions = self._without_effects(source)
-        if keys is not None:
-            predictions += keys.add_up(self._record["effects"])
-            unlinked = absorbed.find_unlinked(self._record, keys)
-            absorbed.tell_unlinked(unlinked if among is None else unlinked & among)
+        effects = self._model.effects
+        if keys is not None and effects is not None:
+            predictions += keys.add_up(effects.values)
+            unlinked = find_unlinked(effects, keys)
+            warn_of_unlinked(unlinked if among is None else unlinked & among)
             predictions[unlinked] = np.nan
         return predictions
 
     def of_data(self, X: Data, absorb: Data, unseen: Unseen) -> Array:
         source = prepare_like(self._design, in_fitted_order(self._design, X))
-        keys = absorbed.new_keys(self._design, source, absorb, admit_unseen=unseen != "raise")
-        familiar, strangers = set_aside(source, unseen)
+        keys = new_keys(self._design, source, absorb, admit_unseen=unseen != "raise")
+        familiar, novel = set_aside(source, unseen)
         if keys is not None and not keys.complete and keys.rows_with(UNSEEN).any():
-            strangers = keys.rows_with(UNSEEN) | (False if strangers is None else strangers)
-        among = None if strangers is None else ~strangers
+            novel = keys.rows_with(UNSEEN) | (False if novel is None else novel)
+        among = None if novel is None else ~novel
         predictions = self.of_source(familiar, keys, among)
         guesses = None
-        if strangers is not None and unseen == "nan":
-            predictions[strangers] = np.nan
-        elif strangers is not None:
-            rows = np.flatnonzero(strangers)
+        if novel is not None and unseen == "nan":
+            predictions[novel] = np.nan
+        elif novel is not None:
+            rows = np.flatnonzero(novel)
             predictions[rows], guesses = self._averages.of_rows(source, keys, rows)
-        if self._tells_guesses:
+        if self._warns_of_guesses:
             consequence = "Their predictions are one choice among many."
-            tell_undetermined(self._record, familiar, consequence, keys, among, guesses)
+            warn_of_undetermined(self._model, familiar, consequence, keys, among, guesses)
         return self._design.mirror(predictions)

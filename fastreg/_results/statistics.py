@@ -1,87 +1,127 @@
 """The part of a `Fit` that judges it: errors, tests and diagnostics."""
 
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
-from .._effects import result as absorbed
-from .._effects.result import FittedRows
+from .._effects.rows import FittedRows, keyed_rows, with_level_effects
 from .._errors import UnavailableError
-from .._frozen import Frozen, read_only
+from .._frozen import Frozen, freeze, read_only
 from .._iv.reading import prepare_fitted
+from .._model import Model, Result, compose
 from .._problem.prepare import prepare_like
 from .._problem.response import complete_arguments
 from .._source.design import Design
-from .._types import Array, Data, Record
+from .._types import Array, Data
 from .inference.classical import Inference
 from .inference.hypotheses import read_hypothesis
 from .inference.inflation import variance_inflation
 from .inference.influence import Influence, check_available, influence_of
 from .inference.score_sums import recentred
 from .inference.wald import wald_test
-from .record import Details
 from .scoring import r2_on
 from .tested import Tested
 
-_CURES = {
-    "rank": "statistics come from the direct solver. Use fr.normal_equation(X, y)",
-    "converged": "that describes descent. Use fr.gradient_descent(X, y)",
-    "path": "that describes a search for the penalty. Use fr.ridge_cv(X, y) or fr.lasso_cv(X, y)",
-    "l2s": "that describes a search for the ridge penalty. Use fr.ridge_cv(X, y)",
-    "l1s": "that describes a search for the lasso penalty. Use fr.lasso_cv(X, y)",
-    "effects": "that describes absorbed effects. Use fr.fit(X, y, absorb=...)",
-    "sargan": "that describes instruments. Use fr.fit_iv(X, y, endogenous, instruments)",
-}
+_Part = TypeVar("_Part")
 
 
 class Statistics(Frozen):
     """The base of `Fit`, whose docstring lists these attributes."""
 
-    solver: str
-    n_samples: int
     _design: Design
-    _details: Details
-    _errors: str
+    _result: Result
 
     @cached_property
-    def _record(self) -> Record:
-        return {name: read_only(value) for name, value in self._details.record().items()}
+    def _model(self) -> Model:
+        return freeze(compose(self._design, self._result))
 
-    def _part(self, marker: str) -> Record:
-        if marker not in self._record:
-            raise UnavailableError(f"This fit was made by {self.solver}, and {_CURES[marker]}.")
-        return self._record
+    def _require(self, part: _Part | None, cure: str) -> _Part:
+        if part is None:
+            raise UnavailableError(f"This fit was made by {self.solver}, and {cure}.")
+        return part
 
-    def _shown(self, values: Array) -> Data:
+    def _shown(self, values: Array) -> Array:
+        """Without the axis over the targets, if y had none."""
+        return self._design.mirror(read_only(values))
+
+    def _by_target(self, values: Array) -> float | Array:
+        """The same for an array that has no other axis."""
         return self._design.mirror(read_only(values))
 
     @property
     def _is_direct(self) -> bool:
-        return "rank" in self._record
+        return self._model.covariance is not None
 
     @cached_property
     def _inference(self) -> Inference:
-        clustered = self._errors == "cluster"
-        return Inference(self._part("rank"), self._design.intercept, self.n_samples, clustered)
+        cure = "statistics come from the direct solver. Use fr.normal_equation(X, y)"
+        self._require(self._model.covariance, cure)
+        return Inference(self._model)
+
+    @property
+    def solver(self) -> str:
+        return self._result.solver
+
+    @property
+    def n_samples(self) -> int:
+        return self._result.kept
 
     @property
     def names(self) -> tuple[str, ...]:
         return self._design.names
 
-    rank = property(lambda self: self._inference.rank)
-    df_resid = property(lambda self: self._inference.freedom)
-    sigma = property(lambda self: self._shown(self._inference.sigma))
-    stderr = property(lambda self: self._shown(self._inference.stderr))
-    tvalues = property(lambda self: self._shown(self._inference.tvalues))
-    pvalues = property(lambda self: self._shown(self._inference.pvalues))
-    cov = property(lambda self: read_only(self._inference.cov)[... if self._design.targets else 0])
+    @property
+    def rank(self) -> int:
+        return self._inference.rank
 
-    adjusted_r2 = property(lambda self: self._shown(self._inference.adjusted_r2))
-    log_likelihood = property(lambda self: self._shown(self._inference.log_likelihood))
-    aic = property(lambda self: self._shown(self._inference.aic))
-    bic = property(lambda self: self._shown(self._inference.bic))
-    fvalue = property(lambda self: self._shown(self._inference.fvalue))
-    f_pvalue = property(lambda self: self._shown(self._inference.f_pvalue))
+    @property
+    def df_resid(self) -> int:
+        return self._inference.freedom
+
+    @property
+    def cov(self) -> Array:
+        return read_only(self._inference.cov)[... if self._design.targets else 0]
+
+    @property
+    def stderr(self) -> Array:
+        return self._shown(self._inference.stderr)
+
+    @property
+    def tvalues(self) -> Array:
+        return self._shown(self._inference.tvalues)
+
+    @property
+    def pvalues(self) -> Array:
+        return self._shown(self._inference.pvalues)
+
+    @property
+    def sigma(self) -> float | Array:
+        return self._by_target(self._inference.sigma)
+
+    @property
+    def adjusted_r2(self) -> float | Array:
+        return self._by_target(self._inference.adjusted_r2)
+
+    @property
+    def log_likelihood(self) -> float | Array:
+        return self._by_target(self._inference.log_likelihood)
+
+    @property
+    def aic(self) -> float | Array:
+        return self._by_target(self._inference.aic)
+
+    @property
+    def bic(self) -> float | Array:
+        return self._by_target(self._inference.bic)
+
+    @property
+    def fvalue(self) -> float | Array:
+        return self._by_target(self._inference.fvalue)
+
+    @property
+    def f_pvalue(self) -> float | Array:
+        return self._by_target(self._inference.f_pvalue)
 
     @cached_property
     def vif(self) -> Array:
@@ -99,7 +139,7 @@ class Statistics(Frozen):
 
     def conf_int(self, level: float = 0.95) -> Array:
         """The confidence interval of each entry of ``theta``, of shape (p, 2)."""
-        return self._interval(self._record["theta"], self._inference.stderr, level)
+        return self._interval(self._model.theta, self._inference.stderr, level)
 
     def test(self, hypothesis: Data, values: Data = None) -> Tested:
         """A Wald test of linear restrictions, with this fit's own covariance.
@@ -144,10 +184,14 @@ class Statistics(Frozen):
         X, y, weights = complete_arguments(design, X, y, weights)
         if fitted:
             source = prepare_fitted(design, X, y, weights, instruments)
-            rows = absorbed.fitted_rows(design, self._record, source, absorb)
-            return recentred(self._inference, rows)
+            rows = keyed_rows(design, source, absorb)
+            inference = self._inference
+            if (effects := self._model.effects) is not None:
+                centre, _ = inference.whitening()
+                rows = with_level_effects(rows, effects, centre, inference.slopes)
+            return recentred(inference, rows)
         source = prepare_like(design, X, y, weights, drop=design.drop)
-        return absorbed.keyed_rows(design, source, absorb)
+        return keyed_rows(design, source, absorb)
 
     def score(
         self, X: Data, y: Data = None, weights: Data = None, absorb: Data = None
@@ -176,7 +220,7 @@ class Statistics(Frozen):
         0.921
         """
         rows = self._read_rows(X, y, weights, absorb, fitted=False)
-        return self._shown(r2_on(self._record, rows, self.n_samples))
+        return self._by_target(r2_on(self._model, rows))
 
     def influence(
         self, X: Data, y: Data = None, weights: Data = None, absorb: Data = None

@@ -3,15 +3,13 @@
 import numpy as np
 
 from .. import _display as display
-from .._effects import result as absorbed
-from .._iv import result as instrumented
 from .._types import Array, Data
 from .inference import reasons
 from .statistics import Statistics
 
 
 def _columns(fit: Statistics, tests: bool) -> dict[str, Array]:
-    columns = {"theta": fit._record["theta"]}
+    columns = {"theta": fit._model.theta}
     if tests:
         inference = fit._inference
         columns.update(stderr=inference.stderr, t=inference.tvalues, p=inference.pvalues)
@@ -20,56 +18,57 @@ def _columns(fit: Statistics, tests: bool) -> dict[str, Array]:
 
 def _limits(fit: Statistics, level: float) -> tuple[Array, Array]:
     reach = fit._inference.quantile(level) * fit._inference.stderr
-    return fit._record["theta"] - reach, fit._record["theta"] + reach
+    return fit._model.theta - reach, fit._model.theta + reach
 
 
 def kind_of_errors(fit: Statistics) -> str:
     """``"no"`` if the fit has none."""
-    return fit._errors if fit._is_direct and fit._inference.valid else "no"
+    return fit._model.errors if fit._is_direct and fit._inference.valid else "no"
 
 
 def _title(fit: Statistics, tests: bool) -> str:
-    record = fit._record
+    model = fit._model
     title = f"Fit by {fit.solver}"
-    if "converged" in record:
-        return title + (", converged" if record["converged"] else ", not converged")
+    if model.descent is not None:
+        return title + (", converged" if model.descent.converged else ", not converged")
     if tests:
         title += f", with {kind_of_errors(fit)} errors"
-        if "t_freedom" in record:
-            title += f" and t({int(record['t_freedom'])})"
+        if model.robust is not None and model.robust.t_freedom is not None:
+            title += f" and t({int(model.robust.t_freedom)})"
     return title
 
 
 def _counts(fit: Statistics, tests: bool) -> dict[str, int]:
-    record = fit._record
+    model = fit._model
     counts = {"n_samples": fit.n_samples}
-    if record.get("singletons"):
-        counts["singletons"] = int(record["singletons"])
+    if model.effects is not None and model.effects.singletons:
+        counts["singletons"] = model.effects.singletons
     if tests:
         counts.update(rank=fit.rank, df_resid=fit.df_resid)
-    if "converged" in record:
-        counts["epochs"] = len(record["cost_history"]) - 1
+    if model.descent is not None:
+        counts["epochs"] = model.descent.epochs
     return counts
 
 
 def _figures(fit: Statistics, tests: bool) -> dict[str, Array]:
     if not tests:
-        return {"R²": fit._record["r2"], "cost": fit._record["cost"]}
+        return {"R²": fit._model.estimates.r2, "cost": fit._model.estimates.cost}
     figures = fit._inference.goodness()
-    if fit._design.instruments is not None:
-        figures |= instrumented.figures(fit._design, fit._record)
+    if fit._model.first_stage is not None:
+        figures |= fit._model.first_stage.figures(fit._design)
     return figures
 
 
 def _notes(fit: Statistics, in_full: bool, t: int) -> list[str]:
     design = fit._design
-    notes = absorbed.describe_sets(design, fit._record) if design.absorbed else []
+    effects = fit._model.effects
+    notes = [] if effects is None else effects.describe(design)
     if not in_full:
         return notes
-    notes += reasons.of_r2(design, fit._record, t)
+    notes += reasons.of_r2(fit._model, t)
     if not fit._is_direct:
         return [*notes, reasons.NO_ERRORS_FROM_DESCENT]
-    return notes + reasons.of_statistics(design, fit._inference, fit._errors, t)
+    return notes + reasons.of_statistics(design, fit._inference, fit._model.errors, t)
 
 
 def sections(fit: Statistics, in_full: bool, most: int | None = None) -> list[display.Section]:

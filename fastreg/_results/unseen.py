@@ -6,26 +6,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._effects.result import LINKED, MISSING, UNSEEN, RowKeys, tell_unlinked
-from .._effects.unseen import handed_over, level_shares
-from .._effects.withheld import blind_effects
+from .._effects.result import AbsorbedEffects
+from .._effects.rows import LINKED, MISSING, UNSEEN, RowKeys, warn_of_unlinked
+from .._effects.unseen import handed_over
+from .._model import Model
 from .._passes.sweep import predict
 from .._source.design import Design, Layout
 from .._source.expressions import Expression, apply, constant, level
 from .._source.program import Term
 from .._source.source import Source
-from .._types import Array, Record, Unseen
+from .._types import Array, Unseen
 from .estimable import MARGIN, beyond_rounding
 
-_SAME_CHANGE = 1e-10  # of the largest, within which the blind slopes change two levels alike
+_SAME_CHANGE = 1e-10  # of the largest, within which the null vector changes two levels alike
 
 
-def _shares(design: Design, record: Record, column: int) -> Array:
+def _shares(design: Design, centre: Array, column: int) -> Array:
     """Each level's share of the fitted rows, or equal shares if the fit cannot tell."""
     layout = design.layout
     shares = np.full(len(layout.levels[column]), np.nan)
     if design.intercept or design.absorbed:  # the centre then has the indicators' weighted means
-        for term, mean in zip(layout.terms or (), record["centre"], strict=True):
+        for term, mean in zip(layout.terms or (), centre, strict=True):
             if term.level is not None and term.factors[0][0] == column:
                 shares[term.level] = mean
     unknown = np.isnan(shares)
@@ -92,8 +93,8 @@ def set_aside(source: Source, unseen: Unseen) -> tuple[Source, Array | None]:
 
     Any level will do to check such rows, and it keeps the others on the quick way.
     """
-    strangers = None if unseen == "raise" else _unseen_rows(source)
-    return (source if strangers is None else _recoded(source, lambda _: 0)), strangers
+    novel = None if unseen == "raise" else _unseen_rows(source)
+    return (source if novel is None else _recoded(source, lambda _: 0)), novel
 
 
 def _in_products(layout: Layout) -> set[int]:
@@ -102,7 +103,7 @@ def _in_products(layout: Layout) -> set[int]:
     return {column for term in others for column, _ in term.factors}
 
 
-class _Factor(NamedTuple):
+class _LevelOffsets(NamedTuple):
     """A category or a set of effects that only adds a number for each level."""
 
     offsets: Array  # of shape (levels, outputs), from their mean
@@ -131,20 +132,23 @@ class Averages:
     level, however many levels it has. The others need their terms to be rewritten.
 
     Where features are redundant, as when one category is nested in another, only some levels go
-    with the rest of a row. So the *outputs* are the targets and then what the blind slopes change,
-    and a row that they do change is averaged over the levels at which they would not.
+    with the rest of a row. So the *outputs* are the targets and then what the null vector changes,
+    and a row that it does change is averaged over the levels at which it would not.
     """
 
-    def __init__(self, design: Design, record: Record) -> None:
-        self._design = design
-        self._record = record
+    def __init__(self, model: Model) -> None:
+        self._design = design = model.design
+        self._centre = centre = model.estimates.centre
+        self._null_vector = model.null_vector
+        self._absorbed = model.effects
         layout = design.layout
-        self._shares = {column: _shares(design, record, column) for column in layout.levels}
+        self._shares = {column: _shares(design, centre, column) for column in layout.levels}
         self._rewritten = self._shares.keys() & _in_products(layout)
         self._layout = _averaging_layout(layout, {j: self._shares[j] for j in self._rewritten})
-        slopes = record["theta"][int(design.intercept) :]
-        self._slopes = np.column_stack([slopes, record.get("blind", np.zeros(len(slopes)))])
-        self._level = np.append(record["level"], 0.0)
+        slopes = model.estimates.slopes
+        null_vector = np.zeros(len(slopes)) if model.null_vector is None else model.null_vector
+        self._slopes = np.column_stack([slopes, null_vector])
+        self._level = np.append(model.estimates.level, 0.0)
         tables = {
             column: np.zeros((len(shares), len(self._level)))
             for column, shares in self._shares.items()
@@ -154,7 +158,7 @@ class Averages:
             if term.level is not None and term.factors[0][0] in tables:
                 tables[term.factors[0][0]][term.level] += slope
         self._categories = {
-            column: _Factor(table - self._shares[column] @ table, self._shares[column])
+            column: _LevelOffsets(table - self._shares[column] @ table, self._shares[column])
             for column, table in tables.items()
         }
         self._tables: dict[tuple[int, ...], tuple[Array, Array]] = {}
@@ -169,28 +173,34 @@ class Averages:
         return recoded
 
     def _of_features(self, source: Source, recoded: Source, rows: Array) -> Array:
-        centre = self._record["centre"]
         slopes = self._slopes.T.copy()
-        outputs = predict(recoded.take(rows), centre, slopes, self._level, allow_nan=None)
+        outputs = predict(recoded.take(rows), self._centre, slopes, self._level, allow_nan=None)
         for column, place in _code_parts(source).items():
             if column in self._categories:
                 outputs[_is_unseen(source, place)[rows]] -= self._categories[column].offsets[0]
         return outputs
 
-    def _effects_without(self, unseen: tuple[int, ...]) -> tuple[Array, Array]:
+    def _effects_without(
+        self, absorbed: AbsorbedEffects, unseen: tuple[int, ...]
+    ) -> tuple[Array, Array]:
         """Each level's outputs after its entry of ``unlinked``, and what all rows get besides."""
         if unseen not in self._tables:
-            record = self._record
-            zeros = np.zeros(len(record["effects"]))
-            changes = -blind_effects(record) if "blind" in record else zeros
-            table = np.column_stack([record.get("unlinked", zeros), record["effects"], changes])
-            table, common = handed_over(self._design.absorbed, record, table, unseen)
-            common[1:-1] *= "level_parts" in record  # as fitted, each set averages zero
+            null_vector = self._null_vector
+            zeros = np.zeros(len(absorbed.values))
+            changes = zeros if null_vector is None else -absorbed.of_null_vector(null_vector)
+            unlinked = zeros if absorbed.unlinked is None else absorbed.unlinked
+            table = np.column_stack([unlinked, absorbed.values, changes])
+            table, common = handed_over(self._design.absorbed, absorbed, table, unseen)
+            common[1:-1] *= absorbed.level_parts is not None  # as fitted, each set averages zero
             self._tables[unseen] = table, common
         return self._tables[unseen]
 
-    def _of_effects(self, keys: RowKeys, rows: Array) -> tuple[Array, list[tuple[Array, _Factor]]]:
+    def _of_effects(
+        self, keys: RowKeys, rows: Array
+    ) -> tuple[Array, list[tuple[Array, _LevelOffsets]]]:
         """The rows' outputs, and each unseen set with marks for the rows that lack it."""
+        absorbed = self._absorbed
+        assert absorbed is not None
         codes = keys.levels.codes[:, rows]
         spans = keys.levels.spans
         outputs = np.empty((len(rows), 1 + len(self._level)))
@@ -200,25 +210,26 @@ class Averages:
             pattern = codes[:, left.argmax()] == UNSEEN
             alike = ((codes == UNSEEN) == pattern[:, None]).all(axis=0)
             left &= ~alike
-            table, common = self._effects_without(tuple(np.flatnonzero(pattern).tolist()))
+            unseen = tuple(np.flatnonzero(pattern).tolist())
+            table, common = self._effects_without(absorbed, unseen)
             outputs[alike] = common
             for span, own, is_unseen in zip(spans, codes, pattern, strict=True):
                 if not is_unseen:
                     outputs[alike] += table[span][own[alike].clip(0)]
-                elif "blind" in self._record:
-                    shares = level_shares(self._record)[span]
-                    factors.append((alike, _Factor(table[span, 1:], shares)))
+                elif self._null_vector is not None:
+                    shares = absorbed.relative_weights[span]
+                    factors.append((alike, _LevelOffsets(table[span, 1:], shares)))
         outputs[(codes == MISSING).any(axis=0)] = np.nan
         unlinked = np.zeros(keys.levels.codes.shape[1], bool)
         unlinked[rows] = np.abs(outputs[:, 0]) > LINKED
-        tell_unlinked(unlinked)
+        warn_of_unlinked(unlinked)
         outputs[unlinked[rows]] = np.nan
         return outputs[:, 1:], factors
 
     def _are_open(self, recoded: Source, rows: Array, outputs: Array) -> Array:
-        """Mark the rows that the blind slopes change."""
+        """Mark the rows that the null vector changes."""
         marks = np.zeros(len(rows), bool)
-        marks[beyond_rounding(self._record["blind"], recoded.take(rows), outputs[:, -1])] = True
+        marks[beyond_rounding(self._slopes[:, -1], recoded.take(rows), outputs[:, -1])] = True
         return marks
 
     def _by_trial(self, source: Source, rows: Array, column: int, effects: Array) -> Array:
@@ -238,11 +249,11 @@ class Averages:
         recoded = self._averaging(source, {})
         outputs = self._of_features(source, recoded, rows)
         effects = np.zeros(outputs.shape)
-        factors: list[tuple[Array, _Factor]] = []
+        factors: list[tuple[Array, _LevelOffsets]] = []
         if keys is not None:
             effects, factors = self._of_effects(keys, rows)
         outputs += effects
-        if "blind" not in self._record:
+        if self._null_vector is None:
             return outputs[:, :-1], rows[:0]
 
         open_rows = self._are_open(recoded, rows, outputs)
@@ -252,12 +263,12 @@ class Averages:
             outputs[some[settled]] = found[settled]
             open_rows[some[settled]] = False
 
-        lacking = {j: _is_unseen(source, place)[rows] for j, place in _code_parts(source).items()}
-        factors += [(lacking[column], factor) for column, factor in self._categories.items()]
+        unseen_in = {j: _is_unseen(source, place)[rows] for j, place in _code_parts(source).items()}
+        factors += [(unseen_in[column], factor) for column, factor in self._categories.items()]
         for marks, factor in factors:
             if len(some := np.flatnonzero(marks & open_rows)):
                 settle(some, outputs[some] + factor.steps_to_cancel(outputs[some, -1]))
         for column in sorted(self._rewritten):
-            if len(some := np.flatnonzero(lacking[column] & open_rows)):
+            if len(some := np.flatnonzero(unseen_in[column] & open_rows)):
                 settle(some, self._by_trial(source, rows[some], column, effects[some]))
         return outputs[:, :-1], rows[open_rows]

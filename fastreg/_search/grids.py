@@ -165,7 +165,7 @@ def _limiting_slopes(scales: DataScales, options: Options, inactive: Array) -> A
         np.where(free | (shortfall > 0), high, inactive),
     )
     bounded = options.with_constraints(options.constraints._replace(bounds=bounds))
-    return solve_directly(source, bounded).details.theta[-n:].T
+    return solve_directly(source, bounded).theta[-n:].T
 
 
 def _greatest_pair_ratio(rising: Array, falling: Array, units: Array) -> float:

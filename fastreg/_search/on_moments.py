@@ -272,7 +272,7 @@ class OnMoments:
         return float(np.concatenate(errors).mean())
 
     def least_training_error(self) -> float:
-        return self.training_error(self.solve(self.options).details.theta)
+        return self.training_error(self.solve(self.options).theta)
 
     def solve(self, options: Options) -> Outcome:
         return outcome_of(

@@ -18,9 +18,9 @@ from .ridge import Planes, ridge_on_rows
 
 
 def _as_planes(place: int, outcome: Outcome, features: int) -> Planes:
-    record = outcome.details.record()
-    slopes = record["theta"][-features:].T
-    return Planes(np.array([place]), record["centre"], slopes[None], record["level"][None])
+    estimates = outcome.parts().estimates
+    slopes = estimates.theta[-features:].T
+    return Planes(np.array([place]), estimates.centre, slopes[None], estimates.level[None])
 
 
 def _solve_grid(source: Source, grid: Sequence[Options]) -> Iterator[Planes]:

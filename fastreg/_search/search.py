@@ -247,7 +247,7 @@ def search(problem: Problem, splits: Splits, request: Request) -> Choice:
     least, chosen = _choose(trial, request.one_standard_error)
     options = trial.grid.candidates(solver.weight)[chosen]
     outcome = solver.solve(options)
-    trial.path[chosen] = outcome.details.theta
+    trial.path[chosen] = outcome.theta
     if request.values is not None:
         _warn_of_edge(trial, least, chosen, problem.source.features)
     result = SearchResult(

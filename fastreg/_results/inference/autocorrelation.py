@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from ..._effects.census import count_distinct
-from ..._effects.result import FittedRows
+from ..._effects.rows import FittedRows
 from ..._source.source import kept_rows
 from ..._types import Array
 from .classical import Inference
@@ -111,7 +111,7 @@ def autocorrelated(inference: Inference, fitted: FittedRows, dependence: Depende
     windows = _Windows(clock, lags)
     meat = cluster_scores(engine, inference, fitted, cells, windows.products)
 
-    counted = fitted.counted(inference.record)
+    counted = fitted.counted()
     rows = slice(None) if counted is None else counted
     count = count_distinct(cells.codes[rows])
     periods = count_distinct(times.codes[rows])

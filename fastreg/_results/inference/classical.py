@@ -1,4 +1,4 @@
-"""Standard errors, tests and intervals from a direct fit's record."""
+"""Standard errors, tests and intervals from the parts of a direct fit."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -9,9 +9,11 @@ import numpy as np
 from ..._data.checks import check_positive
 from ..._data.panel import Effects, RowLevels
 from ..._errors import UnavailableError
+from ..._model import Model
+from ..._moments.parts import classical_errors, unit_rows
 from ..._passes.sweep import in_chunks
 from ..._source.source import Loaded, Source
-from ..._types import Array, Record
+from ..._types import Array
 
 _SINGULAR = 1e-13  # a robust variance this small beside the largest is only rounding
 _VANISHED = 1e-18  # as is one this small beside the classical variance
@@ -25,76 +27,67 @@ class Chunk(NamedTuple):
     whitened: Array  # (rows, parameters), in which the fitted rows' weighted products are I
 
 
-def _in_unit_range(combinations: Array) -> tuple[Array, Array]:
-    """Rows over their sizes, and those, since the squares of extreme units would overflow."""
-    size = np.abs(combinations).max(axis=1, keepdims=True, initial=1e-300)
-    return combinations / size, size
-
-
 class Inference:
     """Every array here has a last axis over the targets, unless it says otherwise."""
 
-    def __init__(
-        self, record: Record, intercept: bool, count: int, clustered: bool = False
-    ) -> None:
-        self.record = record
-        self.intercept = intercept
-        self.count = count
-        self.rank = min(int(record["rank"]), count)  # sets of effects can be counted too often
-        self.freedom = count - self.rank
-        self.meat: Array | None = record.get("meat")
-        self.shares: Array | None = record.get("shares")
-        self.instrumented = "projector" in record
-        self.absorbed = "effects" in record
+    def __init__(self, model: Model) -> None:
+        covariance = model.covariance
+        assert covariance is not None
+        robust = model.robust
+        effects = model.effects
+        self.model = model
+        self.estimates = model.estimates
+        self.covariance = covariance
+        self.intercept = model.design.intercept
+        self.count = model.kept
+        self.freedom = covariance.freedom(self.count)
+        self.rank = self.count - self.freedom
+        self.meat = None if robust is None else robust.meat
+        self.expected_meat = None if robust is None else robust.expected_meat
+        self.instrumented = model.first_stage is not None
+        self.absorbed = effects is not None
+        self.level_weights = None if effects is None else effects.level_weights
+        self.singletons = 0 if effects is None else effects.singletons
         self.follows_fixest = self.instrumented or self.absorbed
-        self.has_leverages = not self.absorbed or "level_weights" in record
-        self.slopes: Array = record["theta"][int(intercept) :]
+        self.has_leverages = not self.absorbed or self.level_weights is not None
+        self.slopes = model.estimates.slopes
         # Of the t distribution for tests and intervals, or None for the normal one.
-        self.t_freedom = self.freedom if self.meat is None else record.get("t_freedom")
-        # The same for the F test. Older files do not say how many clusters there were.
-        usual: float = self.t_freedom or (np.nan if clustered else self.freedom)
-        self.f_freedom = float(record.get("f_freedom", usual))
-        self.free_slopes = len(record["whitener"]) if self.absorbed else self.rank - intercept
-        self.sigma: Array = record["residual"] / (self.freedom**0.5 if self.freedom else np.nan)
+        self.t_freedom = self.freedom if robust is None else robust.t_freedom
+        self.f_freedom = self.freedom if robust is None else robust.f_freedom
+        self.free_slopes = len(covariance.whitener) if self.absorbed else self.rank - self.intercept
+        self.sigma = covariance.sigma(self.count)
         self.safe_sigma = np.where(self.sigma > 0, self.sigma, 1.0)  # to divide by
-        self.valid = self.freedom > 0 and not record["ridge"]
+        self.valid = covariance.gives_errors(self.count)
 
     @cached_property
     def basis(self) -> Array:
         """Each parameter, a column, as a combination of the whitened ones."""
-        whitener: Array = self.record["whitener"]
-        if not self.intercept:
-            return whitener
-        basis = np.zeros((len(whitener) + 1, whitener.shape[1] + 1))
-        basis[0, 0] = self.record["weight"] ** -0.5
-        basis[1:, 0] = -self.record["lever"]
-        basis[1:, 1:] = whitener
-        return basis
+        return self.covariance.factor(self.intercept)
 
     def _errors(self, combinations: Array) -> Array:
         """The standard errors of rows that combine the whitened parameters."""
         if not self.valid:
             return np.full((len(combinations), len(self.sigma)), np.nan)
-        unit, size = _in_unit_range(combinations)
         if self.meat is None:
-            return np.sqrt((unit * unit).sum(axis=1, keepdims=True)) * size * self.sigma
+            return classical_errors(combinations, self.sigma)
+        unit, size = unit_rows(combinations)
         variance = ((unit @ self.meat) * unit).sum(axis=2).T
         squares = (unit * unit).sum(axis=1, keepdims=True)
         # Two-way clusters can make it truly negative.
-        lacking = (variance < _VANISHED * squares) & (self.sigma > 0)
-        lacking |= self.is_collapsed(combinations)[:, None]
-        return np.sqrt(np.where(lacking, np.nan, variance.clip(0))) * size * self.sigma
+        unknown = (variance < _VANISHED * squares) & (self.sigma > 0)
+        unknown |= self.is_collapsed(combinations)[:, None]
+        return np.sqrt(np.where(unknown, np.nan, variance.clip(0))) * size * self.sigma
 
     def is_collapsed(self, combinations: Array) -> Array:
         """Mark those whose noise the residuals show too little of, for a robust error."""
-        if self.shares is None:
+        if self.expected_meat is None:
             return np.zeros(len(combinations), bool)
-        unit, _ = _in_unit_range(combinations)
-        return ((unit @ self.shares - LEAST_SHARE * unit) * unit).sum(axis=1) < 0
+        unit, _ = unit_rows(combinations)
+        return ((unit @ self.expected_meat - LEAST_SHARE * unit) * unit).sum(axis=1) < 0
 
     @cached_property
     def stderr(self) -> Array:
-        return np.where(self.record["identified"][:, None], self._errors(self.basis.T), np.nan)
+        return np.where(self.covariance.identified[:, None], self._errors(self.basis.T), np.nan)
 
     @cached_property
     def cov(self) -> Array:
@@ -109,7 +102,7 @@ class Inference:
     @cached_property
     def tvalues(self) -> Array:
         with np.errstate(all="ignore"):
-            return self.record["theta"] / self.stderr
+            return self.estimates.theta / self.stderr
 
     @cached_property
     def pvalues(self) -> Array:
@@ -129,35 +122,36 @@ class Inference:
 
     def had_rows(self, count: float, weight: float) -> bool:
         """Whether so many kept rows, of this total weight, may be those that were fitted."""
-        counted = count - self.record.get("singletons", 0)
-        return bool(counted == self.count and abs(weight / self.record["weight"] - 1) <= 1e-9)
+        counted = count - self.singletons
+        return bool(counted == self.count and abs(weight / self.covariance.weight - 1) <= 1e-9)
 
     @cached_property
     def has_large_offsets(self) -> bool:
         """Whether the rounding of some column's mean shows beside what varies in it."""
-        record = self.record
         if not (self.intercept or self.absorbed) or not self.valid:
             return False
-        features = len(record["centre"]) + len(record.get("instrument_centre", ()))
-        centre, whitener = self.whitening(features)
+        centre, whitener = self.whitening()
+        root_weight = np.sqrt(self.covariance.weight)
         with np.errstate(all="ignore"):
-            of_features = np.abs(whitener) @ np.abs(centre) * np.sqrt(record["weight"])
-            of_targets = np.abs(record["level"]) / record["residual"] * np.sqrt(record["weight"])
+            of_features = np.abs(whitener) @ np.abs(centre) * root_weight
+            of_targets = np.abs(self.estimates.level) / self.covariance.residual_norm * root_weight
         return bool((np.append(of_features, of_targets) > _LARGE_OFFSET).any())
 
-    def whitening(self, features: int) -> tuple[Array, Array]:
-        """The centre and the whitener. With the instruments too, it goes by the first stage."""
-        record = self.record
-        if features == len(record["centre"]):
-            return record["centre"], record["whitener"]
-        return np.append(record["centre"], record["instrument_centre"]), record["projector"]
+    def whitening(self, features: int | None = None) -> tuple[Array, Array]:
+        """The centre and the whitener of so many columns: by default, with any instruments."""
+        first_stage = self.model.first_stage
+        if first_stage is None or features == len(self.estimates.centre):
+            return self.estimates.centre, self.covariance.whitener
+        return np.append(
+            self.estimates.centre, first_stage.instrument_centre
+        ), first_stage.projector
 
     def chunks(self, source: Source, effects: Effects | None = None) -> Iterator[Chunk]:
         """The rows less any ``effects``."""
         centre, whitener = self.whitening(source.features)
         for place, rows in in_chunks(source, centre):
             if source.targets:
-                rows.values[source.features :] -= self.record["level"][:, None]
+                rows.values[source.features :] -= self.estimates.level[:, None]
             if effects is not None:
                 for places in effects.levels.codes[:, place] + effects.levels.firsts[:-1, None]:
                     rows.values[:] -= effects.table.take(places, axis=0)[:, : source.columns].T
@@ -169,8 +163,10 @@ class Inference:
     @cached_property
     def _whitened_mean(self) -> Array:
         """Where the features' true mean lies, about the centre as float64 rounds it."""
-        rounding = self.record.get("centre_rounding", np.zeros_like(self.record["centre"]))
-        return np.append([0.0] * self.intercept, self.record["whitener"] @ rounding)
+        rounding = self.covariance.centre_rounding
+        if rounding is None:
+            return np.zeros(self.intercept + len(self.covariance.whitener))
+        return np.append([0.0] * self.intercept, self.covariance.whitener @ rounding)
 
     def prediction_errors(self, source: Source) -> Array:
         errors = np.empty((source.rows, len(self.sigma)))
@@ -180,15 +176,17 @@ class Inference:
 
     def errors_about_levels(self, source: Source, levels: RowLevels) -> Array:
         """The same with one set of effects, each of which is as uncertain as its level's mean."""
-        if not self.has_leverages or self.meat is not None or self.instrumented:
+        effects = self.model.effects
+        assert effects is not None
+        if effects.level_weights is None or self.meat is not None or self.instrumented:
             raise UnavailableError(
                 "The effects' own errors are known only for one set of them, with classical errors "
                 "and no instruments. For intervals, pass the other keys to OneHot instead."
             )
         levels = levels._replace(codes=levels.codes.clip(0))  # a row with no level predicts NaN
         errors = np.empty((source.rows, len(self.sigma)))
-        own = self.record["level_weights"] ** -0.5
-        for chunk in self.chunks(source, Effects(levels, self.record["feature_effects"])):
+        own = effects.level_weights**-0.5
+        for chunk in self.chunks(source, Effects(levels, effects.feature_effects)):
             within = (chunk.whitened - self._whitened_mean)[:, int(self.intercept) :]
             errors[chunk.place] = self._errors(
                 np.column_stack([own[levels.codes[0, chunk.place]], within])
@@ -198,9 +196,10 @@ class Inference:
     @cached_property
     def whitened_slopes(self) -> Array | None:
         """The slopes of the orthonormal features, unless redundancy hides them."""
-        if "whitened_slopes" in self.record:
-            return self.record["whitened_slopes"]
-        whitener = self.record["whitener"]
+        robust = self.model.robust
+        if robust is not None and robust.whitened_slopes is not None:
+            return robust.whitened_slopes
+        whitener = self.covariance.whitener
         used = whitener.any(axis=0)
         if used.sum() != len(whitener) or self.slopes[~used].any():
             return None
@@ -210,16 +209,17 @@ class Inference:
     @cached_property
     def fvalue(self) -> Array:
         """The Wald test that all slopes are zero."""
-        record = self.record
         count = self.free_slopes
         unknown = np.full(len(self.sigma), np.nan)
         if not self.valid or not count:
             return unknown
         with np.errstate(all="ignore"):
-            if self.meat is None and self.instrumented:
-                return (record["explained"] / self.sigma) ** 2 / count
+            if self.meat is None and self.model.first_stage is not None:
+                return (self.model.first_stage.explained_norm / self.sigma) ** 2 / count
             if self.meat is None:
-                return ((record["spread"] / self.sigma) ** 2 - self.freedom).clip(0) / count
+                return ((self.covariance.target_norm / self.sigma) ** 2 - self.freedom).clip(
+                    0
+                ) / count
         if self.whitened_slopes is None:
             return unknown
         directions = np.eye(len(self.basis))[:, int(self.intercept) :]
@@ -232,7 +232,7 @@ class Inference:
     @cached_property
     def adjusted_r2(self) -> Array:
         centred = self.intercept or self.absorbed
-        return 1 - (1 - self.record["r2"]) * (self.count - centred) / (self.freedom or np.nan)
+        return 1 - (1 - self.estimates.r2) * (self.count - centred) / (self.freedom or np.nan)
 
     @cached_property
     def log_likelihood(self) -> Array:
@@ -240,8 +240,9 @@ class Inference:
         if not self.valid or self.instrumented:  # the fit is then no maximum of it
             return np.full(len(self.sigma), np.nan)
         with np.errstate(divide="ignore"):
-            log_variance = 2 * np.log(self.record["residual"]) - np.log(self.count)
-        return (self.record["log_weight"] - self.count * (log_variance + np.log(2 * np.pi) + 1)) / 2
+            log_variance = 2 * np.log(self.covariance.residual_norm) - np.log(self.count)
+        deviance = self.count * (log_variance + np.log(2 * np.pi) + 1) - self.covariance.log_weight
+        return -deviance / 2
 
     @property
     def aic(self) -> Array:
@@ -253,9 +254,10 @@ class Inference:
 
     def goodness(self) -> dict[str, Array]:
         """The figures that head a summary."""
-        within = {"within R²": self.record["r2_within"]} if self.absorbed else {}
+        effects = self.model.effects
+        within = {} if effects is None else {"within R²": effects.r2_within}
         return {
-            "R²": self.record["r2"],
+            "R²": self.estimates.r2,
             "adjusted R²": self.adjusted_r2,
             **within,
             "sigma": self.sigma,
@@ -300,9 +302,8 @@ def wald_statistic(
         largest = inference.meat.diagonal(axis1=1, axis2=2)[:, used].max(axis=1)
         singular = variances[:, 0] <= _SINGULAR * largest
         singular |= directions.shape[1] > inference.f_freedom
-        if inference.shares is not None:
-            singular |= (
-                np.linalg.eigvalsh(directions.T @ inference.shares @ directions)[0] < LEAST_SHARE
-            )
+        if inference.expected_meat is not None:
+            expected = directions.T @ inference.expected_meat @ directions
+            singular |= np.linalg.eigvalsh(expected)[0] < LEAST_SHARE
         statistic = (np.einsum("ki,kij->kj", scaled, axes) ** 2 / variances).sum(axis=1)
     return np.where(singular, np.nan, statistic), singular

@@ -8,7 +8,7 @@ import numpy as np
 from ..._data.panel import RowLevels
 from ..._effects.census import count_distinct, is_nested
 from ..._effects.passes.engine import Engine
-from ..._effects.result import FittedRows
+from ..._effects.rows import FittedRows
 from ..._source.source import kept_rows
 from ..._types import Array
 from .classical import Inference
@@ -65,7 +65,7 @@ def freedom_beside(
     """The rows less the parameters, among which a nested set counts as one."""
     if not any(nested):
         return inference.freedom
-    return inference.freedom + fitted.spared_by(nested, inference.record, counted)
+    return inference.freedom + fitted.spared_by(nested, inference.covariance, counted)
 
 
 def effects_by_cluster(
@@ -78,12 +78,14 @@ def effects_by_cluster(
     rows = kept_rows(source) if source.screened else slice(None)
     weights = None if source.weights is None else source.weight_values()[rows]
     sums = np.zeros((way.size, source.targets))
+    absorbed = fitted.absorbed
+    assert absorbed is not None
     for s in np.flatnonzero(nested):
         codes = levels.codes[s][rows]
-        totals = inference.record.get("level_weights")
+        totals = inference.level_weights
         if totals is None:
             totals = np.bincount(codes, weights, levels.sizes[s])
-        effects = inference.record["effects"][levels.spans[s]] * totals[:, None]
+        effects = absorbed.values[levels.spans[s]] * totals[:, None]
         if way.absorbed_set == s:
             sums += effects
         else:
@@ -124,7 +126,7 @@ def clustered(inference: Inference, fitted: FittedRows, dependence: Dependence) 
     both = intersect(engine, inference, fitted, *ways) if len(ways) == 2 else None
     by_target = _products(engine, inference, fitted, ways, both)
 
-    counted = fitted.counted(inference.record)
+    counted = fitted.counted()
     clusters = [way.size if counted is None else count_distinct(way.codes[counted]) for way in ways]
     fewest = min(clusters)
     if fewest < 2:

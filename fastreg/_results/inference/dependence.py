@@ -12,7 +12,7 @@ from ..._data.keys import key_columns
 from ..._data.labels import plain_labels
 from ..._effects.keys import number_keys
 from ..._effects.passes.engine import Engine, panel_engine
-from ..._effects.result import FittedRows
+from ..._effects.rows import FittedRows
 from ..._errors import listing
 from ..._source.source import kept_rows
 from ..._types import Array, Data

@@ -13,14 +13,13 @@ def variance_inflation(inference: Inference) -> Array:
     With the whitener ``W``, ``inv(S)`` is ``W'W``. Feature ``j`` is the combination ``a`` of
     orthonormal ones that solves ``W'a = e_j``, so ``S[j, j]`` is ``a'a``.
     """
-    record = inference.record
-    if record["ridge"]:
+    if inference.covariance.regularised:
         raise UnavailableError(
             "vif describes least squares with no penalty, bounds or sum. Use fr.fit(X, y).vif."
         )
-    whitener = record["whitener"]
+    whitener = inference.covariance.whitener
     factors = np.full(whitener.shape[1], np.inf)
-    identified = record["identified"][int(inference.intercept) :] != 0
+    identified = inference.covariance.identified[int(inference.intercept) :]
     if not identified.any():
         return factors
     used = whitener.any(axis=0)

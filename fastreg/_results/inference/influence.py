@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ... import _display as display
-from ..._effects.result import FittedRows
+from ..._effects.rows import FittedRows
 from ..._errors import UnavailableError
 from ..._frozen import Frozen, read_only
 from ..._source.design import Design
@@ -123,9 +123,9 @@ def _squares_without(
     for some in scores_of(inference, fitted):
         for i, row in enumerate(outliers.rows):
             hat = some.whitened[:, skip:] @ outliers.whitened[i, skip:]
-            if fitted.keys is not None:
+            if fitted.keys is not None and inference.level_weights is not None:
                 (codes,) = fitted.keys.levels.codes
-                level_weight = inference.record["level_weights"][codes[row]]
+                level_weight = inference.level_weights[codes[row]]
                 hat += (codes[some.rows] == codes[row]) / level_weight
             residuals = some.residuals + hat[:, None] * pulls[i]
             squares[i] += (some.weights - some.precisions * (some.rows == row)) @ residuals**2
@@ -158,8 +158,8 @@ def influence_of(design: Design, inference: Inference, fitted: FittedRows) -> In
         dominant = (scaled**2 > (1 - _MOSTLY_CANCELLED) * freedom).any(axis=1)
         if dominant.any() and freedom > 1:
             outliers.append(Scores(*(field[dominant] for field in some)))
-    if inference.record.get("singletons"):
-        leverage[fitted.counted(inference.record) == 0] = np.nan
+    if inference.singletons:
+        leverage[fitted.counted() == 0] = np.nan
 
     squares = total - internal**2
     if outliers:  # the subtraction left them too few digits

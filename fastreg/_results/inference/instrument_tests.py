@@ -4,29 +4,40 @@ Each is a Wald test in an auxiliary regression of the same rows on the features 
 whose covariance is found as any fit's is.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..._data.panel import Effects
 from ..._effects.passes.engine import Engine
-from ..._effects.result import FittedRows
-from ..._types import Array, Record
+from ..._effects.rows import FittedRows
+from ..._iv.result import AuxiliaryRegressions, FirstStageResult, RobustTests
+from ..._moments.parts import Covariance
+from ..._types import Array
 from .classical import Inference, wald_statistic
 from .clusters import Sandwich
 from .dependence import Dependence
-from .robust import robust_record, sandwich_of
+from .robust import robust_covariance, sandwich_of
 from .score_sums import recentred
 from .scores import kept_weights
 
 
-def _auxiliary(inference: Inference, whitener: Array, slopes: Array, changes: Record) -> Inference:
+def _auxiliary(
+    inference: Inference, covariance: Covariance, whitener: Array, slopes: Array, level: Array
+) -> Inference:
     """Its features are the fit's and then the instruments. It has no first stage of its own."""
-    centre, _ = inference.whitening(whitener.shape[1])
+    centre, _ = inference.whitening()
     intercept = inference.intercept and not inference.absorbed  # effects span it
     theta = np.pad(slopes, ((int(intercept), len(centre) - len(slopes)), (0, 0)))
-    record = inference.record | changes
-    record |= {"theta": theta, "centre": centre, "whitener": whitener, "lever": whitener @ centre}
-    del record["projector"], record["instrument_centre"]
-    auxiliary = Inference(record, intercept, inference.count)
+    model = replace(
+        inference.model,
+        design=inference.model.design._replace(intercept=intercept),
+        estimates=replace(inference.estimates, theta=theta, centre=centre, level=level),
+        covariance=replace(covariance, whitener=whitener, whitened_centre=whitener @ centre),
+        robust=None,
+        first_stage=None,
+    )
+    auxiliary = Inference(model)
     auxiliary.follows_fixest = True
     return auxiliary
 
@@ -37,8 +48,8 @@ def _wald(
     """Chi-squared for each target, that the last whitened ``slopes`` are zero."""
     sandwich = sandwich_of(auxiliary, fitted, dependence)
     auxiliary.whitened_slopes = slopes  # which spares a pass to find them
-    record = robust_record(auxiliary, fitted, dependence, sandwich)
-    robust = Inference(record, auxiliary.intercept, auxiliary.count)
+    covariance = robust_covariance(auxiliary, fitted, dependence, sandwich)
+    robust = Inference(replace(auxiliary.model, robust=covariance))
     directions = np.eye(len(robust.basis))[:, -len(slopes) :]
     return wald_statistic(robust, directions, slopes)[0], sandwich
 
@@ -58,22 +69,27 @@ def _with_zero_targets(engine: Engine, fitted: FittedRows, count: int) -> Fitted
     return fitted._replace(source=source, effects=Effects(levels, table))
 
 
-def _first_stage_f(inference: Inference, fitted: FittedRows, dependence: Dependence) -> Array:
-    record = inference.record
-    f = record["first_stage_f"].copy()
+def _first_stage_f(
+    inference: Inference,
+    classical: FirstStageResult,
+    regressions: AuxiliaryRegressions,
+    fitted: FittedRows,
+    dependence: Dependence,
+) -> Array:
+    f = classical.f.copy()
     some = np.flatnonzero(np.isfinite(f))  # the others have no residuals, whatever the errors
     if not len(some):
         return f
-    changes = {
-        "rank": record["rank"] + record["sargan_df"],
-        "level": np.zeros(len(some)),
-        "residual": record["first_residual"][some],
-    }
-    slopes = -record["first_combinations"][some].T
-    first = _auxiliary(inference, record["first_whitener"], slopes, changes)
+    covariance = replace(
+        inference.covariance,
+        rank=inference.covariance.rank + classical.sargan_df,
+        residual_norm=regressions.residual_norm[some],
+    )
+    slopes = -regressions.combinations[some].T
+    first = _auxiliary(inference, covariance, regressions.whitener, slopes, np.zeros(len(some)))
     rows = recentred(first, _with_zero_targets(dependence.engine, fitted, len(some)))
-    statistics, _ = _wald(first, rows, dependence, record["first_slopes"][:, some])
-    f[some] = statistics / (record["sargan_df"] + 1)
+    statistics, _ = _wald(first, rows, dependence, regressions.slopes[:, some])
+    f[some] = statistics / (classical.sargan_df + 1)
     return f
 
 
@@ -85,34 +101,46 @@ def _share_left(inference: Inference, kind: str, sandwich: Sandwich) -> float:
     return min(1.0, (freedom + inference.free_slopes + 1) / inference.count)
 
 
-def _hansen_j(inference: Inference, fitted: FittedRows, dependence: Dependence) -> Record:
+def _hansen_j(
+    inference: Inference,
+    classical: FirstStageResult,
+    regressions: AuxiliaryRegressions,
+    fitted: FittedRows,
+    dependence: Dependence,
+) -> tuple[Array, float | None]:
     """The test that the residuals have no slope on the instruments that the fit did not use up.
 
     It is the least value of the two-step GMM objective, and has no small-sample correction.
+    With effects, the second value scales it for its p value.
     """
-    record = inference.record
-    untestable = np.isnan(record["sargan"])
+    untestable = np.isnan(classical.sargan)
     if untestable.all():
-        return {"robust_sargan": record["sargan"]}
-    used = record["first_slopes"]
+        return classical.sargan, None
+    used = regressions.slopes
     axes = np.linalg.svd(used / np.abs(used).max(axis=0).clip(1e-300))[0]
-    spare = axes.T[-int(record["sargan_df"]) :]
-    whitener = spare @ record["first_whitener"][-len(used) :]
-    residuals = _auxiliary(inference, whitener, inference.slopes, {})
+    spare = axes.T[-classical.sargan_df :]
+    whitener = spare @ regressions.whitener[-len(used) :]
+    level = inference.estimates.level
+    residuals = _auxiliary(inference, inference.covariance, whitener, inference.slopes, level)
     if dependence.kind.startswith("HC"):
         dependence = dependence._replace(kind="HC0")
     rows = recentred(residuals, fitted)
-    statistics, sandwich = _wald(residuals, rows, dependence, spare @ record["residual_slopes"])
-    tested = {"robust_sargan": np.where(untestable, np.nan, statistics * sandwich.correction)}
-    if inference.absorbed:
-        tested["robust_sargan_share"] = np.array(_share_left(inference, dependence.kind, sandwich))
-    return tested
+    statistics, sandwich = _wald(residuals, rows, dependence, spare @ regressions.residual_slopes)
+    scale = _share_left(inference, dependence.kind, sandwich) if inference.absorbed else None
+    return np.where(untestable, np.nan, statistics * sandwich.correction), scale
 
 
-def robust_tests(inference: Inference, fitted: FittedRows, dependence: Dependence) -> Record:
-    """What a robust fit with instruments adds to its record."""
-    record = inference.record
-    if "first_whitener" not in record:  # it is from a file of format 3
-        return {f"robust_{name}": record[name] * np.nan for name in ("first_stage_f", "sargan")}
-    f = _first_stage_f(inference, fitted, dependence)
-    return {"robust_first_stage_f": f} | _hansen_j(inference, fitted, dependence)
+def with_robust_tests(
+    inference: Inference, fitted: FittedRows, dependence: Dependence
+) -> FirstStageResult | None:
+    """The fit's first stage, if it has one, with the tests under this dependence."""
+    first_stage = inference.model.first_stage
+    if first_stage is None:
+        return None
+    regressions = first_stage.auxiliary
+    if regressions is None:
+        tests = RobustTests(first_stage.f * np.nan, first_stage.sargan * np.nan)
+    else:
+        f = _first_stage_f(inference, first_stage, regressions, fitted, dependence)
+        tests = RobustTests(f, *_hansen_j(inference, first_stage, regressions, fitted, dependence))
+    return replace(first_stage, robust=tests)

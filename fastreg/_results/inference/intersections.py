@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._effects.census import count_distinct
 from ..._effects.passes.engine import Engine
-from ..._effects.result import FittedRows
+from ..._effects.rows import FittedRows
 from ..._types import Array
 from .classical import Inference
 from .dependence import Way

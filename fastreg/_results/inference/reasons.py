@@ -3,9 +3,10 @@
 import numpy as np
 
 from ..._errors import listing
-from ..._iv import result as instrumented
+from ..._model import Model
+from ..._moments.parts import FittedConstraints
 from ..._source.design import Design
-from ..._types import Array, Record
+from ..._types import Array
 from .classical import Inference
 
 SINGULAR_COVARIANCE = (
@@ -15,23 +16,25 @@ SINGULAR_COVARIANCE = (
 NO_ERRORS_FROM_DESCENT = "Descent gives no errors or tests. For them, use fr.normal_equation(X, y)."
 
 
-def _restraint(record: Record) -> str:
-    if np.any(record.get("l1", 0)):
+def _regulariser(constraints: FittedConstraints | None) -> str:
+    if constraints is None:
+        return "a penalty"
+    if constraints.l1.any():
         return "a lasso penalty"
-    if np.isfinite([record.get("low", np.inf), record.get("high", np.inf)]).any():
-        return "bounds"
-    return "a fixed sum" if np.isfinite(record.get("sum_to", np.nan)) else "a penalty"
+    return "bounds" if constraints.bounded else "a fixed sum"
 
 
 def why_no_errors(inference: Inference) -> str:
     """For a fit whose inference is not ``valid``."""
-    if inference.record["ridge"]:
-        return f"least squares' formulas do not hold with {_restraint(inference.record)}"
+    if inference.covariance.regularised:
+        return (
+            f"least squares' formulas do not hold with {_regulariser(inference.model.constraints)}"
+        )
     return "there are no residual degrees of freedom: the fit has as many parameters as rows"
 
 
 def cure_for_no_errors(inference: Inference) -> str:
-    if inference.record["ridge"]:
+    if inference.covariance.regularised:
         return "Fit without l2, l1, bounds and sum_to, or judge the predictions on held-out rows."
     return "Fit more rows, or fewer features."
 
@@ -62,12 +65,12 @@ def of_robust_errors(
     design: Design, inference: Inference, kind: str, targets: slice = slice(None)
 ) -> list[str]:
     """Why coefficients that have a classical error have no robust one."""
-    lacking = np.isnan(inference.stderr[:, targets]).any(axis=1)
-    lacking &= inference.record["identified"] != 0
-    if not lacking.any():
+    unknown = np.isnan(inference.stderr[:, targets]).any(axis=1)
+    unknown &= inference.covariance.identified
+    if not unknown.any():
         return []
-    collapsed = lacking & inference.is_collapsed(inference.basis.T)
-    causes = (collapsed, _why_collapsed(kind)), (lacking & ~collapsed, _why_not_positive(kind))
+    collapsed = unknown & inference.is_collapsed(inference.basis.T)
+    causes = (collapsed, _why_collapsed(kind)), (unknown & ~collapsed, _why_not_positive(kind))
     return [
         f"The errors of {_named(design, marks)} are NaN: {cause}."
         for marks, cause in causes
@@ -75,27 +78,27 @@ def of_robust_errors(
     ]
 
 
-def of_intervals(inference: Inference, kind: str, lacking: Array) -> str:
+def of_intervals(inference: Inference, kind: str, unknown: Array) -> str:
     """Why the predictions for these rows have no robust interval."""
-    cause = _why_not_positive(kind) if inference.shares is None else _why_collapsed(kind)
+    cause = _why_not_positive(kind) if inference.expected_meat is None else _why_collapsed(kind)
     return (
-        f"The intervals of {len(lacking):,} of these rows, from row {lacking[0]}, are NaN: {cause}."
+        f"The intervals of {len(unknown):,} of these rows, from row {unknown[0]}, are NaN: {cause}."
     )
 
 
-def of_r2(design: Design, record: Record, t: int) -> list[str]:
+def of_r2(model: Model, t: int) -> list[str]:
     """The notes for one target, as are those below."""
-    if np.isnan(record["r2"][t]):
-        flat = "constant" if design.intercept or design.absorbed else "all zeros"
+    if np.isnan(model.estimates.r2[t]):
+        flat = "constant" if model.design.intercept or model.effects else "all zeros"
         return [f"R² is NaN, as is all that compares with it: y is {flat}."]
-    if design.absorbed and np.isnan(record["r2_within"][t]):
+    if model.effects is not None and np.isnan(model.effects.r2_within[t]):
         return ["Within R² is NaN: the effects explain all of y."]
     return []
 
 
 def _of_coefficients(design: Design, inference: Inference, kind: str, t: int) -> list[str]:
     notes = []
-    unidentified = inference.record["identified"] == 0
+    unidentified = ~inference.covariance.identified
     if unidentified.any():
         cause = "redundant or absorbed" if inference.absorbed else "redundant"
         notes.append(
@@ -132,6 +135,6 @@ def of_statistics(design: Design, inference: Inference, kind: str, t: int) -> li
         notes = [f"Errors, tests, AIC and BIC are NaN: {why_no_errors(inference)}."]
     if not inference.freedom:
         notes.append("Sigma and adjusted R² are NaN: they divide by df_resid, which is 0.")
-    if inference.instrumented:
-        notes += instrumented.notes(inference, t)
+    if (first_stage := inference.model.first_stage) is not None:
+        notes += first_stage.notes(inference.freedom, inference.meat is not None, t)
     return notes

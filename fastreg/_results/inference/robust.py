@@ -6,8 +6,9 @@ The conventions are statsmodels' for ordinary fits, and fixest's with effects or
 import numpy as np
 
 from ..._data.checks import check_flag
-from ..._effects.result import FittedRows
-from ..._types import Array, Record
+from ..._effects.rows import FittedRows
+from ..._moments.parts import RobustCovariance
+from ..._types import Array
 from .autocorrelation import autocorrelated
 from .classical import Inference
 from .clusters import Sandwich, clustered
@@ -65,22 +66,26 @@ def _whitened_slopes(inference: Inference, fitted: FittedRows) -> Array:
     return products[int(inference.intercept) :]
 
 
-def robust_record(
+def robust_covariance(
     inference: Inference,
     fitted: FittedRows,
     dependence: Dependence,
     sandwich: Sandwich,
     use_t: bool | None = None,
-) -> Record:
-    """The fit's record, with this covariance in place of any other."""
+) -> RobustCovariance:
+    """The ``sandwich``, with what tests need beside it."""
     if use_t is None:  # many rows may still be few clusters or windows
         use_t = inference.follows_fixest or dependence.kind in ("cluster", "HAC")
-    record = inference.record | {"meat": sandwich.meat, "t_freedom": sandwich.t_freedom}
-    record["f_freedom"] = sandwich.t_freedom
-    if not check_flag("use_t", use_t):
-        del record["t_freedom"]
+    earlier = inference.model.robust
+    whitened_slopes = None if earlier is None else earlier.whitened_slopes
     if inference.whitened_slopes is None:
-        record["whitened_slopes"] = _whitened_slopes(inference, fitted)
-    record.pop("shares", None)
-    shares = expected_shares(inference, fitted, dependence, sandwich.meat, sandwich.partitions)
-    return record if shares is None else record | {"shares": shares}
+        whitened_slopes = _whitened_slopes(inference, fitted)
+    meat = sandwich.meat
+    return RobustCovariance(
+        kind=dependence.kind,
+        meat=meat,
+        t_freedom=sandwich.t_freedom if check_flag("use_t", use_t) else None,
+        f_freedom=sandwich.t_freedom,
+        expected_meat=expected_shares(inference, fitted, dependence, meat, sandwich.partitions),
+        whitened_slopes=whitened_slopes,
+    )

@@ -13,7 +13,7 @@ import numpy as np
 from ..._data.panel import Effects, RowLevels
 from ..._effects.passes.engine import Engine
 from ..._effects.passes.shapes import LevelSums
-from ..._effects.result import FittedRows
+from ..._effects.rows import FittedRows
 from ..._errors import check_memory
 from ..._moments.solution import generic
 from ..._source.source import Source, kept_rows
@@ -38,10 +38,10 @@ class _Target:
         self._source = source
         self._instrumented = inference.instrumented
         sigma = inference.safe_sigma[t]
-        self._residual = inference.record["residual"][t] / sigma
+        self._residual = inference.covariance.residual_norm[t] / sigma
         centre, self._whitener = inference.whitening(source.features)
         self.coordinates = source.identity()
-        self.coordinates.shift[:-1] = np.append(centre, inference.record["level"][t])
+        self.coordinates.shift[:-1] = np.append(centre, inference.estimates.level[t])
         self._combination = np.zeros(source.columns)
         self._combination[: len(inference.slopes)] = -inference.slopes[:, t] / sigma
         self._combination[-1] = 1 / sigma
@@ -96,24 +96,24 @@ def recentred(inference: Inference, fitted: FittedRows) -> FittedRows:
 
     About the right centre and level, and less any effects, each column has the mean 0.
     """
-    source, keys, effects = fitted
+    source, keys, effects, absorbed = fitted
     if not inference.has_large_offsets:
         return fitted
     centre, _ = inference.whitening(source.features)
     coordinates = source.identity()
-    coordinates.shift[:-1] = np.append(centre, inference.record["level"])
+    coordinates.shift[:-1] = np.append(centre, inference.estimates.level)
     everyone = RowLevels(np.zeros((1, source.rows), np.int32), (1,))
     engine = engine_of(fitted)
     with np.errstate(all="ignore"):
         (sums,) = engine.sum_by_level(source, coordinates, everyone, effects).table
         means = sums[: source.columns] / sums[source.columns]
     sizes = np.abs(coordinates.shift[:-1])
-    sizes[source.features :] += np.abs(inference.record["centre"]) @ np.abs(inference.slopes)
+    sizes[source.features :] += np.abs(inference.estimates.centre) @ np.abs(inference.slopes)
     means[~(np.abs(means) <= 1e-15 * sizes)] = 0.0  # more than rounding shows other rows
     if effects is None:
         effects = Effects(everyone, engine.new_table(1, source.columns))
     effects.table[effects.levels.spans[0], : source.columns] += means
-    return FittedRows(source, keys, effects)
+    return FittedRows(source, keys, effects, absorbed)
 
 
 def _has_fitted_weights(inference: Inference, source: Source) -> bool:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._effects.result import FittedRows
+from ..._effects.rows import FittedRows
 from ..._source.faults import raise_on_non_finite
 from ..._source.source import Source, kept_rows
 from ..._types import Array
@@ -43,7 +43,7 @@ class _Balance:
     """
 
     def __init__(self, inference: Inference) -> None:
-        self.whitener = inference.record["whitener"]
+        self.whitener = inference.covariance.whitener
         self.lengths = np.zeros((2, len(self.whitener)))
 
     def add(self, x: Array, whitened: Array, weights: Array) -> None:
@@ -63,7 +63,6 @@ def kept_weights(source: Source) -> Array:
 
 def scores_of(inference: Inference, fitted: FittedRows) -> Iterator[Scores]:
     """At the end it checks that these were the fitted rows."""
-    record = inference.record
     source = fitted.source
     slopes = inference.slopes
     sigma = inference.safe_sigma
@@ -87,12 +86,15 @@ def scores_of(inference: Inference, fitted: FittedRows) -> Iterator[Scores]:
         count += int(copies.sum())
         weight += weights.sum()
         squares += weights @ residuals**2
-        sizes += weights @ ((np.abs(y + record["level"]) + np.abs(x) @ np.abs(slopes)) / sigma) ** 2
+        sizes += (
+            weights
+            @ ((np.abs(y + inference.estimates.level) + np.abs(x) @ np.abs(slopes)) / sigma) ** 2
+        )
         if inference.instrumented:
             balance.add(x, whitened, weights)
         yield Scores(place.start + kept, weights, copies, residuals, whitened)
-    expected = record["residual"] / sigma
-    rounding = 1e-9 * (np.sqrt(sizes) + fitted.effects_size(record) / sigma)
+    expected = inference.covariance.residual_norm / sigma
+    rounding = 1e-9 * (np.sqrt(sizes) + fitted.effects_size(inference.covariance.weight) / sigma)
     close = np.abs(np.sqrt(squares) - expected) <= 1e-5 * expected + rounding
     if not (inference.had_rows(count, weight) and close.all()):
         raise ValueError(
@@ -111,5 +113,6 @@ def leverages_of(inference: Inference, fitted: FittedRows, scores: Scores) -> Ar
     if fitted.keys is None:
         return scores.precisions * (scores.whitened**2).sum(axis=1)
     within = scores.whitened[:, int(inference.intercept) :]
-    level_weights = inference.record["level_weights"][fitted.keys.levels.codes[0, scores.rows]]
+    assert inference.level_weights is not None
+    level_weights = inference.level_weights[fitted.keys.levels.codes[0, scores.rows]]
     return scores.precisions * ((within**2).sum(axis=1) + 1 / level_weights)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._data.panel import Effects
-from ..._effects.result import FittedRows
+from ..._effects.rows import FittedRows
 from ..._moments.solution import generic
 from ..._types import Array
 from .classical import LEAST_SHARE, Inference
@@ -50,7 +50,7 @@ class _Rows:
         self._held: Array | None = None
 
     def _load(self, rows: Array | slice) -> Array:
-        source, _, effects = self._fitted
+        source, _, effects, _ = self._fitted
         if effects is not None:
             effects = Effects(
                 effects.levels._replace(codes=effects.levels.codes[:, rows]), effects[1]

@@ -26,52 +26,54 @@ class _Restrictions(NamedTuple):
 
 
 def _restrictions(inference: Inference, hypothesis: Hypothesis) -> _Restrictions:
-    record = inference.record
     sizes = np.abs(inference.basis).max(axis=0, initial=0.0)
     if inference.intercept:
         sizes[0] = np.inf  # so that it is left in one row only
     (matrix, values), pivots = echelon(hypothesis, sizes)
     whitened = matrix @ inference.basis.T
-    gaps = matrix @ record["theta"] - values
+    gaps = matrix @ inference.estimates.theta - values
     if not (inference.intercept and 0 in pivots):
         return _Restrictions(whitened, gaps)
 
     # That row is a prediction. Near the centre, it keeps more digits if it is made from there.
     level_row = pivots.index(0)
-    offset = matrix[level_row, 1:] - record["centre"]
+    offset = matrix[level_row, 1:] - inference.estimates.centre
     value = values[level_row].copy()
     for i, pivot in enumerate(pivots):
         if i != level_row:
             multiple = offset[pivot - 1]
             offset -= multiple * matrix[i, 1:]
             value -= multiple * values[i]
-    if np.abs(offset) @ sizes[1:] < np.abs(record["lever"]).sum():
-        whitened[level_row, 1:] = record["whitener"] @ (offset - record.get("centre_rounding", 0))
-        gaps[level_row] = record["level"] - value + offset @ inference.slopes
+    if np.abs(offset) @ sizes[1:] < np.abs(inference.covariance.whitened_centre).sum():
+        rounding = inference.covariance.centre_rounding
+        from_mean = offset if rounding is None else offset - rounding
+        whitened[level_row, 1:] = inference.covariance.whitener @ from_mean
+        gaps[level_row] = inference.estimates.level - value + offset @ inference.slopes
     return _Restrictions(whitened, gaps)
 
 
 def _undetermined(inference: Inference, matrix: Array) -> Array:
     """Mark the rows whose value differs between solutions that fit the data equally well."""
-    record = inference.record
-    suspects: Array = np.count_nonzero(matrix[:, record["identified"] == 0], axis=1) > 0
-    if "blind" not in record or not suspects.any():
+    suspects: Array = np.count_nonzero(matrix[:, ~inference.covariance.identified], axis=1) > 0
+    null_vector = inference.covariance.null_vector
+    if null_vector is None or not suspects.any():
         return suspects
-    blind = record["blind"]
-    terms = np.abs(blind)
+    terms = np.abs(null_vector)
     if inference.intercept:
-        blind = np.append(-record["centre"] @ blind, blind)
+        null_vector = np.append(-inference.estimates.centre @ null_vector, null_vector)
         terms = np.append(0.0, terms)
     with np.errstate(all="ignore"):
-        changes = np.abs(matrix @ blind)
+        changes = np.abs(matrix @ null_vector)
         rounding = _UNSEEN * (np.abs(matrix) @ terms)
         if inference.intercept:
-            rounding += CANCELLED * np.abs(matrix[:, 0]) * (np.abs(record["centre"]) @ terms[1:])
+            rounding += (
+                CANCELLED * np.abs(matrix[:, 0]) * (np.abs(inference.estimates.centre) @ terms[1:])
+            )
     return suspects & ~(changes <= rounding)
 
 
-def _tell_undetermined(design: Design, inference: Inference, rows: Array) -> None:
-    involved = rows.any(axis=0) & (inference.record["identified"] == 0)
+def _warn_of_undetermined(design: Design, inference: Inference, rows: Array) -> None:
+    involved = rows.any(axis=0) & ~inference.covariance.identified
     names = [design.names[j] for j in np.flatnonzero(involved)]
     warn(
         f"The fitted data does not determine this hypothesis, so its test is NaN: it involves "
@@ -100,7 +102,7 @@ def wald_test(design: Design, inference: Inference, hypothesis: Hypothesis) -> T
     df = len(restrictions.gaps)
     undetermined = _undetermined(inference, hypothesis.matrix)
     if undetermined.any():
-        _tell_undetermined(design, inference, hypothesis.matrix[undetermined])
+        _warn_of_undetermined(design, inference, hypothesis.matrix[undetermined])
         statistic = np.full(len(inference.sigma), np.nan)
     else:
         statistic = _statistic(inference, restrictions)

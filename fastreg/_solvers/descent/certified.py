@@ -12,12 +12,11 @@ import numpy as np
 
 from ..._moments.promise import PROMISE
 from ..._problem.options import Options
-from ..._results.fit import Fit
-from ..._source.design import Design
 from ..._source.source import Source
 from ..._types import Array
 from .conjugate import conjugate_gradients
-from .iterative import fit_of
+from .descended import Descended
+from .iterative import result_of
 from .objective import Objective, dot
 from .probe import probe
 from .scaling import Scaling, for_parameters
@@ -25,11 +24,11 @@ from .schedule import Ending, Schedule
 from .summary import summarise_rows
 
 _EPS = 2.0**-53
-_WITHIN_REACH = 1e5  # the most that a bound may magnify the gradient, which rounding blurs
+_WITHIN_REACH = 1e5  # the most that a bound may magnify the gradient, which rounding spoils
 
 
 class Certified(NamedTuple):
-    fit: Fit  # which is ``converged`` if it keeps the promise
+    descended: Descended  # which is ``converged`` if it keeps the promise
     error: float  # a bound, as the promise measures it
     tied: Array  # the redundant features
 
@@ -101,7 +100,7 @@ def _continued(earlier: Ending | None, later: Ending) -> Ending:
 
 
 def iterate_to_promise(
-    design: Design, source: Source, options: Options, schedule: Schedule, resolve: bool
+    source: Source, options: Options, schedule: Schedule, resolve: bool
 ) -> Certified | None:
     """None if a ``hurried`` schedule falls short, or on redundancy without ``resolve``."""
     n = source.features
@@ -131,5 +130,5 @@ def iterate_to_promise(
     if ending is None or (schedule.hurried and not error <= PROMISE):
         return None
     ending = ending._replace(converged=bool(error <= PROMISE))
-    fit = fit_of(design, objective, scaling, schedule, ending)
-    return Certified(fit, float(error), np.flatnonzero(redundant))
+    descended = result_of(objective, scaling, schedule, ending)
+    return Certified(descended, float(error), np.flatnonzero(redundant))

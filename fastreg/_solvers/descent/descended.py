@@ -1,17 +1,38 @@
 """A finished descent, which holds no rows and gives its results in the user's units."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from ..._moments.parts import PointEstimates
 from ..._source.source import Coordinates
-from ..._types import Array, Record
+from ..._types import Array
 from .objective import dot
 from .scaling import Scaling
 from .schedule import Ending
 
 
+@dataclass(frozen=True, eq=False)
+class Descent:
+    """What a fit keeps of its descent, for ``n`` features, ``p`` parameters and ``k`` targets."""
+
+    cost_history: Array  # (epochs + 1, k)
+    converged: bool
+    learning_rate: float  # in the scaled coordinates, or 0 for conjugate gradients
+    scaled: bool  # whether any scaling was asked for
+    scaler_mean: Array  # (n,)
+    scaler_scale: Array  # (n,)
+    theta_scaled: Array  # (p, k): for the features as they were scaled
+
+    @property
+    def epochs(self) -> int:
+        return len(self.cost_history) - 1
+
+
 class Descended(NamedTuple):
+    solver: str
+    kept: int  # rows
     ending: Ending
     coordinates: Coordinates
     scaling: Scaling
@@ -24,6 +45,14 @@ class Descended(NamedTuple):
     @property
     def features(self) -> int:
         return len(self.l2) - 1
+
+    @property
+    def converged(self) -> bool:
+        return bool(self.ending.converged)
+
+    @property
+    def epochs(self) -> int:
+        return len(self.ending.costs) - 1
 
     def _parameters(self, offset: Array, unit: Array) -> Array:
         """For the features ``(x + offset) / unit``, where x is shifted. Of shape (p, k)."""
@@ -42,7 +71,7 @@ class Descended(NamedTuple):
         shift, scale = self.coordinates
         return self._parameters(shift[: self.features], scale[: self.features])
 
-    def record(self) -> Record:
+    def parts(self) -> tuple[PointEstimates, Descent]:
         n = self.features
         ending = self.ending
         shift, scale = self.coordinates
@@ -53,17 +82,19 @@ class Descended(NamedTuple):
         unexplained = (2 * ending.costs[-1] - paid).clip(0)
         with np.errstate(over="ignore"):
             costs = ending.costs / target_scale / target_scale
-        return {
-            "theta": self.theta,
-            "centre": shift[:n] / scale[:n],
-            "level": (ending.theta[:, 0] + shift[n:-1]) / target_scale,
-            "cost": costs[-1],
-            "r2": 1 - unexplained / np.where(self.spread > 0, self.spread, np.nan),
-            "cost_history": costs,
-            "converged": ending.converged,
-            "learning_rate": ending.rate,
-            "scaled": self.scaled,
-            "scaler_mean": (shift[:n] - offset) / scale[:n],
-            "scaler_scale": unit / scale[:n],
-            "theta_scaled": self._parameters(offset, unit),
-        }
+        estimates = PointEstimates(
+            theta=self.theta,
+            centre=shift[:n] / scale[:n],
+            level=(ending.theta[:, 0] + shift[n:-1]) / target_scale,
+            cost=costs[-1],
+            r2=1 - unexplained / np.where(self.spread > 0, self.spread, np.nan),
+        )
+        return estimates, Descent(
+            cost_history=costs,
+            converged=self.converged,
+            learning_rate=float(ending.rate),
+            scaled=self.scaled,
+            scaler_mean=(shift[:n] - offset) / scale[:n],
+            scaler_scale=unit / scale[:n],
+            theta_scaled=self._parameters(offset, unit),
+        )

@@ -1,13 +1,9 @@
 """Set up an iterative fit, and report how it ended."""
 
-from typing import cast
-
 import numpy as np
 
 from ..._errors import ConvergenceWarning, warn
 from ..._problem.options import Options
-from ..._results.fit import Fit
-from ..._source.design import Design
 from ..._source.source import Source, observations
 from ..costs import EXPECTED_EPOCHS, cheaper_on_moments
 from .batch import descend
@@ -18,7 +14,7 @@ from .scaling import Scaling
 from .schedule import Ending, Schedule
 from .summary import summarise_moments, summarise_rows
 
-__all__ = ["Schedule", "fit_of", "iterate", "warn_if_short"]
+__all__ = ["Schedule", "iterate", "result_of", "warn_if_unconverged"]
 
 _SOLVERS = {"batch": "gradient_descent", "conjugate": "conjugate_gradient"}
 _SWEEPS_FOR_A_RATE = 20
@@ -44,7 +40,7 @@ def _run(objective: Objective, scaling: Scaling, schedule: Schedule) -> Ending:
         return method(objective, scaling, schedule, bar.update)
 
 
-def iterate(design: Design, source: Source, options: Options, schedule: Schedule) -> Fit:
+def iterate(source: Source, options: Options, schedule: Schedule) -> Descended:
     summarise = summarise_moments if _steps_on_moments(source, schedule) else summarise_rows
     summary = summarise(source, options)
     objective = Objective(source, options, summary)
@@ -52,14 +48,16 @@ def iterate(design: Design, source: Source, options: Options, schedule: Schedule
     with np.errstate(all="ignore"):  # overflow shows as divergence
         ending = _run(objective, scaling, schedule)
         ending.costs[-1] = objective.accurate_cost(ending.theta, ending.costs[-1])
-    return fit_of(design, objective, scaling, schedule, ending)
+    return result_of(objective, scaling, schedule, ending)
 
 
-def fit_of(
-    design: Design, objective: Objective, scaling: Scaling, schedule: Schedule, ending: Ending
-) -> Fit:
+def result_of(
+    objective: Objective, scaling: Scaling, schedule: Schedule, ending: Ending
+) -> Descended:
     source = objective.source
-    details = Descended(
+    return Descended(
+        solver=_SOLVERS[schedule.method],
+        kept=observations(source) if source.has_counts else objective.summary.kept,
         ending=ending,
         coordinates=objective.coordinates,
         scaling=scaling,
@@ -69,18 +67,16 @@ def fit_of(
         l2=objective.l2,
         spread=objective.sizes.spread[source.features :],
     )
-    count = observations(source) if source.has_counts else objective.summary.kept
-    return Fit(design, _SOLVERS[schedule.method], count, details)
 
 
-def _cure(fit: Fit, schedule: Schedule) -> str:
+def _cure(descended: Descended, schedule: Schedule) -> str:
     if schedule.method == "batch":
         return 'Try more epochs, a larger tol, method="conjugate" or fr.normal_equation.'
-    if fit.epochs >= schedule.epochs:
+    if descended.epochs >= schedule.epochs:
         return (
             "Try fr.gradient_descent with more epochs or a larger tol, l2= or fr.normal_equation."
         )
-    reached = cast(Descended, fit._details).ending.reached
+    reached = descended.ending.reached
     scaling = "" if schedule.scaling else ', scaling="std"'
     cure = (
         "Rounding stalled it, so more epochs would not help. Try fr.normal_equation, or "
@@ -91,8 +87,8 @@ def _cure(fit: Fit, schedule: Schedule) -> str:
     return cure
 
 
-def warn_if_short(fit: Fit, schedule: Schedule) -> Fit:
-    if schedule.tol and not fit.converged:
-        problem = f"Descent did not converge to tol={schedule.tol:g} in {fit.epochs:,} epochs."
-        warn(f"{problem} {_cure(fit, schedule)}", ConvergenceWarning)
-    return fit
+def warn_if_unconverged(descended: Descended, schedule: Schedule) -> None:
+    if schedule.tol and not descended.converged:
+        epochs = descended.epochs
+        problem = f"Descent did not converge to tol={schedule.tol:g} in {epochs:,} epochs."
+        warn(f"{problem} {_cure(descended, schedule)}", ConvergenceWarning)

@@ -5,7 +5,6 @@ import numpy as np
 from ..._errors import AccuracyWarning, CollinearityError, CollinearityWarning, listing, warn
 from ..._moments.promise import Verdict
 from ..._problem.options import Options
-from ..._results.fit import Fit
 from ..._source.design import Design
 from ..._types import Array
 from .outcome import Outcome, moments_behind
@@ -16,7 +15,7 @@ _LEAST_SHARE = 1e-6  # of a redundant feature, for another to be named with it
 def _with_partners(options: Options, outcome: Outcome) -> Array:
     """The active set marks only the features that it leaves out. Add those that replace them."""
     tied = outcome.tied
-    behind = moments_behind(outcome.details)
+    behind = moments_behind(outcome)
     if not behind:
         return tied
     n = behind[0].features
@@ -29,7 +28,7 @@ def _with_partners(options: Options, outcome: Outcome) -> Array:
     return np.union1d(tied, others[(np.abs(shares) > _LEAST_SHARE).any(axis=1)])
 
 
-def _redundancy_within_limits(design: Design, options: Options, outcome: Outcome) -> str:
+def _redundancy_under_constraints(design: Design, options: Options, outcome: Outcome) -> str:
     names = [design.layout.names[j] for j in _with_partners(options, outcome)]
     if len(names) == 1:
         return f"The feature {names[0]!r} is redundant, and no penalty or bound settles its slope"
@@ -51,10 +50,10 @@ def _redundancy(design: Design, outcome: Outcome) -> str:
     return found
 
 
-def _tell_redundancy(design: Design, options: Options, outcome: Outcome) -> None:
+def _warn_of_redundancy(design: Design, options: Options, outcome: Outcome) -> None:
     names = design.layout.names
-    if options.limited:
-        found = _redundancy_within_limits(design, options, outcome)
+    if options.constraints:
+        found = _redundancy_under_constraints(design, options, outcome)
     else:
         found = _redundancy(design, outcome)
     if options.collinear == "raise":
@@ -62,12 +61,12 @@ def _tell_redundancy(design: Design, options: Options, outcome: Outcome) -> None
     done = 'The slopes are the smallest that fit. Remove some, add l2=, or pass collinear="drop".'
     if options.collinear == "drop":
         done = f"Dropped, with slope 0: {listing([names[j] for j in outcome.dropped])}."
-    if options.limited:
+    if options.constraints:
         done = "The slopes are one of many choices that fit. Remove some, or add l2=."
     warn(f"{found}. {done}", CollinearityWarning)
 
 
-def _tell_inaccuracy(verdict: Verdict, cure: str) -> None:
+def _warn_of_inaccuracy(verdict: Verdict, cure: str) -> None:
     if verdict & Verdict.INEXACT:
         problem = "The features are so nearly redundant that the slopes may have under ten digits."
         cure = cure or "Centre or remove the nearly redundant features, or add l2=."
@@ -78,11 +77,9 @@ def _tell_inaccuracy(verdict: Verdict, cure: str) -> None:
         warn(f"The fit is so close that sigma and stderr have lost digits. {cure}", AccuracyWarning)
 
 
-def tell_and_fit(design: Design, options: Options, outcome: Outcome, cure: str = "") -> Fit:
-    """Give the messages and the `Fit`. ``cure`` says how to gain precision, if any is to be had."""
+def warn_of_outcome(design: Design, options: Options, outcome: Outcome, cure: str = "") -> None:
+    """``cure`` says how to gain precision, if any is to be had."""
     if outcome.verdict:
         if outcome.verdict & Verdict.REDUNDANT:
-            _tell_redundancy(design, options, outcome)
-        _tell_inaccuracy(outcome.verdict, cure)
-    solver = "active_set" if options.limited else "normal_equation"
-    return Fit(design, solver, outcome.kept, outcome.details)
+            _warn_of_redundancy(design, options, outcome)
+        _warn_of_inaccuracy(outcome.verdict, cure)

@@ -13,12 +13,12 @@ import numpy as np
 
 from ..._data.floats import NATIVE_FLOATS
 from ..._moments.moments import Moments
+from ..._moments.parts import DirectParts
 from ..._moments.promise import EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF
 from ..._problem.options import Options
-from ..._results.fit import Fit
 from ..._source.design import Design, Layout
 from ..._source.source import Coordinates, Source
-from ..._types import Array, Data, Index, Record
+from ..._types import Array, Data, Index
 
 _FLOAT64 = NATIVE_FLOATS[0]
 _EXTENDED = 10_000  # products under which extended precision is all but free
@@ -30,6 +30,8 @@ Kernel = Callable[[Array, Array, float, bool, Array], int]
 class Packed(NamedTuple):
     """The kernel's ``work``, which is unpacked only if more than ``theta`` is wanted."""
 
+    design: Design
+    flat_theta: Array  # (p,), read-only
     work: Array
     shape: tuple[int, ...]  # of X
     intercept: bool
@@ -37,28 +39,37 @@ class Packed(NamedTuple):
     roundoff: float
 
     @property
-    def _parts(self) -> tuple[Array, Array, Array]:
+    def _sections(self) -> tuple[Array, Array, Array]:
         size = self.work.shape[2]
         return self.work[:, :size], self.work[0, size : 2 * size], self.work[0, 2 * size :]
 
     @property
     def moments(self) -> Moments:
-        products, _, report = self._parts
+        products, _, report = self._sections
         shift, scale, noise = report[:3].copy()
         rows, features = self.shape
         coordinates = Coordinates(shift, scale)
         return Moments(products.copy(), coordinates, noise, features, rows, 0.0, self.roundoff)
 
     @property
-    def theta(self) -> Array:
-        return self.work[0, -1, 1 - self.intercept : -1, None]
+    def solver(self) -> str:
+        return "normal_equation"
 
-    def record(self) -> Record:
+    @property
+    def kept(self) -> int:
+        return self.shape[0]
+
+    @property
+    def theta(self) -> Array:
+        return self.flat_theta[:, None]
+
+    def parts(self) -> DirectParts:
         from .elimination import read_solution
 
-        _, system, report = self._parts
+        _, system, report = self._sections
         options = Options(self.intercept, self.l2)
-        return read_solution(self.moments, options, system, report, self.moments.extended).record()
+        moments = self.moments
+        return read_solution(moments, options, system, report, moments.extended).parts()
 
 
 class _Plan(NamedTuple):
@@ -111,10 +122,10 @@ def _float64_kernel() -> Kernel:
     return fit
 
 
-def fit_small(
+def solve_small(
     X: Data, y: Data, intercept: bool, l2: Data, design: Design | None = None
-) -> Fit | None:
-    """None if the fit is not small and plain, or if it has anything to tell."""
+) -> Packed | None:
+    """None if the fit is not small and plain, or if it has anything to warn of."""
     if not (type(X) is type(y) is np.ndarray and X.ndim == 2 and type(intercept) is bool):
         return None
     m, n = shape = X.shape
@@ -138,20 +149,16 @@ def fit_small(
     work = np.zeros(work_shape)
     if kernel(X, y, l2, intercept, work):
         return None
-    fit = Fit(
-        design or plain_design, "normal_equation", m, Packed(work, shape, intercept, l2, roundoff)
-    )
     theta = work[theta_place]
     theta.setflags(write=False)
-    fit.__dict__["theta"] = theta
-    return fit
+    return Packed(design or plain_design, theta, work, shape, intercept, l2, roundoff)
 
 
-def fit_small_source(design: Design, source: Source, options: Options) -> Fit | None:
+def solve_small_source(design: Design, source: Source, options: Options) -> Packed | None:
     """The same for data that has been read, such as a small frame."""
     if len(source.inputs) > 1 or design.targets or source.layout.terms or source.screened:
         return None
     (y,) = source.outputs
     if not isinstance(y, np.ndarray):
         return None
-    return fit_small(source.inputs[0], y[:, 0], options.intercept, options.l2, design)
+    return solve_small(source.inputs[0], y[:, 0], options.intercept, options.l2, design)

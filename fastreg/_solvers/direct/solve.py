@@ -33,14 +33,14 @@ def solve_rows(
     """Climb with the rows at hand, from their moments if those are known."""
     if moments is None:
         extended = options.precision == "extended" or is_small(source)
-        moments = moments_of(source, extended, mix=not options.limited)
+        moments = moments_of(source, extended, mix=not options.constraints)
     return climb(moments, options, lambda: moments_of(source, extended=True), source, start)
 
 
 def solve_directly(source: Source, options: Options) -> Outcome:
-    if options.limited and wants_working_set(source, options):
+    if options.constraints and wants_working_set(source, options):
         chunks = split_targets(source)
         return join([WorkingSet(chunk, options, solve_rows).solve(options) for chunk in chunks])
-    if in_row_space(source) and not options.limited:
+    if in_row_space(source) and not options.constraints:
         return solve_in_row_space(source, options, solve_directly)
     return outcome_of([solve_rows(chunk, options) for chunk in split_targets(source)])

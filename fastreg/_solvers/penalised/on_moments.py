@@ -43,19 +43,19 @@ def _follow(
     feature_scale = scale[:n]
     target_scale = scale[n + t]
     extended = work.gram.ndim == 3
-    low, high = options.limits(n)
+    low, high = options.constraints.bounds_for(n)
     with np.errstate(over="ignore"):
         work.state[state.ROW.low, :n] = low * target_scale / feature_scale
         work.state[state.ROW.high, :n] = high * target_scale / feature_scale
     work.state[state.ROW.share, :n] = feature_scale
     work.state[state.ROW.total] = (
-        np.nan if options.sum_to is None else options.sum_to * target_scale
+        np.nan if options.constraints.sum_to is None else options.constraints.sum_to * target_scale
     )
     work.numbers[:] = 0.0
     if start is not None:
         theta = work.numbers[0, 0] if extended else work.numbers[0]
         theta[:n] = start[t] * target_scale / feature_scale
-    l1 = np.array([step.pulls(n) for step in grid]) * target_scale
+    l1 = np.array([step.constraints.l1_for(n) for step in grid]) * target_scale
     l2 = np.array([step.scaled_penalties(scale, n)[:n] for step in grid])
     if not options.standardize:
         l1 *= feature_scale

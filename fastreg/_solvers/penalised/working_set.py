@@ -7,19 +7,20 @@ answer is that of the whole problem.
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
+from ..._moments.parts import DirectParts, FittedConstraints
 from ..._moments.solution import Solution
 from ..._moments.sums import Plane
 from ..._passes.extents import measure
 from ..._passes.sweep import predict, sweep
-from ..._problem.constraints import Bounds
+from ..._problem.constraints import Bounds, Constraints
 from ..._problem.options import Options
-from ..._results.record import Recorded
 from ..._source.source import Coordinates, Source
 from ..._source.subsets import some_features
-from ..._types import Array, Record
+from ..._types import Array
 from ..direct.outcome import Outcome
 
 _MANY = 400  # features
@@ -36,7 +37,11 @@ def wants_working_set(source: Source, options: Options) -> bool:
     n = source.features
     if n <= _MANY:
         return False
-    return n > source.rows or bool(np.any(options.l1)) or (source.sparse is not None and n > 4000)
+    return (
+        n > source.rows
+        or bool(np.any(options.constraints.l1))
+        or (source.sparse is not None and n > 4000)
+    )
 
 
 class WorkingSet:
@@ -46,7 +51,7 @@ class WorkingSet:
         n = source.features
         self.source = source
         self.solver = solver
-        self.low, self.high = options.limits(n)
+        self.low, self.high = options.constraints.bounds_for(n)
         self.rest = np.clip(0.0, self.low, self.high)
         extents = measure(source)
         self.weight = extents.weight
@@ -95,10 +100,10 @@ class WorkingSet:
         norms = np.where(self.norms[:n] > 0, self.norms[:n], 1.0)
         eagerness = np.full(n, -np.inf)
         for t, slopes in enumerate(self.slopes):
-            pulls = options.pulls(n) * self.units * self.weight * self.scale[n + t]
+            pulls = options.constraints.l1_for(n) * self.units * self.weight * self.scale[n + t]
             up = (gradients[t] + np.where(slopes >= 0, pulls, -pulls)) / share
             down = (gradients[t] + np.where(slopes > 0, pulls, -pulls)) / share
-            price = 0.0 if options.sum_to is None else self._price(slopes, up, down)
+            price = 0.0 if options.constraints.sum_to is None else self._price(slopes, up, down)
             rising = np.where(slopes < self.high, price - up, -np.inf)
             falling = np.where(slopes > self.low, down - price, -np.inf)
             gain = np.maximum(rising, falling) * share / norms
@@ -116,8 +121,8 @@ class WorkingSet:
     def _first_features(self, options: Options, order: Array) -> Array:
         """The most eager, and as many more as the sum needs."""
         count = _FEWEST_ADDED
-        if options.sum_to is not None:
-            lacking = options.sum_to - self.rest.sum()
+        if options.constraints.sum_to is not None:
+            lacking = options.constraints.sum_to - self.rest.sum()
             room = (self.high - self.rest if lacking > 0 else self.rest - self.low)[order]
             count += int(np.searchsorted(np.cumsum(room), abs(lacking)))
         return order[:count]
@@ -134,14 +139,14 @@ class WorkingSet:
             features = source.replace(source.inputs, [], None)
             extra = predict(features, 0.0, resting[None], 0.0, allow_nan=None)
         fixed = np.ones(int(extra is not None))
-        own = options._replace(
-            l1=np.append(options.pulls(n)[chosen], 0 * fixed),
-            l2=np.append(options.penalties(n)[chosen], 0 * fixed),
+        total = options.constraints.sum_to
+        constraints = Constraints(
+            l1=np.append(options.constraints.l1_for(n)[chosen], 0 * fixed),
             bounds=Bounds(np.append(self.low[chosen], fixed), np.append(self.high[chosen], fixed)),
-            sum_to=None
-            if options.sum_to is None
-            else math.fsum([options.sum_to, *fixed, *-resting]),
+            sum_to=None if total is None else math.fsum([total, *fixed, *-resting]),
         )
+        l2 = np.append(options.penalties(n)[chosen], 0 * fixed)
+        own = options._replace(l2=l2).with_constraints(constraints)
         start = np.hstack([self.slopes[:, chosen], np.tile(fixed, (source.targets, 1))])
         return self.solver(some_features(source, chosen, extra), own, start)
 
@@ -152,8 +157,7 @@ class WorkingSet:
             self.chosen = np.sort(self._first_features(options, order))
         while True:
             solution = self._solve_chosen(options)
-            record = solution.record()
-            theta = record["theta"][int(options.intercept) :]
+            theta = solution.theta[int(options.intercept) :]
             self.slopes[:, self.chosen] = theta[: len(self.chosen)].T
             eagerness = self._eagerness(options)
             eager = np.flatnonzero(eagerness > -np.inf)
@@ -163,28 +167,28 @@ class WorkingSet:
             most = max(_FEWEST_ADDED, moved)
             self.chosen = np.union1d(self.chosen, eager[np.argsort(-eagerness[eager])[:most]])
         tied = self.chosen[solution.tied[: len(self.chosen)]]
-        details = Recorded(self._whole_record(record, options))
-        return Outcome(details, solution.moments.count, solution.verdict, tied)
+        parts = self._for_all_features(solution.parts(), options)
+        return Outcome(parts, solution.moments.count, solution.verdict, tied)
 
-    def _whole_record(self, record: Record, options: Options) -> Record:
+    def _for_all_features(self, chosen: DirectParts, options: Options) -> DirectParts:
         n = self.source.features
         centre = self.coordinates.shift[:n] / self.scale[:n]
-        centre[self.chosen] = record["centre"][: len(self.chosen)]
+        centre[self.chosen] = chosen.estimates.centre[: len(self.chosen)]
         slopes = self.slopes.T.copy()
-        theta = np.vstack([record["theta"][:1], slopes]) if options.intercept else slopes
+        theta = np.vstack([chosen.theta[:1], slopes]) if options.intercept else slopes
         resting = self.rest * self.units / self.scale[:n]
         resting[self.chosen] = 0.0
-        paid = options.pulls(n) @ np.abs(resting) + options.penalties(n) @ resting**2 / (
-            2 * record["weight"]
-        )
-        return (
-            record
-            | options.limits_record(n)
-            | {
-                "theta": theta,
-                "centre": centre,
-                "cost": record["cost"] + paid,
-                "identified": np.zeros(len(theta), bool),
-                "whitener": np.zeros((0, n)),
-            }
+        paid = options.constraints.l1_for(n) @ np.abs(resting)
+        paid += options.penalties(n) @ resting**2 / (2 * chosen.covariance.weight)
+        cost = chosen.estimates.cost + paid
+        return DirectParts(
+            replace(chosen.estimates, theta=theta, centre=centre, cost=cost),
+            replace(
+                chosen.covariance,
+                identified=np.zeros(len(theta), bool),
+                whitener=np.zeros((0, n)),
+                whitened_centre=np.zeros(0),
+                centre_rounding=None,
+            ),
+            FittedConstraints.of(options.constraints, n),
         )

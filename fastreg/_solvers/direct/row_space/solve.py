@@ -13,14 +13,13 @@ from ...._errors import MEMORY_LIMIT, check_memory
 from ...._moments.promise import PROMISE, Verdict
 from ...._passes.wide import WideRows
 from ...._problem.options import Options
-from ...._results.record import Recorded
 from ...._source.design import Layout
 from ...._source.source import Source
 from ..outcome import Outcome
 from .equations import Equations, Factor
 from .factors import Gram, NoFactor, OrthogonalFactor, orthogonal_size
-from .record import DENSE_CELLS, make_record
 from .refine import Answer, refine
+from .result import DENSE_CELLS, parts_of
 
 Solver = Callable[[Source, Options], Outcome]
 
@@ -79,7 +78,7 @@ def _shorten_free_slopes(
     weights = rows.weights[:, None]
     source = Source(Layout(len(free)), [columns], [fitted], weights, False, rows.source.origin)
     outcome = solver(source, options._replace(l2=0.0))
-    answer.slopes[free] = outcome.details.theta[-len(free) :]
+    answer.slopes[free] = outcome.theta[-len(free) :]
     return answer._replace(error=np.inf) if outcome.verdict & Verdict.INEXACT else answer
 
 
@@ -95,9 +94,9 @@ def solve_in_row_space(source: Source, options: Options, solver: Solver) -> Outc
         if dependent and options.ridge:
             answer = _shorten_free_slopes(equations, answer, options, solver)
         redundant = dependent or len(equations.dropped) > 0 or not options.ridge
-        record = make_record(equations, answer, redundant)
+        parts = parts_of(equations, answer, redundant)
     verdict = Verdict.REDUNDANT if redundant else Verdict.ACCEPTED
     if not answer.error < PROMISE:
         verdict |= Verdict.INEXACT
     tied = np.flatnonzero(equations.l2 == 0)
-    return Outcome(Recorded(record), equations.rows.observations, verdict, tied, equations.dropped)
+    return Outcome(parts, equations.rows.observations, verdict, tied, equations.dropped)

@@ -1,23 +1,26 @@
 """Describe a solution of the row space as every direct fit is described."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from ...._moments.parts import Covariance, DirectParts, PointEstimates
 from ...._moments.promise import RANK_CUT
 from ...._moments.solution import generic
-from ...._types import Array, Record
+from ...._types import Array
 from .equations import Equations, significant_triplets
 from .refine import Answer
 
 DENSE_CELLS = 2**22  # a sparse matrix no larger than this may be made dense
 
 
-def _covariance(equations: Equations) -> Record:
+def _with_whitener(covariance: Covariance, equations: Equations) -> Covariance:
     """What inference needs, in the rare case that dependent rows leave degrees of freedom."""
     rows = equations.rows
     n = len(rows.centre)
     kept = np.setdiff1d(np.arange(n), equations.dropped)
     if rows.sparse and rows.count * len(kept) > DENSE_CELLS:
-        return {"whitener": np.full((1, n), np.nan), "lever": np.zeros(1)}
+        return replace(covariance, whitener=np.full((1, n), np.nan), whitened_centre=np.zeros(1))
     norms = rows.norms[kept]
     _, values, right = significant_triplets(rows.columns(kept), norms)
     whitener = np.zeros((len(values), n))
@@ -27,14 +30,15 @@ def _covariance(equations: Equations) -> Record:
     identified = np.zeros(n + 1, bool)
     identified[kept + 1] = (right**2).sum(axis=0) > 1 - 1e-12
     identified[0] = ((right @ centre) ** 2).sum() >= (1 - 1e-12) * centre @ centre
-    return {
-        "whitener": whitener,
-        "lever": whitener @ rows.centre,
-        "identified": identified[1 - equations.intercept :],
-    }
+    return replace(
+        covariance,
+        whitener=whitener,
+        whitened_centre=whitener @ rows.centre,
+        identified=identified[1 - equations.intercept :],
+    )
 
 
-def _blind_direction(equations: Equations, answer: Answer) -> Array:
+def _null_vector(equations: Equations, answer: Answer) -> Array:
     """Slopes that change no fitted value, scaled so that rounding changes them by about 1."""
     rows = equations.rows
     direction = (generic(len(rows.norms)) * (equations.l2 == 0) / rows.norms)[:, None]
@@ -45,7 +49,7 @@ def _blind_direction(equations: Equations, answer: Answer) -> Array:
     return direction[:, 0] / max(left_over, rounding, 1e-150)
 
 
-def make_record(equations: Equations, answer: Answer, redundant: bool) -> Record:
+def parts_of(equations: Equations, answer: Answer, redundant: bool) -> DirectParts:
     rows = equations.rows
     slopes = answer.slopes
     residual = np.hypot.reduce(answer.residuals, axis=0, initial=0)
@@ -57,24 +61,26 @@ def make_record(equations: Equations, answer: Answer, redundant: bool) -> Record
     rank = min(rows.observations, len(theta))
     if not equations.ridge:
         rank = answer.factor.rank + equations.free_basis.shape[1]
-    record = {
-        "theta": theta,
-        "centre": rows.centre,
-        "level": answer.level,
-        "cost": (residual**2 + penalty_paid) / (2 * rows.weight),
-        "r2": np.where(spread > 0, 1 - (residual / spread) ** 2, np.nan),
-        "rank": rank,
-        "ridge": equations.ridge,
-        "weight": rows.weight,
-        "log_weight": rows.log_weight,
-        "residual": residual,
-        "spread": spread,
-        "identified": np.zeros(len(theta), bool),
-        "whitener": np.zeros((0, len(slopes))),
-        "lever": np.zeros(0),
-    }
+    estimates = PointEstimates(
+        theta=theta,
+        centre=rows.centre,
+        level=answer.level,
+        cost=(residual**2 + penalty_paid) / (2 * rows.weight),
+        r2=np.where(spread > 0, 1 - (residual / spread) ** 2, np.nan),
+    )
+    has_null_vector = redundant and (equations.ridge or rank < rows.observations)
+    covariance = Covariance(
+        rank=int(rank),
+        regularised=equations.ridge,
+        weight=rows.weight,
+        log_weight=rows.log_weight,
+        residual_norm=residual,
+        target_norm=spread,
+        identified=np.zeros(len(theta), bool),
+        whitener=np.zeros((0, len(slopes))),
+        whitened_centre=np.zeros(0),
+        null_vector=_null_vector(equations, answer) if has_null_vector else None,
+    )
     if rank < rows.observations and not equations.ridge:
-        record |= _covariance(equations)
-    if redundant and (equations.ridge or rank < rows.observations):
-        record["blind"] = _blind_direction(equations, answer)
-    return record
+        covariance = _with_whitener(covariance, equations)
+    return DirectParts(estimates, covariance)

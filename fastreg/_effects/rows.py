@@ -1,0 +1,256 @@
+"""What a fit with absorbed effects needs of new rows, or of the fitted ones again."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._data.columns import Columns, near_miss
+from .._data.joined_keys import JoinedKeys
+from .._data.keys import key_columns
+from .._data.labels import plain_labels
+from .._data.panel import Effects, RowLevels
+from .._errors import CollinearityWarning, FastregWarning, listing, warn
+from .._moments.parts import Covariance
+from .._source.design import Design
+from .._source.faults import UNSEEN_CURE
+from .._source.source import Source, kept_rows, repeated_rows
+from .._types import Array, Data
+from .census import find_singletons, is_nested
+from .keys import missing_key, number_keys
+from .links import Links
+from .passes.engine import Engine, panel_engine
+from .rank import rank_of
+from .result import AbsorbedEffects
+from .withheld import restored_features
+
+MISSING = -1  # codes, in place of a level
+UNSEEN = -2
+LINKED = 0.5  # the most that a determined row's entries of ``unlinked`` add up to
+
+
+def _columns_in_X(design: Design, X: Columns) -> list[tuple[Columns, int]]:
+    places = {str(label): j for j, label in enumerate(X.labels or ())} if X.by_name else {}
+    joined = design.response.joined if design.response else {}
+    needs = {keys.name: joined.get(keys.name, [keys.name]) for keys in design.absorbed}
+    lacking = [name for names in needs.values() for name in names if name not in places]
+    if lacking:
+        raise ValueError(
+            f"This fit absorbed effects, so it needs each row's {listing(lacking)}."
+            f"{near_miss(lacking[0], list(places))} Pass the keys as absorb=, or as columns of X."
+        )
+    columns: list[tuple[Columns, int]] = []
+    for keys in design.absorbed:
+        own = [places[name] for name in needs[keys.name]]
+        columns.append((JoinedKeys(X, own, keys.name), 0) if own[1:] else (X, own[0]))
+    return columns
+
+
+def _key_columns(design: Design, source: Source, absorb: Data) -> list[tuple[Columns, int]]:
+    """A column for each set: by name if they have the sets' names, and otherwise in order."""
+    X, _, y = source.origin
+    if absorb is None:
+        return _columns_in_X(design, X)
+    columns = key_columns(absorb, X, "absorb", y)
+    ours = [keys.name for keys in design.absorbed]
+    if len(columns) != len(ours):
+        raise ValueError(
+            f"absorb has {len(columns)} columns, but the fit has the effects of {listing(ours)}."
+        )
+    theirs = [str(data.labels[j]) if data.labels else "" for data, j in columns]
+    if sorted(theirs) == sorted(ours):
+        return [columns[theirs.index(name)] for name in ours]
+    if any(name in ours and name != own for name, own in zip(theirs, ours, strict=True)):
+        raise ValueError(
+            f"absorb has the columns {listing(theirs)}, but the fit has the effects of "
+            f"{listing(ours)}. Rename them, or put them in that order."
+        )
+    return columns
+
+
+class RowKeys:
+    """Some rows' levels among those of a fit."""
+
+    def __init__(self, design: Design, source: Source, absorb: Data) -> None:
+        self._sets = design.absorbed
+        self.columns = _key_columns(design, source, absorb)
+        self.engine: Engine = panel_engine(source.rows, source.columns, sets=1)
+        codes, self._found, kinds = number_keys(self.engine, self.columns, sort=False)
+        self._unseen: dict[int, Array] = {}  # by set, the rows' places among their own keys
+        self.complete = True
+        for s, (keys, found) in enumerate(zip(self._sets, self._found, strict=True)):
+            places = keys.places(found.levels)
+            data, j = self.columns[s]
+            keys.check_kinds(kinds[s], data.where(j), all_found=bool((places >= 0).all()))
+            if (places < 0).any():
+                self._unseen[s] = codes[s].copy()
+            self.complete &= s not in self._unseen and found.counts.sum() == source.rows
+            if not np.array_equal(places, np.arange(len(places))):
+                codes[s] = np.append(np.where(places < 0, UNSEEN, places), MISSING)[codes[s]]
+        self.levels = RowLevels(codes, tuple(len(keys.levels) for keys in self._sets))
+
+    def rows_with(self, code: int) -> Array:
+        return (self.levels.codes == code).any(axis=0)
+
+    def refuse(self, code: int, among: Array | bool = True) -> None:
+        """Raise for the first of some rows that has a `MISSING` or an `UNSEEN` key."""
+        rows = np.flatnonzero(self.rows_with(code) & among)
+        if not len(rows):
+            return
+        row = rows[0]
+        s = int((self.levels.codes[:, row] == code).argmax())
+        data, j = self.columns[s]
+        if code == MISSING:
+            raise missing_key(data, j, row, "Fill it in or remove the row.")
+        (label,) = plain_labels(self._found[s].levels[self._unseen[s][[row]]])
+        raise ValueError(
+            f"{data.where(j)} has the unseen level {label!r} in row {row}, which has no effect. "
+            f"{UNSEEN_CURE}"
+        )
+
+    def add_up(self, table: Array) -> Array:
+        """Each row's sum of its levels' entries: NaN for a missing key, and 0 for an unseen one."""
+        total = np.zeros((self.levels.codes.shape[1], *table.shape[1:]))
+        for codes, span in zip(self.levels.codes, self.levels.spans, strict=True):
+            entries = table[span].take(codes, axis=0, mode="clip")
+            if not self.complete:
+                entries[codes == UNSEEN] = 0.0
+                entries[codes == MISSING] = np.nan
+            total += entries
+        return total
+
+
+def new_keys(
+    design: Design, source: Source, absorb: Data, admit_unseen: bool = False
+) -> RowKeys | None:
+    """The levels of rows to predict, if the fit absorbed any."""
+    if not design.absorbed:
+        refuse_keys(absorb)
+        return None
+    keys = RowKeys(design, source, absorb)
+    if not (keys.complete or design.drop):
+        keys.refuse(MISSING)
+    if not (keys.complete or admit_unseen):
+        # A row that would be dropped predicts NaN, whatever its other keys.
+        checked = source.replace(source.inputs, source.outputs, None, design.drop)
+        keys.refuse(UNSEEN, kept_rows(checked) & ~keys.rows_with(MISSING))
+    return keys
+
+
+def refuse_keys(absorb: Data) -> None:
+    if absorb is not None:
+        raise ValueError("absorb= is only for a fit that absorbed effects. Leave it out.")
+
+
+def find_unlinked(absorbed: AbsorbedEffects, keys: RowKeys) -> Array:
+    """Mark the rows whose levels are all known, but which no chain of fitted rows connects."""
+    if absorbed.unlinked is None:
+        return np.zeros(keys.levels.codes.shape[1], bool)
+    gaps = np.abs(keys.add_up(absorbed.unlinked)) > LINKED
+    return gaps if keys.complete else gaps & ~keys.rows_with(UNSEEN)
+
+
+def warn_of_unlinked(unlinked: Array, consequence: str = "Their predictions are NaN.") -> None:
+    rows = np.flatnonzero(unlinked)
+    if len(rows):
+        warn(
+            f"The fitted data does not determine {len(rows):,} of these rows, from row {rows[0]}: "
+            f"they combine levels from unconnected parts of the panel. {consequence} Fit with rows "
+            "that link those parts, or absorb less.",
+            CollinearityWarning,
+        )
+
+
+def warn_of_unsaved(absorbed: AbsorbedEffects, keys: RowKeys) -> None:
+    """Warn of rows whose intervals need what a file or a pickle does not keep."""
+    known = ~keys.rows_with(MISSING)
+    rows = np.flatnonzero(np.isnan(keys.add_up(absorbed.feature_effects.sum(axis=1))) & known)
+    if len(rows):
+        warn(
+            f"The intervals of {len(rows):,} of these rows, from row {rows[0]}, are NaN: their "
+            "levels were singletons, whose features a saved or pickled fit does not keep. Fit "
+            "again to have them.",
+            FastregWarning,
+        )
+
+
+class FittedRows(NamedTuple):
+    """The rows that a model was fitted to, and what its effects explain of them."""
+
+    source: Source
+    keys: RowKeys | None = None
+    effects: Effects | None = None
+    absorbed: AbsorbedEffects | None = None  # the part of the fit that those come from
+
+    def effects_size(self, weight: float) -> Array | float:
+        """About the root of the sum of squares that the effects explain of each target."""
+        if self.effects is None:
+            return 0.0
+        of_targets = self.effects.table[:, self.source.features : self.source.columns]
+        return np.abs(of_targets).mean(axis=0) * np.sqrt(weight)
+
+    def spared_by(self, nested: list[bool], covariance: Covariance, counted: Array | None) -> int:
+        """How many fewer parameters there are if the ``nested`` sets together count as one.
+
+        A coarser set that one of them spans goes with it, since it changes nothing in the fit.
+        """
+        assert self.keys is not None and self.absorbed is not None
+        codes, sizes = self.keys.levels
+        parameters = covariance.rank - len(covariance.whitener)
+        sets = [s for s, inside in enumerate(nested) if not inside]
+        if self.absorbed.unlinked is None:  # the sets share only the constant
+            return parameters - 1 - sum(int(self.absorbed.counted_levels[s]) - 1 for s in sets)
+        rows = slice(None) if counted is None else counted
+        for t in np.flatnonzero(nested):
+            sets = [s for s in sets if not is_nested(codes[t][rows], sizes[t], codes[s][rows])]
+        if not sets:
+            return parameters - 1
+        levels = RowLevels(codes[sets], tuple(sizes[s] for s in sets))
+        return parameters - rank_of(Links(self.keys.engine, levels, counted))
+
+    def counted(self) -> Array | None:
+        """Mark the kept rows that are no singletons, unless that is all the rows."""
+        kept = kept_rows(self.source) if self.source.screened else None
+        if self.keys is None or self.absorbed is None or not self.absorbed.singletons:
+            return kept
+        levels = self.keys.levels
+        rows = slice(None) if kept is None else kept
+        sets = zip(levels.codes, levels.sizes, strict=True)
+        counts = [np.bincount(codes[rows], minlength=size) for codes, size in sets]
+        repeated = repeated_rows(self.source)
+        alone = find_singletons(self.keys.engine, levels, counts, kept, repeated)
+        if alone is None:
+            return kept
+        return ~alone if kept is None else ~alone & kept
+
+
+def keyed_rows(design: Design, source: Source, absorb: Data) -> FittedRows:
+    """Rows and their levels, which those that count must have."""
+    if not design.absorbed:
+        refuse_keys(absorb)
+        return FittedRows(source)
+    keys = RowKeys(design, source, absorb)
+    if not keys.complete:
+        if design.drop:
+            weights = np.where(keys.rows_with(MISSING), 0.0, source.weight_values())
+            source = source.replace(source.inputs, source.outputs, weights[:, None])
+        kept = kept_rows(source)
+        keys.refuse(MISSING, kept)
+        keys.refuse(UNSEEN, kept)
+        keys.levels.codes[:, ~kept] = 0
+    return FittedRows(source, keys)
+
+
+def with_level_effects(
+    rows: FittedRows, absorbed: AbsorbedEffects, centre: Array, slopes: Array
+) -> FittedRows:
+    """The fitted ``rows`` and what the effects explain. ``centre`` covers any instruments too."""
+    source, keys = rows.source, rows.keys
+    assert keys is not None
+    features = absorbed.feature_effects
+    if absorbed.singletons and np.isnan(features).any():
+        features = restored_features(features, centre, source, keys.levels, kept_rows(source))
+    table = keys.engine.new_table(len(features), source.columns)
+    table[:, : source.features] = features
+    targets = table[:, source.features : source.columns]
+    targets[:] = np.einsum("lj,jk->lk", features[:, : len(slopes)], slopes) + absorbed.values
+    return FittedRows(source, keys, Effects(keys.levels, table), absorbed)
