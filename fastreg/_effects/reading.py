@@ -10,13 +10,14 @@ from .._data.keys import key_columns, split_off_keys
 from .._data.panel import Panel
 from .._problem.options import Options
 from .._problem.prepare import Problem, prepare, without_rows
+from .._route import choose_route, is_small
 from .._source.design import Design
 from .._source.faults import no_rows
 from .._source.source import Source, kept_rows
 from .._terms.base_levels import without_absorbed_bases
 from .._types import Data
 from .keys import as_panel, missing_key, number_keys
-from .passes.engine import Engine, panel_engine
+from .passes.engine import Engine, engine_on, panel_engine
 
 # It reads the rest of the data, from the weights and X without the columns that are keys.
 Reader: TypeAlias = Callable[[Data, Data], tuple[Design, Source]]
@@ -30,10 +31,8 @@ class PanelData(NamedTuple):
 
     @classmethod
     def of(cls, problem: Problem) -> "PanelData":
-        source, panel = problem.source, problem.panel
-        assert panel is not None
-        engine = panel_engine(source.rows, source.layout.width, len(panel.sets))
-        return cls(problem.design, source, panel, engine)
+        assert problem.panel is not None
+        return cls(problem.design, problem.source, problem.panel, engine_on(problem.source.route))
 
 
 def read_panel(
@@ -44,13 +43,16 @@ def read_panel(
     columns = key_columns(absorb, whole, "absorb")
     given = [as_columns(y, "y"), None if weights is None else as_columns(weights, "weights")]
     check_aligned(whole, *given, *(data for data, _ in columns))
-    engine = panel_engine(*whole.shape, len(columns))
+    route = choose_route(whole.shape[0] * (whole.shape[1] + len(columns)))
+    engine = panel_engine(*whole.shape, len(columns), route)
     keys = number_keys(engine, columns)
     lacking = keys.lacking()
     if lacking is not None and options.missing == "drop":
         weights = without_rows(lacking, weights, whole)
 
     design, source = read(features, weights)
+    if is_small(source.rows * source.columns):  # else its terms make it work for the kernels
+        source.route = route
     kept = kept_rows(source) if source.screened else None
     if kept is not None and not kept.any():
         raise no_rows(source)
@@ -62,7 +64,7 @@ def read_panel(
     panel = as_panel(columns, keys, None if kept is None or kept.all() else kept)
     design, source = without_absorbed_bases(design, source, panel)
     design = design._replace(intercept=options.intercept, absorbed=panel.sets)
-    return PanelData(design, source, panel, engine)
+    return PanelData(design, source, panel, engine_on(source.route))
 
 
 def read_absorbed(

@@ -1,11 +1,11 @@
-"""The passes that each route provides, and the choice between the two."""
+"""The passes that each route provides, and the one that a call's route leads to."""
 
 from typing import Protocol
 
 from .._double_double import DoubleDouble
 from .._moments.moments import Moments
 from .._moments.sums import ColumnSums, Plane, ProductSums, ResidualSums
-from .._route import in_numpy as is_small_work
+from .._route import Route
 from .._source.source import Coordinates, Loaded, Source
 from .._types import Array, Matrix
 from . import in_numpy
@@ -49,10 +49,10 @@ class Engine(Protocol):
 _compiled: Engine | None = None
 
 
-def engine_for(numbers: int, nanoseconds_each: float, calls: float = 1) -> Engine:
+def engine_for(route: Route, numbers: int, nanoseconds_each: float, calls: float = 1) -> Engine:
     """The engine for a pass over so many numbers, given what it would cost in NumPy."""
     global _compiled
-    if is_small_work(numbers, calls * _CALL + numbers * nanoseconds_each):
+    if route.in_numpy(calls * _CALL + numbers * nanoseconds_each):
         return in_numpy
     if _compiled is None:
         from . import compiled  # this is where Numba is first imported
@@ -67,4 +67,4 @@ def engine_of(source: Source, nanoseconds_each: float, calls: float = 1) -> Engi
     reading = 2.0
     if layout.terms is not None:
         reading = max(20 if layout.products else 2, 20 * layout.formula_steps / source.columns)
-    return engine_for(source.rows * source.columns, reading + nanoseconds_each, calls)
+    return engine_for(source.route, source.rows * source.columns, reading + nanoseconds_each, calls)

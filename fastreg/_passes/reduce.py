@@ -10,7 +10,7 @@ from .._moments.moments import Moments
 from .._moments.promise import LARGEST, SMALLEST
 from .._moments.sums import ProductSums
 from .._source.source import Coordinates, Source, observations
-from .engine import engine_of
+from .engine import Engine, engine_of
 from .extents import measure
 from .merge import about
 
@@ -27,15 +27,10 @@ def is_small(source: Source) -> bool:
     return source.rows * (source.columns + 1) ** 2 <= SMALL
 
 
-def sum_products(
-    source: Source, coordinates: Coordinates, extended: bool, seek_shift: bool, mix: bool = False
-) -> ProductSums:
-    """With ``seek_shift``, it first moves the shift in ``coordinates`` to about the means."""
+def engine_for_products(source: Source, extended: bool) -> Engine:
     if extended:
-        engine = engine_of(source, 60 + source.columns / 3, calls=8)
-    else:
-        engine = engine_of(source, 8 + source.columns / 25, calls=2)
-    return engine.sum_products(source, coordinates, extended, seek_shift, mix)
+        return engine_of(source, 60 + source.columns / 3, calls=8)
+    return engine_of(source, 8 + source.columns / 25, calls=2)
 
 
 def _as_moments(source: Source, coordinates: Coordinates, sums: ProductSums) -> Moments:
@@ -51,10 +46,10 @@ def _as_moments(source: Source, coordinates: Coordinates, sums: ProductSums) -> 
     )
 
 
-def _one_pass(
-    source: Source, coordinates: Coordinates, extended: bool, seek_shift: bool, mix: bool = False
-) -> Moments:
-    sums = sum_products(source, coordinates, extended, seek_shift, mix)
+def _again(source: Source, coordinates: Coordinates, extended: bool, seek_shift: bool) -> Moments:
+    """Another pass, in coordinates that suit the columns better."""
+    engine = engine_for_products(source, extended)
+    sums = engine.sum_products(source, coordinates, extended, seek_shift)
     return _as_moments(source, coordinates, sums)
 
 
@@ -93,13 +88,14 @@ def _shift_is_far(moments: Moments) -> bool:
 def _near_means(source: Source, moments: Moments, extended: bool) -> Moments:
     """The moments about a shift that is near the means, by further passes if need be."""
     if source.sparse is not None and not moments.coordinates.shift.any():
-        return about(moments.means, moments)  # a shift would have filled the zeros in
+        # A shift would have filled the zeros in.
+        return about(moments.means, moments, route=source.route)
     for _ in range(_MOST_SHIFTS):
         if not _shift_is_far(moments):
             break
         shift, scale = moments.coordinates
         moved = Coordinates(np.append(moments.means, 0.0), scale)
-        moments = _one_pass(source, moved, extended, seek_shift=False)
+        moments = _again(source, moved, extended, seek_shift=False)
         if np.array_equal(moved.shift, shift):
             break
     return moments
@@ -118,15 +114,16 @@ def reduce(source: Source, extended: bool = False, mix: bool = False) -> Moments
             "Use fr.fit with the default collinear= and precision=, which takes conjugate "
             "gradients and needs no n-by-n matrix.",
         )
-    moments = _one_pass(
-        source, source.identity(), extended, seek_shift=True, mix=mix and not extended
-    )
+    coordinates = source.identity()  # the pass moves its shift to about the means
+    engine = engine_for_products(source, extended)
+    sums = engine.sum_products(source, coordinates, extended, True, mix and not extended)
+    moments = _as_moments(source, coordinates, sums)
     if not moments.count:
         return None
     if not _in_range(moments):
         coordinates = source.identity()._replace(scale=measure(source).scale)
         if (coordinates.scale != 1).any():
-            moments = _one_pass(source, coordinates, extended, seek_shift=True)
+            moments = _again(source, coordinates, extended, seek_shift=True)
     moments = _near_means(source, moments, extended)
     if source.has_counts:  # as if every row were repeated, with a weight of 1
         return replace(moments, count=observations(source), log_weight=0.0)

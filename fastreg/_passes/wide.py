@@ -9,12 +9,13 @@ from .._data.columns import Deferred
 from .._double_double import DoubleDouble
 from .._errors import check_memory
 from .._moments.sums import Plane
+from .._route import Route
 from .._source.design import Layout
 from .._source.source import Source, kept_rows, load
 from .._types import Array, Matrix
 from .engine import engine_for
 from .extents import measure
-from .reduce import sum_products
+from .reduce import engine_for_products
 from .sweep import in_chunks, predict, sweep
 
 _COLUMNS = 4096  # swept at a time, so that a few rows of them stay in cache
@@ -50,9 +51,9 @@ def _gather(source: Source) -> _Features:
     return _Features(matrix, rounding)
 
 
-def _precise_product(matrix: Matrix, values: DoubleDouble) -> DoubleDouble:
+def _precise_product(route: Route, matrix: Matrix, values: DoubleDouble) -> DoubleDouble:
     targets = values.high.shape[1]
-    engine = engine_for(matrix.shape[0] * matrix.shape[1], 50 * targets, calls=6 * targets)
+    engine = engine_for(route, matrix.shape[0] * matrix.shape[1], 50 * targets, calls=6 * targets)
     return engine.precise_product(matrix, values)
 
 
@@ -121,21 +122,23 @@ class WideRows:
         shape = (len(roots), m)
         part = self.matrix.T if in_place else Deferred(lambda some: self.columns(some).T, shape)
         weights = (roots**2)[:, None] if np.ptp(roots) else None
-        flipped = Source(Layout(m), [part], [], weights, False, self.source.origin)
-        lower = sum_products(flipped, flipped.identity(), False, False).products[0, :m, :m]
+        source = self.source
+        flipped = Source(Layout(m), [part], [], weights, False, source.origin, source.route)
+        engine = engine_for_products(flipped, extended=False)
+        lower = engine.sum_products(flipped, flipped.identity(), False, False).products[0, :m, :m]
         products = np.tril(lower) + np.tril(lower, -1).T
         return products * roots[0] ** 2 if weights is None else products
 
     def precise_times(self, slopes: DoubleDouble) -> DoubleDouble:
         """``(X - centre) @ slopes``, with no weights."""
-        values = _precise_product(self._kept_matrix.T, slopes)
+        values = _precise_product(self.source.route, self._kept_matrix.T, slopes)
         if self._rounding is not None:
             values = values + self._rounding[self.kept] @ slopes.high
         return values - (slopes * self.centre[:, None]).sum()
 
     def precise_transposed_times(self, values: DoubleDouble) -> DoubleDouble:
         """``(X - centre).T @ values``, with no weights."""
-        sums = _precise_product(self._kept_matrix, values)
+        sums = _precise_product(self.source.route, self._kept_matrix, values)
         if self._rounding is not None:
             sums = sums + self._rounding[self.kept].T @ values.high
         return sums - values.sum() * self.centre[:, None]
@@ -162,7 +165,7 @@ class WideRows:
         pieces = []
         for first in range(0, n, _COLUMNS):
             block = self.matrix[:, first : first + _COLUMNS]
-            rest = source.weights, source.drop, source.origin
+            rest = source.weights, source.drop, source.origin, source.route
             piece = Source(Layout(block.shape[1]), [block], [targets], *rest)
             pieces.append(_gradient(piece, self.centre[first : first + _COLUMNS]))
         return np.concatenate(pieces)

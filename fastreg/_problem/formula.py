@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from .._data.columns import Columns, near_miss
+from .._data.columns import Columns
 from .._data.containers import as_columns
 from .._data.counts import Counts
 from .._data.joined_keys import JoinedKeys
@@ -23,7 +23,7 @@ from .._terms.study import Study
 from .._types import Array, Data
 from .options import DEFAULTS
 from .prepare import complete_rows, without_rows
-from .response import targets_of
+from .response import column_called, targets_of
 
 
 class Part(NamedTuple):
@@ -102,16 +102,6 @@ def _instruments(frame: Columns, formula: Formula) -> Part | None:
     return _part(frame, formula.text, Side(formula.instruments), beside)
 
 
-def column_named(frame: Columns, name: str, argument: str) -> Columns:
-    labels = [str(label) for label in frame.labels or ()]
-    if name not in labels:
-        raise ValueError(
-            f"{argument} names the column {name!r}, which {frame.argument} lacks."
-            f"{near_miss(name, labels)}"
-        )
-    return _columns_at(frame, [labels.index(name)])
-
-
 def _parse_for(frame: Columns, text: str, reserved: Sequence[str]) -> Formula:
     """A dot stands for the columns that have no other role."""
     formula = parse(text, others=())
@@ -167,7 +157,7 @@ def read_model(text: str, data: Data, weights: Data, reserved: Sequence[str]) ->
         )
     weights_name = weights if isinstance(weights, str) else None
     if weights_name is not None:
-        weights = column_named(frame, weights_name, "weights")
+        weights = column_called(frame, weights_name, "weights")
         reserved = [*reserved, weights_name]
     formula = with_all_endogenous(frame, _parse_for(frame, text, reserved))
     side = formula.features

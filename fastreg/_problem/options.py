@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.checks import check_choice, check_flag, check_penalties
+from .._route import Route
 from .._source.design import Design
 from .._terms.expansions import Expand, Expansion, check_expand
 from .._types import Array, Data
@@ -38,6 +39,7 @@ class Options(NamedTuple):
     l1: float | Array = 0.0
     bounds: Bounds | NamedBounds | None = None  # `for_design` makes it an entry for each feature
     sum_to: float | None = None
+    route: Route | None = None  # of the call in hand, for the steps that see no rows
 
     @property
     def constraints(self) -> Constraints:
@@ -151,4 +153,5 @@ def read_options(
 
 def check_options(arguments: Mapping[str, Data]) -> Options:
     """`read_options`, of those entries that are options."""
-    return read_options(**{name: arguments[name] for name in Options._fields if name in arguments})
+    names = Options._fields[:-1]
+    return read_options(**{name: arguments[name] for name in names if name in arguments})

@@ -41,8 +41,9 @@ class Problem(NamedTuple):
     def of(
         cls, design: Design, source: Source, options: Options, panel: Panel | None = None
     ) -> "Problem":
-        """Match the options to the features."""
-        return cls(design, source, options.for_design(design), panel)
+        """Match the options to the features, and give them the source's route."""
+        options = options.for_design(design)
+        return cls(design, source, Options(*options[:-1], source.route), panel)
 
 
 class _Arguments(NamedTuple):
@@ -224,8 +225,9 @@ def prepare(
 ) -> tuple[Design, Source]:
     """Read all the data for a new model."""
     design, source, lost_row = read_first(X, y, weights, options, allow_empty=allow_empty)
-    warn_of_lost_row(lost_row, fit_each_serves and source.sparse is None)
-    return without_spanned_bases(design, source)
+    if lost_row is not None:
+        warn_of_lost_row(lost_row, fit_each_serves and source.sparse is None)
+    return without_spanned_bases(design, source) if source.layout.bases else (design, source)
 
 
 def read_problem(

@@ -65,7 +65,7 @@ def targets_of(layout: Layout, X: Columns) -> Columns:
     return targets
 
 
-def _column_called(X: Columns, name: str, argument: str) -> Columns:
+def column_called(X: Columns, name: str, argument: str) -> Columns:
     labels = [str(label) for label in X.labels or ()]
     if name not in labels:
         raise ValueError(
@@ -80,9 +80,9 @@ def _column_called(X: Columns, name: str, argument: str) -> Columns:
 def find_weights(X: Columns, weights: Data) -> Data:
     """The weights, taken from X if they are a column's name."""
     if isinstance(weights, str):
-        return _column_called(X, weights, "weights")
+        return column_called(X, weights, "weights")
     if isinstance(weights, Counts) and isinstance(weights.n, str):
-        return Counts(_column_called(X, weights.n, "weights"))
+        return Counts(column_called(X, weights.n, "weights"))
     return weights
 
 
@@ -113,5 +113,5 @@ def complete_arguments(design: Design, X: Data, y: Data, weights: Data) -> tuple
     if response is not None and weights is None and response.weights in labels:
         weights = Counts(response.weights) if response.has_counts else response.weights
     if isinstance(y, str):
-        y = _column_called(X, y, "y")
+        y = column_called(X, y, "y")
     return X, y, find_weights(X, weights)

@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from ..._data.panel import Effects, RowLevels
-from ..._route import in_numpy as is_small_work
+from ..._route import Route, choose_route
 from ..._source.source import Coordinates, Source
 from ..._types import Array
 from . import in_numpy
@@ -55,10 +55,14 @@ class Engine(Protocol):
     ) -> None: ...
 
 
-def panel_engine(rows: int, columns: int, sets: int) -> Engine:
+def panel_engine(rows: int, columns: int, sets: int, route: Route | None = None) -> Engine:
     """One engine serves a whole fit, since the width of its tables is its own affair."""
-    nanoseconds = 1e6 + rows * (columns * 40 + (sets - 1) * (1000 + columns * 200))
-    if is_small_work(rows * (columns + sets), nanoseconds):
+    route = route or choose_route(rows * (columns + sets))
+    return engine_on(route, 1e6 + rows * (columns * 40 + (sets - 1) * (1000 + columns * 200)))
+
+
+def engine_on(route: Route, nanoseconds: float = 0.0) -> Engine:
+    if route.in_numpy(nanoseconds):
         return in_numpy
     from . import compiled as effects  # which imports Numba
 

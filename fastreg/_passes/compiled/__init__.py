@@ -1,11 +1,9 @@
 """The passes of ``in_numpy.py``, by threaded kernels. Importing this imports Numba."""
 
 from ..._kernels.reduce import add_shifted as move_products
-from .extents import measure_about
-from .precise import precise_product
 from .reduce import sum_mixed, sum_products
 from .rows import load
-from .sweep import predict, sweep
+from .sweep import measure_about, precise_product, predict, sweep
 
 __all__ = [
     "load",

@@ -30,7 +30,8 @@ def has_many_levels(source: Source) -> bool:
 
 def _with_terms(source: Source, terms: list[Term]) -> Source:
     layout = replace(source.layout, terms=tuple(terms), levels={})
-    return Source(layout, source.inputs, source.outputs, source.weights, source.drop, source.origin)
+    rest = source.weights, source.drop, source.origin, source.route
+    return Source(layout, source.inputs, source.outputs, *rest)
 
 
 def _sum_by_level(

@@ -1,10 +1,16 @@
-"""Sum a source's cross-products: by the kernels, unless another way suits the source better."""
+"""Sum a source's cross-products by the kernels, in the way that suits it.
+
+Dense numbers go tile by tile. Hard columns are first moved to a `Basis` that a sample of the rows
+suggests. Sparse data, categories with many levels and very long rows have files of their own.
+"""
 
 from functools import partial
 
 import numpy as np
 
-from ..._kernels.reduce import FOLD_ROWS, add_triangles, reduce_rows
+from ..._kernels.mixing import choose_basis, unmix
+from ..._kernels.reduce import FOLD_ROWS, SAMPLE_RUN, add_triangles, reduce_rows, reduce_sample
+from ..._moments.basis import Basis, Mixed
 from ..._moments.moments import Moments
 from ..._moments.promise import EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF
 from ..._moments.sums import ProductSums
@@ -12,11 +18,13 @@ from ..._source.source import Coordinates, Source
 from ..._threads import ONE_BLOCK, run_blocks, split
 from ..._types import Array
 from . import levels, sparse
-from .basis import basis_for, leave_basis, may_mix, sample_products
 from .slabs import Slabs
 
 WIDE = 512  # columns past which a tile and its products outgrow the cache
 _FIRST_ROWS = 128
+_MOST_COLUMNS = 256
+_GOLDEN = (5**0.5 - 1) / 2
+_JITTER = np.arange(4 * _MOST_COLUMNS) * _GOLDEN % 1  # so that no period in the data is matched
 
 
 def row_cost(columns: int) -> float:
@@ -61,23 +69,28 @@ def _by_tiles(slabs: Slabs, extended: bool, seek_shift: bool) -> ProductSums:
     return run_blocks(task, edges, _fold)
 
 
-def sum_in_basis(source: Source, coordinates: Coordinates, products: Array) -> ProductSums | None:
+def _sum_in_basis(source: Source, coordinates: Coordinates, products: Array) -> ProductSums | None:
     """Sum in the basis that some known ``products`` suggest, if they suggest one."""
-    basis = basis_for(products, coordinates.shift, source.features)
+    basis = _basis_for(products, coordinates.shift, source.features)
     if basis is None:
         return None
     sums = _by_tiles(Slabs(source, coordinates, basis=basis), extended=False, seek_shift=False)
-    return leave_basis(sums, coordinates, basis)
+    return _leave_basis(sums, coordinates, basis)
 
 
-def _sum_numbers(
+def sum_products(
     source: Source, coordinates: Coordinates, extended: bool, seek_shift: bool, mix: bool = False
 ) -> ProductSums:
+    if seek_shift and source.mostly_zeros and (coordinates.scale == 1).all():
+        return sparse.sum_products(source)
+    if source.layout.levels and levels.has_many_levels(source):
+        sum_numbers = partial(sum_products, extended=extended, seek_shift=seek_shift)
+        return levels.sum_products(source, coordinates, extended, sum_numbers)
     slabs = Slabs(source, coordinates, extended)
-    if mix and may_mix(source):
-        sample = sample_products(slabs)
+    if mix and _may_mix(source):
+        sample = _sample_products(slabs)
         if sample is not None:
-            sums = sum_in_basis(source, coordinates, sample)
+            sums = _sum_in_basis(source, coordinates, sample)
             if sums is not None:
                 return sums
             if source.rows * row_cost(source.columns) >= ONE_BLOCK:
@@ -90,20 +103,48 @@ def _sum_numbers(
     return blas.sum_products(source, coordinates, seek_shift)
 
 
-def sum_products(
-    source: Source, coordinates: Coordinates, extended: bool, seek_shift: bool, mix: bool = False
-) -> ProductSums:
-    if seek_shift and source.mostly_zeros and (coordinates.scale == 1).all():
-        return sparse.sum_products(source)
-    if source.layout.levels and levels.has_many_levels(source):
-        sum_numbers = partial(_sum_numbers, extended=extended, seek_shift=seek_shift)
-        return levels.sum_products(source, coordinates, extended, sum_numbers)
-    return _sum_numbers(source, coordinates, extended, seek_shift, mix)
-
-
 def sum_mixed(source: Source, moments: Moments) -> ProductSums | None:
     """Sum again, in the basis that the moments of all the rows suggest."""
     coordinates = moments.coordinates
-    if not may_mix(source) or levels.has_many_levels(source) or (coordinates.scale != 1).any():
+    if not _may_mix(source) or levels.has_many_levels(source) or (coordinates.scale != 1).any():
         return None
-    return sum_in_basis(source, coordinates, moments.products)
+    return _sum_in_basis(source, coordinates, moments.products)
+
+
+def _may_mix(source: Source) -> bool:
+    """With fewer rows, solving in double-double would cost more than a second pass."""
+    return source.columns <= _MOST_COLUMNS and source.rows >= max(4096, 128 * source.columns)
+
+
+def _basis_for(products: Array, shift: Array, features: int) -> Basis | None:
+    """None if the columns are easy as they are, or if another pass would be cheaper."""
+    columns = len(shift) - 1
+    basis = Basis(np.zeros((columns, columns)), np.zeros(columns))
+    return basis if choose_basis(products, shift, features, *basis) else None
+
+
+def _sample_products(slabs: Slabs) -> Array | None:
+    """Move the shift to a sample's means, and give its products. None if it cannot serve."""
+    source = slabs.source
+    runs = max(32, source.columns // 2)
+    spacing = (source.rows - SAMPLE_RUN) / runs
+    starts = ((np.arange(runs) + _JITTER[:runs]) * spacing).astype(np.int64)
+    if not slabs.in_place:
+        sample = source.take((starts[:, None] + np.arange(SAMPLE_RUN)).ravel())
+        slabs = Slabs(sample, slabs.coordinates)
+        starts = np.arange(runs) * SAMPLE_RUN
+    slab = slabs.one(0, slabs.source.rows)
+    products = np.zeros((2, source.columns + 1, source.columns + 1))
+    kept = reduce_sample(slab.reader, starts, products)
+    if kept < 2 * source.columns + 16:
+        slabs.coordinates.shift[:] = 0.0
+        return None
+    return products
+
+
+def _leave_basis(sums: ProductSums, coordinates: Coordinates, basis: Basis) -> ProductSums | None:
+    """The products of the columns themselves, or None if an outlier was too much for the basis."""
+    noise = np.empty(len(basis.biases))
+    if not unmix(sums.products, *basis, coordinates.shift, sums.kept, noise):
+        return None
+    return sums._replace(mixed=Mixed(basis.mixing, noise))

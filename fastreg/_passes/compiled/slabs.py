@@ -171,7 +171,7 @@ class Slabs:
     def between(self, start: int, stop: int) -> Iterable[Slab]:
         """The same, but converting a bounded piece at a time."""
         if self.in_place:
-            return (self.one(start, stop),)
+            return (Slab(self._whole, start, stop, []),)
         size = padded(1 + _SLAB_CELLS // self.raw_columns)
         if size >= FOLD_ROWS // 2:  # cut where the reducer does, for the same bits as in place
             size = max(1, size // FOLD_ROWS) * FOLD_ROWS

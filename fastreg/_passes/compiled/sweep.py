@@ -1,16 +1,23 @@
-"""Residual sums and predictions, by the kernels."""
+"""The kernels' passes that take one sweep: residual sums, predictions, extents and products."""
+
+from functools import reduce
 
 import numpy as np
 
 from ..._double_double import DoubleDouble
+from ..._kernels.extents import LaneSums, measure_columns
+from ..._kernels.precise import add_dense_product, add_sparse_product
+from ..._kernels.simd.numbers import LANES, padded
 from ..._kernels.sweep import sweep_tiles
 from ..._kernels.sweep_in_place import sweep_in_place
-from ..._moments.sums import Plane, ResidualSums
+from ..._moments.sums import ColumnSums, Plane, ResidualSums
 from ..._source.source import Coordinates, Source
 from ..._threads import run_blocks, split
-from ..._types import Array
+from ..._types import Array, Matrix
 from . import sparse
 from .slabs import Slab, Slabs
+
+_SIDE = 256  # of the blocks that are copied, which stay in cache
 
 
 def _can_sweep_in_place(source: Source, coordinates: Coordinates) -> bool:
@@ -91,3 +98,63 @@ def sweep(source: Source, coordinates: Coordinates, plane: Plane, extended: bool
     if extended:
         sums = sums[0]
     return ResidualSums(sums[:, :n], sums[:, n], sums[:, n + 1])
+
+
+def _add_extents(first: ColumnSums, second: ColumnSums) -> ColumnSums:
+    with np.errstate(all="ignore"):
+        return ColumnSums(
+            first.kept + second.kept,
+            first.weight + second.weight,
+            first.total + second.total,
+            first.squares + second.squares,
+            np.minimum(first.low, second.low),
+            np.maximum(first.high, second.high),
+        )
+
+
+def measure_about(source: Source, scale: Array, centre: Array) -> ColumnSums:
+    if source.sparse is not None and (scale == 1).all():
+        return sparse.measure_about(source, centre)
+    slabs = Slabs(source, Coordinates(np.zeros_like(scale), scale))
+
+    def task(start: int, stop: int) -> ColumnSums:
+        sums = LaneSums(*np.zeros((4, source.columns, LANES)))
+        sums.low[:] = np.inf
+        sums.high[:] = -np.inf
+        kept = 0
+        weight = 0.0
+        for slab in slabs.between(start, stop):
+            count, slab_weight = measure_columns(slab.reader, slab.start, slab.stop, centre, sums)
+            kept += count
+            weight += slab_weight
+        # Lane by lane, since NumPy is slow to reduce along so short an axis.
+        with np.errstate(all="ignore"):
+            return ColumnSums(
+                kept,
+                weight,
+                total=reduce(np.add, sums.total.T),
+                squares=reduce(np.add, sums.squares.T),
+                low=reduce(np.minimum, sums.low.T),
+                high=reduce(np.maximum, sums.high.T),
+            )
+
+    return run_blocks(task, split(source.rows, 1.5 * source.columns, 32), _add_extents)
+
+
+def precise_product(matrix: Matrix, values: DoubleDouble) -> DoubleDouble:
+    """``matrix.T @ values``, for ``values`` of shape (rows, k)."""
+    height, width = matrix.shape
+    parts = np.array([values.high.T, values.low.T], order="C")
+    sums = np.zeros((2, parts.shape[1], padded(width)))
+    if isinstance(matrix, np.ndarray):
+        for left in range(0, width, _SIDE):
+            for top in range(0, height, _SIDE):
+                piece = matrix[top : top + _SIDE, left : left + _SIDE]
+                block = np.zeros((len(piece), padded(piece.shape[1])))
+                block[:, : piece.shape[1]] = piece
+                add_dense_product(block, parts[:, :, top:], sums[:, :, left:])
+    else:
+        entries = matrix.tocoo()
+        data = entries.data.astype(np.float64)
+        add_sparse_product(data, entries.row, entries.col, parts, sums)
+    return DoubleDouble(sums[0, :, :width].T, sums[1, :, :width].T)

@@ -10,7 +10,6 @@ from itertools import pairwise
 import numpy as np
 
 from ..._moments.descent import COST_ROUNDING, Plan, Quadratic, Stretch, Walk
-from ..._route import in_numpy
 from ..._types import Array
 from ..costs import sweep_cost
 from .objective import Evaluation, Objective, dot
@@ -35,13 +34,15 @@ class Epochs:
 
     def run(self, most: int) -> Stretch:
         """Judge at least one more iterate, and at most so many."""
+        route = self.objective.source.route
+        route.reconsider()
         quadratic = self.objective.summary.quadratic
         k, p = self.walk.theta.shape
         count = min(most, _LONGEST_IN_NUMPY, 1 + _NUMBERS_AT_A_TIME // (k * p))
         if quadratic is None:
             affordable = 1 + int(_SWEEPING_AT_A_TIME / sweep_cost(self.objective.source))
             return self._on_rows(min(count, affordable))
-        if in_numpy((k + p) * p, _numpy_nanoseconds(count, k, p)):
+        if route.in_numpy(_numpy_nanoseconds(count, k, p)):
             return self._on_moments(count)
         return self._by_kernel(quadratic, min(most, 1 + _PRODUCTS_AT_A_TIME // (k * (p * p + 256))))
 

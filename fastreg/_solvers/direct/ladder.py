@@ -15,7 +15,7 @@ from ..._moments.promise import Verdict
 from ..._moments.solution import Solution
 from ..._passes.reduce import reduce_mixed
 from ..._problem.options import Options
-from ..._route import in_numpy
+from ..._route import choose_route
 from ..._source.source import Source
 from ..._types import Array
 from .lapack import solve_by_lapack
@@ -50,12 +50,17 @@ def solve_moments(
     size = moments.columns
     nanoseconds = 5e5 + n * (1e5 + 20 * size**2) if extended else 3e5 + n * n * (30 + n / 50)
     for_lapack = n > _LAPACK_FEATURES and not extended
-    # Large data goes through the kernels all the way, so that its bits never change.
-    if moments.mixed is None and (for_lapack or in_numpy(moments.count * size, nanoseconds)):
+    route = options.route or choose_route(moments.count * size)
+    if moments.mixed is None and (for_lapack or route.in_numpy(nanoseconds)):
         solution = solve_by_lapack(moments, options, extended)
         if not (extended and solution.verdict & Verdict.UNCONFIRMED):
             return solution
     return _kernels_solver()(moments, options, extended)
+
+
+def slopes_need_precision(solution: Solution) -> bool:
+    """Whether double-double would mend the slopes, whatever it would do for the residual."""
+    return bool(solution.verdict & Verdict.DOUBTS) and not solution.extended
 
 
 def _wants_precision(solution: Solution) -> bool:
@@ -96,6 +101,8 @@ def climb(
     can give only the first, and an accumulator neither. A constrained fit is quicker from a
     ``start``: nearly right slopes of shape (k, n), in the user's units.
     """
+    if options.route is None:  # the moments are all that this call has
+        options = options._replace(route=choose_route(moments.count * moments.columns))
     extended = moments.extended and (options.precision == "extended" or moments.columns < _NARROW)
     solution = solve_moments(moments, options, extended, start)
     if not solution.verdict or not solution.verdict & Verdict.CURABLE:
