@@ -24,15 +24,16 @@ _ALWAYS_DIRECT = 1000  # features or rows
 
 def solve(problem: Problem, *, may_iterate: bool = False) -> Fit:
     """The first case that applies decides."""
-    design, source, options = problem.design, problem.source, problem.options
+    design, options = problem.design, problem.options
+    source = problem.loss.working_rows(problem.source)
     if design.instruments is not None and problem.panel is not None:
-        return Fit(*solve_absorbed_iv(PanelData.of(problem), options))
+        return Fit(*solve_absorbed_iv(PanelData.of(design, source, problem.panel), options))
     if design.instruments is not None:
         found = solve_instrumented(design, source, options)
         warn_of_two_stage(design, options, found)
         return Fit(design, found)
     if problem.panel is not None:
-        return Fit(*solve_absorbed(PanelData.of(problem), options))
+        return Fit(*solve_absorbed(PanelData.of(design, source, problem.panel), options))
     is_large = source.rows > _ALWAYS_DIRECT and source.features > _ALWAYS_DIRECT
     if may_iterate and is_large and not options.needs_direct_solver:
         descended = iterate_if_better(design, source, options)

@@ -30,9 +30,8 @@ class PanelData(NamedTuple):
     engine: Engine
 
     @classmethod
-    def of(cls, problem: Problem) -> "PanelData":
-        assert problem.panel is not None
-        return cls(problem.design, problem.source, problem.panel, engine_on(problem.source.route))
+    def of(cls, design: Design, source: Source, panel: Panel) -> "PanelData":
+        return cls(design, source, panel, engine_on(source.route))
 
 
 def read_panel(
@@ -64,7 +63,7 @@ def read_panel(
     panel = as_panel(columns, keys, None if kept is None or kept.all() else kept)
     design, source = without_absorbed_bases(design, source, panel)
     design = design._replace(intercept=options.intercept, absorbed=panel.sets)
-    return PanelData(design, source, panel, engine_on(source.route))
+    return PanelData.of(design, source, panel)
 
 
 def read_absorbed(

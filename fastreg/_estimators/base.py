@@ -11,6 +11,7 @@ from .._api.model import hypothesis
 from .._data.checks import check_flag, check_numbers
 from .._data.columns import Columns
 from .._data.containers import as_columns
+from .._losses.loss import SQUARED
 from .._problem.prepare import is_column_of
 from .._results.fit import Fit
 from .._types import Array, Data, Matrix
@@ -66,6 +67,8 @@ def bounds_of(positive: bool) -> tuple[float, None] | None:
 
 
 class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    _loss = SQUARED
+
     def _named(self, X: Matrix) -> Columns:
         """The checked array under the names that its frame had, for the fit and its messages."""
         columns = as_columns(X, "X")
@@ -119,7 +122,8 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         result = getattr(self, "fit_", None)
         if result is not None and self._matches(result):
             return result.predict(X)  # which keeps the digits of large offsets
-        return hypothesis(X, np.transpose(self.coef_), intercept=False) + self.intercept_
+        h = hypothesis(X, np.transpose(self.coef_), intercept=False) + self.intercept_
+        return self._loss.inverse_link(h)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -3,6 +3,7 @@
 import numpy as np
 
 from .._double_double import DoubleDouble
+from .._losses.loss import SQUARED
 from .._moments.moments import Moments
 from .._moments.promise import EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF
 from .._moments.sums import ColumnSums, Plane, ProductSums, ResidualSums
@@ -115,11 +116,11 @@ def sweep(source: Source, coordinates: Coordinates, plane: Plane, extended: bool
         if extended:
             return _sweep_precisely(_precise(rows), rows.weights, plane)
         x, y = np.split(rows.values, [source.features])
-        residuals = plane.levels[:, None] + plane.slopes @ x - plane.target_share * y
-        weighted = residuals * rows.weights
-        return ResidualSums(
-            weighted @ x.T, weighted.sum(axis=1), (weighted * residuals).sum(axis=1)
-        )
+        h = plane.levels[:, None] + plane.slopes @ x
+        y = plane.target_share * y
+        scores = SQUARED.score(h, y) * rows.weights
+        deviances = SQUARED.deviance(h, y) * rows.weights
+        return ResidualSums(scores @ x.T, scores.sum(axis=1), deviances.sum(axis=1))
 
 
 def _sweep_precisely(values: DoubleDouble, weights: Array, plane: Plane) -> ResidualSums:

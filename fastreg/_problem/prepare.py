@@ -15,6 +15,7 @@ from .._data.labels import Categories, factorise
 from .._data.panel import Panel
 from .._data.sparse import SparseColumns, clear_missing_rows
 from .._errors import FastregWarning, warn
+from .._losses.loss import SQUARED, Loss
 from .._source.design import Design, Layout, default_targets
 from .._source.faults import empty_columns, no_rows, no_rows_because
 from .._source.program import Term
@@ -36,6 +37,7 @@ class Problem(NamedTuple):
     source: Source  # the rows
     options: Options
     panel: Panel | None = None  # each row's levels, if effects are absorbed
+    loss: Loss = SQUARED
 
     @classmethod
     def of(

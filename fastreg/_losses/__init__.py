@@ -1,0 +1,1 @@
+"""Losses: what each row adds to the cost."""
