@@ -1,5 +1,6 @@
 """What all the estimators share: reading data, keeping a fit, and predicting."""
 
+import sys
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -50,6 +51,18 @@ def _with_gaps_as_nan(data: Data) -> Data:
     return data
 
 
+def _with_vectors_spread(X: Data) -> Data:
+    """A column for each entry of a Polars ``Array``, under the names that `fastreg.fit` gives."""
+    polars = sys.modules.get("polars")
+    if polars is None or not isinstance(X, polars.DataFrame):
+        return X
+    for name, dtype in X.schema.items():
+        if isinstance(dtype, polars.Array):
+            names = [f"{name}[{j}]" for j in range(dtype.size)]
+            X = X.with_columns(X[name].arr.to_struct(names)).unnest(name)
+    return X
+
+
 def _check_weights(given: Array, rows: int) -> Array:
     numbers = given.astype(np.float64) if given.dtype == object else given
     weights = check_numbers("sample_weight", numbers)
@@ -77,7 +90,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return columns
 
     def _read(self, X: Data, y: Data, sample_weight: Data, reset: bool = True) -> Sample:
-        X = _with_gaps_as_nan(X)
+        X = _with_gaps_as_nan(_with_vectors_spread(X))
         y = _with_gaps_as_nan(y)
         X, y = validate_data(self, X, y, reset=reset, multi_output=True, y_numeric=True, **_CHECKS)
         if is_column_of(X, y):  # which scikit-learn's own checks expect to be fitted
@@ -118,7 +131,8 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def predict(self, X: Data) -> Array:
         """Predict from ``X`` of shape (m, n), with ``coef_`` and ``intercept_``."""
         check_is_fitted(self)
-        X = validate_data(self, _with_gaps_as_nan(X), reset=False, **_CHECKS)
+        X = _with_gaps_as_nan(_with_vectors_spread(X))
+        X = validate_data(self, X, reset=False, **_CHECKS)
         result = getattr(self, "fit_", None)
         if result is not None and self._matches(result):
             return result.predict(X)  # which keeps the digits of large offsets
