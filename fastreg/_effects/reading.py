@@ -45,9 +45,9 @@ def read_panel(
     route = choose_route(whole.shape[0] * (whole.shape[1] + len(columns)))
     engine = panel_engine(*whole.shape, len(columns), route)
     keys = number_keys(engine, columns)
-    lacking = keys.lacking()
-    if lacking is not None and options.missing == "drop":
-        weights = without_rows(lacking, weights, whole)
+    keyless = keys.lacking()
+    if keyless is not None and options.missing == "drop":
+        weights = without_rows(keyless, weights, whole)
 
     design, source = read(features, weights)
     if is_small(source.rows * source.columns):  # else its terms make it work for the kernels
@@ -55,8 +55,8 @@ def read_panel(
     kept = kept_rows(source) if source.screened else None
     if kept is not None and not kept.any():
         raise no_rows(source)
-    if lacking is not None:
-        faults = np.flatnonzero(lacking if kept is None else lacking & kept)
+    if keyless is not None:
+        faults = np.flatnonzero(keyless if kept is None else keyless & kept)
         if len(faults):
             column = columns[int(keys.codes[:, faults[0]].argmin())]
             raise missing_key(*column, faults[0], 'Fill it in, or pass missing="drop".')

@@ -188,7 +188,7 @@ def _endogenous_features(layout: Layout, roles: Roles) -> tuple[int, ...]:
     return features
 
 
-def _without_lacking_instruments(roles: Roles, weights: Data, options: Options) -> Data:
+def _without_missing_instruments(roles: Roles, weights: Data, options: Options) -> Data:
     """What the regressors' terms learn must come from the rows that have instruments too."""
     if options.missing != "drop" or not options.expand:
         return weights
@@ -204,7 +204,7 @@ def prepare_roles(roles: Roles, y: Data, weights: Data, options: Options) -> tup
     """Read all the data for a new model. The design's own layout is of the regressors alone."""
     Z = roles.instruments
     check_aligned(roles.regressors, as_columns(y, "y"), Z)
-    fewer = _without_lacking_instruments(roles, weights, options)
+    fewer = _without_missing_instruments(roles, weights, options)
     design, source, _ = read_first(roles.regressors, y, fewer, options)
 
     def find_kept() -> Array | None:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import fastreg as fr
 import fastreg.dask
-from fastreg._passes.compiled import basis, reduce
+from fastreg._passes.compiled import reduce
 from tests import reference
 from tests.problems import close, hard_problem, noting_warnings, problem
 
@@ -71,7 +71,7 @@ def test_conditions_up_to_a_billion_never_warn(seed, m, digits, scales):
 )
 def test_the_promise_holds_on_each_rung_at_millions_of_rows(digits, rung, monkeypatch):
     if rung != "mixed":
-        monkeypatch.setattr(basis, "_MOST_COLUMNS", 0)
+        monkeypatch.setattr(reduce, "_MOST_COLUMNS", 0)
     X, y, _ = hard_problem(0, 1009, 4, digits, ())
     fit = fr.fit(np.tile(X, (2000, 1)), np.tile(y, 2000))
     assert fit._details.rung == rung

@@ -141,10 +141,10 @@ def _balance(
 ) -> Array:
     weights = 1.0 if grouped.weights is None else grouped.weights
     fitted = effects.T.take(grouped.codes, axis=1).sum(axis=1)
-    lacking = -np.add.reduceat(fitted * weights, grouped.bounds[:-1], axis=1)
+    shortfall = -np.add.reduceat(fitted * weights, grouped.bounds[:-1], axis=1)
     if wanted is not None:
-        lacking += wanted.T
-    own = lacking / grouped.group_weights
+        shortfall += wanted.T
+    own = shortfall / grouped.group_weights
     if found is not None:
         found[:] = own.T
     weighted = (fitted + own.repeat(np.diff(grouped.bounds), axis=1)) * weights

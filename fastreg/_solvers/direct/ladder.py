@@ -1,8 +1,8 @@
-"""The one place that decides to accept a direct solution or to climb to more precision.
+"""The one place that decides to accept a direct solution or to raise the precision.
 
-The rungs are float64 moments, which may have been summed in a sample's better basis; one step of
-refinement with double-double residuals; float64 moments in the basis that all the rows suggest;
-and double-double moments.
+The levels of precision are float64 moments, which may have been summed in a sample's better basis;
+one step of refinement with double-double residuals; float64 moments in the basis that all the rows
+suggest; and double-double moments.
 """
 
 from collections.abc import Callable
@@ -95,7 +95,7 @@ def climb(
     rows: Source | None = None,
     start: Array | None = None,
 ) -> Solution:
-    """Solve on the lowest rung that keeps the promise, or else on the highest within reach.
+    """Solve at the lowest precision that keeps the promise, or else the highest within reach.
 
     An array can give both its moments again in double-double, and its ``rows``. Folds and Dask
     can give only the first, and an accumulator neither. A constrained fit is quicker from a
