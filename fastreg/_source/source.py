@@ -8,6 +8,7 @@ import numpy as np
 
 from .._data.columns import Columns, Deferred, Gathered, Part, Rows
 from .._double_double import DoubleDouble
+from .._route import Route, choose_route
 from .._types import Array, Matrix
 from .design import Layout
 from .steps import run_program
@@ -65,6 +66,7 @@ class Source:
         weights: Part | None,
         drop: bool,
         origin: Origin,
+        route: Route | None = None,
     ) -> None:
         self.layout = layout
         self.drop = drop
@@ -72,6 +74,8 @@ class Source:
         self.features = layout.features
         self.name_row: Callable[[int], str] = str  # how messages show a row's number
         self._hold(inputs, outputs, weights)
+        # A source that is made from another keeps its route, so a call chooses only once.
+        self.route = route or choose_route(self.rows * self.columns)
 
     def _hold(self, inputs: list[Part], outputs: list[Part], weights: Part | None) -> None:
         self.inputs = inputs

@@ -59,7 +59,7 @@ def some_features(source: Source, chosen: Array, extra: Array | None = None) -> 
         levels = {column: known for column, known in whole.levels.items() if column in used}
         layout = Layout(whole.width + len(extras), None, tuple(terms), levels)
         parts = source.inputs + extras
-    subset = Source(layout, parts, source.outputs, weights, False, source.origin)
+    subset = Source(layout, parts, source.outputs, weights, False, source.origin, source.route)
     subset.has_counts = source.has_counts
     subset.sparse = matrix
     return subset

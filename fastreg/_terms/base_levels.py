@@ -48,7 +48,7 @@ def _with_layout(source: Source, layout: Layout) -> Source:
 def _of_terms(source: Source, terms: Sequence[Term]) -> Source:
     """Those terms alone, with no targets or weights."""
     layout = Layout(source.layout.width, None, tuple(terms))
-    return Source(layout, source.inputs, [], None, False, source.origin)
+    return Source(layout, source.inputs, [], None, False, source.origin, source.route)
 
 
 def _span_constant(source: Source, features: list[int]) -> bool:
