@@ -21,7 +21,7 @@ from .._data.keys import split_off_keys
 from .._errors import FastregWarning, warn
 from .._io import storage
 from .._io.accumulator import encode_accumulator, plain_settings
-from .._problem.options import check_options
+from .._problem.options import read_options
 from .._problem.prepare import Reading, read_first, read_more, target_names, warn_of_lost_row
 from .._results.fit import Fit
 from .._solvers.direct.messages import warn_of_outcome
@@ -124,7 +124,18 @@ class Accumulator:
         sum_to: float | None = None,
         absorb: str | None = None,
     ) -> None:
-        self._options = check_options(locals())
+        self._options = read_options(
+            intercept=intercept,
+            l2=l2,
+            standardize=standardize,
+            expand=expand,
+            missing=missing,
+            collinear=collinear,
+            precision=precision,
+            l1=l1,
+            bounds=bounds,
+            sum_to=sum_to,
+        )
         if absorb is not None:
             self._absorb = _key_name(absorb)
         self._total: AnyTotal = Total()
@@ -239,11 +250,14 @@ class Accumulator:
 
         None keeps the accumulator's own ``l1`` or ``l2``, but lifts its ``bounds`` or ``sum_to``.
         """
-        changes = {name: value for name, value in (("l1", l1), ("l2", l2)) if value is not None}
-        changes |= {
-            n: value for n, value in (("bounds", bounds), ("sum_to", sum_to)) if value is not ...
-        }
-        options = check_options(self._options._asdict() | changes)
+        own = self._options
+        asked = read_options(
+            l2=own.l2 if l2 is None else l2,
+            l1=own.constraints.l1 if l1 is None else l1,
+            bounds=own.constraints.bounds if bounds is ... else bounds,
+            sum_to=own.constraints.sum_to if sum_to is ... else sum_to,
+        )
+        options = own._replace(l2=asked.l2).with_constraints(asked.constraints)
         if not self.n_samples and self._empty_columns:
             raise no_rows_because(self._empty_columns)
         if not self.n_samples:

@@ -67,9 +67,9 @@ def plain_settings(options: Options) -> dict[str, Json]:
         "missing": options.missing,
         "collinear": options.collinear,
         "precision": options.precision,
-        "l1": np.asarray(options.l1).tolist(),
-        "bounds": _encode_bounds(options.bounds),
-        "sum_to": options.sum_to,
+        "l1": np.asarray(options.constraints.l1).tolist(),
+        "bounds": _encode_bounds(options.constraints.bounds),
+        "sum_to": options.constraints.sum_to,
     }
 
 

@@ -8,7 +8,7 @@ from datetime import date, timedelta
 from functools import partial, reduce
 from itertools import product
 from numbers import Number
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -16,13 +16,14 @@ from ..._data.columns import Columns, near_miss
 from ..._data.labels import plain_labels
 from ..._errors import listing
 from ..._source.expressions import Expression, apply, column, constant, level, piecewise
-from ..._types import Array, Data, Record
+from ..._types import Array, Data
 from ..plan import Plan
 from ..study import Sample, holds_categories, holds_numbers
 from . import bases
 from .code import ELEMENTWISE, Code, function_of
 
 State = TypeVar("State")
+_Literals: TypeAlias = dict[str, Data]  # a call's options, as the user wrote them
 
 MOST_DEGREE = 20  # of poly and bs, whose polynomials would lose digits past it
 MOST_KNOTS = 1000
@@ -290,7 +291,7 @@ class Numbers:
             return Expression("power", (argument,), (0.5,))
         return argument if function == "I" else apply(str(function), argument)
 
-    def _options(self, call: ast.Call, names: tuple[str, ...]) -> tuple[Expression, Record]:
+    def _options(self, call: ast.Call, names: tuple[str, ...]) -> tuple[Expression, _Literals]:
         given = self.code.arguments(call, names)
         argument = self.expression(given.pop("x"))
         if not argument.columns():
@@ -346,7 +347,7 @@ class Numbers:
         found = self._learn(call, argument, conclude, "Pass raw=True, for plain powers.")
         return Basis({d + 1: _multiplied(argument, factored) for d, factored in enumerate(found)})
 
-    def _spline_options(self, options: Record) -> bases.Spline:
+    def _spline_options(self, options: _Literals) -> bases.Spline:
         degree = self._count(options.get("degree", 3), "degree", 0, MOST_DEGREE)
         knots = options.get("knots")
         inner = 0
