@@ -42,20 +42,16 @@ def kinds_of(levels: Array, zoned: bool = False) -> set[str]:
     return kinds
 
 
-def kinds_of_labels(labels: Sequence[object], may_be_utc: bool = False) -> set[str]:
-    """Those that remembered levels may have had: their text may stand for a time.
-
-    With ``may_be_utc``, labels of times do not say whether they had a zone.
-    """
+def kinds_of_labels(labels: Sequence[object]) -> set[str]:
+    """Those that remembered levels may have had: their text may stand for a time."""
     texts = [label for label in labels if isinstance(label, str)]
     kinds = {NUMBERS} if len(texts) < len(labels) else set()
     if texts:
         kinds.add(TEXT)
     patterns = {NAIVE: _TIME_LABEL, ZONED: ZONED_LABEL, DURATIONS: _DURATION_LABEL}
-    kinds |= {
+    return kinds | {
         kind for kind, pattern in patterns.items() if texts and all(map(pattern.fullmatch, texts))
     }
-    return kinds | {ZONED} if may_be_utc and NAIVE in kinds else kinds
 
 
 def _cure(kinds: Collection[str]) -> str:

@@ -308,9 +308,15 @@ def with_numpy_times(levels: Array) -> Array:
 
 
 def cast_times(levels: Array, dtype: str) -> Array:
-    """Times or durations in a dtype of NumPy's. Keys of any other kind are left as they are."""
-    suitable = ({DURATIONS},) if np.dtype(dtype).kind == "m" else ({NAIVE}, {ZONED}, {NAIVE, ZONED})
-    return with_numpy_times(levels).astype(dtype) if kinds_of(levels) in suitable else levels
+    """Times or durations in a dtype of NumPy's. Keys of any other kind are left as they are.
+
+    With "i8", durations become counts of nanoseconds.
+    """
+    suitable = ({NAIVE}, {ZONED}, {NAIVE, ZONED}) if dtype == "M8" else ({DURATIONS},)
+    if kinds_of(levels) not in suitable:
+        return levels
+    times = with_numpy_times(levels)
+    return (times.astype("m8[ns]") if dtype == "i8" else times).astype(dtype)
 
 
 def _duration_label(duration: np.timedelta64) -> str:
@@ -447,17 +453,10 @@ def match(levels: Array, known: Sequence[Label]) -> Array:
     return Lookup(known).find(levels)
 
 
-def match_same_kind(
-    levels: Array,
-    known: Sequence[Label],
-    where: str,
-    *,
-    microseconds_only: bool = False,
-    may_be_utc: bool = False,
-) -> Array:
+def match_same_kind(levels: Array, known: Sequence[Label], where: str) -> Array:
     """As `match`, but a level of another kind than the labels is an error."""
-    places = match(cast_times(levels, "m8[us]") if microseconds_only else levels, known)
+    places = match(levels, known)
     given = kinds_of(levels)
     if (places < 0).any() or given - {NUMBERS, TEXT}:
-        check_kinds(kinds_of_labels(known, may_be_utc), given, where)
+        check_kinds(kinds_of_labels(known), given, where)
     return places

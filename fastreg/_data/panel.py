@@ -9,7 +9,7 @@ import numpy as np
 
 from .._types import Array
 from .columns import NativeType
-from .kinds import NAIVE, ZONED, check_kinds, kinds_of, kinds_of_labels
+from .kinds import check_kinds
 from .labels import Label, Lookup
 
 
@@ -37,11 +37,7 @@ class EffectSet:
     @cached_property
     def possible_kinds(self) -> list[set[str]]:
         """For the keys, or for each column that they join. A set is empty if nothing is known."""
-        if self.kinds:
-            return [{kind} if isinstance(kind, str) else set(kind or ()) for kind in self.kinds]
-        if self.levels.dtype == object:
-            return [kinds_of_labels(self.labels, may_be_utc=True)]
-        return [{NAIVE, ZONED} if self.levels.dtype.kind == "M" else kinds_of(self.levels)]
+        return [{kind} if isinstance(kind, str) else set(kind or ()) for kind in self.kinds]
 
     def check_kinds(self, kinds: Sequence[str | None], where: str, all_found: bool) -> None:
         """Refuse new keys of other ``kinds``. Joined ones may also be given as their text."""

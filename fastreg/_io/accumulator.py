@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._batches.keys import with_numpy_times
 from .._batches.panel_totals import AnyTotal, PanelTotal
 from .._batches.pooling import LevelMeans
 from .._batches.totals import Total
+from .._data.labels import with_numpy_times
 from .._data.panel import EffectSet
 from .._moments.moments import Moments
 from .._problem.constraints import Bounds, NamedBounds

@@ -61,10 +61,9 @@ def _encode_layout(layout: Layout) -> dict[str, Json]:
         "columns": layout.columns,
         "terms": None if layout.terms is None else list(map(_encode_term, layout.terms)),
         "levels": list(layout.levels.items()),
-        "microsecond_levels": layout.microsecond_levels,
-        "utc_levels": layout.utc_levels,
     }
     optional = {  # each is left out if it is empty
+        "casts": list(layout.casts.items()),
         "copies": layout.copies,
         "compared": list(layout.compared.items()),
         "shares": list(layout.shares.items()),
@@ -108,8 +107,7 @@ def _decode_layout(encoded: Json) -> Layout:
         _decode_names(encoded["columns"]),
         None if terms is None else tuple(_decode_term(term, width, levels) for term in terms),
         levels,
-        microsecond_levels=bool(encoded["microsecond_levels"]),
-        utc_levels=bool(encoded["utc_levels"]),
+        casts=dict(encoded.get("casts", ())),
         copies=tuple(map(int, encoded.get("copies", ()))),
         compared=dict(encoded.get("compared", ())),
         shares={j: tuple(map(float, shares)) for j, shares in encoded.get("shares", ())},
@@ -120,6 +118,8 @@ def _decode_layout(encoded: Json) -> Layout:
     shared = all(len(shares) == len(levels[j]) for j, shares in layout.shares.items())
     if width < 0 or len(layout.columns or range(width)) != width or not (copied and shared):
         raise ValueError("the names do not fit the columns")
+    if not set(layout.casts.values()) <= {"M8", "m8[us]", "i8"}:
+        raise ValueError("a column's keys have an unknown cast")
     inputs = {j for expression in layout.computed.values() for j in expression.columns()}
     if inputs & levels.keys() or not layout.computed.keys() <= levels.keys():
         raise ValueError("a computed category does not fit the columns")
@@ -171,7 +171,10 @@ def _decode_effect_set(encoded: Json) -> EffectSet:
     levels = np.array(encoded["levels"], encoded["dtype"] or object)
     if levels.ndim != 1 or not len(levels):
         raise ValueError("a set of effects has no levels")
-    kinds = tuple(kind and str(kind) for kind in encoded["kinds"])
+    kinds = tuple(
+        tuple(map(str, kind)) if isinstance(kind, list) else kind and str(kind)
+        for kind in encoded["kinds"]
+    )
     return EffectSet(str(encoded["name"]), levels, kinds=kinds)
 
 

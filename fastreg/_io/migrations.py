@@ -1,14 +1,19 @@
 """Bring a file's content up to the current version of the format, one version at a time.
 
-Each step edits plain JSON in place, and imports nothing, so that it outlives any change of the
-code. A new version adds a step here, and files of that version to tests/files.
+Each step edits plain JSON in place, and uses no other part of the package, so that it outlives
+any change of the code. A new version adds a step here, and files of that version to tests/files.
 
 Arrays that an earlier version did not keep stay absent. The current format has them as optional.
 """
 
+import re
 from collections.abc import Iterator
 
 from .._types import Json
+
+_TIME = re.compile(r"-?\d{4,}-\d\d-\d\d(T[\d:.]+)?")
+_DURATION = re.compile(r"(-?\d+ days?, )?\d+:\d\d:\d\d(\.\d+)?")
+_ANY_TIME = ["dates or times without a zone", "times with a zone"]
 
 
 def _layouts(content: Json) -> Iterator[Json]:
@@ -57,7 +62,6 @@ def _chunk_targets(content: Json) -> None:
 def _from_1_to_2(kind: str, content: Json) -> None:
     for design in _layouts(content):
         design["named_targets"] = False
-        # A duration's label is a bare count of nanoseconds, or text without them.
         design["microsecond_levels"] = True
         if kind == "accumulator":
             _chunk_targets(content)
@@ -82,12 +86,39 @@ def _from_2_to_3(kind: str, content: Json) -> None:
         _add_f_freedom(content)
 
 
+def _all_spell(pattern: re.Pattern[str], labels: Json) -> bool:
+    texts = [label for label in labels if isinstance(label, str)]
+    return bool(texts) and all(map(pattern.fullmatch, texts))
+
+
+def _casts(layout: Json) -> Iterator[Json]:
+    """Version 1 labels a duration by its bare count of nanoseconds, or by text without them."""
+    coarse = layout.pop("microsecond_levels", False)
+    for column, labels in [*layout["levels"], *layout.get("compared", ())]:
+        if _all_spell(_TIME, labels):
+            yield [column, "M8"]
+        elif coarse and _all_spell(_DURATION, labels):
+            yield [column, "m8[us]"]
+        elif coarse and all(isinstance(label, int) for label in labels):
+            yield [column, "i8"]
+
+
+def _possible_kinds(effects: Json) -> list[str]:
+    levels = effects["levels"]
+    if effects["dtype"]:
+        return {"M8": _ANY_TIME, "m8": ["durations"]}.get(effects["dtype"][1:3], ["numbers"])
+    kinds = sorted({"text" if isinstance(level, str) else "numbers" for level in levels})
+    if _all_spell(_TIME, levels):
+        return kinds + _ANY_TIME
+    return [*kinds, "durations"] if _all_spell(_DURATION, levels) else kinds
+
+
 def _from_3_to_4(kind: str, content: Json) -> None:
     """Version 3 gives times in UTC, and does not say whether they had a zone."""
     for layout in _layouts(content):
-        layout["utc_levels"] = True
+        layout["casts"] = list(_casts(layout))
         for effects in layout.get("absorbed", ()):
-            effects["kinds"] = []  # unknown
+            effects["kinds"] = [_possible_kinds(effects)]
 
 
 _STEPS = (_from_1_to_2, _from_2_to_3, _from_3_to_4)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.columns import Columns, Part, near_miss
-from .._data.labels import Categories, Label, as_numpy_time, factorise_array, match_same_kind
+from .._data.labels import Categories, Encoding, Label, cast_times, factorise_array, match_same_kind
 from .._data.panel import EffectSet
 from .._errors import listing
 from .._types import Array, Data
@@ -50,19 +50,6 @@ def _renumbering(columns: list[int]) -> Callable[[Expression], Expression]:
     return renumber
 
 
-def _as_coarse_labels(levels: Array, labels: list[Label]) -> Array:
-    """Durations as counts of nanoseconds if the labels are numbers, or else in microseconds."""
-    are_numbers = all(isinstance(label, int) for label in labels)
-
-    def coarse(level: object) -> object:
-        time = as_numpy_time(level)
-        if not isinstance(time, np.timedelta64):
-            return level
-        return time.astype("m8[ns]").item() if are_numbers else time.astype("m8[us]")
-
-    return np.fromiter(map(coarse, levels), object, len(levels))
-
-
 @dataclass(frozen=True)
 class Layout:
     """The features that a model makes from ``width`` columns."""
@@ -71,11 +58,8 @@ class Layout:
     columns: tuple[str, ...] | None = None
     terms: tuple[Term, ...] | None = None  # None if the columns are the features
     levels: dict[int, list[Label]] = field(default_factory=dict)
-    # What the levels' labels leave unknown: whether numbers count nanoseconds, and the digits
-    # of other durations below a microsecond;
-    microsecond_levels: bool = field(default=False, compare=False)
-    # and whether times, which are then in UTC, had a zone.
-    utc_levels: bool = field(default=False, compare=False, kw_only=True)
+    # By column, the dtype of `cast_times` that keys take before they are matched with the labels.
+    casts: dict[int, str] = field(default_factory=dict, compare=False)
     # A formula may read a column in several ways. The last columns then repeat those at `copies`.
     copies: tuple[int, ...] = ()
     compared: dict[int, list[Label]] = field(default_factory=dict)  # text that terms look for
@@ -207,7 +191,7 @@ class Layout:
 
     def factorised(
         self, X: Columns, column: int, places: Sequence[int], found: Categories
-    ) -> tuple[Array, Array]:
+    ) -> Encoding:
         """A category's levels in X, and each row's place among them, or -1.
 
         Where a computed one has no finite value, its level is infinity, which no model knows.
@@ -228,9 +212,9 @@ class Layout:
             return X.parts([places[column]])[0]
         labels = self.levels[column] if column in self.levels else self.compared[column]
         levels, codes = self.factorised(X, column, places, found)
-        if self.microsecond_levels:
-            levels = _as_coarse_labels(levels, labels)
-        known = match_same_kind(levels, labels, X.where(places[column]), may_be_utc=self.utc_levels)
+        if column in self.casts:
+            levels = cast_times(levels, self.casts[column])
+        known = match_same_kind(levels, labels, X.where(places[column]))
         numbers = np.where(known < 0, np.inf if column in self.levels else len(labels), known)
         numbers = np.append(numbers, np.nan).astype(np.float32)  # for the missing code, -1
         return numbers.take(codes)[:, None]
