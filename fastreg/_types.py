@@ -11,7 +11,6 @@ Index: TypeAlias = Selector | tuple[Selector, ...]
 Data: TypeAlias = Any  # an array, a list, a frame, a series or a sparse matrix
 Matrix: TypeAlias = Any  # an array, or a SciPy sparse matrix, which has no types
 Json: TypeAlias = Any  # what the json module reads or writes
-Record: TypeAlias = dict[str, Any]  # named arrays and numbers, as a file holds them
 Unseen: TypeAlias = Literal["raise", "nan", "average"]
 Missing: TypeAlias = Literal["raise", "drop"]
 Collinear: TypeAlias = Literal["min_norm", "drop", "raise"]

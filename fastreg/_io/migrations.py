@@ -62,7 +62,7 @@ def _chunk_targets(content: Json) -> None:
 def _from_1_to_2(kind: str, content: Json) -> None:
     for design in _layouts(content):
         design["named_targets"] = False
-        design["microsecond_levels"] = True
+        design["microsecond_levels"] = True  # see `_casts`
         if kind == "accumulator":
             _chunk_targets(content)
     if kind == "accumulator":

@@ -144,7 +144,7 @@ def test_a_file_of_format_3_takes_times_with_or_without_a_zone(tmp_path, monkeyp
     fit = fr.fit_formula("y ~ x + C(k) | h", data)
     fit.save(tmp_path / "fit")
     kind, content = storage.read(tmp_path / "fit")
-    del content["design"]["utc_levels"], content["design"]["absorbed"][0]["kinds"]
+    del content["design"]["absorbed"][0]["kinds"]
     with monkeypatch.context() as patch:
         patch.setattr(storage, "VERSION", 3)
         storage.write(tmp_path / "fit", kind, content)

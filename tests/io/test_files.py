@@ -148,7 +148,7 @@ def test_durations_match_their_levels_in_both_versions(tmp_path, monkeypatch):
     fit = fr.fit(durations, [1, 2, 4] * 2, expand=fr.OneHot(0))
     fit.save(tmp_path / "new.json")
     kind, content = storage.read(tmp_path / "new.json")
-    del content["design"]["microsecond_levels"], content["design"]["named_targets"]
+    del content["design"]["named_targets"]
     content["design"]["levels"] = [[0, ["0:00:00.000001", "0:00:00.000002", "0:00:01"]]]
     with monkeypatch.context() as patch:
         patch.setattr(storage, "VERSION", 1)
