@@ -20,11 +20,12 @@ def read_only(values: Value) -> Value:
 
 def freeze(part: Value) -> Value:
     """Make the arrays of a dataclass read-only, and those of the dataclasses in it."""
-    for name in part.__dataclass_fields__:  # type: ignore[attr-defined]
+    # `dataclasses.fields` and `is_dataclass` would add a tenth to a small fit's statistics.
+    for name in getattr(part, "__dataclass_fields__", ()):
         value = getattr(part, name)
         if isinstance(value, np.ndarray):
-            value.setflags(write=False)
-        elif value is not None and is_dataclass(value):
+            value.setflags(False)
+        elif hasattr(value, "__dataclass_fields__"):
             freeze(value)
     return part
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._moments.moments import Moments
-from .._moments.promise import EXTENDED_ROUNDOFF, PROMISE, RESIDUAL_PROMISE, Verdict
+from .._moments.promise import EXTENDED_ROUNDOFF, PROMISE, RESIDUAL_PROMISE, needs_precision
 from .._problem.options import Options
 from .._solvers.direct.ladder import solve_moments
 
@@ -21,7 +21,7 @@ _MARGIN = 4  # since batches that are each weak in another direction add up thei
 def will_last(moments: Moments, intercept: bool) -> bool:
     """Whether the solver's estimates of its errors keep the promises, for any slopes."""
     solution = solve_moments(moments, Options(intercept), extended=False)
-    if solution.verdict & Verdict.CURABLE:
+    if needs_precision(solution.verdict):
         return False
     if (_MARGIN * solution.residual_error > RESIDUAL_PROMISE * solution.residual).any():
         return False

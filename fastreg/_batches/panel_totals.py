@@ -14,7 +14,7 @@ from .._effects.result import Absorbed, Explained, Structure, with_effects
 from .._effects.swamping import find_swamped, swamped_level
 from .._frozen import side_by_side
 from .._moments.moments import Moments
-from .._moments.promise import EXTENDED_ROUNDOFF, Verdict
+from .._moments.promise import EXTENDED_ROUNDOFF, slopes_need_precision
 from .._moments.within import within_moments
 from .._problem.options import Options
 from .._source.design import Design
@@ -180,7 +180,11 @@ def solve_panel_total(
         within = _within(total, chunk)
         explained = _explained(total, chunk, within)
         solution, parts = solve_within(within, plain, options)
-        if reduce_precisely and solution.verdict & Verdict.DOUBTS and options.precision == "auto":
+        if (
+            reduce_precisely
+            and slopes_need_precision(solution.verdict)
+            and options.precision == "auto"
+        ):
             again = reduce_precisely()
             assert isinstance(again, PanelTotal)
             return solve_panel_total(again, options)

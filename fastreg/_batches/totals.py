@@ -7,7 +7,7 @@ import numpy as np
 
 from .._errors import listing
 from .._moments.moments import Moments
-from .._moments.promise import Verdict
+from .._moments.promise import slopes_need_precision
 from .._passes.merge import merge
 from .._passes.reduce import reduce
 from .._problem.options import Options
@@ -144,6 +144,10 @@ def solve_total(
     total: Total, options: Options, reduce_precisely: Callable[[], Total] | None = None
 ) -> Outcome:
     outcome = outcome_of([climb(moments, options) for moments in total.chunks])
-    if reduce_precisely and outcome.verdict & Verdict.DOUBTS and options.precision != "extended":
+    if (
+        reduce_precisely
+        and slopes_need_precision(outcome.verdict)
+        and options.precision != "extended"
+    ):
         return solve_total(reduce_precisely(), options)
     return outcome

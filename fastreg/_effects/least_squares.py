@@ -10,7 +10,7 @@ from .._moments.moments import Moments
 from .._moments.parts import DirectParts, FittedConstraints
 from .._moments.promise import Verdict
 from .._moments.solution import Solution
-from .._moments.within import absorbed_features, without_blur
+from .._moments.within import absorbed_features, without_data_rounding
 from .._problem.options import Options
 from .._solvers.direct.ladder import climb
 from .._solvers.direct.messages import warn_of_outcome
@@ -34,7 +34,9 @@ def _climb(
     moments = solution.moments
     dependent = (solution.tied & ~absorbed_features(moments)).any()
     if solution.verdict & Verdict.INEXACT and moments.extended and not dependent:
-        return climb(without_blur(moments, total.rescaled(moments.coordinates.scale)), options)
+        return climb(
+            without_data_rounding(moments, total.rescaled(moments.coordinates.scale)), options
+        )
     return solution
 
 

@@ -9,7 +9,7 @@ from .._effects.messages import warn_of_absorbed
 from .._effects.reading import PanelData
 from .._effects.swamping import solve_unswamped
 from .._moments.promise import Verdict
-from .._moments.within import absorbed_features, without_blur
+from .._moments.within import absorbed_features, without_data_rounding
 from .._problem.options import Options
 from .._source.design import Design
 from .messages import warn_of_two_stage
@@ -32,7 +32,7 @@ def _solve(data: PanelData, options: Options) -> TwoStage:
         absorbed = np.flatnonzero(absorbed_features(within.moments)[: design.layout.features])
         dependent = len(np.setdiff1d(found.dropped, absorbed)) or len(found.redundant_instruments)
         if found.verdict & Verdict.INEXACT and not dependent:
-            sharper = without_blur(within.moments, within.total)
+            sharper = without_data_rounding(within.moments, within.total)
             found = solve_two_stage(sharper, within.refine, design, centred, spent)
         tied = np.setdiff1d(found.tied, absorbed)
         found.direct.covariance.identified[0] |= not len(tied)

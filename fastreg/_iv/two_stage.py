@@ -11,7 +11,14 @@ import numpy as np
 
 from .._double_double import DoubleDouble
 from .._moments.moments import Moments
-from .._moments.promise import EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF, PROMISE, RESIDUAL_PROMISE, Verdict
+from .._moments.promise import (
+    EXTENDED_ROUNDOFF,
+    FLOAT_ROUNDOFF,
+    PROMISE,
+    RESIDUAL_PROMISE,
+    Verdict,
+    needs_precision,
+)
 from .._moments.solution import Solution
 from .._problem.options import Options
 from .._solvers.direct.ladder import solve_moments
@@ -193,9 +200,9 @@ def solve_two_stage(
     with np.errstate(all="ignore"):  # what is not finite spoils the verdict
         if not moments.extended:
             first = FirstStage(moments, roles, options, extended=False)
-            if not first.solution.verdict & Verdict.CURABLE:
+            if not needs_precision(first.solution.verdict):
                 found = _second_stage(first, options, absorbed)
-                if not found.verdict & Verdict.CURABLE:
+                if not needs_precision(found.verdict):
                     return found
             moments = reduce_precisely()
         return _second_stage(FirstStage(moments, roles, options, extended=True), options, absorbed)

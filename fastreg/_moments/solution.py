@@ -29,7 +29,7 @@ class Factor(NamedTuple):
 
     rows: Array
     inverses: Array
-    levers: Array  # the rows times the centre, which float64 could not recompute
+    whitened_centre: Array  # unscaled: the rows times the centre, which float64 could not recompute
     floors: Array  # a feature's sum of squares under this is zero
     order: Array | None = None  # of the features here, if not their own
 
@@ -46,7 +46,7 @@ class Factor(NamedTuple):
         roots = np.sqrt(self.inverses[kept])
         whitener = np.tril(self.rows)[kept]
         whitener *= roots[:, None]
-        return self._in_own_order(whitener), self.levers[kept] * roots
+        return self._in_own_order(whitener), self.whitened_centre[kept] * roots
 
     def null_vector(self, weight: float) -> Array:
         """Slopes that change no fitted value, scaled so that rounding changes them by about 1."""

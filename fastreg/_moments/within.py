@@ -25,7 +25,7 @@ def within_moments(products: Array, total: Moments, missed: Array, extended: boo
     # What one column loses in the subtraction spoils its products with all the others.
     shrinkage = np.sqrt(np.delete(before, absorbed) / np.delete(left, absorbed)).max(initial=0.0)
     noise = roundoff * left * (1 + _SUBTRACTION * shrinkage) + missed
-    # A dependency among the features is blurred by their rounding before anything was absorbed.
+    # A dependency among the features is obscured by their rounding before anything was absorbed.
     noise += RANK_CUT**2 * before
     noise[absorbed] = np.where(absorbed < total.features, RANK_CUT**2 * before[absorbed], 0.0)
     products[:, absorbed] = 0.0
@@ -42,13 +42,13 @@ def within_moments(products: Array, total: Moments, missed: Array, extended: boo
     )
 
 
-def without_blur(within: Moments, total: Moments) -> Moments:
+def without_data_rounding(within: Moments, total: Moments) -> Moments:
     """The same moments, with only the noise of the arithmetic.
 
     Once no dependency has been found, the features' own rounding is part of the data.
     """
-    blur = RANK_CUT**2 * total.variances * total.weight * (within.squares > 0)
-    noise = np.maximum(within.noise[:-1] - blur, within.roundoff * within.squares)
+    rounding = RANK_CUT**2 * total.variances * total.weight * (within.squares > 0)
+    noise = np.maximum(within.noise[:-1] - rounding, within.roundoff * within.squares)
     return replace(within, noise=np.append(noise, within.noise[-1]))
 
 

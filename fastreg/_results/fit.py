@@ -117,8 +117,11 @@ class Fit(Statistics):
     @staticmethod
     def _of_small(packed: Packed) -> "Fit":
         """Its ``theta`` is at hand, and finding it again would show in so short a fit."""
-        fit = Fit(packed.design, packed)
-        fit.__dict__["theta"] = packed.flat_theta
+        fit = object.__new__(Fit)
+        state = fit.__dict__
+        state["_design"] = packed.design
+        state["_result"] = packed
+        state["theta"] = packed.flat_theta
         return fit
 
     def __reduce__(self) -> tuple[object, ...]:

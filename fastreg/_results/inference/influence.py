@@ -117,8 +117,8 @@ def _squares_without(
 
     Leaving out row ``i`` adds ``H[j, i] * e[i] / (1 - H[i, i])`` to the residual of row ``j``.
     """
-    pulls = outliers.residuals * (outliers.precisions / room)[:, None]
-    squares = np.zeros(pulls.shape)
+    shifts = outliers.residuals * (outliers.precisions / room)[:, None]
+    squares = np.zeros(shifts.shape)
     skip = int(inference.intercept and inference.absorbed)  # the levels hold the intercept
     for some in scores_of(inference, fitted):
         for i, row in enumerate(outliers.rows):
@@ -127,7 +127,7 @@ def _squares_without(
                 (codes,) = fitted.keys.levels.codes
                 level_weight = inference.level_weights[codes[row]]
                 hat += (codes[some.rows] == codes[row]) / level_weight
-            residuals = some.residuals + hat[:, None] * pulls[i]
+            residuals = some.residuals + hat[:, None] * shifts[i]
             squares[i] += (some.weights - some.precisions * (some.rows == row)) @ residuals**2
     return squares
 

@@ -88,7 +88,7 @@ def _in_better_order(solution: Solution, l2: Array) -> Solution:
     basis = qr(dependencies.T, mode="economic")[0].T
     last = qr(basis, mode="r", pivoting=True)[1][: len(basis)]
     order = np.concatenate([np.setdiff1d(np.arange(n), last), last])
-    # A penalty is no part of a dependency, but one near the rounding level can blur it.
+    # A penalty is no part of a dependency, but one near the rounding level can hide it.
     order = order[np.argsort(l2[order] > 0, kind="stable")]
     reordered = moments.select(order, np.arange(n, moments.columns))
     again = _solve(reordered, solution.options, np.append(l2[order], l2[n:]), extended=True)

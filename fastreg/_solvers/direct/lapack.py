@@ -13,11 +13,13 @@ from ..._moments.moments import Moments
 from ..._moments.promise import (
     EXTENDED_ROUNDOFF,
     FLOAT_ROUNDOFF,
-    PROMISE,
     RANK_CUT,
-    RESIDUAL_PROMISE,
     UNDERFLOW,
     Verdict,
+    residual_verdict,
+    slope_error,
+    slope_verdict,
+    target_error,
 )
 from ..._moments.solution import Factor, Solution
 from ..._problem.options import Options
@@ -38,7 +40,7 @@ class ColumnFacts(NamedTuple):
 class _Eliminated(NamedTuple):
     rows: Array  # these three are as in `Factor`
     inverses: Array
-    levers: Array
+    whitened_centre: Array
     slopes: DoubleDouble
     unexplained: DoubleDouble  # each target's residual sum of squares, plus the penalty paid
 
@@ -121,17 +123,15 @@ def _by_elimination(system: DoubleDouble, centre: DoubleDouble) -> _Eliminated:
         system[q + 1 :, q] = 0.0
         system[q + 1 :] = system[q + 1 :] - factors * system[q]
     rows = DoubleDouble(np.tril(system.high[:n, :n]), np.tril(system.low[:n, :n]))
-    levers = (rows * centre).T.sum().rounded()
+    whitened_centre = (rows * centre).T.sum().rounded()
     targets = np.arange(n, len(system.high))
-    return _Eliminated(rows.high, inverses, levers, -system[n:, :n], system[targets, targets])
+    return _Eliminated(
+        rows.high, inverses, whitened_centre, -system[n:, :n], system[targets, targets]
+    )
 
 
 def _estimate_errors(found: _Eliminated, columns: ColumnFacts) -> tuple[float, Array, bool]:
-    """The slopes' error, the residuals' errors, and whether no feature can be redundant.
-
-    To first order the slopes move by the inverse, times the products' error, times the slopes.
-    ``growth`` and ``noise`` measure the inverse against the columns' spreads and errors.
-    """
+    """The slopes' error, the residuals' errors, and whether no feature can be redundant."""
     n = len(found.inverses)
     variances = np.einsum("r,rj,rj->j", found.inverses, found.rows, found.rows)
     thresholds = np.einsum("j,rj,rj->r", columns.floor[:n], found.rows, found.rows)
@@ -139,10 +139,9 @@ def _estimate_errors(found: _Eliminated, columns: ColumnFacts) -> tuple[float, A
     noise = columns.error[:n] @ variances
     squared_slopes = found.slopes.high**2
     errors = columns.error[n:] + squared_slopes @ columns.error[:n]
-    sizes = np.maximum(squared_slopes @ columns.spread[:n], columns.spread[n:])
-    relative_error = np.where(errors > 0, errors / sizes, errors).sum()
+    of_targets = target_error(errors, squared_slopes @ columns.spread[:n], columns.spread[n:]).sum()
     independent = (found.inverses >= 0) & (found.inverses * thresholds < 1)
-    return float(np.sqrt(relative_error * growth * noise)), errors, bool(independent.all())
+    return float(slope_error(of_targets, growth, noise)), errors, bool(independent.all())
 
 
 def _solve(moments: Moments, options: Options, extended: bool) -> Solution:
@@ -173,19 +172,16 @@ def _solve(moments: Moments, options: Options, extended: bool) -> Solution:
     paid = (found.slopes * found.slopes * columns.penalty[:n]).T.sum() if options.ridge else 0.0
     residual = (found.unexplained - paid).rounded().clip(0)
     error, residual_error, independent = _estimate_errors(found, columns)
-    verdict = Verdict.ACCEPTED
+    flags = slope_verdict(error) + residual_verdict(residual_error, residual).max()
+    verdict = Verdict(int(flags))
     if constant.any():
         verdict |= Verdict.REDUNDANT
     if not independent:
         verdict |= Verdict.REDUNDANT | Verdict.UNCONFIRMED
-    if not error < PROMISE:
-        verdict |= Verdict.INEXACT
-    if (residual_error > RESIDUAL_PROMISE * residual).any():
-        verdict |= Verdict.CANCELLED
     return Solution(
         moments=moments,
         options=options,
-        factor=Factor(found.rows, found.inverses, found.levers, columns.floor[:n]),
+        factor=Factor(found.rows, found.inverses, found.whitened_centre, columns.floor[:n]),
         slopes=found.slopes.rounded(),
         intercepts=(precise_centre[n:] - (found.slopes * precise_centre[:n]).T.sum()).rounded(),
         centre=centre,

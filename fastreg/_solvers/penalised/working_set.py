@@ -26,7 +26,7 @@ from ..direct.outcome import Outcome
 _MANY = 400  # features
 _FEWEST_ADDED = 64
 _NEAR = 1e-7  # a gradient this close to moving its slope is left to the moments to judge
-_BLUR = 1e-15  # so is one within the rounding of the predictions
+_ROUNDING = 1e-15  # so is one within the rounding of the predictions
 _PERFECT = 1e-13  # the residual of a perfect fit, as a share of the terms that cancel in it
 
 Solver = Callable[[Source, Options, Array], Solution]  # the last is the slopes to start from
@@ -80,7 +80,7 @@ class WorkingSet:
         chosen = self.chosen
         ceiling = up[chosen][slopes[chosen] < self.high[chosen]]
         floor = down[chosen][slopes[chosen] > self.low[chosen]]
-        # Rounding blurs the larger columns' derivatives, so a free slope's is from the smallest.
+        # Rounding spoils the larger columns' derivatives, so a free slope's is from the smallest.
         free = chosen[
             (up[chosen] == down[chosen])
             & (slopes[chosen] > self.low[chosen])
@@ -100,16 +100,16 @@ class WorkingSet:
         norms = np.where(self.norms[:n] > 0, self.norms[:n], 1.0)
         eagerness = np.full(n, -np.inf)
         for t, slopes in enumerate(self.slopes):
-            pulls = options.constraints.l1_for(n) * self.units * self.weight * self.scale[n + t]
-            up = (gradients[t] + np.where(slopes >= 0, pulls, -pulls)) / share
-            down = (gradients[t] + np.where(slopes > 0, pulls, -pulls)) / share
+            l1 = options.constraints.l1_for(n) * self.units * self.weight * self.scale[n + t]
+            up = (gradients[t] + np.where(slopes >= 0, l1, -l1)) / share
+            down = (gradients[t] + np.where(slopes > 0, l1, -l1)) / share
             price = 0.0 if options.constraints.sum_to is None else self._price(slopes, up, down)
             rising = np.where(slopes < self.high, price - up, -np.inf)
             falling = np.where(slopes > self.low, down - price, -np.inf)
             gain = np.maximum(rising, falling) * share / norms
             size = self.norms[n + t] + np.abs(slopes * self.scale[n + t] / share) @ self.norms[:n]
-            slack = -_NEAR * residuals[t] - _BLUR * size
-            if residuals[t] <= _PERFECT * size and not pulls.any():
+            slack = -_NEAR * residuals[t] - _ROUNDING * size
+            if residuals[t] <= _PERFECT * size and not l1.any():
                 slack = _PERFECT * size  # every gradient is rounding, and many answers serve
             inert = (self.norms[:n] == 0) & (gain <= 0)
             eagerness = np.maximum(
