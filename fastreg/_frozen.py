@@ -24,7 +24,7 @@ def freeze(part: Value) -> Value:
     for name in getattr(part, "__dataclass_fields__", ()):
         value = getattr(part, name)
         if isinstance(value, np.ndarray):
-            value.setflags(False)
+            value.setflags(write=False)
         elif hasattr(value, "__dataclass_fields__"):
             freeze(value)
     return part

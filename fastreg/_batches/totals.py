@@ -53,7 +53,7 @@ def _reduce_chunk(source: Source, options: Options, earlier: Moments | None) -> 
     lasting = as_lasting(moments)
     if moments.count > moments.columns and will_last(moments, options.intercept):
         return lasting
-    if earlier is not None and will_last(merge(earlier, lasting), options.intercept):
+    if earlier is not None and will_last(merge(earlier, lasting, source.route), options.intercept):
         return lasting
     return reduce(source, extended=True)
 

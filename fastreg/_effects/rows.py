@@ -73,7 +73,7 @@ class RowKeys:
     def __init__(self, design: Design, source: Source, absorb: Data) -> None:
         self._sets = design.absorbed
         self.columns = _key_columns(design, source, absorb)
-        self.engine: Engine = panel_engine(source.rows, source.columns, sets=1)
+        self.engine: Engine = panel_engine(source.rows, source.columns, sets=1, route=source.route)
         codes, self._found, kinds = number_keys(self.engine, self.columns, sort=False)
         self._unseen: dict[int, Array] = {}  # by set, the rows' places among their own keys
         self.complete = True

@@ -34,7 +34,7 @@ def restored_features(
     features: Array, centre: Array, source: Source, levels: RowLevels, kept: Array
 ) -> Array:
     """``feature_effects``, with the unsaved levels' chosen to fit their singletons exactly."""
-    unsaved: Array = np.isnan(features).any(axis=1)
+    unsaved = np.isnan(features.sum(axis=1))
     features = np.where(unsaved[:, None], 0.0, features)
     places = levels.codes + levels.firsts[:-1, None]
     singletons = np.flatnonzero(unsaved[places].any(axis=0) & kept)

@@ -43,7 +43,8 @@ class Dependence(NamedTuple):
 def engine_of(fitted: FittedRows) -> Engine:
     if fitted.keys is not None:
         return fitted.keys.engine
-    return panel_engine(fitted.source.rows, fitted.source.columns, sets=1)
+    source = fitted.source
+    return panel_engine(source.rows, source.columns, sets=1, route=source.route)
 
 
 def check_kind(argument: str, kind: str, by: Data, times: Data, lags: int | None) -> None:

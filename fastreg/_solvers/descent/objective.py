@@ -81,6 +81,7 @@ class Objective:
         return theta
 
     def _from_rows(self, theta: Array, target_share: float) -> _Residuals:
+        self.source.route.reconsider()
         plane = Plane(theta[:, 1:], theta[:, 0], target_share)
         swept = sweep(self.source, self.coordinates, plane)
         k = len(theta)  # one direction may serve all the targets

@@ -67,10 +67,10 @@ def _summarise_chunk(source: Source, options: Options, first: Summary | None) ->
     mean = moments.means
     if first is not None:
         mean[:n] = first.mean[:n]
-    moments = about(mean, moments)
+    moments = about(mean, moments, route=source.route)
     variance = moments.variances
     if not options.intercept:
-        moments = about(np.zeros_like(mean), moments)
+        moments = about(np.zeros_like(mean), moments, route=source.route)
     return Summary(moments.count, moments.weight, mean, variance, scale, _quadratic(moments))
 
 

@@ -76,7 +76,15 @@ def _shorten_free_slopes(
     if rows.sparse:
         columns = columns.toarray()
     weights = rows.weights[:, None]
-    source = Source(Layout(len(free)), [columns], [fitted], weights, False, rows.source.origin)
+    source = Source(
+        Layout(len(free)),
+        [columns],
+        [fitted],
+        weights,
+        False,
+        rows.source.origin,
+        rows.source.route,
+    )
     outcome = solver(source, options._replace(l2=0.0))
     answer.slopes[free] = outcome.theta[-len(free) :]
     return answer._replace(error=np.inf) if outcome.verdict & Verdict.INEXACT else answer
