@@ -23,7 +23,7 @@ def test_no_level_gives_back_a_singletons_row(streamed, tmp_path):
     fit = total.solve() if streamed else fr.fit(X, y, absorb=keys)
     alone = ~without_singletons([keys], np.ones(len(y), bool))
     for copy in copies(fit, tmp_path):
-        means = copy._record["feature_effects"] + copy._record["centre"]
+        means = copy._model.effects.feature_effects + copy._model.estimates.centre
         assert not np.isclose(means[:, None], X[alone]).any()
         assert_allclose(copy.predict(X, absorb=keys), fit.predict(X, absorb=keys))
         with pytest.warns(fr.FastregWarning, match="singletons") as told:
@@ -45,7 +45,7 @@ def test_robust_errors_are_the_same_after_loading(shape, instrumented, tmp_path)
     fit = fr.fit_iv(X, y, 0, **data) if instrumented else fr.fit(X, y, **data)
     kinds = {"HC3" if len(keys) == 1 else "HC1": None, "cluster": np.arange(len(y)) % 20}
     for copy in copies(fit, tmp_path):
-        assert np.isnan(copy._record["feature_effects"]).any()
+        assert np.isnan(copy._model.effects.feature_effects).any()
         for kind, by in kinds.items():
             found, expected = (each.robust(X, y, kind, by=by, **data) for each in (copy, fit))
             assert_allclose(found.stderr, expected.stderr)

@@ -399,7 +399,7 @@ def test_moments_that_are_net_of_effects(extended):
         return replace(found, noise=3 * found.noise + found.roundoff)
 
     found = solve_two_stage(moments(extended), lambda: moments(True), design, Options(), absorbed=7)
-    assert_allclose(found.record["theta"][1:, 0], [*explicit.coef[:4], 0])
-    assert_allclose(found.record["first_stage_f"], list(explicit.first_stage_f.values()))
-    assert_allclose(found.record["sargan"], explicit.sargan.statistic)
+    assert_allclose(found.theta[1:, 0], [*explicit.coef[:4], 0])
+    assert_allclose(found.first_stage.f, list(explicit.first_stage_f.values()))
+    assert_allclose(found.first_stage.sargan, explicit.sargan.statistic)
     assert found.dropped.tolist() == [4] and not found.unidentified

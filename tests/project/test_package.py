@@ -48,7 +48,6 @@ LAYERS = [
     "_estimators",
     "_plots",
 ]
-STILL_MAKE_FITS = {"_solvers", "_effects", "_iv", "_batches", "_many"}
 
 
 def layers_imported_by(path):
@@ -68,6 +67,5 @@ def test_imports_flow_one_way():
         layer = path.relative_to(ROOT / "fastreg").parts[0].removesuffix(".py")
         if re.match("_[a-z]", layer):  # the public modules are above all the layers
             allowed = LAYERS[: LAYERS.index(layer) + 1]
-            allowed += ["_results"] * (layer in STILL_MAKE_FITS)
             upward += [(path, other) for other in layers_imported_by(path) if other not in allowed]
     assert upward == []

@@ -53,7 +53,7 @@ def test_pairs_agree_with_refitting(name, n):
         for i, l2 in enumerate(l2s):
             predicted = Ridge(l2).fit(X[train], y[train], weights[train]).predict(X[test])
             error = np.average((predicted - y[test]) ** 2, weights=weights[test])
-            close(fit._record["fold_errors"][i, fold], error, 1e-8)
+            close(fit._model.search.fold_errors[i, fold], error, 1e-8)
     close(fit.coef, Ridge(fit.l2).fit(X, y, weights).coef_, 1e-8)
 
 
@@ -62,7 +62,7 @@ def test_splitters_agree_with_scikit_learn(splitter):
     X, y = few_matter(40, 4)
     fit = quietly(fr.lasso_cv, X, y, l1_ratio=0.5, folds=splitter)
     peer = ElasticNetCV(cv=splitter, tol=1e-13, max_iter=10**5).fit(X, y)
-    close(fit._record["fold_errors"][:100], peer.mse_path_, 1e-6)
+    close(fit._model.search.fold_errors[:100], peer.mse_path_, 1e-6)
 
 
 def test_folds_may_be_slices():

@@ -35,7 +35,7 @@ def test_it_agrees_with_scikit_learn(m, l1_ratio, intercept, positive):
         peer.set_params(alphas=fit.l1s / l1_ratio)
     peer.fit(X, y, sample_weight=weights)
     close(fit.l1s, peer.alphas_ * l1_ratio)
-    close(fit._record["fold_errors"], peer.mse_path_, 1e-6)
+    close(fit._model.search.fold_errors, peer.mse_path_, 1e-6)
     close(fit.cv_errors, peer.mse_path_.mean(axis=1), 1e-6)
     close(fit.l1, peer.alpha_ * l1_ratio)
     assert fit.l2 == pytest.approx(weights.sum() * peer.alpha_ * (1 - l1_ratio))
@@ -51,7 +51,7 @@ def test_wide_data_agrees_with_scikit_learn(hold, l1_ratio):
     fit = quietly(fr.lasso_cv, hold(X), y, l1s, l1_ratio=l1_ratio, folds=3)
     peer = ElasticNetCV(l1_ratio=l1_ratio, alphas=l1s / l1_ratio, cv=3, tol=1e-13, max_iter=10**5)
     peer.fit(X, y)
-    close(fit._record["fold_errors"], peer.mse_path_, 1e-6)
+    close(fit._model.search.fold_errors, peer.mse_path_, 1e-6)
     close(fit.coef, peer.coef_, 1e-6)
     close(fit.path[2], fr.fit(X, y, l1=l1s[2], l2=45 * l1s[2] * (1 / l1_ratio - 1)).theta)
 
@@ -84,7 +84,7 @@ def test_a_doubtful_wide_path_is_that_of_single_fits():
 def test_one_standard_error_progress_and_saving(search, name, tmp_path, capsys):
     fit = search(*few_matter(80, 10), rule="1se", progress=True)
     assert "100%" in capsys.readouterr().err
-    errors = fit._record["fold_errors"]
+    errors = fit._model.search.fold_errors
     best = errors[fit.cv_errors.argmin()]
     allowed = fit.cv_errors <= best.mean() + best.std(ddof=1) / 5**0.5
     assert getattr(fit, name) == getattr(fit, f"{name}s")[allowed].max()

@@ -74,7 +74,7 @@ def test_the_promise_holds_on_each_rung_at_millions_of_rows(digits, rung, monkey
         monkeypatch.setattr(reduce, "_MOST_COLUMNS", 0)
     X, y, _ = hard_problem(0, 1009, 4, digits, ())
     fit = fr.fit(np.tile(X, (2000, 1)), np.tile(y, 2000))
-    assert fit._details.rung == rung
+    assert fit._result.solved.rung == rung
     assert reference.promised_error(fit.coef, reference.solve_exactly(X, y)[0][1:], X, y) < 1e-10
 
 

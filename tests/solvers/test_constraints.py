@@ -269,7 +269,7 @@ def test_the_solver_recovers_from_a_far_start():
     options = read_options(l1=0.01)
     moments = moments_of(prepare(X, y, None, options)[1], extended=False)
     far = solve_path(moments, [options], extended=False, start=np.full((1, 3), 1e100))[0]
-    close(far.record()["theta"][:, 0], fr.fit(X, y, l1=0.01).theta)
+    close(far.theta[:, 0], fr.fit(X, y, l1=0.01).theta)
 
 
 @pytest.mark.parametrize("limit", [{"sum_to": 1}, {"bounds": {"x2": (-9, 9)}}])

@@ -95,7 +95,7 @@ def test_repeated_refinement_keeps_the_promise(hold, monkeypatch):
     X[:, -3:] = X[:, :3] * (1 + 1e-5 * rng.normal(size=(600, 3)))
     y = X.sum(axis=1) + rng.normal(size=600)
     fit = fr.normal_equation(hold(X), y, l2=1e-8)
-    assert fit._details.refined
+    assert fit._result.solved.refined
     assert_promise(fit.coef, fr.fit(X, y, l2=1e-8, precision="extended").coef, X, y)
 
 
