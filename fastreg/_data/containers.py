@@ -24,7 +24,10 @@ from .sparse import SparseColumns
 def _pandas_type(data: Data) -> NativeType | None:
     """The dtype of a pandas array or index, which Narwhals does not wrap."""
     pandas = sys.modules.get("pandas")
-    if pandas and isinstance(getattr(data, "dtype", None), pandas.api.extensions.ExtensionDtype):
+    if pandas and (
+        isinstance(data, (pandas.DatetimeIndex, pandas.arrays.DatetimeArray))
+        or isinstance(getattr(data, "dtype", None), pandas.api.extensions.ExtensionDtype)
+    ):
         return NativeType("pandas", data.dtype)
     return None
 

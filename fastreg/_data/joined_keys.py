@@ -1,16 +1,15 @@
 """Keys that combine several columns, as ``firm:year`` does among a formula's effects."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Hashable, Sequence
 from functools import reduce
 
 import numpy as np
 
 from .._types import Array
 from .columns import Columns, Part
-from .kinds import ZONED, one_kind
+from .kinds import TEXT, ZONED, ZONED_TEXT, one_kind
 from .labels import combine, factorise, plain_labels, with_numpy_times
 from .picked import PickedColumns
-from .zones import declared_zone
 
 
 def _escaped(label: object) -> str:
@@ -20,6 +19,12 @@ def _escaped(label: object) -> str:
 def joined_key(labels: Sequence[object]) -> str:
     """One row's key."""
     return ":".join(map(_escaped, labels))
+
+
+def joined_names(name: str, labels: Container[Hashable]) -> list[str]:
+    """The columns that a name such as ``"firm:year"`` joins. One that joins none is itself."""
+    parts = [part.strip() for part in name.split(":")]
+    return parts if name not in labels and all(part in labels for part in parts) else [name]
 
 
 class JoinedKeys(Columns):
@@ -49,8 +54,9 @@ class JoinedKeys(Columns):
         for position, place in enumerate(self.places):
             found = factorise(self.X, place, sort=False)
             levels = found.levels
-            (self.kinds[position],) = key_kinds(self.X, place, levels)
-            if self.kinds[position] == ZONED:  # so that the text is the same in every zone
+            (kind,) = key_kinds(self.X, place, levels)
+            self.kinds[position] = TEXT if kind == ZONED_TEXT else kind  # it is joined as it is
+            if kind == ZONED:  # so that the text is the same in every zone
                 levels = with_numpy_times(levels)
             words = [":" * bool(position) + _escaped(label) for label in plain_labels(levels)]
             each.append(found.relabelled(np.array(words, object)))
@@ -65,5 +71,4 @@ def key_kinds(data: Columns, j: int, levels: Array) -> tuple[str | None, ...]:
         data, j = data.picks[j]
     if isinstance(data, JoinedKeys):
         return tuple(data.kinds)
-    zoned = levels.dtype.kind == "M" and declared_zone(data.native_type(j)) is not None
-    return (one_kind(levels, zoned, data.where(j)),)
+    return (one_kind(levels, data.native_type(j), data.where(j)),)

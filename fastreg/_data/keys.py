@@ -8,9 +8,9 @@ from .._errors import listing
 from .._types import Array, Data
 from .columns import Columns, NativeType, near_miss
 from .containers import as_columns, check_aligned
-from .kinds import TEXT, check_kinds, kinds_of, kinds_of_labels
+from .joined_keys import JoinedKeys, joined_names
+from .kinds import PLAIN_KINDS, TEXT, check_kinds, kinds_of_column, kinds_of_labels
 from .labels import Encoding, Lookup, combine, count_codes, factorise, factorise_array, plain_labels
-from .zones import declared_zone
 
 
 class KeyColumn(NamedTuple):
@@ -77,7 +77,7 @@ class Keys(NamedTuple):
     def _kinds(self) -> list[set[str]]:
         natives = self.native_types or (None,) * len(self.names)
         pairs = zip(self._columns(), natives, strict=True)
-        return [kinds_of(values, declared_zone(native) is not None) for values, native in pairs]
+        return [kinds_of_column(values, native) for values, native in pairs]
 
     def _counterparts(self, other: "Keys") -> list[int]:
         """The other's columns in the order of these: by name if they have the same names."""
@@ -108,6 +108,7 @@ class Keys(NamedTuple):
             levels, codes = factorise_array(ours, "by")
             lookup = Lookup(levels, "by")
             found = lookup.find(theirs)
+            kinds = {PLAIN_KINDS.get(kind, kind) for kind in kinds}
             if kinds == {TEXT} and their_kinds[j] != kinds:  # as a file keeps some objects
                 kinds = kinds_of_labels(lookup.labels)
             where = f"by column {other.names[j]!r}" if order[1:] else "by"
@@ -139,7 +140,7 @@ def _lists_columns(X: Columns, by: Data, labels: tuple[object, ...]) -> bool:
 
     def clearly_a_column(piece: Data) -> bool:
         if isinstance(piece, str):
-            return piece in labels
+            return joined_names(piece, labels)[0] in labels
         return hasattr(piece, "__array__") and np.shape(piece) == (rows,)
 
     def possibly_a_column(piece: Data) -> bool:
@@ -147,7 +148,7 @@ def _lists_columns(X: Columns, by: Data, labels: tuple[object, ...]) -> bool:
 
     if len(by) == rows:
         return all(map(clearly_a_column, by))
-    if all(isinstance(piece, str) and piece not in labels for piece in by):
+    if all(isinstance(piece, str) and not clearly_a_column(piece) for piece in by):
         return bool(near_miss(by[0], labels))  # misspelt names, or else too few keys
     return all(map(possibly_a_column, by))
 
@@ -157,7 +158,7 @@ def _pieces(X: Columns, by: Data) -> list[Data]:
     labels = X.labels if X.by_name and X.labels else ()
     pieces = list(by) if _lists_columns(X, by, labels) else [by]
     for piece in pieces:
-        if isinstance(piece, str) and piece not in labels:
+        if isinstance(piece, str) and joined_names(piece, labels)[0] not in labels:
             raise ValueError(
                 f"X has no column {piece!r}.{near_miss(piece, labels)} Name one, or pass a value "
                 "for each row."
@@ -168,7 +169,8 @@ def _pieces(X: Columns, by: Data) -> list[Data]:
 def split_off_keys(X: Data, *keys: Data) -> tuple[Columns, Columns]:
     """All of X, and X without the columns that the keys name, both as `Columns`."""
     whole = as_columns(X, "X")
-    names = {piece for by in keys for piece in _pieces(whole, by) if isinstance(piece, str)}
+    pieces = [piece for by in keys for piece in _pieces(whole, by) if isinstance(piece, str)]
+    names = {name for piece in pieces for name in joined_names(piece, whole.labels or ())}
     if not names:
         return whole, whole
     features = [j for j, label in enumerate(whole.labels or ()) if label not in names]
@@ -183,11 +185,13 @@ def split_off_keys(X: Data, *keys: Data) -> tuple[Columns, Columns]:
 def key_columns(
     by: Data, X: Columns, argument: str, y: Columns | None = None
 ) -> list[tuple[Columns, int]]:
-    """Each column of keys, as its container and its place there."""
-    columns = []
+    """Each column of keys, as its container and its place there. ``"a:b"`` is one of pairs."""
+    columns: list[tuple[Columns, int]] = []
     for piece in _pieces(X, by):
         if isinstance(piece, str):
-            columns.append((X, (X.labels or ()).index(piece)))
+            labels = X.labels or ()
+            places = [labels.index(name) for name in joined_names(piece, labels)]
+            columns.append((JoinedKeys(X, places, piece), 0) if places[1:] else (X, places[0]))
         else:
             data = as_columns(piece, argument)
             check_aligned(X, y, data)

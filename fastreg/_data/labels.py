@@ -16,7 +16,19 @@ import numpy as np
 
 from .._types import Array, Data
 from .columns import Columns
-from .kinds import DURATIONS, NAIVE, NUMBERS, TEXT, ZONED, check_kinds, kinds_of, kinds_of_labels
+from .kinds import (
+    DURATIONS,
+    NAIVE,
+    NUMBERS,
+    TEXT,
+    ZONED,
+    ZONED_TEXT,
+    check_date_formats,
+    check_kinds,
+    kinds_of,
+    kinds_of_column,
+    kinds_of_labels,
+)
 from .missing import is_absent
 from .zones import ZonedTime, declared_zone, in_zone, instant_of, zoned_time
 
@@ -424,6 +436,12 @@ class Lookup:
         pairs = ((instant_of(label), place) for place, label in enumerate(self.labels))
         return self._places | {_label(utc): place for utc, place in pairs if utc is not None}
 
+    @cached_property
+    def _holds_times(self) -> bool:
+        """Whether the levels are known to be times, and not text that only spells some."""
+        known = self._known
+        return isinstance(known, np.ndarray) and not kinds_of(known[:1]).isdisjoint({NAIVE, ZONED})
+
     def find(self, levels: Array) -> Array:
         """Each level's place among those that are known, or -1."""
         known = self._known
@@ -435,6 +453,8 @@ class Lookup:
             return np.where(np.take(known, nearest) == levels, nearest, -1)
         places = self._places
         labels = plain_labels(levels)
+        if self._holds_times and kinds_of_column(levels, None) == {ZONED_TEXT}:
+            return np.array([self._instants.get(_label(instant_of(text)), -1) for text in labels])
         found = np.array([places.get(label, -1) for label in labels], np.int64)
         for i in np.flatnonzero(found < 0).tolist():
             label = labels[i]
@@ -459,4 +479,5 @@ def match_same_kind(levels: Array, known: Sequence[Label], where: str) -> Array:
     given = kinds_of(levels)
     if (places < 0).any() or given - {NUMBERS, TEXT}:
         check_kinds(kinds_of_labels(known), given, where)
+        check_date_formats(levels[places < 0], known, where)
     return places

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._data.columns import Columns
 from .._data.joined_keys import key_kinds
+from .._data.kinds import PLAIN_KINDS
 from .._data.labels import Encoding, factorise
 from .._data.panel import EffectSet, Panel, RowLevels
 from .._errors import SizeError
@@ -99,7 +100,8 @@ def as_panel(columns: Sequence[tuple[Columns, int]], keys: KeyCodes, kept: Array
         found = keys.found[s]
         if kept is not None:
             found = _among_kept(keys.codes[s], found.levels, kept)
-        sets.append(EffectSet(name, found.levels, data.native_type(j), keys.kinds[s]))
+        kinds = tuple(PLAIN_KINDS.get(kind, kind) for kind in keys.kinds[s])
+        sets.append(EffectSet(name, found.levels, data.native_type(j), kinds))
         counts.append(found.counts)
     levels = RowLevels(keys.codes, tuple(map(len, counts)))
     return Panel(tuple(sets), levels, tuple(counts), kept)

@@ -6,8 +6,6 @@ import pytest
 from fastreg._data.containers import as_columns
 from fastreg._data.labels import Lookup, cast_times, combine, factorise
 
-pytestmark = pytest.mark.one_route
-
 KEYS = {
     "near": lambda n: n - 3,
     "narrow": lambda n: (n * 25 - 120).astype("i1"),
