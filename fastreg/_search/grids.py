@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +30,8 @@ _WEAKEST_L2 = 1e-4  # of an average row's square in the smallest feature
 _STRONGEST_L2 = 1e3  # of all the features' sums of squares, which leaves 0.1% of each slope
 
 
-class Grid(NamedTuple):
+@dataclass(frozen=True)
+class Grid:
     options: Options  # all but the penalties
     penalty: Penalty
     values: Array
@@ -36,15 +39,18 @@ class Grid(NamedTuple):
 
     def candidates(self, weight: float) -> list[Options]:
         """For rows of so much weight, which an elastic net's ``l2`` grows with."""
-        values = self.values.tolist()
-        if self.penalty == "l2":
-            return [self.options._replace(l2=l2) for l2 in values]
+        if self.l1_ratio == 1:
+            return self._with_one_penalty
         ridge = float(weight) * (1 - self.l1_ratio) / self.l1_ratio
-        constraints = self.options.constraints
-        return [
-            self.options._replace(l2=ridge * l1).with_constraints(constraints._replace(l1=l1))
-            for l1 in values
-        ]
+        return [each._replace(l2=ridge * each.constraints.l1) for each in self._with_one_penalty]
+
+    @cached_property
+    def _with_one_penalty(self) -> list[Options]:
+        options = self.options
+        if self.penalty == "l2":
+            return [options._replace(l2=l2) for l2 in self.values.tolist()]
+        lassos = (options.constraints._replace(l1=l1) for l1 in self.values.tolist())
+        return [options.with_constraints(constraints) for constraints in lassos]
 
 
 class Progress:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from .._moments.moments import Moments
-from .._moments.promise import Verdict
+from .._moments.promise import slopes_need_precision
 from .._moments.solution import Solution
 from .._problem.options import Options
 from .._solvers.direct.ladder import climb
@@ -37,7 +37,7 @@ def lasso_on_moments(
     return {
         place: solution
         for place, solution in zip(order, solutions, strict=True)
-        if solution.extended or not solution.verdict & Verdict.DOUBTS
+        if solution.extended or not slopes_need_precision(solution.verdict)
     }
 
 

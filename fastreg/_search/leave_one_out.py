@@ -159,7 +159,10 @@ def leave_one_out(
         f"Leaving out each of {rows:,} rows of {features:,} features",
         "Pass cv=5.",
     )
-    data = (_Tall if rows - intercept > features else _Wide)(X, y, weights, intercept)
+    with np.errstate(all="ignore"):
+        data = (_Tall if rows - intercept > features else _Wide)(X, y, weights, intercept)
+    if not np.isfinite(data.gram).all():
+        raise ValueError("The products of X overflow float64. Divide it by a common factor.")
     spectrum = Spectrum.of_gram(data.gram)
     inaccurate: list[float] = []
     step = max(1, _BATCH_CELLS // y.size)

@@ -114,9 +114,11 @@ def _solve_grid(
     moments: Moments, precise: Callable[[], Moments], grid: Sequence[Options], places: Array
 ) -> Iterator[_Fits]:
     """A fit for each of the ``places``: together where that keeps the promise, or else alone."""
+    solved = np.zeros(len(grid), bool)
     for fits in _solve_together(moments, grid, places):
-        places = np.setdiff1d(places, fits.places, assume_unique=True)
+        solved[fits.places] = True
         yield fits
+    places = places[~solved[places]]
     # A single lasso has no warm start, so many that need more precision get it as one path.
     if not moments.extended and _constrained(grid, places).sum() > FEW_PENALTIES:
         yield from _solve_grid(precise(), precise, grid, places)

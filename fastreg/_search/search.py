@@ -2,6 +2,7 @@
 
 import math
 from contextlib import closing
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple, Protocol
 
@@ -113,7 +114,7 @@ def _is_negligible(solver: GridSolver, grid: Grid, error: float) -> bool:
     shrunk = scales.sizes > 0
     # What the penalties multiply a standardised slope by.
     largest_unit = (scales.units[shrunk] / scales.sizes[shrunk]).max(initial=0.0)
-    weakest = grid._replace(values=grid.values.min(keepdims=True)).candidates(solver.weight)[0]
+    weakest = replace(grid, values=grid.values.min(keepdims=True)).candidates(solver.weight)[0]
     noise_gradient = math.sqrt(error / scales.source.rows) / solver.unit
     shrinkage = weakest.l2 * largest_unit * largest_unit / solver.weight
     l1 = weakest.constraints.l1
@@ -125,7 +126,7 @@ def _joined(first: _Trial, second: _Trial) -> _Trial:
     values = np.concatenate([first.grid.values, second.grid.values])
     order = np.argsort(-values if first.grid.penalty == "l1" else values)
     return _Trial(
-        first.grid._replace(values=values[order]),
+        replace(first.grid, values=values[order]),
         np.concatenate([first.errors, second.errors])[order],
         np.concatenate([first.path, second.path])[order],
     )
@@ -174,7 +175,7 @@ def _extend(solver: GridSolver, trial: _Trial, progress: Progress) -> _Trial:
             )
             break
         count = math.ceil(stride / math.log10(step))
-        more = trial.grid._replace(values=weakest / step ** np.arange(1.0, count + 1))
+        more = replace(trial.grid, values=weakest / step ** np.arange(1.0, count + 1))
         progress.expect(count * (solver.folds + 1))
         trial = _joined(trial, _try_grid(solver, more, progress))
         stride = min(stride + 1, _LONGEST_STRIDE)

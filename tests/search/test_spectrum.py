@@ -46,3 +46,10 @@ def test_leave_one_out_on_mostly_zeros(shape, intercept, weighted, container):
         residuals = (y - hat @ y) / (1 - hat.diagonal())[:, None]
         expected = residuals**2 * weights[:, None]
         np.testing.assert_allclose(model.cv_results_[..., i], expected, rtol=1e-6, atol=1e-12)
+
+
+@pytest.mark.parametrize("shape", [(20, 3), (5, 9)])
+def test_leave_one_out_names_an_overflow(shape):
+    X = np.random.default_rng(2).standard_normal(shape)
+    with pytest.raises(ValueError, match="overflow"):
+        RidgeCV().fit(X * 1e170, X[:, 0])
