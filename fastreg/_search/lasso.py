@@ -8,10 +8,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from .._moments.moments import Moments
-from .._moments.promise import slopes_need_precision
 from .._moments.solution import Solution
 from .._problem.options import Options
-from .._solvers.direct.ladder import climb
+from .._solvers.direct.ladder import climb, slopes_need_precision
 from .._solvers.direct.outcome import Outcome, join
 from .._solvers.direct.solve import moments_of
 from .._solvers.penalised.working_set import WorkingSet
@@ -37,7 +36,7 @@ def lasso_on_moments(
     return {
         place: solution
         for place, solution in zip(order, solutions, strict=True)
-        if solution.extended or not slopes_need_precision(solution.verdict)
+        if not slopes_need_precision(solution)
     }
 
 

@@ -1,7 +1,7 @@
 """Fit and score every penalty from the folds' moments, which take one pass over the rows."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import reduce
+from functools import partial, reduce
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from .._moments.moments import Moments
 from .._passes.merge import merge
 from .._passes.reduce import is_small
 from .._problem.options import Options
+from .._route import Route
 from .._solvers.direct.ladder import climb
 from .._solvers.direct.outcome import Outcome, outcome_of
 from .._solvers.direct.solve import moments_of, solve_rows
@@ -47,29 +48,31 @@ class _Fits(NamedTuple):
 def _split_partition(source: Source, folds: Sequence[Rows], extended: bool) -> _Split:
     """No fold is ever subtracted from the whole, which could cancel."""
     tests = [moments_of(source.take(rows), extended) for rows in folds]
-    up_to = list(accumulate(tests, merge))
-    onwards = list(accumulate(tests[:0:-1], merge))[::-1]  # from each fold but the first
-    between = map(merge, up_to[:-2], onwards[1:])
+    add = partial(merge, route=source.route)
+    up_to = list(accumulate(tests, add))
+    onwards = list(accumulate(tests[:0:-1], add))[::-1]  # from each fold but the first
+    between = map(add, up_to[:-2], onwards[1:])
     return _Split(tests, [onwards[0], *between, up_to[-2]], up_to[-1])
 
 
-def _merged(parts: Sequence[Moments], groups: Sequence[list[int]]) -> list[Moments]:
+def _merged(parts: Sequence[Moments], groups: Sequence[list[int]], route: Route) -> list[Moments]:
     """The sum of each group. One that extends the last, as in a time series, starts from it."""
+    add = partial(merge, route=route)
     sums: list[Moments] = []
     last: list[int] = []
     for group in groups:
         if last and group[: len(last)] == last:
-            sums.append(reduce(merge, (parts[i] for i in group[len(last) :]), sums[-1]))
+            sums.append(reduce(add, (parts[i] for i in group[len(last) :]), sums[-1]))
         else:
-            sums.append(reduce(merge, (parts[i] for i in group)))
+            sums.append(reduce(add, (parts[i] for i in group)))
         last = group
     return sums
 
 
 def _split_blocks(source: Source, blocks: Blocks, extended: bool) -> _Split:
     parts = [moments_of(source.take(rows), extended) for rows in blocks.rows]
-    *trains, whole = _merged(parts, [*blocks.trains, blocks.whole])
-    return _Split(_merged(parts, blocks.tests), trains, whole)
+    *trains, whole = _merged(parts, [*blocks.trains, blocks.whole], source.route)
+    return _Split(_merged(parts, blocks.tests, source.route), trains, whole)
 
 
 class _FoldMoments:
