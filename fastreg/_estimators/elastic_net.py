@@ -6,11 +6,11 @@ from sklearn import get_config
 from sklearn.utils.metadata_routing import UNUSED
 
 from .._api.fits import fit
+from .._api.model import gradient
 from .._data.checks import check_positive
 from .._results.fit import Fit
-from .._types import Data, Matrix
+from .._types import Array, Data, Matrix
 from .base import Regressor, Sample, Self, bounds_of
-from .duality import dual_gap
 
 
 def check_ratio(value: Data) -> float:
@@ -184,3 +184,30 @@ class Lasso(ElasticNet):
             random_state=random_state,
             selection=selection,
         )
+
+
+def dual_gap(sample: Sample, result: Fit, l1: float, l2: float, positive: bool) -> Array:
+    """One for each target, measured on the rows.
+
+    Let ``g`` be minus the gradient of J, the cost without its l1 term. The residuals are a
+    point of the dual problem once they are times ``shrink = min(1, l1 / max|g|)``, and then::
+
+        gap = (1 - shrink)**2 * J + l1 * sum|slopes| - shrink * g @ slopes
+
+    Without ``l1`` it is ridge's ``sum(g**2) / (2 * l2 / weight)``, and with no penalty at
+    all, which leaves no bound, just ``sum(g**2)``.
+    """
+    intercept = result._design.intercept
+    X, y, weights = sample
+    g = -gradient(X, y, result.theta, intercept=intercept, weights=weights, l2=l2)
+    if intercept:  # take out what the rounding of the intercept adds
+        g = g[1:] - np.multiply.outer(result._model.estimates.centre, g[0])
+    usable = np.maximum(g, 0.0) if positive else np.abs(g)
+    if not l1:
+        squares = (usable**2).sum(axis=0)
+        return squares * sample.total_weight / (2 * l2) if l2 else squares
+    shrink = l1 / np.maximum(usable.max(axis=0), l1)
+    paid = l1 * np.abs(result.coef).sum(axis=0)
+    smooth_cost = result.cost - paid
+    gap = (1 - shrink) ** 2 * smooth_cost + paid - shrink * (g * result.coef).sum(axis=0)
+    return np.maximum(gap, 0.0)

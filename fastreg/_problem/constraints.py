@@ -1,4 +1,4 @@
-"""Read ``bounds=`` and ``sum_to=``, and check that some slopes can meet them."""
+"""The constraints on the slopes: read them, and check that some slopes can meet them."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,8 @@ import numpy as np
 from .._data.columns import near_miss
 from .._data.missing import with_mask
 from .._errors import listing
-from .._types import Array, Data, Json
+from .._source.design import Layout
+from .._types import Array, Data
 
 
 class Bounds(NamedTuple):
@@ -45,6 +46,14 @@ class Constraints(NamedTuple):
     def __bool__(self) -> bool:
         lasso = self.l1 > 0 if isinstance(self.l1, float) else self.l1.any()
         return bool(lasso) or self.bounds is not None or self.sum_to is not None
+
+    def for_features(self, layout: Layout) -> "Constraints":
+        """Check the lengths, and give the bounds an entry for each feature."""
+        self.l1_for(layout.features)
+        if self.bounds is None:
+            return self
+        bounds = _for_names(self.bounds, self.sum_to, layout.names)
+        return self._replace(bounds=bounds if np.isfinite(bounds).any() else None)
 
     def l1_for(self, features: int) -> Array:
         return for_each_feature("l1", self.l1, features, features)
@@ -200,7 +209,7 @@ def _check_reachable(bounds: Bounds, total: float) -> None:
         )
 
 
-def bounds_for(
+def _for_names(
     bounds: Bounds | NamedBounds | None, total: float | None, names: Sequence[str]
 ) -> Bounds:
     """An entry at each end for each of the features."""
@@ -219,17 +228,3 @@ def bounds_for(
     if total is not None:
         _check_reachable(full, total)
     return full
-
-
-def saved_bounds(plain: Json) -> Data:
-    """What `plain_bounds` gave, which has only one reading."""
-    return Bounds(*plain) if isinstance(plain, list) else plain
-
-
-def plain_bounds(bounds: Bounds | NamedBounds | None) -> Json:
-    """For a file, with None for an open end."""
-    if bounds is None:
-        return None
-    if not isinstance(bounds, Bounds):
-        return {name: plain_bounds(pair) for name, pair in bounds.items()}
-    return [np.where(np.isfinite(end), end, None).tolist() for end in bounds]  # type: ignore[call-overload]

@@ -5,7 +5,6 @@ and its text in ``_api/docs.py``.
 """
 
 import math
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -15,15 +14,7 @@ from .._route import Route
 from .._source.design import Design
 from .._terms.expansions import Expand, Expansion, check_expand
 from .._types import Array, Data
-from .constraints import (
-    Bounds,
-    Constraints,
-    NamedBounds,
-    bounds_for,
-    check_bounds,
-    check_sum,
-    for_each_feature,
-)
+from .constraints import NO_CONSTRAINTS, Constraints, check_bounds, check_sum, for_each_feature
 
 
 class Options(NamedTuple):
@@ -36,58 +27,33 @@ class Options(NamedTuple):
     missing: str = "raise"
     collinear: str = "min_norm"
     precision: str = "auto"
-    l1: float | Array = 0.0
-    bounds: Bounds | NamedBounds | None = None  # `for_design` makes it an entry for each feature
-    sum_to: float | None = None
+    constraints: Constraints = NO_CONSTRAINTS
     route: Route | None = None  # of the call in hand, for the steps that see no rows
 
-    @property
-    def constraints(self) -> Constraints:
-        return Constraints(self.l1, self.bounds, self.sum_to)
-
     def with_constraints(self, constraints: Constraints) -> "Options":
-        return self._replace(**constraints._asdict())
+        return self._replace(constraints=constraints)
 
     @property
     def needs_direct_solver(self) -> bool:
         """Whether they ask for something that conjugate gradients cannot give."""
-        return self.collinear != "min_norm" or self.precision != "auto" or self.limited
+        return self.collinear != "min_norm" or self.precision != "auto" or bool(self.constraints)
 
     @property
     def is_plain(self) -> bool:
         """Whether only ``intercept`` and ``l2`` differ from the defaults."""
-        return not (
+        return self.constraints is NO_CONSTRAINTS and not (
             self.standardize
             or self.expand
             or self.missing != "raise"
-            or self.needs_direct_solver
-            or type(self.l1) is not float
+            or self.collinear != "min_norm"
+            or self.precision != "auto"
         )
-
-    @property
-    def limited(self) -> bool:
-        """Whether the slopes have an l1 penalty, bounds or a sum, which no linear system meets."""
-        lasso = self.l1 > 0 if isinstance(self.l1, float) else bool(self.l1.any())
-        return lasso or self.bounds is not None or self.sum_to is not None
 
     def for_design(self, design: Design) -> "Options":
         """Check the options that have an entry for each feature, and match any names."""
-        if type(self.l1) is not float:
-            self.pulls(design.layout.features)
-        if self.bounds is None:
+        if self.constraints is NO_CONSTRAINTS:
             return self
-        bounds = bounds_for(self.bounds, self.sum_to, design.layout.names)
-        return self._replace(bounds=bounds if np.isfinite(bounds).any() else None)
-
-    def pulls(self, features: int) -> Array:
-        """``l1`` for each feature."""
-        return for_each_feature("l1", self.l1, features, features)
-
-    def limits(self, features: int) -> Bounds:
-        if self.bounds is None:
-            return Bounds(np.full(features, -np.inf), np.full(features, np.inf))
-        assert isinstance(self.bounds, Bounds) and len(self.bounds.low) == features
-        return self.bounds
+        return self.with_constraints(self.constraints.for_features(design.layout))
 
     @property
     def ridge(self) -> bool:
@@ -144,14 +110,11 @@ def read_options(
         collinear = check_choice("collinear", collinear, ("min_norm", "drop", "raise"))
     if precision is not DEFAULTS.precision:
         precision = check_choice("precision", precision, ("auto", "extended"))
+    constraints = NO_CONSTRAINTS
     if not (type(l1) is float and l1 == 0 and bounds is None and sum_to is None):
-        l1, bounds, sum_to = check_penalties("l1", l1), check_bounds(bounds), check_sum(sum_to)
+        constraints = Constraints(
+            check_penalties("l1", l1), check_bounds(bounds), check_sum(sum_to)
+        )
     return Options(
-        intercept, l2, standardize, expansions, missing, collinear, precision, l1, bounds, sum_to
+        intercept, l2, standardize, expansions, missing, collinear, precision, constraints
     )
-
-
-def check_options(arguments: Mapping[str, Data]) -> Options:
-    """`read_options`, of those entries that are options."""
-    names = Options._fields[:-1]
-    return read_options(**{name: arguments[name] for name in names if name in arguments})

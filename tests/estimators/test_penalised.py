@@ -15,7 +15,7 @@ from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesS
 import fastreg as fr
 from fastreg import sklearn as estimators
 from fastreg._estimators.base import Sample
-from fastreg._estimators.duality import dual_gap
+from fastreg._estimators.elastic_net import dual_gap
 from tests.problems import close, problem, some_weights
 
 TIGHT = {"tol": 1e-13, "max_iter": 1_000_000}
