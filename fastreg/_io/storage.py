@@ -68,7 +68,7 @@ def decoding(path: FilePath) -> Iterator[None]:
         raise ValueError(f"{path} is damaged: {error!r}.") from error
 
 
-def read(path: FilePath) -> tuple[Json, Json]:
+def read(path: FilePath) -> tuple[str, Json]:
     """The kind of object in a file, and its content in the current version of the format."""
     try:
         file = json.loads(Path(path).read_bytes())
@@ -82,7 +82,7 @@ def read(path: FilePath) -> tuple[Json, Json]:
             f"{path} has format version {version}, from a newer fastreg; this one reads up to "
             f"version {VERSION}. Upgrade fastreg."
         )
-    kind, content = file.get("kind"), file.get("content")
+    kind, content = str(file.get("kind")), file.get("content")
     if version not in range(1, VERSION + 1) or file.get("checksum") != _checksum(content):
         raise ValueError(f"{path} is damaged: its version or checksum is wrong.")
     with decoding(path):
