@@ -13,6 +13,7 @@ from .._types import Json
 
 _TIME = re.compile(r"-?\d{4,}-\d\d-\d\d(T[\d:.]+)?")
 _DURATION = re.compile(r"(-?\d+ days?, )?\d+:\d\d:\d\d(\.\d+)?")
+_PERIOD = re.compile(r"\d{4}(Q\d|-\d\d(-\d\d( [\d:.]+|/[\d-]+)?)?)?")
 _ANY_TIME = ["dates or times without a zone", "times with a zone"]
 
 
@@ -108,6 +109,8 @@ def _possible_kinds(effects: Json) -> list[str]:
     if effects["dtype"]:
         return {"M8": _ANY_TIME, "m8": ["durations"]}.get(effects["dtype"][1:3], ["numbers"])
     kinds = sorted({"text" if isinstance(level, str) else "numbers" for level in levels})
+    if _all_spell(_PERIOD, levels):
+        kinds.append("periods")
     if _all_spell(_TIME, levels):
         return kinds + _ANY_TIME
     return [*kinds, "durations"] if _all_spell(_DURATION, levels) else kinds
