@@ -1,4 +1,4 @@
-"""A direct fit of any shape: reduce the rows to moments, and climb."""
+"""A direct fit of any shape: reduce the rows to moments, and solve those accurately."""
 
 from ..._moments.moments import Moments
 from ..._moments.solution import Solution
@@ -30,7 +30,7 @@ def moments_of(source: Source, extended: bool, mix: bool = False) -> Moments:
 def solve_rows(
     source: Source, options: Options, start: Array | None = None, moments: Moments | None = None
 ) -> Solution:
-    """Climb with the rows at hand, from their moments if those are known."""
+    """Solve with the rows at hand, from their moments if those are known."""
     if moments is None:
         extended = options.precision == "extended" or is_small(source)
         moments = moments_of(source, extended, mix=not options.constraints)
@@ -43,4 +43,6 @@ def solve_directly(source: Source, options: Options) -> Outcome:
         return join([WorkingSet(chunk, options, solve_rows).solve(options) for chunk in chunks])
     if in_row_space(source) and not options.constraints:
         return solve_in_row_space(source, options, solve_directly)
+    if source.targets == 1:
+        return outcome_of([solve_rows(source, options)])
     return outcome_of([solve_rows(chunk, options) for chunk in split_targets(source)])
