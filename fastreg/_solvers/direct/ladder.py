@@ -24,7 +24,7 @@ from .refinement import refine, refine_until_settled
 _REFINABLE = 1e-6  # a step squares the relative error
 _CONVERGENT = 0.01  # an error that repeated steps still remove
 _SWEEPS = 20  # a refinement's work for each cell, in steps of such an elimination
-_NARROW = 64  # columns whose double-double elimination costs next to nothing
+_FEW_COLUMNS = 64  # columns whose double-double elimination costs next to nothing
 # With fewer, LAPACK gains little over the kernels, and its threads then spin on and slow a pass.
 _LAPACK_FEATURES = 400
 
@@ -103,7 +103,9 @@ def climb(
     """
     if options.route is None:  # the moments are all that this call has
         options = options._replace(route=choose_route(moments.count * moments.columns))
-    extended = moments.extended and (options.precision == "extended" or moments.columns < _NARROW)
+    extended = moments.extended and (
+        options.precision == "extended" or moments.columns < _FEW_COLUMNS
+    )
     solution = solve_moments(moments, options, extended, start)
     if not solution.verdict or not solution.verdict & Verdict.CURABLE:
         return solution
