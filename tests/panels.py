@@ -249,7 +249,7 @@ def check_cov(fit, cov):
     assert_allclose(fit.cov[1:, 1:] / scale, cov / scale, atol=1e-8)
 
 
-def check_told_if_undetermined(fit, X, keys, count=25):
+def check_warns_if_undetermined(fit, X, keys, count=25):
     """A new row is determined if its dummies are a combination of the fitted rows'."""
     rng = np.random.default_rng(0)
     new = [rng.choice(key, count) for key in keys]

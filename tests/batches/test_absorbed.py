@@ -365,7 +365,7 @@ def test_dask_frames():
 
 
 @pytest.mark.parametrize("column", [0, -1])
-def test_a_singleton_that_swamps_the_other_rows_is_refused(column):
+def test_a_singleton_that_dwarfs_the_other_rows_is_refused(column):
     rng = np.random.default_rng(0)
     keys = np.append(np.arange(40) // 4, 99)
     data = rng.normal(size=(41, 3))

@@ -171,7 +171,7 @@ def test_a_frame_of_mixed_types_is_not_copied():
         lambda x: pl.Series([value + 2**64 for value in x], dtype=pl.Int128),
     ],
 )
-def test_integers_that_float64_would_blur_warn(container):
+def test_integers_that_float64_would_round_warn(container):
     x = container([1_700_000_000_000_000_000 + i * 100_001 for i in range(50)])
     with pytest.warns(fr.AccuracyWarning, match="above 2"):
         fr.fit(x, np.arange(50), missing="drop")

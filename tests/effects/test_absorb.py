@@ -129,12 +129,12 @@ def test_lasso_meets_its_conditions(standardize):
     X, y, keys = panel("three with singletons", features=6)
     right = Dummies(X, y, keys)
     fit = fr.fit(X, y, absorb=keys, l1=0.1, standardize=standardize)
-    pulls = right.within_X.T @ (right.within_y - right.within_X @ fit.coef) / len(y)
-    pulls /= X.std(axis=0) if standardize else 1.0
+    gradient = right.within_X.T @ (right.within_y - right.within_X @ fit.coef) / len(y)
+    gradient /= X.std(axis=0) if standardize else 1.0
     active = fit.coef != 0
     assert 0 < active.sum() < 6
-    assert_allclose(pulls[active], 0.1 * np.sign(fit.coef[active]), rtol=1e-9)
-    assert (np.abs(pulls[~active]) <= 0.1).all()
+    assert_allclose(gradient[active], 0.1 * np.sign(fit.coef[active]), rtol=1e-9)
+    assert (np.abs(gradient[~active]) <= 0.1).all()
     assert fit.l1 == 0.1
 
 

@@ -89,7 +89,7 @@ def test_uneven_weights_with_columns_that_the_effects_explain():
 @pytest.mark.kernel_route
 @pytest.mark.parametrize("sets", [2, 3])
 @pytest.mark.parametrize("decades", [4, 6, 8])
-def test_light_rows_that_link_heavy_ones_are_fitted_or_told(decades, sets):
+def test_light_rows_that_link_heavy_ones_are_fitted_or_warn(decades, sets):
     rng = np.random.default_rng(0)
     workers, firms = chain(rng)
     keys = [workers, firms, workers // 3][:sets]

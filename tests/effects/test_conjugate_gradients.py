@@ -70,7 +70,7 @@ def test_a_long_chain():
 
 
 @pytest.mark.both_routes
-def test_a_solve_that_runs_out_of_steps_is_told(monkeypatch):
+def test_a_solve_that_runs_out_of_steps_is_reported(monkeypatch):
     monkeypatch.setattr("fastreg._effects.conjugate.MOST_STEPS", 3)
     X, y, keys = panel("chain")
     with pytest.warns(fr.AccuracyWarning, match="under ten digits"):

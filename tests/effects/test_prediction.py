@@ -14,7 +14,7 @@ from tests.panels import (
     SHAPES,
     Dummies,
     check_cov,
-    check_told_if_undetermined,
+    check_warns_if_undetermined,
     data_for,
     dummies,
     framed,
@@ -96,10 +96,10 @@ def test_keys_that_cannot_be_predicted():
 @pytest.mark.parametrize(
     "order", [(0, 1), (1, 0), (0, 1, 2), (2, 0, 1), (0, 2, 1), (2, 2, 0, 1), (2, 1, 1)], ids=str
 )
-def test_only_undetermined_predictions_are_told(order):
+def test_only_undetermined_predictions_are_reported(order):
     X, y, keys = panel("three in parts")
     keys = [keys[s] for s in order]
-    determined = check_told_if_undetermined(fr.fit(X, y, absorb=keys), X, keys)
+    determined = check_warns_if_undetermined(fr.fit(X, y, absorb=keys), X, keys)
     assert 0 < determined.sum() < len(determined)
 
 
@@ -110,10 +110,10 @@ def test_age_period_and_cohort_leave_a_trend_undetermined():
     X, y = data_for(keys, rng)
     fit = fr.fit(X, y, absorb=keys)
     assert_allclose(fit.residuals(X, y, keys), Dummies(X, y, keys).weighted_residuals, atol=1e-9)
-    assert not check_told_if_undetermined(fit, X, keys).all()
+    assert not check_warns_if_undetermined(fit, X, keys).all()
 
 
-def test_a_change_in_an_explained_feature_is_told():
+def test_a_change_in_an_explained_feature_is_reported():
     X, y, keys = panel("balanced")
     X[:, 0] = keys[0] / 7
     with pytest.warns(fr.CollinearityWarning):
@@ -134,7 +134,7 @@ def test_random_panels(drawn):
     kept_keys = [key[kept] for key in keys]
     residuals = fit.residuals(X[kept], y[kept], kept_keys) * right.roots[kept, 0]
     assert_allclose(residuals, right.weighted_residuals[kept], atol=1e-8)
-    check_told_if_undetermined(fit, X, kept_keys)
+    check_warns_if_undetermined(fit, X, kept_keys)
     by = np.arange(len(y)) % 9
     robust = fit.robust(X, y, "cluster", by=by, absorb=keys, weights=weights)
     check_cov(robust, right.clustered(by)[0])

@@ -9,7 +9,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastreg as fr
-from tests.panels import check_told_if_undetermined, independent_dummies, panel
+from tests.panels import check_warns_if_undetermined, independent_dummies, panel
 
 
 def test_summary_has_a_line_for_each_set():
@@ -58,7 +58,7 @@ def test_saved_and_pickled(shape, kind, tmp_path):
         for name, effects in fit.effects.items():
             assert list(copy.effects[name]) == list(effects)
             assert_array_equal(copy.effects[name].estimates, effects.estimates)
-        check_told_if_undetermined(copy, X, keys)
+        check_warns_if_undetermined(copy, X, keys)
         if kind != "lasso":
             errors = [f.robust(X, y, "cluster", by=keys[0], **given).stderr for f in (copy, fit)]
             assert_allclose(*errors, rtol=1e-12)

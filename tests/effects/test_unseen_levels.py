@@ -103,7 +103,7 @@ def test_an_unseen_cohort_is_found_from_no_age_and_year():
     assert np.isnan(found).all()
 
 
-def test_a_value_that_no_level_had_of_an_absorbed_feature_is_told():
+def test_a_value_that_no_level_had_of_an_absorbed_feature_is_reported():
     data = staff()
     with pytest.warns(fr.CollinearityWarning):
         fit = fr.fit_formula("y ~ x + f | w", data, weights="size")

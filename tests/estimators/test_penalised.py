@@ -141,7 +141,7 @@ def test_wide_leave_one_out_with_a_large_column():
     close(model.cv_results_[:, 0], exact_left_out_errors(X, y, 1e-3), 1e-8)
 
 
-def test_leave_one_out_tells_when_a_row_fits_itself():
+def test_leave_one_out_warns_when_a_row_fits_itself():
     X, y = problem(20, 2)
     X[:, 1] = np.arange(20) == 3
     with pytest.warns(fr.AccuracyWarning, match="leave-one-out"):

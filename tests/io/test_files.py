@@ -187,14 +187,14 @@ print(estimator.predict(x).round(9).tolist())
     assert run_python(code, NUMBA_CPU_NAME="generic") == "[3.0, 5.0, 7.0]"
 
 
-def limited_search():
+def constrained_search():
     options = {"l1_ratio": 0.5, "folds": 3, "bounds": (0, 2), "sum_to": 3, "expand": EXPAND}
     return noting_warnings(fr.lasso_cv, FRAME, TARGET, [0.01, 0.1, 1.0], **options)[0]
 
 
 @pytest.mark.both_routes
-def test_version_2_limited_searches_open():
-    saved, fresh = fr.load(FILES / "v2-lasso_cv.json"), limited_search()
+def test_version_2_constrained_searches_open():
+    saved, fresh = fr.load(FILES / "v2-lasso_cv.json"), constrained_search()
     assert saved.sum_to == 3
     close(saved.predict(FRAME), fresh.predict(FRAME))
     for name in ("l1", "l2", "l1s", "bounds", "cv_errors", "path"):

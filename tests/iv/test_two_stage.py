@@ -325,7 +325,7 @@ def test_unidentified_slopes_are_refused():
 
 
 @pytest.mark.both_routes
-def test_weak_and_perfect_instruments_are_told():
+def test_weak_and_perfect_instruments_are_reported():
     X, y, Z = problem()
     with pytest.warns(fr.WeakInstrumentWarning, match="'x2'") as told:
         fit = fr.fit_iv(X, y, 1, np.sin(np.arange(len(y))))

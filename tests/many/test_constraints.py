@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fastreg as fr
 
 LONG_ONLY = {"bounds": (0, None), "sum_to": 1}
-LIMITS = {
+CONSTRAINTS = {
     "lasso": {"l1": 0.1},
     "box": {"bounds": (-0.1, [0.3, 0.3, 1, 1])},
     "sum": {"sum_to": 2},
@@ -23,7 +23,7 @@ OTHERS = {
     "standardized": {"standardize": True},
     "extended": {"precision": "extended", "standardize": True},
 }
-with_each_limit = pytest.mark.parametrize("limits", LIMITS.values(), ids=LIMITS)
+with_each_constraint = pytest.mark.parametrize("limits", CONSTRAINTS.values(), ids=CONSTRAINTS)
 with_other_options = pytest.mark.parametrize("others", OTHERS.values(), ids=OTHERS)
 
 
@@ -79,7 +79,7 @@ def check_row(table, i, X, y, weights=None, **options):
     assert_minimal(table.theta[i], X, y, weights, **options)
 
 
-@with_each_limit
+@with_each_constraint
 @with_other_options
 def test_groups(limits, others):
     X, y, weights = problem(400)
@@ -90,7 +90,7 @@ def test_groups(limits, others):
         check_row(table, key, X[rows], y[rows], weights[rows], **limits, **others)
 
 
-@with_each_limit
+@with_each_constraint
 @with_other_options
 def test_windows(limits, others):
     X, y, _ = problem(150)
@@ -101,7 +101,7 @@ def test_windows(limits, others):
         check_row(table, i, X[rows], y[rows], **limits, **others)
 
 
-@with_each_limit
+@with_each_constraint
 def test_fading_windows_with_missing_values(limits):
     X, y, weights = problem(90)
     y[9::7] = np.nan
@@ -120,7 +120,7 @@ def test_fading_windows_with_missing_values(limits):
         assert_allclose(table.sigma[i] ** 2 * left, single.sigma**2 * single.df_resid, rtol=1e-6)
 
 
-@with_each_limit
+@with_each_constraint
 def test_stacks_with_several_targets(limits):
     X, y, other = problem(270)
     X = X.reshape(9, 30, 4)
@@ -132,7 +132,7 @@ def test_stacks_with_several_targets(limits):
 
 
 @pytest.mark.pairwise
-@with_each_limit
+@with_each_constraint
 @pytest.mark.parametrize("targets", [3, 21])
 @pytest.mark.parametrize("precision", ["auto", "extended"])
 def test_each_target(limits, targets, precision):
@@ -260,13 +260,13 @@ def test_threads_do_not_change_a_bit():
 
 @pytest.mark.filterwarnings("ignore::fastreg.FitStatusWarning")
 @settings(max_examples=60)
-@given(st.integers(0, 10**6), st.integers(1, 12), st.sampled_from(list(LIMITS)))
+@given(st.integers(0, 10**6), st.integers(1, 12), st.sampled_from(list(CONSTRAINTS)))
 def test_windows_full_of_ties_are_minimal(seed, window, name):
     rng = np.random.default_rng(seed)
     X = rng.integers(-1, 2, size=(40, 4)).astype(float)
     y = rng.integers(-2, 3, size=40).astype(float)
-    table = fr.fit_rolling(X, y, window, **LIMITS[name])
+    table = fr.fit_rolling(X, y, window, **CONSTRAINTS[name])
     for i in range(window - 1, 40):
         rows = slice(i + 1 - window, i + 1)
         assert "inexact" not in table.status[i]
-        assert_minimal(table.theta[i], X[rows], y[rows], **LIMITS[name])
+        assert_minimal(table.theta[i], X[rows], y[rows], **CONSTRAINTS[name])

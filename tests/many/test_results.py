@@ -78,14 +78,14 @@ def test_a_fit_that_is_redone_forgets_its_first_rank(kind, copies, unit, mix):
 
 
 @pytest.mark.both_routes
-def test_targets_under_limits_have_their_own_freedom():
+def test_targets_under_constraints_have_their_own_freedom():
     X, y, _ = problem()
     Y = np.column_stack([y, y / 100])
     expected = [single(X, column, l1=0.1).df_resid for column in Y.T]
     assert fr.fit_each(X, Y, l1=0.1).df_resid.tolist() == expected
 
 
-def test_many_targets_under_limits_share_their_freedom():
+def test_many_targets_under_constraints_share_their_freedom():
     X, y, _ = problem()
     Y = np.column_stack([y, np.zeros((20, 149))])
     assert fr.fit_groups(X, Y, np.zeros(20), l1=0.1).df_resid[0] == single(X, Y, l1=0.1).df_resid

@@ -164,7 +164,7 @@ def test_a_fit_can_be_both_redundant_and_inexact(kind, copies):
 
 
 @pytest.mark.both_routes
-def test_a_huge_weight_is_told_as_in_a_single_fit():
+def test_a_huge_weight_warns_as_in_a_single_fit():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(20, 6, 3)), rng.normal(size=(20, 6))
     X[..., 2] = X[..., 0]
@@ -178,7 +178,7 @@ def test_a_huge_weight_is_told_as_in_a_single_fit():
 
 
 @pytest.mark.parametrize("make", [np.asarray, pd.Series, pl.Series])
-def test_integers_that_float64_blurs_within_a_fit(make):
+def test_integers_that_float64_rounds_within_a_fit(make):
     x = 1_700_000_000_000_000_000 + np.arange(100) * 10**6
     x[50:] += 86_400 * 10**9
     y = np.sin(np.arange(100))

@@ -91,7 +91,7 @@ def test_rows_of_full_leverage_are_named(ax):
     assert ax.texts[-1].get_text() == "Not drawn, for a leverage of 1: row 3"
 
 
-def test_misplaced_arguments_are_told(ax):
+def test_misplaced_arguments_are_reported(ax):
     x = np.arange(8.0)
     table = fr.fit_rolling(x, np.cos(x), 4)
     with pytest.raises(TypeError, match="ax must be one"):

@@ -63,7 +63,7 @@ def test_two_ends_that_have_one_sensible_reading_are_taken(ends):
         ({"l1": [1, 2]}, "l1 has 2 entries"),
     ],
 )
-def test_limits_that_cannot_be_met(options, message):
+def test_constraints_that_cannot_be_met(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         fr.fit(*problem(20, 3), **options)
 

@@ -82,7 +82,7 @@ def test_names_of_categories_and_mistakes():
             fit.test(*arguments)
 
 
-def test_too_few_clusters_are_told():
+def test_too_few_clusters_are_reported():
     X, y = problem(60, 4)
     fit = fr.fit(X, y).robust(X, y, "cluster", by=np.arange(60) % 3)
     with pytest.warns(fr.AccuracyWarning, match="more restrictions"):
@@ -132,6 +132,6 @@ def test_labelled_values_go_by_name():
         ((np.eye(3)[1:], np.zeros(2)), "values as a second argument"),
     ],
 )
-def test_other_ways_to_write_a_hypothesis_are_told_ours(hypothesis, message):
+def test_other_ways_to_write_a_hypothesis_are_shown_ours(hypothesis, message):
     with pytest.raises(ValueError, match=message):
         fr.fit(*problem(40, 2)).test(hypothesis)

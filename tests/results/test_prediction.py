@@ -114,13 +114,13 @@ def test_an_unseen_level(formula, weights):
     data = houses()
     fit = fr.fit_formula(formula, data, weights=weights)
     new = data[:6].assign(town=["a", "new", "b", "c", "other", "a"])
-    strangers = np.array([0, 1, 0, 0, 1, 0], bool)
+    unseen_ones = np.array([0, 1, 0, 0, 1, 0], bool)
     with pytest.raises(ValueError, match=r"unseen level 'new' in row 1.*unseen="):
         fit.predict(new)
     for frame in (new, pl.DataFrame(new.to_dict("list")), new.to_dict("records")):
         found = fit.predict(frame, unseen="nan")
-        assert np.isnan(found[strangers]).all()
-        assert_allclose(found[~strangers], fit.predict(new[~strangers]))
+        assert np.isnan(found[unseen_ones]).all()
+        assert_allclose(found[~unseen_ones], fit.predict(new[~unseen_ones]))
     totals = data.groupby("town").w.agg("sum" if weights else "count")
     row = new.iloc[1].to_dict()
     right = averaged(fit, row, "town", totals / totals.sum())
@@ -211,7 +211,7 @@ for number in range({len(FORMULAS)}):
 def test_averages_over_a_plain_category_and_one_in_a_product():
     data = houses()
     fit = fr.fit_formula("price + wet ~ size * town + C(zipcode)", data)
-    strangers = {"town": "nowhere", "zipcode": -1}
+    unseen_ones = {"town": "nowhere", "zipcode": -1}
     for names in (["town"], ["zipcode"], ["town", "zipcode"]):
         row = data.iloc[0].to_dict()
         expected = 0.0
@@ -219,7 +219,7 @@ def test_averages_over_a_plain_category_and_one_in_a_product():
             rows = data.assign(size=row["size"], town=town if "town" in names else row["town"])
             rows = rows if "zipcode" in names else rows.assign(zipcode=row["zipcode"])
             expected += share * fit.predict(rows).mean(axis=0)
-        new = row | {name: strangers[name] for name in names}
+        new = row | {name: unseen_ones[name] for name in names}
         assert_allclose(fit.predict([row, new], unseen="average")[1], expected, rtol=1e-10)
 
 
@@ -253,7 +253,7 @@ def test_an_interval_takes_weights_by_name_but_no_counts():
         fit.predict_interval(data[:2], weights=fr.Counts([1, 4]))
 
 
-def test_keys_in_the_place_of_unseen_are_told():
+def test_keys_in_the_place_of_unseen_are_reported():
     data = houses()
     fit = fr.fit(data[["size"]], data.price, absorb=data.town)
     with pytest.raises(TypeError, match="keys as absorb="):

@@ -162,7 +162,7 @@ def test_random_ways(seed, first, second, weighted):
     close(robust.cov, two_way_cov(X, y, by, weights))
 
 
-def test_a_negative_two_way_variance_is_told():
+def test_a_negative_two_way_variance_is_reported():
     by = np.column_stack([np.arange(16) // 4, np.arange(16) % 4])
     outcomes = set()
     for seed in range(20):

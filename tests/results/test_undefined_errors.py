@@ -22,7 +22,7 @@ def panel(units, times):
     return data.assign(g=np.where(i == 0, "a", np.where(i % 2, "b", "c")), w=1 + i % 3, z=x + z)
 
 
-def lacking(formula, data, **options):
+def without_errors(formula, data, **options):
     with pytest.warns(fr.AccuracyWarning, match=r"errors of .* are NaN") as caught:
         fit = fr.fit_formula(formula, data, **options)
     missing = np.isnan(fit.stderr).reshape(len(fit.names), -1)
@@ -65,20 +65,24 @@ def lacking(formula, data, **options):
     ],
 )
 def test_just_those_concerned(formula, shape, options, expected, weights):
-    assert lacking(formula, panel(*shape), weights=weights, **options) == expected
+    assert without_errors(formula, panel(*shape), weights=weights, **options) == expected
 
 
 @pytest.mark.parametrize("formula", ["y ~ x + treated", "y ~ x + d | s + t"])
 def test_one_treated_cluster_that_is_half_of_the_data(formula):
     data = panel(40, 6).assign(c=lambda d: d.s * (d.s >= 20), treated=lambda d: 1.0 * (d.s < 20))
-    names = lacking(formula, data.assign(d=data.treated * data.post), by="c")
+    names = without_errors(formula, data.assign(d=data.treated * data.post), by="c")
     assert set(names) - {"intercept"} in ({"d"}, {"treated"})
 
 
 @pytest.mark.parametrize("rows", [400, 12_000])
 @pytest.mark.parametrize("kind", ["HC0", "HC1", "HC2", "HC3"])
 def test_a_base_level_of_one_row(kind, rows):
-    assert lacking("y ~ g + x", panel(1, rows), errors=kind) == ["intercept", "g[T.b]", "g[T.c]"]
+    assert without_errors("y ~ g + x", panel(1, rows), errors=kind) == [
+        "intercept",
+        "g[T.b]",
+        "g[T.c]",
+    ]
 
 
 def test_all_that_a_fit_says_agrees(tmp_path):
@@ -158,7 +162,7 @@ def test_a_large_fit_with_more_features_than_clusters_keeps_its_errors():
 
 
 @pytest.mark.parametrize("limit", [{"l2": 1}, {"l1": 0.01}, {"bounds": (0, 1)}, {"sum_to": 1}])
-def test_a_restrained_fit_says_why_it_has_no_intervals(limit):
+def test_a_constrained_fit_says_why_it_has_no_intervals(limit):
     data = panel(1, 20)
     with pytest.raises(fr.UnavailableError, match=r"do not hold with.*Fit without"):
         fr.fit(data[["x", "z"]], data.y, **limit).predict_interval(data[["x", "z"]])

@@ -71,7 +71,7 @@ def test_the_path_is_that_of_single_fits(seed, decades, standardize):
         close(theta * sizes, alone.theta * sizes, 1e-8)
 
 
-def test_a_doubtful_wide_path_is_that_of_single_fits():
+def test_an_ill_conditioned_wide_path_is_that_of_single_fits():
     X, y = few_matter(15, 401)
     X = X[:, :1] + 1e-3 * X
     l1s = np.geomspace(1e-3, 1e-7, 5)

@@ -69,7 +69,7 @@ def test_conditions_up_to_a_billion_never_warn(seed, m, digits, scales):
     ("digits", "rung"),
     [(1, "float64"), (3.5, "mixed"), (8, "mixed"), (3.5, "refined"), (8, "extended")],
 )
-def test_the_promise_holds_on_each_rung_at_millions_of_rows(digits, rung, monkeypatch):
+def test_the_promise_holds_at_each_precision_at_millions_of_rows(digits, rung, monkeypatch):
     if rung != "mixed":
         monkeypatch.setattr(reduce, "_MOST_COLUMNS", 0)
     X, y, _ = hard_problem(0, 1009, 4, digits, ())

@@ -22,7 +22,7 @@ from tests import reference
 from tests.problems import close, conditioned, noting_warnings, problem, some_weights
 
 TROUBLES = ["copies", "near copies", "scales", "offset", "weights", "whole", "close", "constant"]
-LIMITS = ["l1", "l1 each", "l2", "positive", "box", "sum"]
+CONSTRAINTS = ["l1", "l1 each", "l2", "positive", "box", "sum"]
 
 
 def draw(seed, m, n, troubles, limits):
@@ -83,7 +83,9 @@ problems = st.builds(
     st.sampled_from([5, 40, 700]),
     st.sampled_from([3, 9]),
     st.sets(st.sampled_from(TROUBLES), max_size=3),
-    st.sets(st.sampled_from(LIMITS), min_size=1, max_size=3).filter(lambda names: names != {"l2"}),
+    st.sets(st.sampled_from(CONSTRAINTS), min_size=1, max_size=3).filter(
+        lambda names: names != {"l2"}
+    ),
 )
 
 
@@ -115,7 +117,7 @@ def test_a_working_set_reaches_the_same_answer(drawn, hold):
 
 
 @pytest.mark.parametrize("digits", [2, 5, 8])
-def test_ill_conditioned_columns_climb(digits):
+def test_ill_conditioned_columns_raise_the_precision(digits):
     rng = np.random.default_rng(0)
     X = conditioned(rng, 3000, 6, 10.0**digits) * 50
     y = X @ rng.normal(size=6) + rng.normal(size=3000)
@@ -274,7 +276,7 @@ def test_the_solver_recovers_from_a_far_start():
 
 @pytest.mark.parametrize("limit", [{"sum_to": 1}, {"bounds": {"x2": (-9, 9)}}])
 @pytest.mark.parametrize("unit", [1.0, 1e6])
-def test_redundancy_within_limits_names_every_partner(limit, unit):
+def test_redundancy_under_constraints_names_every_partner(limit, unit):
     X, y = problem(50, 4)
     X = X.round(2) * [1, 1, unit, 1]
     with pytest.warns(fr.CollinearityWarning, match="features 'x1', 'x5' are"):

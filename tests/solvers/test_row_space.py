@@ -81,7 +81,7 @@ def test_the_promise_is_kept_without_a_needless_warning(seed, troubles, l2, inte
     assert error_of(fit, X, y, **options) < 1e-10
 
 
-def test_what_even_extended_precision_cannot_settle_is_told():
+def test_what_even_extended_precision_cannot_settle_is_reported():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(5, 130))
     X[:, 0] *= 1e15
@@ -104,7 +104,7 @@ def mostly_zeros(rng, m=600, n=60):
 
 
 @pytest.mark.kernel_route
-def test_a_large_sparse_row_space_takes_the_last_rung(monkeypatch):
+def test_a_large_sparse_row_space_takes_the_highest_precision(monkeypatch):
     monkeypatch.setattr("fastreg._solvers.direct.row_space.solve.DENSE_CELLS", 0)
     rng = np.random.default_rng(4)
     X = mostly_zeros(rng, 20, 200)
