@@ -5,9 +5,8 @@ from typing import Literal, NamedTuple, TypeAlias, get_args
 import numpy as np
 
 from .._data.keys import Keys
-from .._many.estimates import NO_RANK, Estimates
-from .._many.status import STATUSES, redundant_slots
-from .._many.table_estimable import Lacking
+from .._many.estimable import AbsentLevels
+from .._many.estimates import NO_RANK, STATUSES, Estimates, redundant_slots
 from .._source.design import Design
 from .._types import Array, Json
 from .design import decode_design, encode_design
@@ -37,7 +36,7 @@ class SavedTable(NamedTuple):
     kind: Kind
     estimates: Estimates
     counts: Array
-    lacking: Lacking
+    absent: AbsentLevels
     keys: Keys | None
     row_labels: RowLabels | SavedIndex | None
     series: int
@@ -84,17 +83,17 @@ def _decode_fits(encoded: Json, design: Design) -> tuple[Estimates, Array]:
     return estimates, counts
 
 
-def _encode_lacking(lacking: Lacking) -> dict[str, Json]:
-    return {str(column): pack(np.packbits(marks, axis=1)) for column, marks in lacking.items()}
+def _encode_absent(absent: AbsentLevels) -> dict[str, Json]:
+    return {str(column): pack(np.packbits(marks, axis=1)) for column, marks in absent.items()}
 
 
-def _decode_lacking(encoded: Json, design: Design, count: int) -> Lacking:
-    lacking = {}
+def _decode_absent(encoded: Json, design: Design, count: int) -> AbsentLevels:
+    absent = {}
     for column, packed in encoded.items():
         levels = len(design.layout.levels[int(column)])
         bits = unpack(packed, (count, -(-levels // 8)))
-        lacking[int(column)] = np.unpackbits(bits, axis=1, count=levels).view(bool)
-    return lacking
+        absent[int(column)] = np.unpackbits(bits, axis=1, count=levels).view(bool)
+    return absent
 
 
 def encode_table(table: SavedTable) -> dict[str, Json]:
@@ -106,8 +105,8 @@ def encode_table(table: SavedTable) -> dict[str, Json]:
         "index": None if table.row_labels is None else encode_index(table.row_labels),
         "series": table.series,
     }
-    if table.lacking:
-        content["lacking"] = _encode_lacking(table.lacking)
+    if table.absent:
+        content["lacking"] = _encode_absent(table.absent)
     return content
 
 
@@ -124,5 +123,5 @@ def decode_table(content: Json) -> SavedTable:
         raise ValueError("the kind of table is unknown")
     if (kind == "groups" and keys is None) or (kind == "targets" and design.targets):
         raise ValueError(f"the keys or targets do not suit {kind}")
-    lacking = _decode_lacking(content.get("lacking", {}), design, len(counts))
-    return SavedTable(design, kind, estimates, counts, lacking, keys, index, int(content["series"]))
+    absent = _decode_absent(content.get("lacking", {}), design, len(counts))
+    return SavedTable(design, kind, estimates, counts, absent, keys, index, int(content["series"]))

@@ -8,7 +8,17 @@ from .._moments.promise import Verdict
 from .._problem.options import Options
 from .._source.source import Source, kept_rows
 from .._types import Array
-from .estimates import Estimates
+from .estimable import AbsentLevels, absent_levels_of_targets
+from .estimates import (
+    SINGLY,
+    UNFITTED,
+    Estimates,
+    copy_null_vectors,
+    finish_table,
+    has_any,
+    needs_extended,
+    new_estimates,
+)
 from .look_ahead import learned_categories
 from .null_vectors import unconstrained
 from .passes.jobs import fit_side_by_side
@@ -16,16 +26,6 @@ from .precision import WIDEST
 from .ranges import refuse_sparse
 from .scales import has_extreme_values, is_extreme
 from .singly import are_few, fit_one, unused_slopes
-from .status import (
-    SINGLY,
-    UNFITTED,
-    copy_null_vectors,
-    finish_table,
-    has_any,
-    needs_extended,
-    new_estimates,
-)
-from .table_estimable import Lacking, absent_levels_of_targets
 from .targets import Targets
 
 _FEWEST = 8  # targets that fill a vector, and are worth a copy of X
@@ -149,7 +149,7 @@ def _fit_all(X: Source, Y: Targets, options: Options, min_rows: int) -> tuple[Es
 
 def fit_each_target(
     X: Source, Y: Targets, options: Options, min_rows: int
-) -> tuple[Estimates, Array, Lacking]:
+) -> tuple[Estimates, Array, AbsentLevels]:
     """A fit for each target, its count of rows, and the levels that it lacks.
 
     ``X`` has no targets of its own.

@@ -7,18 +7,17 @@ from .._problem.options import Options
 from .._source.faults import raise_on_non_finite
 from .._source.source import Source
 from .._types import Array
-from .estimates import Estimates
+from .estimable import AbsentLevels, absent_levels_of_ranges
+from .estimates import Estimates, finish_table
 from .large_integers import mark_rounded
 from .look_ahead import learned_categories
 from .precision import fit_ranges
 from .ranges import Ranges, arrange
-from .status import finish_table
-from .table_estimable import Lacking, absent_levels_of_ranges
 
 
 def fit_grouped(
     source: Source, options: Options, grouping: Grouping, min_rows: int
-) -> tuple[Estimates, Array, Lacking]:
+) -> tuple[Estimates, Array, AbsentLevels]:
     """Fit each group. Also return the count of kept rows in each, and the levels that it lacks."""
     rows, kept = arrange(source, grouping.order)
     bounds = grouping.bounds

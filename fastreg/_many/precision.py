@@ -20,13 +20,12 @@ from .._source.program import Term
 from .._source.source import Source
 from .._source.subsets import split_targets
 from .._types import Array
-from .estimates import Estimates
+from .estimates import SINGLY, Estimates, copy_null_vectors, has_any, needs_extended, new_estimates
 from .null_vectors import unconstrained
 from .passes.jobs import LONGEST_IN_PLACE, fit_from_panels, fit_in_place
 from .ranges import Ranges
 from .scales import sort_by_scale, unscale
 from .singly import are_few, fit_singly, rows_of, unused_slopes
-from .status import SINGLY, copy_null_vectors, has_any, needs_extended, new_estimates
 
 _SAMPLE = 8  # fits that show whether the given order suits the rest
 _WORTH_SAMPLING = 512

@@ -7,7 +7,8 @@ from .._problem.options import Options
 from .._source.faults import raise_on_non_finite
 from .._source.source import Source
 from .._types import Array
-from .estimates import Estimates
+from .estimable import AbsentLevels, absent_levels_of_ranges
+from .estimates import Estimates, finish_table
 from .fading import finish_errors
 from .large_integers import mark_rounded
 from .look_ahead import (
@@ -21,8 +22,6 @@ from .look_ahead import (
 from .passes.arrangement import find_windows
 from .precision import fit_ranges
 from .ranges import Ranges, arrange
-from .status import finish_table
-from .table_estimable import Lacking, absent_levels_of_ranges
 from .windows import Fading, Windows
 
 _OLDEST = 100  # half-lives that a whole window may fade by, since it must keep some weight
@@ -51,7 +50,9 @@ def _with_fading(
     return ranges._replace(ticks=ticks, rate=fading.rate, factors=2.0**-idle)
 
 
-def _refuse_later_levels(source: Source, options: Options, absent: Lacking, first: Array) -> None:
+def _refuse_later_levels(
+    source: Source, options: Options, absent: AbsentLevels, first: Array
+) -> None:
     """``first`` has the slot of each series' first fit. What that has, no later row taught."""
     for column, marks in absent.items():
         later = marks[first].any(axis=0)
@@ -67,7 +68,7 @@ def _first_of_each_series(fitted: Array, grouping: Grouping) -> Array:
 
 def fit_windows(
     source: Source, options: Options, grouping: Grouping, windows: Windows
-) -> tuple[Estimates, Array, Lacking]:
+) -> tuple[Estimates, Array, AbsentLevels]:
     """Fit a window for each row. Also return its count of kept rows, and the levels it lacks."""
     check_learned_numbers(source, options)
     categories = learned_categories(source, options)

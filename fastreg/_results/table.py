@@ -13,11 +13,10 @@ from .._frozen import Frozen, read_only
 from .._io import storage
 from .._io.table import Kind, SavedTable, encode_table
 from .._io.table_keys import RowLabels, SavedIndex, listed_keys, with_zones
-from .._many import table_rows
-from .._many.estimates import NO_RANK, Estimates
+from .._many import prediction
+from .._many.estimable import AbsentLevels, blank_undetermined, blank_unseen
+from .._many.estimates import NO_RANK, STATUSES, Estimates, Status
 from .._many.stacks import flatten, name_row
-from .._many.status import STATUSES, Status
-from .._many.table_estimable import Lacking, blank_undetermined, blank_unseen
 from .._problem.prepare import prepare_like
 from .._problem.response import in_fitted_order
 from .._source.design import Design
@@ -83,7 +82,7 @@ class FitTable(Frozen):
     _design: Design
     _kind: Kind
     _estimates: Estimates
-    _lacking: Lacking
+    _absent: AbsentLevels
     _keys: Keys | None
     _index: RowLabels | SavedIndex | None
     _series: int  # the groups that windows stay within
@@ -94,19 +93,19 @@ class FitTable(Frozen):
         kind: Kind,
         estimates: Estimates,
         counts: Array,
-        lacking: Lacking,
+        absent: AbsentLevels,
         keys: Keys | None = None,
         index: RowLabels | SavedIndex | None = None,
         series: int = 1,
     ) -> None:
-        vars(self).update(_design=design, _kind=kind, _estimates=estimates, _lacking=lacking)
+        vars(self).update(_design=design, _kind=kind, _estimates=estimates, _absent=absent)
         vars(self).update(_keys=keys, _index=index, _series=series)
         for name in ("theta", "stderr", "r2", "sigma"):
             vars(self)[name] = design.mirror(read_only(getattr(estimates, name)))
         vars(self)["n_samples"] = read_only(counts)
 
     def _arguments(self) -> SavedTable:
-        fits = (self._design, self._kind, self._estimates, self.n_samples, self._lacking)
+        fits = (self._design, self._kind, self._estimates, self.n_samples, self._absent)
         return SavedTable(*fits, self._keys, self._index, self._series)
 
     def __reduce__(self) -> tuple[type["FitTable"], tuple[object, ...]]:
@@ -158,7 +157,7 @@ class FitTable(Frozen):
             raise ValueError(f"X has length {length} but there are {len(self)} fits.")
 
     def _screen(self, out: Array, source: Source, fits: Array | None, unseen: RaiseOrNan) -> Array:
-        blank_unseen(out, self._lacking, source, fits, allowed=unseen == "nan")
+        blank_unseen(out, self._absent, source, fits, allowed=unseen == "nan")
         blank_undetermined(out, self._estimates, source, fits, quietly=unseen == "nan")
         return out
 
@@ -166,13 +165,13 @@ class FitTable(Frozen):
         source, unseen_rows = set_aside(source, unseen)
         if unseen_rows is not None:
             fits = np.where(unseen_rows, -1, fits)
-        out = table_rows.by_own_fit(self._estimates, source, fits, self._design.drop)
+        out = prediction.by_own_fit(self._estimates, source, fits, self._design.drop)
         return self._screen(out, source, fits, unseen)
 
     def _apply_targets(self, X: Data, y: Data, unseen: RaiseOrNan) -> Array:
         names = None if self._keys is None else self._keys.levels
         source, unseen_rows = set_aside(prepare_like(self._design, X), unseen)
-        out = table_rows.by_every_fit(self._estimates, source, y, names, self._design.drop)
+        out = prediction.by_every_fit(self._estimates, source, y, names, self._design.drop)
         if unseen_rows is not None:
             out[unseen_rows] = np.nan
         return self._screen(out, source, None, unseen)

@@ -14,13 +14,12 @@ from .._moments.promise import RANK_CUT, Verdict
 from .._problem.options import Options
 from .._source.source import Source, kept_rows, load
 from .._types import Array
-from .estimates import Estimates
+from .estimates import UNFITTED, Estimates, has_any, redundant_slots
 from .ranges import Ranges
-from .status import UNFITTED, has_any, redundant_slots
 from .targets import Targets
 
 # For each of the model's columns of categories, marks of shape (fits, levels).
-Lacking: TypeAlias = dict[int, Array]
+AbsentLevels: TypeAlias = dict[int, Array]
 
 _MARGIN = 100  # times what rounding could explain
 
@@ -33,7 +32,7 @@ def level_codes(source: Source, column: int) -> Array:
 
 
 def blank_unseen(
-    out: Array, absent: Lacking, source: Source, fits: Array | None, allowed: bool
+    out: Array, absent: AbsentLevels, source: Source, fits: Array | None, allowed: bool
 ) -> None:
     for column, marks in absent.items():
         codes = level_codes(source, column)
@@ -125,7 +124,7 @@ def _held(codes: Array, levels: int, ranges: Ranges) -> Array:
 
 def absent_levels_of_ranges(
     source: Source, options: Options, columns: list[int], ranges: Ranges, out: Estimates
-) -> Lacking:
+) -> AbsentLevels:
     if not columns:
         return {}
     ranges = ranges.pick(_may_miss_levels(out, options)[ranges.slots])
@@ -142,7 +141,7 @@ def absent_levels_of_ranges(
 
 def absent_levels_of_targets(
     X: Source, Y: Targets, options: Options, columns: list[int], out: Estimates
-) -> Lacking:
+) -> AbsentLevels:
     if not (columns and X.drop):  # every target then has all the rows
         return {}
     kept = kept_rows(X)
