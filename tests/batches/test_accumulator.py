@@ -69,12 +69,12 @@ def test_batches_of_unlike_magnitude():
     close(total.solve().theta * [1, 1e160], [1, 1])
 
 
-def test_a_rejected_or_interrupted_batch_changes_nothing(monkeypatch):
+def test_a_rejected_or_interrupted_batch_changes_nothing(monkeypatch, tmp_path):
     X, y = problem(50, 2)
     total = fr.Accumulator()
     with pytest.raises(ValueError, match="row 0"):
         total.update(np.full((1, 5), np.nan), [1])
-    before = pickle.dumps(total.update(X, y).update([], []))
+    total.update(X, y).update([], []).save(tmp_path / "before")
     with pytest.raises(ValueError, match="1 columns"):
         total.update(X[:, :1], y)
 
@@ -84,7 +84,8 @@ def test_a_rejected_or_interrupted_batch_changes_nothing(monkeypatch):
     monkeypatch.setattr(stream, "merge", interrupt)
     with pytest.raises(KeyboardInterrupt):
         total.update(X, y)
-    assert pickle.dumps(total) == before
+    total.save(tmp_path / "after")
+    assert (tmp_path / "after").read_bytes() == (tmp_path / "before").read_bytes()
 
 
 def test_frames_are_matched_by_name():
