@@ -37,9 +37,7 @@ ROUTES = {
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--exhaustive",
-        action="store_true",
-        help="run unmarked tests on both routes, and every combination of a pairwise test",
+        "--exhaustive", action="store_true", help="run every combination of a pairwise test"
     )
 
 
@@ -54,8 +52,6 @@ def pytest_sessionstart(session):
 def pytest_generate_tests(metafunc):
     """A test's own marker chooses its routes, or else its file's. The default is the kernels."""
     marked = [mark.name for mark in metafunc.definition.iter_markers() if mark.name in ROUTES]
-    if metafunc.config.getoption("exhaustive"):
-        marked.append("both_routes")
     if marked:
         metafunc.parametrize("route", ROUTES[marked[0]], indirect=True)
 

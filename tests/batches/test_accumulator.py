@@ -35,7 +35,7 @@ def test_any_split_gives_the_whole_fit(sizes, k, options, random):
         random.choice(totals).update(X[rows], y[rows], weights[rows])
     fit = totals[0].merge(pickle.loads(pickle.dumps(totals[1]))).solve()
     whole = fr.fit(X, y, weights=weights, **options)
-    for name in ("coef", "theta", "stderr", "r2", "sigma", "cost", "n_samples"):
+    for name in ("coef", "theta", "stderr", "r2", "sigma", "cost", "n_samples", "aic"):
         close(getattr(fit, name), getattr(whole, name))
 
 
