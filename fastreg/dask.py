@@ -21,7 +21,7 @@ from ._results.fit import Fit
 from ._solvers.direct.messages import warn_of_outcome
 from ._source.faults import empty_columns, no_rows_because
 from ._terms.expansions import Expand
-from ._terms.study import Learned, Lessons, UnlearnedError, unite_lessons
+from ._terms.training import Learned, PendingStatistics, UnlearnedError, merge_pending
 from ._threads import one_thread
 from ._types import Collinear, Data, Missing, Precision
 
@@ -52,7 +52,7 @@ class _Report(NamedTuple):
     total: AnyTotal
     lost_row: str | None
     empty_columns: list[str] | None  # None if there were no rows at all
-    lessons: Lessons  # what the expansions must learn before there can be moments
+    pending: PendingStatistics  # what the expansions must learn before there can be moments
 
 
 @contextmanager
@@ -98,7 +98,7 @@ def _reduce(job: _Job, number: int, block: Block) -> _Report:
         try:
             found = _read(job, block)
         except UnlearnedError as error:
-            return _Report(Total(), None, error.empty_columns, unite_lessons([error.lessons]))
+            return _Report(Total(), None, error.empty_columns, merge_pending([error.pending]))
         if found is None:
             return _Report(Total(), None, None, {})
         reading = found.reading
@@ -116,7 +116,7 @@ def _merge(*reports: _Report) -> _Report:
     total = add_totals(*(report.total for report in reports))
     lost_row = next((report.lost_row for report in reports if report.lost_row), None)
     empty = _empty_in_all([report.empty_columns for report in reports])
-    return _Report(total, lost_row, empty, unite_lessons([report.lessons for report in reports]))
+    return _Report(total, lost_row, empty, merge_pending([report.pending for report in reports]))
 
 
 def _map_and_merge(
@@ -133,11 +133,11 @@ def _reduce_all(job: _Job, blocks: list[Delayed]) -> tuple[_Job, _Report]:
     """A pass that finds terms with something to learn reports that, and is then repeated."""
     while True:
         report = _map_and_merge(partial(_reduce, job), _merge, blocks)
-        if not report.lessons:
+        if not report.pending:
             return job, report
         if report.empty_columns:
             raise no_rows_because(report.empty_columns)
-        found = {key: each.conclude(each.observation) for key, each in report.lessons.items()}
+        found = {key: each.conclude(each.observation) for key, each in report.pending.items()}
         job = job._replace(learned={**job.learned, **found})
 
 

@@ -9,8 +9,7 @@ from numpy.typing import ArrayLike
 
 from .._data.columns import Columns
 from .._data.counts import Counts
-from .._data.keys import Grouping, Keys, read_keys, split_off_keys
-from .._io.table_keys import listed_keys
+from .._data.keys import Grouping, Keys, listed_keys, read_keys, split_off_keys
 from .._many.durations import DurationLike
 from .._many.stacks import flatten, name_row
 from .._many.targets import Targets

@@ -61,7 +61,7 @@ def _with_shares(layout: Layout, moments: Moments) -> Layout:
         if terms[base.terms[0]].level is not None:
             shares[terms[base.terms[0]].factors[0][0]] = tuple(means[sorted(base.terms)].tolist())
     whole = {j: own for j, own in shares.items() if len(own) == len(layout.levels[j])}
-    return replace(layout, shares=whole | layout.shares)
+    return replace(layout, proportions=whole | layout.proportions)
 
 
 def without_bases(total: SomeTotal, bases: Sequence[BaseLevel]) -> SomeTotal:

@@ -11,6 +11,7 @@ from .containers import as_columns, check_aligned
 from .joined_keys import JoinedKeys, joined_names
 from .kinds import PLAIN_KINDS, TEXT, check_kinds, kinds_of_column, kinds_of_labels
 from .labels import Encoding, Lookup, combine, count_codes, factorise, factorise_array, plain_labels
+from .zones import zone_name
 
 
 class KeyColumn(NamedTuple):
@@ -53,6 +54,10 @@ class Keys(NamedTuple):
 
     def named_columns(self) -> list[tuple[str, Array]]:
         return list(zip(self.names, self._columns(), strict=True))
+
+    def zones(self) -> list[str | None]:
+        """The name of each column's time zone."""
+        return list(map(zone_name, self.native_types or (None,) * len(self.names)))
 
     def frame_columns(self) -> list[tuple[str, KeyColumn]]:
         """Copies of the columns, which ``display.to_frame`` turns back into their own dtypes."""
@@ -164,6 +169,13 @@ def _pieces(X: Columns, by: Data) -> list[Data]:
                 "for each row."
             )
     return pieces
+
+
+def listed_keys(X: Data, by: Data) -> Data:
+    """``"state:year"`` as the list of those names, unless it names one column."""
+    if not isinstance(by, str) or ":" not in by or by in (as_columns(X, "X").labels or ()):
+        return by
+    return [name.strip() for name in by.split(":")]
 
 
 def split_off_keys(X: Data, *keys: Data) -> tuple[Columns, Columns]:

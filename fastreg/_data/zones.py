@@ -33,6 +33,16 @@ def declared_zone(native: NativeType | None) -> str | tzinfo | None:
     return getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None)
 
 
+def zone_name(native: NativeType | None) -> str | None:
+    """The name of the zone that a dtype declares."""
+    zone = declared_zone(native)
+    if zone is None or isinstance(zone, str):
+        return zone
+    if isinstance(zone, timezone):
+        return str(timezone(zone.utcoffset(None)))  # without any name of its own
+    return getattr(zone, "key", None) or getattr(zone, "zone", None) or "UTC"
+
+
 def as_tzinfo(zone: str | tzinfo) -> tzinfo:
     if not isinstance(zone, str):
         return zone

@@ -66,7 +66,7 @@ def _encode_layout(layout: Layout) -> dict[str, Json]:
         "casts": list(layout.casts.items()),
         "copies": layout.copies,
         "compared": list(layout.compared.items()),
-        "shares": list(layout.shares.items()),
+        "shares": list(layout.proportions.items()),
         "computed": [[j, _encode_expression(own)] for j, own in layout.computed.items()],
         "bases": [[own, _encode_expression(total), factor] for own, total, factor in layout.bases],
     }
@@ -110,13 +110,13 @@ def _decode_layout(encoded: Json) -> Layout:
         casts=dict(encoded.get("casts", ())),
         copies=tuple(map(int, encoded.get("copies", ()))),
         compared=dict(encoded.get("compared", ())),
-        shares={j: tuple(map(float, shares)) for j, shares in encoded.get("shares", ())},
+        proportions={j: tuple(map(float, own)) for j, own in encoded.get("shares", ())},
         computed={j: _decode_expression(own, width) for j, own in encoded.get("computed", ())},
         bases=tuple(_decode_base(base, width, len(terms)) for base in encoded.get("bases", ())),
     )
     copied = all(j in range(width - len(layout.copies)) for j in layout.copies)
-    shared = all(len(shares) == len(levels[j]) for j, shares in layout.shares.items())
-    if width < 0 or len(layout.columns or range(width)) != width or not (copied and shared):
+    complete = all(len(own) == len(levels[j]) for j, own in layout.proportions.items())
+    if width < 0 or len(layout.columns or range(width)) != width or not (copied and complete):
         raise ValueError("the names do not fit the columns")
     if not set(layout.casts.values()) <= {"M8", "m8[us]", "i8"}:
         raise ValueError("a column's keys have an unknown cast")

@@ -1,19 +1,18 @@
 """A table's keys and pandas index in a file. Reading them needs no frame library."""
 
 from collections.abc import Callable
-from datetime import date, datetime, time, timedelta, timezone
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal, InvalidOperation
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from .._data.columns import NativeType
-from .._data.containers import as_columns
 from .._data.keys import Keys
 from .._data.kinds import ZONED, kinds_of
 from .._data.labels import Label, as_numpy_time, distinct_labels, plain_labels
 from .._data.missing import is_absent
-from .._data.zones import SAVED_ZONE
+from .._data.zones import SAVED_ZONE, zone_name
 from .._types import Array, Data, Json
 from .storage import PACKED_KINDS, pack, unpack
 
@@ -27,13 +26,6 @@ _READERS: dict[str, Callable[[str], object]] = {
     "time": time.fromisoformat,
     "bytes": bytes.fromhex,
 }
-
-
-def listed_keys(X: Data, by: Data) -> Data:
-    """``"state:year"`` as the list of those names, unless it names one column."""
-    if not isinstance(by, str) or ":" not in by or by in (as_columns(X, "X").labels or ()):
-        return by
-    return [name.strip() for name in by.split(":")]
 
 
 def _encode_object(value: Data) -> Json:
@@ -79,33 +71,9 @@ def _decode_column(encoded: Json, count: int) -> Array:
     return np.fromiter(map(_decode_object, encoded["objects"]), object, count)
 
 
-def zone_of(dtype: Data) -> str | None:
-    """The name of the time zone in a dtype of pandas, Polars or Arrow, if there is one."""
-    dtype = getattr(dtype, "pyarrow_dtype", dtype)
-    if getattr(dtype, "categories", None) is not None:
-        dtype = getattr(dtype.categories, "dtype", None)
-    zone = getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None)
-    if zone is None or isinstance(zone, str):
-        return zone
-    if isinstance(zone, timezone):
-        return str(timezone(zone.utcoffset(None)))  # without any name of its own
-    return getattr(zone, "key", None) or getattr(zone, "zone", None) or "UTC"
-
-
-def zones_of(keys: Keys) -> list[str | None]:
-    """Each column's time zone."""
-
-    def zone(native: NativeType | None) -> str | None:
-        if native is None:
-            return None
-        return native.dtype if native.backend == SAVED_ZONE else zone_of(native.dtype)
-
-    return [zone(native) for native in keys.native_types or (None,) * len(keys.names)]
-
-
 def encode_keys(keys: Keys) -> list[Json]:
     encoded = []
-    for (name, values), zone in zip(keys.named_columns(), zones_of(keys), strict=True):
+    for (name, values), zone in zip(keys.named_columns(), keys.zones(), strict=True):
         if values.dtype == object:
             distinct_labels(set(values.tolist()), "by")  # or a loaded table would confuse them
             if zone is None and kinds_of(values) == {ZONED}:
@@ -184,8 +152,7 @@ def _encode_level(level: RowLabels) -> Json:
     if isinstance(level, pd.PeriodIndex):
         period = str(level.dtype)
         values = level.asi8
-    elif level.dtype.kind == "M" and zone_of(level.dtype):
-        zone = zone_of(level.dtype)
+    elif level.dtype.kind == "M" and (zone := zone_name(NativeType("pandas", level.dtype))):
         values = pd.DatetimeIndex(level).tz_convert(None).to_numpy()
     elif level.dtype.kind in "iu" and level.hasnans:  # which would make them floats
         values = level.to_numpy(object)

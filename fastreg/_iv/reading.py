@@ -28,7 +28,7 @@ from .._source.source import Origin, Source, kept_rows
 from .._terms.base_levels import without_spanned_bases
 from .._terms.expansions import Expansion
 from .._terms.plan import lay_out
-from .._terms.study import Study
+from .._terms.training import TrainingRows
 from .._types import Array, Data
 
 
@@ -212,10 +212,10 @@ def prepare_roles(roles: Roles, y: Data, weights: Data, options: Options) -> tup
         kept = kept_rows(source) & complete_rows(Z, own)
         return kept if source.screened and kept.any() else None
 
-    study = Study(Z, find_kept)
+    training = TrainingRows(Z, find_kept)
     if source.has_counts:
-        study.repeats = source.weight_values()
-    layout = lay_out(study, roles.expand_instruments, options.intercept)
+        training.repeats = source.weight_values()
+    layout = lay_out(training, roles.expand_instruments, options.intercept)
     joint = _join(source, layout, Z, layout.places, design.drop)
     described = Instruments(layout, _endogenous_features(design.layout, roles), roles.in_X)
     design, joint = without_spanned_bases(design._replace(instruments=described), joint)

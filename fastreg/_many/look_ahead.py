@@ -21,7 +21,7 @@ from .._terms.formulas.code import Code, function_of
 from .._terms.formulas.factors import spans_constant
 from .._terms.formulas.terms import Terms, codes_of
 from .._terms.plan import lay_out
-from .._terms.study import Study, UnlearnedError
+from .._terms.training import TrainingRows, UnlearnedError
 
 _CURES = {
     "center": "Give it the value, as in I(x - 10).",
@@ -34,7 +34,7 @@ _CURES = {
 }
 
 
-class _Questions(Study):
+class _Questions(TrainingRows):
     """Notes what the expansions ask to learn, and answers nothing."""
 
     def __init__(self, X: Columns) -> None:

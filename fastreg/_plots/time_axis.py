@@ -10,7 +10,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from .._data.containers import as_columns
 from .._data.labels import as_numpy_time, factorise, plain_labels
-from .._io.table_keys import zone_of, zones_of
+from .._data.zones import zone_name
 from .._results.table import FitTable
 from .._types import Array, Data
 
@@ -78,7 +78,6 @@ def _of_column(times: Data, count: int, default_name: str) -> TimeAxis:
     name = getattr(times, "name", None)
     if str(getattr(times, "dtype", "")).startswith("period"):
         times = times.dt.to_timestamp() if hasattr(times, "dt") else times.to_timestamp()
-    zone = zone_of(getattr(times, "dtype", None) or getattr(times, "type", None))
     if hasattr(times, "to_series") and hasattr(times, "nlevels"):  # a zoned index gives objects
         times = times.to_series()
     column = as_columns(times, "times")
@@ -87,6 +86,7 @@ def _of_column(times: Data, count: int, default_name: str) -> TimeAxis:
             f"times needs one value for each of the {count:,} fits; got shape {column.shape}."
         )
     levels, codes = factorise(column, 0, sort=False)
+    zone = zone_name(column.native_type(0))
     axis = _of_values(levels, str(name or default_name), zone)
     if axis.labels is not None:  # text has no order in time but the one that it comes in
         first_rows = np.unique(codes[codes >= 0], return_index=True)[1]
@@ -114,5 +114,5 @@ def time_axis(table: FitTable, times: Data) -> TimeAxis:
     keys = table._keys
     if keys is None:
         return _of_values(table.keys, _POSITIONS[table._kind], None)
-    zone = zones_of(keys)[0]
+    zone = keys.zones()[0]
     return _of_values(keys.levels, ", ".join(keys.names), zone)

@@ -19,7 +19,7 @@ from .._terms.formulas.parse import parse
 from .._terms.formulas.syntax import Formula, Product, Side, name_of
 from .._terms.formulas.terms import Beside, Terms, codes_of
 from .._terms.plan import lay_out
-from .._terms.study import Study
+from .._terms.training import TrainingRows
 from .._types import Array, Data
 from .options import DEFAULTS
 from .prepare import complete_rows, without_rows
@@ -130,12 +130,12 @@ def _response(frame: Columns, formula: Formula, weights: Data, has_counts: bool)
         row_weights = _row_weights(frame, formula, weights)
         counted = row_weights > 0
         if has_counts and counted.any():
-            study.repeats = row_weights.astype(float)
+            training.repeats = row_weights.astype(float)
         return counted if counted.any() else None  # the fit will say why none does
 
     columns, terms = _part(frame, formula.text, Side(formula.targets or ()))
-    study = Study(columns, find_kept)
-    layout = lay_out(study, [terms])
+    training = TrainingRows(columns, find_kept)
+    layout = lay_out(training, [terms])
     if layout.levels:
         names = [layout.column_name(j) for j in layout.levels]
         raise TypeError(

@@ -23,7 +23,7 @@ from .._source.source import Origin, Source, kept_rows
 from .._terms.base_levels import without_spanned_bases
 from .._terms.expansions import OneHot
 from .._terms.plan import lay_out, place_of
-from .._terms.study import Learned, Study, UnlearnedError, holds_numbers
+from .._terms.training import Learned, TrainingRows, UnlearnedError, holds_numbers
 from .._types import Array, Data
 from .options import DEFAULTS, Options
 
@@ -168,11 +168,11 @@ def _lay_out(
                 raise no_rows_because(empty)
         return None if kept.all() else kept
 
-    study = Study(data.X, find_kept, learned, found)
+    training = TrainingRows(data.X, find_kept, learned, found)
     if data.has_counts and data.weights is not None and options.expand:
-        study.repeats = np.asarray(data.weights[0 : data.X.shape[0]], np.float64)[:, 0]
+        training.repeats = np.asarray(data.weights[0 : data.X.shape[0]], np.float64)[:, 0]
     try:
-        return lay_out(study, options.expand, options.intercept)
+        return lay_out(training, options.expand, options.intercept)
     except UnlearnedError as error:
         error.empty_columns = empty
         raise

@@ -8,11 +8,11 @@ import numpy as np
 from .. import _display as display
 from .._data.checks import check_choice
 from .._data.containers import check_aligned
-from .._data.keys import KeyColumn, Keys, read_keys, split_off_keys
+from .._data.keys import KeyColumn, Keys, listed_keys, read_keys, split_off_keys
 from .._frozen import Frozen, read_only
 from .._io import storage
 from .._io.table import Kind, SavedTable, encode_table
-from .._io.table_keys import RowLabels, SavedIndex, listed_keys, with_zones
+from .._io.table_keys import RowLabels, SavedIndex, with_zones
 from .._many import prediction
 from .._many.estimable import AbsentLevels, blank_undetermined, blank_unseen
 from .._many.estimates import NO_RANK, STATUSES, Estimates, Status

@@ -32,7 +32,7 @@ def _shares(design: Design, centre: Array, column: int) -> Array:
     unknown = np.isnan(shares)
     if unknown.sum() <= 1 and np.nansum(shares) > 0:
         return np.where(unknown, 1 - np.nansum(shares), shares)
-    return np.array(layout.shares.get(column, np.full(len(shares), 1 / len(shares))))
+    return np.array(layout.proportions.get(column, np.full(len(shares), 1 / len(shares))))
 
 
 def _averaging_layout(layout: Layout, shares: dict[int, Array]) -> Layout:

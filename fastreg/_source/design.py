@@ -63,8 +63,8 @@ class Layout:
     # A formula may read a column in several ways. The last columns then repeat those at `copies`.
     copies: tuple[int, ...] = ()
     compared: dict[int, list[Label]] = field(default_factory=dict)  # text that terms look for
-    # Each level's share of the fitted rows, where the features' means may not tell.
-    shares: dict[int, tuple[float, ...]] = field(default_factory=dict, compare=False)
+    # Each level's proportion of the fitted rows, where the features' means may not tell.
+    proportions: dict[int, tuple[float, ...]] = field(default_factory=dict, compare=False)
     # The categories that are computed from other columns, as C(age // 10) is. Each is a copy.
     computed: dict[int, Expression] = field(default_factory=dict)
     # Base levels that keep their terms unless the rows show them to be spanned.

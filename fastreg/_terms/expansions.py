@@ -24,7 +24,7 @@ from .._source.source import Origin, Source, all_features
 from .._types import Array, Data
 from .base_levels import without_spanned_bases
 from .plan import Block, Plan, PlannedBase, check_level_count, lay_out, place_of
-from .study import Levels, Study
+from .training import Levels, TrainingRows
 
 MOST_DEGREE = 64
 LEVELS_CURE = "A batch may lack some levels, so pass OneHot(column, levels=[...])."
@@ -66,10 +66,10 @@ class Expansion(ABC):
             The terms in the order of a fit's ``names``, with no column of ones. Categories are
             coded as for a fit with an intercept, unless a formula says ``0 +``.
         """
-        study = Study(as_columns(X, "X"))
-        layout = lay_out(study, [self], intercept=None)
-        parts = layout.parts(study.X, layout.places, study.categories)
-        source = Source(layout, parts, [], None, False, Origin(study.X, layout.places))
+        training = TrainingRows(as_columns(X, "X"))
+        layout = lay_out(training, [self], intercept=None)
+        parts = layout.parts(training.X, layout.places, training.categories)
+        source = Source(layout, parts, [], None, False, Origin(training.X, layout.places))
         _, source = without_spanned_bases(Design(layout, intercept=False), source)
         terms = all_features(source)
         if not np.isfinite(terms).all():
@@ -250,11 +250,11 @@ class OneHot(Expansion):
         j = plan.claim(place_of(plan.X, self.column), "OneHot")
         found = _Found(self.levels or (), None)
         if self.levels is None:
-            observe = partial(plan.study.levels, j)
-            found = plan.study.learn(("OneHot", j), observe, _sorted_levels, LEVELS_CURE)
+            observe = partial(plan.training.levels, j)
+            found = plan.training.learn(("OneHot", j), observe, _sorted_levels, LEVELS_CURE)
         check_level_count(len(found.labels), plan.X.where(j))
         if found.counts is None and not plan.intercept:
-            found = found._replace(counts=plan.study.counts(j, found.labels))
+            found = found._replace(counts=plan.training.counts(j, found.labels))
         # With an intercept, the indicators' means are the shares.
         plan.set_levels(j, found.labels, None if plan.intercept else found.counts)
         is_open = self.base is None and plan.intercept is False

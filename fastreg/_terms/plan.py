@@ -15,7 +15,7 @@ from .._source.expressions import Expression
 from .._source.program import Term
 from .._types import Array
 from .base_levels import spanned_by_features
-from .study import Lessons, Study, UnlearnedError
+from .training import PendingStatistics, TrainingRows, UnlearnedError
 
 MOST_TERMS = 20_000
 MOST_LEVELS = 5_000
@@ -74,13 +74,13 @@ class Plan:
     as text to compare. One that is wanted in a second way gets a *copy*, after the others.
     """
 
-    def __init__(self, study: Study, intercept: bool | None) -> None:
-        self.study = study
-        self.X = study.X
+    def __init__(self, training: TrainingRows, intercept: bool | None) -> None:
+        self.training = training
+        self.X = training.X
         self.intercept = intercept  # None if no fit says
         self.blocks: dict[Hashable, Block] = {}
         self.levels: dict[int, list[Label]] = {}
-        self.shares: dict[int, tuple[float, ...]] = {}
+        self.proportions: dict[int, tuple[float, ...]] = {}
         self.compared: dict[int, list[Label]] = {}
         self.computed: dict[int, Expression] = {}
         self.bases: list[PlannedBase] = []
@@ -88,7 +88,7 @@ class Plan:
         self.claimed: set[int] = set()  # by a category or a formula
         self.expanded: set[int] = set()  # by a polynomial or powers
         self._ways: dict[tuple[int, Hashable], int] = {}
-        self._pending: Lessons = {}
+        self._pending: PendingStatistics = {}
 
     def claim(self, j: int, way: Hashable) -> int:
         """The model's column that reads X's column ``j`` in some way."""
@@ -104,7 +104,7 @@ class Plan:
     def set_levels(self, place: int, labels: Sequence[Label], counts: Array | None) -> None:
         self.levels[place] = list(labels)
         if counts is not None and counts.sum():
-            self.shares[place] = tuple((counts / counts.sum()).tolist())
+            self.proportions[place] = tuple((counts / counts.sum()).tolist())
 
     def layout(self, terms: tuple[Term, ...] | None) -> Layout:
         labels = self.X.labels or ()
@@ -117,7 +117,7 @@ class Plan:
             self.levels,
             copies=tuple(self.copies),
             compared=self.compared,
-            shares=self.shares,
+            proportions=self.proportions,
             computed=self.computed,
         )
 
@@ -125,7 +125,7 @@ class Plan:
         """Its value in every row. Read only: it may be the user's own array."""
         whole = self.layout(terms=None)
         places = whole.places or range(whole.width)
-        return whole.evaluate(expression, self.X, places, self.study.categories)[0]
+        return whole.evaluate(expression, self.X, places, self.training.categories)[0]
 
     @contextmanager
     def deferring(self) -> Iterator[None]:
@@ -133,7 +133,7 @@ class Plan:
         try:
             yield
         except UnlearnedError as error:
-            self._pending |= error.lessons
+            self._pending |= error.pending
 
     def check_learned(self) -> None:
         if self._pending:
@@ -170,10 +170,12 @@ def _with_bases(layout: Layout, planned: list[PlannedBase]) -> Layout:
     return layout.without(spanned_by_features(layout, range(layout.features), lambda _: False))
 
 
-def lay_out(study: Study, expansions: Sequence[Planner], intercept: bool | None = True) -> Layout:
+def lay_out(
+    training: TrainingRows, expansions: Sequence[Planner], intercept: bool | None = True
+) -> Layout:
     """Each expansion's terms stand where its first column did, and other columns pass through."""
-    X = study.X
-    plan = Plan(study, intercept)
+    X = training.X
+    plan = Plan(training, intercept)
     if not expansions:
         return plan.layout(terms=None)
     if isinstance(X, SparseColumns):

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._source.expressions import Piece
 from ..._types import Array
-from ..study import Sample
+from ..training import Sample
 
 EXTRAPOLATIONS = ("raise", "clip", "extend", "zero")
 _MOST_DRIFT = 1e-3  # of a polynomial from the orthogonal one of unit length

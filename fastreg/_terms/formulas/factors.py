@@ -13,7 +13,7 @@ from ..._errors import listing
 from ..._source.expressions import Expression, level
 from ..._types import Array
 from ..plan import Plan, check_level_count
-from ..study import Levels, holds_categories
+from ..training import Levels, holds_categories
 from .code import Code, function_of
 from .numbers import Numbers, find_column, spline_spans_constant
 
@@ -112,11 +112,11 @@ def _category(code: Code, plan: Plan, name: str, options: dict[str, ast.expr]) -
     place = plan.claim(j, (code.formula, code.factor.text))
     if "levels" in options:
         known = _given_levels(code, options["levels"])
-        known = known._replace(counts=plan.study.counts(j, known.labels))
+        known = known._replace(counts=plan.training.counts(j, known.labels))
     else:
         written = name if name.isidentifier() else f"`{name}`"
         cure = f"A batch may lack some levels of {name!r}, so write C({written}, levels=[...])."
-        known = plan.study.learn(("C", j), partial(plan.study.levels, j), _in_order, cure)
+        known = plan.training.learn(("C", j), partial(plan.training.levels, j), _in_order, cure)
     return _coded_at(place, code, plan, known, options)
 
 
@@ -136,13 +136,13 @@ def _computed_category(
     plan.computed[place] = expression
 
     def observe() -> Levels:
-        return plan.study.computed_levels(plan.evaluate(expression), text)
+        return plan.training.computed_levels(plan.evaluate(expression), text)
 
     if "levels" in options:
         known = _given_levels(code, options["levels"])
         if any(isinstance(label, str) for label in known.labels):
             raise code.mistake("This category's levels are numbers, and not text.", "levels")
-        if plan.study.has_all_rows:
+        if plan.training.has_all_rows:
             seen = observe()
             places = match(seen.values, known.labels) + 1
             known = known._replace(
@@ -151,7 +151,7 @@ def _computed_category(
     else:
         conclude = _integers_in_order if Numbers(code, plan).is_integer(options["x"]) else _in_order
         cure = f"A batch may lack some levels, so write {text[:-1]}, levels=[...])."
-        known = plan.study.learn(("C", text, expression), observe, conclude, cure)
+        known = plan.training.learn(("C", text, expression), observe, conclude, cure)
     return _coded_at(place, code, plan, known, options)
 
 

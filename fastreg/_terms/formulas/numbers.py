@@ -18,7 +18,7 @@ from ..._errors import listing
 from ..._source.expressions import Expression, apply, column, constant, level, piecewise
 from ..._types import Array, Data
 from ..plan import Plan
-from ..study import Sample, holds_categories, holds_numbers
+from ..training import Sample, holds_categories, holds_numbers
 from . import bases
 from .code import ELEMENTWISE, Code, function_of
 
@@ -205,7 +205,7 @@ class Numbers:
     def _check_comparable(self, j: int, name: str, value: object) -> None:
         """A value of the wrong kind would match no row, in silence."""
         X = self.plan.X
-        levels, _ = self.plan.study.categories.factorised(j)
+        levels, _ = self.plan.training.categories.factorised(j)
         kinds = set(map(type, levels if levels.dtype == object else levels[:1]))
 
         def are_all(wanted: type | tuple[type, ...]) -> bool:
@@ -217,7 +217,7 @@ class Numbers:
             problem = "holds numbers, and is compared with text."
         elif not isinstance(value, str) and are_all(str):
             problem = "holds text, and is compared with a number. Put it in quotes."
-        elif self.plan.study.has_all_rows and (meant := _other_spelling(value, levels)):
+        elif self.plan.training.has_all_rows and (meant := _other_spelling(value, levels)):
             problem = f"has the level {meant!r}, but not {value!r}. Spell it as the column does."
         else:
             return
@@ -301,16 +301,16 @@ class Numbers:
     def _learn(
         self, call: ast.Call, argument: Expression, conclude: Callable[[Sample], State], cure: str
     ) -> State:
-        study = self.plan.study
+        training = self.plan.training
         key = ast.dump(call), *self.code.quoted
         cure = (
             f"{self.code.factor.text} learns from all the rows, and a batch has only some. {cure}"
         )
 
         def observe() -> Sample:
-            return study.sample(self.plan.evaluate(argument))
+            return training.sample(self.plan.evaluate(argument))
 
-        return study.learn(key, observe, partial(_conclude, self.code, conclude), cure)
+        return training.learn(key, observe, partial(_conclude, self.code, conclude), cure)
 
     def _scaled(self, call: ast.Call) -> Expression:
         if function_of(call) == "center":

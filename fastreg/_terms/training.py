@@ -65,7 +65,7 @@ class Sample(NamedTuple):
         return np.ones(len(self.values)) if self.counts is None else self.counts
 
 
-class Lesson(NamedTuple):
+class PendingStatistic(NamedTuple):
     """Something that must be learned from more rows than these."""
 
     observation: Levels | Sample
@@ -73,23 +73,23 @@ class Lesson(NamedTuple):
     cure: str  # how to do without
 
 
-Lessons: TypeAlias = dict[Hashable, Lesson]
+PendingStatistics: TypeAlias = dict[Hashable, PendingStatistic]
 
 
 class UnlearnedError(ValueError):
     """An expansion needs rows that are not at hand."""
 
-    def __init__(self, lessons: Lessons, empty_columns: Sequence[str] = ()) -> None:
-        super().__init__(" ".join(dict.fromkeys(lesson.cure for lesson in lessons.values())))
-        self.lessons = lessons
+    def __init__(self, pending: PendingStatistics, empty_columns: Sequence[str] = ()) -> None:
+        super().__init__(" ".join(dict.fromkeys(statistic.cure for statistic in pending.values())))
+        self.pending = pending
         self.empty_columns = list(empty_columns)  # why no row counts, if none does
 
 
-def unite_lessons(parts: Sequence[Lessons]) -> Lessons:
+def merge_pending(parts: Sequence[PendingStatistics]) -> PendingStatistics:
     united = {}
-    for key, lesson in {key: each for part in parts for key, each in part.items()}.items():
+    for key, statistic in {key: each for part in parts for key, each in part.items()}.items():
         seen: list[Data] = [part[key].observation for part in parts if key in part]
-        united[key] = lesson._replace(observation=type(lesson.observation).united(seen))
+        united[key] = statistic._replace(observation=type(statistic.observation).united(seen))
     return united
 
 
@@ -117,7 +117,7 @@ def holds_categories(X: Columns, j: int) -> bool:
     return values.dtype.kind in "SU"
 
 
-class Study:
+class TrainingRows:
     """The rows of ``X``, as expansions may ask about them.
 
     ``find_kept`` marks the rows that count, or gives None for all. With ``learned``, these are
@@ -181,7 +181,7 @@ class Study:
         """``conclude`` must pickle."""
         if self._learned is not None:
             if key not in self._learned:
-                raise UnlearnedError({key: Lesson(observe(), conclude, cure)})
+                raise UnlearnedError({key: PendingStatistic(observe(), conclude, cure)})
             return self._learned[key]
         if key not in self._concluded:
             self._concluded[key] = conclude(observe())
