@@ -6,7 +6,7 @@ import numpy as np
 
 from .._data.checks import check_choice
 from .._data.containers import as_columns
-from .._data.labels import factorise
+from .._data.encoding import factorise
 from .._effects.reading import read_absorbed
 from .._iv.reading import Roles, prepare_roles
 from .._problem.formula import Model, read_model
@@ -66,7 +66,7 @@ def _without_keyless_rows(model: Model, keys: dict[str, Data]) -> Model:
     keyless = np.zeros(model.frame.shape[0], bool)
     for argument, given in keys.items():
         for data, j in columns_of(given, model.frame, argument):
-            keyless |= factorise(data, j, sort=False)[1] < 0
+            keyless |= factorise(data, j, sort=False).codes < 0
     if not keyless.any():
         return model
     return model._replace(weights=without_rows(keyless, model.weights, model.frame))

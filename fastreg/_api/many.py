@@ -10,10 +10,9 @@ from numpy.typing import ArrayLike
 from .._data.columns import Columns
 from .._data.counts import Counts
 from .._data.keys import Grouping, Keys, listed_keys, read_keys, split_off_keys
-from .._many.durations import DurationLike
 from .._many.stacks import flatten, name_row
 from .._many.targets import Targets
-from .._many.times import read_times
+from .._many.times import DurationLike, read_times
 from .._many.windows import check_min_rows, read_windows
 from .._problem.options import Options, read_options
 from .._problem.prepare import read_problem, without_keyless_rows

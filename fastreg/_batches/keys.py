@@ -6,8 +6,8 @@ from decimal import Decimal
 import numpy as np
 
 from .._data.columns import NativeType
-from .._data.kinds import mixed_kinds
-from .._data.labels import Encoding, factorise_array, match, plain_labels, with_numpy_times
+from .._data.encoding import Encoding, factorise_array
+from .._data.labels import match, mixed_kinds, plain_labels, with_numpy_times
 from .._data.panel import EffectSet
 from .._types import Array
 

@@ -18,7 +18,7 @@ import dask
 import dask.array
 import numpy as np
 
-from .._data.arrays import as_array
+from .._data.readers.arrays import as_array
 from .._types import Data
 
 Delayed: TypeAlias = Data  # a task that gives a block of rows, or a tuple of them

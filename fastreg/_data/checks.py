@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from .._types import Array, Data
-from .missing import with_mask
+from .values import with_mask
 
 Choice = TypeVar("Choice", bound=str | None)
 

@@ -10,15 +10,14 @@ from collections.abc import Mapping
 import numpy as np
 
 from .._types import Data
-from .arrays import ArrayColumns, RecordColumns, as_array
 from .columns import Columns, NativeType
 from .counts import Counts, marked_as_counts
-from .dicts import DictColumns
-from .native_pandas import PandasColumns, column_names
-from .native_polars import PolarsColumns
+from .readers.arrays import ArrayColumns, DictColumns, RecordColumns, as_array
 from .readers.arrow import ArrowColumns
 from .readers.frames import spread_vectors
-from .sparse import SparseColumns
+from .readers.pandas import PandasColumns, column_names
+from .readers.polars import PolarsColumns
+from .readers.sparse import SparseColumns
 
 
 def _pandas_type(data: Data) -> NativeType | None:

@@ -9,8 +9,7 @@ import numpy as np
 
 from .._types import Array
 from .columns import NativeType
-from .kinds import check_kinds
-from .labels import Label, Lookup
+from .labels import Label, Lookup, check_kinds
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,10 +43,6 @@ class EffectSet:
         if len(kinds) == len(self.possible_kinds):
             for fitted, kind in zip(self.possible_kinds, kinds, strict=True):
                 check_kinds(fitted, {kind} if kind else set(), where, all_found)
-
-    def places(self, levels: Array) -> Array:
-        """The place here of each of some levels, or -1."""
-        return self.lookup.find(levels)
 
 
 def first_levels(sizes: Sequence[int] | Array) -> Array:

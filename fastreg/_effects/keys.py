@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.columns import Columns
-from .._data.joined_keys import key_kinds
-from .._data.kinds import PLAIN_KINDS
-from .._data.labels import Encoding, factorise
+from .._data.encoding import Encoding, factorise
+from .._data.keys import key_kinds
+from .._data.labels import PLAIN_KINDS
 from .._data.panel import EffectSet, Panel, RowLevels
 from .._errors import SizeError
 from .._threads import run_blocks
@@ -28,7 +28,7 @@ class KeyCodes(NamedTuple):
     found: list[Numbered]
     kinds: list[tuple[str | None, ...]]  # of each column, or of each that it joins
 
-    def lacking(self) -> Array | None:
+    def incomplete(self) -> Array | None:
         """Mark the rows that lack a key, if any do."""
         if all(found.counts.sum() == self.codes.shape[1] for found in self.found):
             return None

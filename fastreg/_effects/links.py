@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._data.labels import factorise_array
+from .._data.encoding import factorise_array
 from .._data.panel import RowLevels
 from .._types import Array
 from .passes.engine import Engine
@@ -48,7 +48,7 @@ class Links:
         if (s, t) not in self._parts:
             roots = np.arange(sizes[s] + sizes[t], dtype=np.int32)
             self.engine.join_components(self.codes(s), self.codes(t), sizes[s], roots)
-            numbers = factorise_array(roots, "absorb")[1]
+            numbers = factorise_array(roots, "absorb").codes
             self._parts[s, t], self._parts[t, s] = np.split(numbers, [sizes[s]])
         return self._parts[s, t]
 

@@ -45,7 +45,7 @@ def read_panel(
     route = choose_route(whole.shape[0] * (whole.shape[1] + len(columns)))
     engine = panel_engine(*whole.shape, len(columns), route)
     keys = number_keys(engine, columns)
-    keyless = keys.lacking()
+    keyless = keys.incomplete()
     if keyless is not None and options.missing == "drop":
         weights = without_rows(keyless, weights, whole)
 

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.columns import Columns, near_miss
-from .._data.joined_keys import JoinedKeys
-from .._data.keys import key_columns
+from .._data.keys import JoinedKeys, key_columns
 from .._data.labels import plain_labels
 from .._data.panel import Effects, RowLevels
 from .._errors import CollinearityWarning, FastregWarning, listing, warn
@@ -78,7 +77,7 @@ class RowKeys:
         self._unseen: dict[int, Array] = {}  # by set, the rows' places among their own keys
         self.complete = True
         for s, (keys, found) in enumerate(zip(self._sets, self._found, strict=True)):
-            places = keys.places(found.levels)
+            places = keys.lookup.find(found.levels)
             data, j = self.columns[s]
             keys.check_kinds(kinds[s], data.where(j), all_found=bool((places >= 0).all()))
             if (places < 0).any():

@@ -9,9 +9,8 @@ import numpy as np
 
 from .._data.columns import NativeType
 from .._data.keys import Keys
-from .._data.kinds import ZONED, kinds_of
-from .._data.labels import Label, as_numpy_time, distinct_labels, plain_labels
-from .._data.missing import is_absent
+from .._data.labels import ZONED, Label, as_numpy_time, distinct_labels, kinds_of, plain_labels
+from .._data.values import is_absent
 from .._data.zones import SAVED_ZONE, zone_name
 from .._types import Array, Data, Json
 from .storage import PACKED_KINDS, pack, unpack

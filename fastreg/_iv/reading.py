@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data.columns import Columns, near_miss
+from .._data.columns import Columns, Pick, PickedColumns, near_miss
 from .._data.containers import as_columns, check_aligned
 from .._data.keys import key_columns, split_off_keys
-from .._data.picked import Pick, PickedColumns
 from .._effects.reading import read_absorbed
 from .._errors import listing
 from .._problem.options import Options

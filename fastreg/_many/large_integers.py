@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._data.arrays import ArrayColumns
 from .._data.columns import Columns
-from .._data.floats import EXACT_INTEGERS
+from .._data.readers.arrays import ArrayColumns
+from .._data.values import EXACT_INTEGERS
 from .._moments.promise import PROMISE, Verdict
 from .._source.source import Source
 from .._types import Array

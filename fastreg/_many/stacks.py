@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from .._data.arrays import as_array
 from .._data.columns import Columns, Deferred, NativeType, Part, Rows
-from .._data.floats import EXACT_INTEGERS, NATIVE_FLOATS
+from .._data.readers.arrays import as_array
+from .._data.values import EXACT_INTEGERS, NATIVE_FLOATS
 from .._types import Array, Data
 
 

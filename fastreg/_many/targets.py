@@ -7,10 +7,10 @@ import numpy as np
 
 from .._data.columns import Columns, Part
 from .._data.containers import as_columns, check_aligned
-from .._data.floats import NATIVE_FLOATS
-from .._data.native_pandas import PandasColumns
-from .._data.native_polars import PolarsColumns
-from .._data.sparse import SparseColumns
+from .._data.readers.pandas import PandasColumns
+from .._data.readers.polars import PolarsColumns
+from .._data.readers.sparse import SparseColumns
+from .._data.values import NATIVE_FLOATS
 from .._types import Array, Data
 
 _BLOCK_CELLS = 2**20  # converted at a time, on each thread

@@ -8,8 +8,7 @@ import numpy as np
 
 from .._data.checks import check_count, check_positive
 from .._types import Array
-from .durations import Duration, DurationLike, is_duration, read_duration, read_steps
-from .times import Times
+from .times import Duration, DurationLike, Times, is_duration, read_duration, read_steps
 
 _FASTEST = Fraction(2000)  # half-lives in a tick, past which every earlier weight is zero alike
 

@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from .._data.containers import as_columns
-from .._data.labels import as_numpy_time, factorise, plain_labels
+from .._data.encoding import factorise
+from .._data.labels import as_numpy_time, plain_labels
 from .._data.zones import zone_name
 from .._results.table import FitTable
 from .._types import Array, Data

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from .._data.columns import near_miss
-from .._data.missing import with_mask
+from .._data.values import with_mask
 from .._errors import listing
 from .._source.design import Layout
 from .._types import Array, Data

@@ -4,11 +4,10 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from .._data.columns import Columns
+from .._data.columns import Columns, Pick, PickedColumns
 from .._data.containers import as_columns
 from .._data.counts import Counts
-from .._data.joined_keys import JoinedKeys
-from .._data.picked import Pick, PickedColumns
+from .._data.keys import JoinedKeys
 from .._errors import listing
 from .._source.design import Layout, Response
 from .._terms.formulas.code import Code, function_of

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data.arrays import ArrayColumns
 from .._data.columns import Columns, Part
 from .._data.containers import as_columns, as_rows, check_aligned
 from .._data.counts import Counts, check_counts
+from .._data.encoding import Categories, factorise
 from .._data.keys import key_columns
-from .._data.labels import Categories, factorise
 from .._data.panel import Panel
-from .._data.sparse import SparseColumns, clear_missing_rows
+from .._data.readers.arrays import ArrayColumns
+from .._data.readers.sparse import SparseColumns, clear_missing_rows
 from .._errors import FastregWarning, warn
 from .._losses.loss import SQUARED, Loss
 from .._source.design import Design, Layout, default_targets

@@ -4,11 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from .._data.columns import Columns, NativeType, Part, near_miss
+from .._data.columns import Columns, NativeType, Part, Pick, PickedColumns, near_miss
 from .._data.containers import as_columns
 from .._data.counts import Counts
-from .._data.dicts import DictColumns
-from .._data.picked import Pick, PickedColumns
+from .._data.readers.arrays import DictColumns
 from .._source.design import Design, Layout
 from .._source.source import Origin, Source, all_features, kept_rows
 from .._types import Array, Data

@@ -13,11 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data.floats import EXACT_INTEGERS
-from .._data.joined_keys import joined_key
-from .._data.kinds import NUMBERS, TEXT, ZONED
-from .._data.labels import Label
+from .._data.keys import joined_key
+from .._data.labels import NUMBERS, TEXT, ZONED, Label
 from .._data.panel import spans_of
+from .._data.values import EXACT_INTEGERS
 from .._effects.rows import LINKED
 from .._model import Model
 from .._source import program as op

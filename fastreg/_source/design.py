@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.columns import Columns, Part, near_miss
-from .._data.labels import Categories, Encoding, Label, cast_times, factorise_array, match_same_kind
+from .._data.encoding import Categories, Encoding, factorise_array
+from .._data.labels import Label, cast_times, match_same_kind
 from .._data.panel import EffectSet
 from .._errors import listing
 from .._types import Array, Data

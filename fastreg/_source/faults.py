@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from .._data.labels import Categories, plain_labels
+from .._data.encoding import Categories
+from .._data.labels import plain_labels
 from .._errors import listing
 from .._types import Array
 from .program import Term

@@ -44,7 +44,7 @@ def some_features(source: Source, chosen: Array, extra: Array | None = None) -> 
     if source.sparse is not None:
         from scipy.sparse import hstack
 
-        from .._data.sparse import SparseColumns
+        from .._data.readers.sparse import SparseColumns
 
         pieces = [source.sparse[:, chosen], *extras]
         columns = SparseColumns(hstack(pieces, "csr") if extras else pieces[0], "X")

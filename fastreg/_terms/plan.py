@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 from .._data.columns import Columns, near_miss
 from .._data.labels import Label
-from .._data.sparse import SparseColumns
+from .._data.readers.sparse import SparseColumns
 from .._errors import SizeError, gibibytes, listing
 from .._source.design import BaseLevel, Layout
 from .._source.expressions import Expression

@@ -11,7 +11,8 @@ from typing import NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from .._data.columns import Columns
-from .._data.labels import Categories, Label, factorise_array, match, plain_labels, unite_levels
+from .._data.encoding import Categories, factorise_array, unite_levels
+from .._data.labels import Label, match, plain_labels
 from .._errors import SizeError
 from .._types import Array, Data
 

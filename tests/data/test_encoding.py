@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from fastreg._data.containers import as_columns
-from fastreg._data.labels import Lookup, cast_times, combine, factorise
+from fastreg._data.encoding import combine, factorise
+from fastreg._data.labels import Lookup, cast_times
 
 KEYS = {
     "near": lambda n: n - 3,

@@ -10,8 +10,8 @@ import pytest
 
 import fastreg as fr
 from fastreg import _display as display
-from fastreg._data import labels
 from fastreg._data.containers import as_columns
+from fastreg._data.encoding import factorise_array
 from tests import reference
 from tests.problems import close
 
@@ -120,7 +120,7 @@ def test_large_integers_after_a_gap_warn(holder, rows):
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_floats_are_factorised_as_sorting_would(values, dtype):
     values = np.array(values, dtype)
-    levels, codes = labels.factorise_array(values, "X")
+    levels, codes = factorise_array(values, "X")
     np.testing.assert_array_equal(levels, np.unique(values[~np.isnan(values)]))
     np.testing.assert_array_equal(np.append(levels, np.nan)[codes], values)
 

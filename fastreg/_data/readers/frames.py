@@ -12,10 +12,9 @@ from typing import TypeAlias
 import numpy as np
 
 from ..._types import Array, Data
-from ..arrays import ArrayColumns
-from ..columns import SHORT, Columns, NativeType, Part, check_unique
-from ..floats import EXACT_INTEGERS, as_part
-from ..picked import Pick, PickedColumns
+from ..columns import SHORT, Columns, NativeType, Part, Pick, PickedColumns, check_unique
+from ..values import EXACT_INTEGERS, as_part
+from .arrays import ArrayColumns
 
 _FLOAT64 = np.dtype(np.float64)
 _TINY = 4096  # rows under which copying a column costs less than handling it as a part

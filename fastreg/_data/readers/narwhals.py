@@ -9,8 +9,8 @@ import numpy as np
 
 from ..._types import Array, Data
 from ..columns import SHORT, Columns, Deferred, NativeType, Part, Rows, check_unique
-from ..floats import EXACT_INTEGERS, as_part, check_integer_digits, holds_text, not_numeric
-from ..labels import distinct_objects
+from ..encoding import distinct_objects
+from ..values import EXACT_INTEGERS, as_part, check_integer_digits, holds_text, not_numeric
 
 Series: TypeAlias = "nw.Series[Data]"
 

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from ..._data.labels import factorise_array
+from ..._data.encoding import factorise_array
 from ..._data.panel import Effects, RowLevels
 from ..._double_double import DoubleDouble
 from ..._passes.gram import gram, precise_gram

@@ -7,8 +7,7 @@ import numpy as np
 
 from ..._data.checks import check_choice, check_count
 from ..._data.columns import Columns
-from ..._data.joined_keys import JoinedKeys
-from ..._data.keys import key_columns
+from ..._data.keys import JoinedKeys, key_columns
 from ..._data.labels import plain_labels
 from ..._effects.keys import number_keys
 from ..._effects.passes.engine import Engine, panel_engine
@@ -100,7 +99,7 @@ def _number(
 ) -> list[tuple[Array, Array]]:
     """Each column's codes and levels."""
     keys = number_keys(engine, columns, sort=argument == "times")
-    lacking = keys.lacking()
+    lacking = keys.incomplete()
     if lacking is not None:
         faults = np.flatnonzero(lacking & kept_rows(fitted.source))
         if len(faults):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._data.floats import NATIVE_FLOATS
+from ..._data.values import NATIVE_FLOATS
 from ..._moments.moments import Moments
 from ..._moments.parts import DirectParts
 from ..._moments.promise import EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF

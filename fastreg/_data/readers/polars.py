@@ -8,10 +8,10 @@ from threading import Lock
 
 import numpy as np
 
-from .._types import Array, Data
-from .columns import Deferred, Rows
-from .labels import factorise_array
-from .readers.frames import NativeColumns, Run, is_scattered
+from ..._types import Array, Data
+from ..columns import Deferred, Rows
+from ..encoding import factorise_array
+from .frames import NativeColumns, Run, is_scattered
 
 
 @cache

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._types import Array, Matrix
-from .columns import Columns, Deferred, Part, Rows
-from .floats import NATIVE_FLOATS, not_numeric
+from ..._types import Array, Matrix
+from ..columns import Columns, Deferred, Part, Rows
+from ..values import NATIVE_FLOATS, not_numeric
 
 
 def _is_well_formed(matrix: Matrix) -> bool:

@@ -10,10 +10,10 @@ from itertools import groupby
 
 import numpy as np
 
-from .._types import Array, Data
-from .columns import Deferred, Rows
-from .readers.arrow import arrow_runs
-from .readers.frames import NativeColumns, Run
+from ..._types import Array, Data
+from ..columns import Deferred, Rows
+from .arrow import arrow_runs
+from .frames import NativeColumns, Run
 
 
 def column_names(frame: Data) -> list[Hashable]:
