@@ -2,12 +2,12 @@
 
 from ._api.accumulator import Accumulator
 from ._api.compare import compare
+from ._api.cost import cost, gradient, hypothesis
 from ._api.fit_formula import fit_formula
 from ._api.fit_iv import fit_iv
 from ._api.fits import fit, gradient_descent, normal_equation
 from ._api.load import load
 from ._api.many import fit_each, fit_groups, fit_rolling, fit_stacked
-from ._api.model import cost, gradient, hypothesis
 from ._api.precompile import precompile
 from ._api.search import lasso_cv, ridge_cv
 from ._data.counts import Counts

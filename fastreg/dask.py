@@ -16,9 +16,9 @@ from ._batches.partitions import Delayed, UnequalBlocksError, pair_rows
 from ._batches.totals import Total, reduce_batch, solve_total
 from ._data.counts import Counts
 from ._problem.options import Options, read_options
-from ._problem.prepare import Reading, read_first, warn_of_lost_row
+from ._problem.problem import Reading, read_first, warn_of_lost_row
 from ._results.fit import Fit
-from ._solvers.direct.messages import warn_of_outcome
+from ._solvers.direct.outcome import warn_of_outcome
 from ._source.faults import empty_columns, no_rows_because
 from ._terms.expansions import Expand
 from ._terms.training import Learned, PendingStatistics, UnlearnedError, merge_pending
@@ -216,7 +216,7 @@ def fit(
     $l2
     $terms
     $direct
-    $limits
+    $constraints
     absorb : str, or Dask array or series of shape (m,), optional
         One set of keys, with an effect for each level. A column of X that it names is not a
         feature. Other keys are paired with the rows as ``weights`` are.

@@ -105,4 +105,4 @@ def data():
 @pytest.fixture
 def early_lapack(monkeypatch):
     """Reach the factorisation for many features with fewer of them."""
-    monkeypatch.setattr("fastreg._solvers.direct.ladder._LAPACK_FEATURES", 30)
+    monkeypatch.setattr("fastreg._solvers.direct.precision._LAPACK_FEATURES", 30)

@@ -22,9 +22,9 @@ from .._errors import FastregWarning, warn
 from .._io import storage
 from .._io.accumulator import encode_accumulator, plain_settings
 from .._problem.options import read_options
-from .._problem.prepare import Reading, read_first, read_more, target_names, warn_of_lost_row
+from .._problem.problem import Reading, read_first, read_more, target_names, warn_of_lost_row
 from .._results.fit import Fit
-from .._solvers.direct.messages import warn_of_outcome
+from .._solvers.direct.outcome import warn_of_outcome
 from .._source.design import Design
 from .._source.faults import empty_columns, no_rows_because
 from .._terms.expansions import LEVELS_CURE, Expand, learns_levels
@@ -85,7 +85,7 @@ class Accumulator:
     $l2
     $terms
     $direct
-    $limits
+    $constraints
     absorb : str, optional
         The column of every batch's X that holds keys, with an effect for each level. It is not
         a feature. Only one set of effects can be absorbed.

@@ -15,7 +15,7 @@ _SHARED = {
         deletes the row.""",
     "l2": """l2 : float or array-like of shape (n,), default 0
         The ridge penalty, scikit-learn's ``alpha``. It never touches the intercept.""",
-    "limits": """l1 : float or array-like of shape (n,), default 0
+    "constraints": """l1 : float or array-like of shape (n,), default 0
         The lasso penalty, scikit-learn's Lasso ``alpha``: `cost` gains ``sum(l1 * |slopes|)``.
     bounds : (low, high) or dict, optional
         Limits on the slopes. Each end is None, a number or one for each feature. A dict gives

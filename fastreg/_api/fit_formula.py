@@ -11,7 +11,7 @@ from .._effects.reading import read_absorbed
 from .._iv.reading import Roles, prepare_roles
 from .._problem.formula import Model, read_model
 from .._problem.options import Options, read_options
-from .._problem.prepare import Problem, prepare, without_rows
+from .._problem.problem import Problem, prepare, without_rows
 from .._results.fit import Fit
 from .._results.inference.dependence import KINDS, check_kind, columns_of, names_in
 from .._source.design import Design
@@ -118,7 +118,7 @@ def fit_formula(
         What to do with rows that have NaN or null in a column that is used, or in ``by`` or
         ``times``.
     $direct
-    $limits
+    $constraints
 
     Returns
     -------

@@ -4,7 +4,7 @@ from typing import Literal
 
 from .._data.checks import check_choice, check_count, check_flag, check_positive, check_theta
 from .._problem.options import read_options
-from .._problem.prepare import read_problem
+from .._problem.problem import read_problem
 from .._results.fit import Fit
 from .._solvers.descent.iterative import Schedule
 from .._terms.expansions import Expand
@@ -46,7 +46,7 @@ def fit(
     $l2
     $terms
     $direct
-    $limits
+    $constraints
     $absorb
 
     Returns

@@ -15,7 +15,7 @@ from .._many.targets import Targets
 from .._many.times import DurationLike, read_times
 from .._many.windows import check_min_rows, read_windows
 from .._problem.options import Options, read_options
-from .._problem.prepare import read_problem, without_keyless_rows
+from .._problem.problem import read_problem, without_keyless_rows
 from .._results.table import FitTable
 from .._terms.expansions import Expand
 from .._terms.formulas.terms import Terms
@@ -65,7 +65,7 @@ def fit_groups(
     $l2
     $terms
     $direct
-    $limits
+    $constraints
 
     Returns
     -------
@@ -135,7 +135,7 @@ def fit_stacked(
     $l2
     $terms
     $direct
-    $limits
+    $constraints
 
     Returns
     -------
@@ -207,7 +207,7 @@ def fit_each(
     $l2
     $terms
     $direct
-    $limits
+    $constraints
 
     Returns
     -------
@@ -297,7 +297,7 @@ def fit_rolling(
     $l2
     $terms
     $direct
-    $limits
+    $constraints
 
     Returns
     -------

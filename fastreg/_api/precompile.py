@@ -14,9 +14,9 @@ from .._terms.formulas.syntax import Factor, Side
 from .._terms.formulas.terms import Terms
 from .._types import Array
 from .accumulator import Accumulator
+from .cost import cost
 from .fits import fit, gradient_descent
 from .many import fit_each, fit_groups, fit_rolling
-from .model import cost
 
 
 def _problem(rows: int, features: int) -> tuple[Array, Array]:

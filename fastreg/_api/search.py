@@ -9,12 +9,12 @@ import numpy as np
 from .._data.checks import check_choice, check_flag, check_penalties, check_positive
 from .._model import compose
 from .._problem.options import Options, read_options
-from .._problem.prepare import read_problem
+from .._problem.problem import read_problem
 from .._results.fit import Fit
 from .._search.folds import read_folds
 from .._search.result import Penalty
 from .._search.search import Request, search
-from .._solvers.direct.messages import warn_of_outcome
+from .._solvers.direct.outcome import warn_of_outcome
 from .._terms.expansions import Expand
 from .._types import Collinear, Data, Missing, Precision
 from .docs import documented

@@ -12,7 +12,7 @@ from .._effects.reading import PanelData, read_panel
 from .._moments.moments import Moments
 from .._moments.within import within_moments
 from .._problem.options import Options
-from .._problem.prepare import Reading
+from .._problem.problem import Reading
 from .._solvers.direct.solve import moments_of
 from .._source.design import Design
 from .._source.source import Coordinates, Source, kept_rows

@@ -13,7 +13,7 @@ import numpy as np
 from .._moments.moments import Moments
 from .._moments.promise import EXTENDED_ROUNDOFF, PROMISE, RESIDUAL_PROMISE, needs_precision
 from .._problem.options import Options
-from .._solvers.direct.ladder import solve_moments
+from .._solvers.direct.precision import solve_moments
 
 _MARGIN = 4  # since batches that are each weak in another direction add up their weaknesses
 

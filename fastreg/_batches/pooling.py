@@ -15,7 +15,7 @@ from .._data.panel import EffectSet
 from .._double_double import DoubleDouble
 from .._moments.moments import Moments
 from .._moments.promise import BLAS_ROUNDOFF, EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF
-from .._passes.gram import gram, precise_gram
+from .._passes.in_numpy import gram, precise_gram
 from .._source.source import Coordinates
 from .._types import Array
 from .keys import unite_sets

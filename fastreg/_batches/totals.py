@@ -8,11 +8,10 @@ import numpy as np
 from .._errors import listing
 from .._moments.moments import Moments
 from .._moments.promise import slopes_need_precision
-from .._passes.merge import merge
-from .._passes.reduce import reduce
+from .._passes.reduce import merge, reduce
 from .._problem.options import Options
-from .._solvers.direct.ladder import climb
 from .._solvers.direct.outcome import Outcome, outcome_of
+from .._solvers.direct.precision import solve_accurately
 from .._source.design import Design
 from .._source.source import Source
 from .._source.subsets import split_targets
@@ -143,7 +142,7 @@ def combine(*totals: Total) -> Total:
 def solve_total(
     total: Total, options: Options, reduce_precisely: Callable[[], Total] | None = None
 ) -> Outcome:
-    outcome = outcome_of([climb(moments, options) for moments in total.chunks])
+    outcome = outcome_of([solve_accurately(moments, options) for moments in total.chunks])
     if (
         reduce_precisely
         and slopes_need_precision(outcome.verdict)

@@ -12,9 +12,8 @@ from .._moments.promise import Verdict
 from .._moments.solution import Solution
 from .._moments.within import absorbed_features, without_data_rounding
 from .._problem.options import Options
-from .._solvers.direct.ladder import climb
-from .._solvers.direct.messages import warn_of_outcome
-from .._solvers.direct.outcome import Outcome, outcome_of
+from .._solvers.direct.outcome import Outcome, outcome_of, warn_of_outcome
+from .._solvers.direct.precision import solve_accurately
 from .._source.design import Design
 from .._types import Array
 from .absorb import Absorption
@@ -30,11 +29,11 @@ def _climb(
     options: Options,
     reduce_precisely: Callable[[], Moments] | None,
 ) -> Solution:
-    solution = climb(within, options, reduce_precisely)
+    solution = solve_accurately(within, options, reduce_precisely)
     moments = solution.moments
     dependent = (solution.tied & ~absorbed_features(moments)).any()
     if solution.verdict & Verdict.INEXACT and moments.extended and not dependent:
-        return climb(
+        return solve_accurately(
             without_data_rounding(moments, total.rescaled(moments.coordinates.scale)), options
         )
     return solution

@@ -9,7 +9,7 @@ from .._data.containers import as_columns, check_aligned
 from .._data.keys import key_columns, split_off_keys
 from .._data.panel import Panel
 from .._problem.options import Options
-from .._problem.prepare import Problem, prepare, without_rows
+from .._problem.problem import Problem, prepare, without_rows
 from .._route import choose_route, is_small
 from .._source.design import Design
 from .._source.faults import no_rows

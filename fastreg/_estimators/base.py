@@ -8,12 +8,12 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._api.model import hypothesis
+from .._api.cost import hypothesis
 from .._data.checks import check_flag, check_numbers
 from .._data.columns import Columns
 from .._data.containers import as_columns
 from .._losses.loss import SQUARED
-from .._problem.prepare import is_column_of
+from .._problem.problem import is_column_of
 from .._results.fit import Fit
 from .._types import Array, Data, Matrix
 

@@ -5,8 +5,8 @@ import scipy.sparse
 from sklearn import get_config
 from sklearn.utils.metadata_routing import UNUSED
 
+from .._api.cost import gradient
 from .._api.fits import fit
-from .._api.model import gradient
 from .._data.checks import check_positive
 from .._results.fit import Fit
 from .._types import Array, Data, Matrix

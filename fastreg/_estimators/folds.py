@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.model_selection import check_cv
 
 from .._problem.options import read_options
-from .._problem.prepare import read_problem
+from .._problem.problem import read_problem
 from .._search.folds import read_folds
 from .._search.grids import Grid, Progress, default_l1s
 from .._search.result import Penalty

@@ -10,8 +10,7 @@ from .._batches.totals import Total
 from .._data.labels import with_numpy_times
 from .._data.panel import EffectSet
 from .._moments.moments import Moments
-from .._problem.constraints import Bounds, NamedBounds
-from .._problem.options import Options
+from .._problem.options import Bounds, NamedBounds, Options
 from .._source.design import Design
 from .._source.source import Coordinates
 from .._source.subsets import chunk_ranges

@@ -14,8 +14,8 @@ from .._moments.moments import Moments
 from .._moments.promise import EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF
 from .._moments.solution import Solution
 from .._problem.options import Options
-from .._solvers.direct.ladder import solve_moments
 from .._solvers.direct.lapack import ColumnFacts, describe_columns
+from .._solvers.direct.precision import solve_moments
 from .._types import Array
 
 _CELLS = 2**16  # products formed at a time

@@ -12,7 +12,7 @@ from .._data.keys import key_columns, split_off_keys
 from .._effects.reading import read_absorbed
 from .._errors import listing
 from .._problem.options import Options
-from .._problem.prepare import (
+from .._problem.problem import (
     Problem,
     complete_rows,
     find_lost_row,

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._double_double import DoubleDouble
 from .._moments.solution import Solution
-from .._solvers.direct.ladder import solve_moments
+from .._solvers.direct.precision import solve_moments
 from .._types import Array
 from .first_stage import FirstStage, cross
 

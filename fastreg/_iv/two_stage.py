@@ -21,7 +21,7 @@ from .._moments.promise import (
 )
 from .._moments.solution import Solution
 from .._problem.options import Options
-from .._solvers.direct.ladder import solve_moments
+from .._solvers.direct.precision import solve_moments
 from .._source.design import Design
 from .._types import Array
 from .first_stage import FirstStage, Roles, cross

@@ -4,7 +4,6 @@ from .._moments.promise import FLOAT_ROUNDOFF, Verdict
 from .._types import Array
 from .compiler import helper, kernel
 from .reader import Reader, length_of
-from .report import as_report
 from .simd.grids import (
     Grid,
     below,
@@ -17,7 +16,7 @@ from .simd.grids import (
     zeros,
 )
 from .simd.numbers import Number, as_precise_as, fused, if_equal, rounded
-from .solve import residual_verdict, slope_verdict, target_error
+from .solve import as_report, residual_verdict, slope_verdict, target_error
 
 _UNCONFIRMED = int(Verdict.UNCONFIRMED)
 

@@ -8,11 +8,10 @@ from .._moments.promise import EXTENDED_ROUNDOFF
 from .._types import Array
 from .compiler import any_layout, compile_for, kernel
 from .reader import length_of
-from .report import as_report
 from .simd.grids import below, high_parts, release, scalars, zeros
 from .simd.numbers import zero_vector
 from .simd.products import BREADTH
-from .solve import build_system, eliminate, judge, resolve_redundancy
+from .solve import as_report, build_system, eliminate, judge, resolve_redundancy
 from .tiles import add_means, add_products, new_queue
 
 

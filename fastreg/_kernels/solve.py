@@ -7,6 +7,7 @@ the targets, with one more row for their centre. ``lapack.py`` does the same in 
 
 from collections.abc import Callable
 from types import FunctionType
+from typing import NamedTuple
 
 from .._moments import promise
 from .._moments.promise import (
@@ -19,9 +20,51 @@ from .._moments.promise import (
 )
 from .._types import Array
 from .compiler import helper, inlined
-from .report import Report
 from .simd.grids import Grid, below, release, zeros
+from .simd.named import naming
 from .simd.numbers import Number, as_precise_as, if_greater, is_extended, rounded, sqrt, sum_lanes
+
+
+class Report(NamedTuple):
+    """The rows of one float64 array, which is one wider than the features and targets together."""
+
+    # Given, for each feature and then each target.
+    shift: Array
+    scale: Array
+    noise: Array  # the error of the column's sum of squares
+    # Found, for each of those.
+    centre: Array  # the mean, or 0 without an intercept
+    spread: Array  # the sum of squares about the centre
+    error: Array  # entry (i, j) of the system is wrong by about sqrt(error[i] * error[j])
+    floor: Array  # a sum of squares under this is zero
+    # For each feature.
+    unit: Array  # what `l2` is multiplied by: with `standardize`, its variance
+    penalty: Array
+    pivot: Array  # the sum of squares that the features before it leave unexplained
+    inverse: Array  # 1 / pivot, and 0 for a redundant feature
+    variance: Array  # the diagonal of the system's inverse
+    whitened_centre: Array  # its row of the factor, times the centre
+    tied: Array  # 1 if it is part of a dependency
+    # For each target.
+    level: Array  # the prediction at the centre
+    residual: Array  # the residual sum of squares
+    residual_error: Array
+    penalty_paid: Array
+    # One number each, in the first place.
+    weight: Array
+    rank: Array  # of the features
+    intercept_variance: Array
+    intercept_tied: Array
+    estimate: Array  # of the slopes' error, as the promise measures it
+    verdict: Array
+    # All the remaining rows: one for each target, intercept first.
+    theta: Array
+
+
+FIXED_ROWS = len(Report._fields) - 1
+as_report = naming(Report._fields)
+ROW = Report._make(range(len(Report._fields)))  # where each is, for Python
+
 
 _REDUNDANT = float(Verdict.REDUNDANT)
 _AMBIGUOUS_MARGIN = 100.0  # against exact arithmetic, errors reach some 30 times the estimate
@@ -124,13 +167,13 @@ def eliminate(system: Grid, report: Report, first: int, stop: int, columns: int)
 def add_variances(system: Grid, report: Report, q: int, columns: int) -> None:
     """Add feature ``q``'s row of the factor to the diagonal of the inverse."""
     inverse = report.inverse[q]
-    lever = 0.0
+    whitened_centre = 0.0
     report.variance[q] = 0.0
     for i in range(q + 1):
-        lever += system[q, i] * system[columns, i]
+        whitened_centre += system[q, i] * system[columns, i]
         report.variance[i] += rounded(system[q, i]) * rounded(system[q, i]) * inverse
-    report.lever[q] = lever
-    report.intercept_variance[0] += report.lever[q] * report.lever[q] * inverse
+    report.whitened_centre[q] = whitened_centre
+    report.intercept_variance[0] += report.whitened_centre[q] * report.whitened_centre[q] * inverse
 
 
 @helper
@@ -246,7 +289,7 @@ def _find_ties(system: Grid, report: Report, q: int, features: int, null: Grid) 
     alone = if_greater(penalised_ties, 1.0, 0.0, report.penalty[q])
     for i in range(2 * features):
         null[i] = if_greater(alone, 0.0, 0.0, null[i])
-    moves_intercept = report.lever[q] * report.lever[q] * redundant
+    moves_intercept = report.whitened_centre[q] * report.whitened_centre[q] * redundant
     limit = weighted_squares(system, q, report.floor) * report.intercept_variance[0]
     report.intercept_tied[0] = if_greater(moves_intercept, limit, 1.0, report.intercept_tied[0])
     return worst

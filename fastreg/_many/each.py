@@ -20,12 +20,11 @@ from .estimates import (
     new_estimates,
 )
 from .look_ahead import learned_categories
-from .null_vectors import unconstrained
 from .passes.jobs import fit_side_by_side
 from .precision import WIDEST
 from .ranges import refuse_sparse
 from .scales import has_extreme_values, is_extreme
-from .singly import are_few, fit_one, unused_slopes
+from .singly import are_few, fit_one, unconstrained, unused_slopes
 from .targets import Targets
 
 _FEWEST = 8  # targets that fill a vector, and are worth a copy of X

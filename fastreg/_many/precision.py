@@ -14,18 +14,17 @@ import numpy as np
 
 from .._moments.promise import Verdict
 from .._problem.options import Options
-from .._solvers.direct.ladder import solve_moments
+from .._solvers.direct.precision import solve_moments
 from .._solvers.direct.solve import moments_of
 from .._source.program import Term
 from .._source.source import Source
 from .._source.subsets import split_targets
 from .._types import Array
 from .estimates import SINGLY, Estimates, copy_null_vectors, has_any, needs_extended, new_estimates
-from .null_vectors import unconstrained
 from .passes.jobs import LONGEST_IN_PLACE, fit_from_panels, fit_in_place
 from .ranges import Ranges
 from .scales import sort_by_scale, unscale
-from .singly import are_few, fit_singly, rows_of, unused_slopes
+from .singly import are_few, fit_singly, rows_of, unconstrained, unused_slopes
 
 _SAMPLE = 8  # fits that show whether the given order suits the rest
 _WORTH_SAMPLING = 512

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .._frozen import BY_TARGET
-from .._problem.constraints import Constraints
+from .._problem.options import Constraints
 from .._types import Array
 
 

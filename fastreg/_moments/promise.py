@@ -50,9 +50,6 @@ class Verdict(IntFlag):
     EXTREME = 16  # a sum of squares is not finite, or too near the ends of float64
     UNCONFIRMED = 32  # float64 cannot tell redundant from nearly redundant
 
-    DOUBTS = INEXACT | UNCONFIRMED  # about the slopes
-    CURABLE = DOUBTS | CANCELLED  # by more precision
-
 
 Values: TypeAlias = "Array | float"
 

@@ -1,4 +1,4 @@
-"""Reduce a source to moments, in one pass unless its values are extreme."""
+"""Reduce a source to moments, in one pass unless its values are extreme, and merge moments."""
 
 import math
 from dataclasses import replace
@@ -7,12 +7,13 @@ import numpy as np
 
 from .._errors import check_memory
 from .._moments.moments import Moments
-from .._moments.promise import LARGEST, SMALLEST
+from .._moments.promise import EXTENDED_ROUNDOFF, LARGEST, SMALLEST
 from .._moments.sums import ProductSums
+from .._route import Route, choose_route
 from .._source.source import Coordinates, Source, observations
-from .engine import Engine, engine_of
+from .._types import Array
+from .engine import Engine, engine_for, engine_of
 from .extents import measure
-from .merge import about
 
 SMALL = 10_000  # products under which extended precision is all but free
 _MOST_SHIFTS = 8  # each finds about 15 more digits of the means
@@ -128,3 +129,52 @@ def reduce(source: Source, extended: bool = False, mix: bool = False) -> Moments
     if source.has_counts:  # as if every row were repeated, with a weight of 1
         return replace(moments, count=observations(source), log_weight=0.0)
     return moments
+
+
+def about(centre: Array, *parts: Moments, route: Route | None = None) -> Moments:
+    """The sum of moments of one scale, with ``centre`` as their shift."""
+    first = parts[0]
+    shift = np.zeros(first.columns + 1)
+    shift[:-1] = centre
+    products = np.zeros(first.products.shape)
+    route = route or choose_route(len(shift) ** 2)
+    engine = engine_for(route, len(shift) ** 2, 100 * len(parts), calls=4 * len(parts))
+    for part in parts:
+        engine.move_products(products, shift, part.products, part.coordinates.shift)
+    roundoff = max(part.roundoff for part in parts)
+    squares = np.abs(products[0].diagonal())
+    noise = np.maximum(sum(part.noise for part in parts), roundoff * squares)
+    return Moments(
+        products,
+        Coordinates(shift, first.coordinates.scale),
+        np.hypot(noise, EXTENDED_ROUNDOFF / 8 * squares),
+        first.features,
+        sum(part.count for part in parts),
+        sum(part.log_weight for part in parts),
+        roundoff,
+    )
+
+
+def _scale_needed(moments: Moments) -> Array:
+    """The scale, or infinity for a column of zeros, which any scale suits."""
+    shift, scale = moments.coordinates
+    zero = (moments.products[0].diagonal() == 0) & (shift == 0)
+    return np.where(zero, np.inf, scale)
+
+
+def merge(first: Moments, second: Moments, route: Route | None = None) -> Moments:
+    """The moments of two sets of rows, about their joint means.
+
+    A call that has no rows, and so no ``route`` yet, gets one here.
+    """
+    if first.coordinates.scale.tobytes() != second.coordinates.scale.tobytes():
+        scale = np.minimum(_scale_needed(first), _scale_needed(second))
+        scale[np.isinf(scale)] = 1.0
+        first = first.rescaled(scale)
+        second = second.rescaled(scale)
+    heavy, light = (first, second) if first.weight >= second.weight else (second, first)
+    if light.weight == 0:  # its weights underflowed beside the other's
+        return replace(heavy, count=first.count + second.count)
+    means = heavy.means
+    share = light.weight / (heavy.weight + light.weight)
+    return about(means + (light.means - means) * share, first, second, route=route)

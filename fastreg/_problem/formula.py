@@ -21,7 +21,7 @@ from .._terms.plan import lay_out
 from .._terms.training import TrainingRows
 from .._types import Array, Data
 from .options import DEFAULTS
-from .prepare import complete_rows, without_rows
+from .problem import complete_rows, without_rows
 from .response import column_called, targets_of
 
 

@@ -18,7 +18,7 @@ from .._io import storage
 from .._io.fit import encode_fit
 from .._iv.result import FirstStageResult, warn_of_instruments
 from .._model import Result
-from .._problem.prepare import prepare_like
+from .._problem.problem import prepare_like
 from .._problem.response import complete_arguments, find_weights, in_fitted_order
 from .._search.result import SearchResult
 from .._solvers.descent.descended import Descent

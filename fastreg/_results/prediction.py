@@ -8,7 +8,7 @@ import numpy as np
 from .._effects.rows import UNSEEN, RowKeys, find_unlinked, new_keys, warn_of_unlinked
 from .._model import Model
 from .._passes.sweep import predict
-from .._problem.prepare import prepare_like
+from .._problem.problem import prepare_like
 from .._problem.response import in_fitted_order
 from .._route import kernels_in_charge
 from .._source.source import Source

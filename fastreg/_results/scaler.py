@@ -9,7 +9,7 @@ from .._data.containers import as_columns
 from .._frozen import Frozen, read_only
 from .._passes.extents import measure
 from .._passes.sweep import scaled_features
-from .._problem.prepare import prepare, prepare_like
+from .._problem.problem import prepare, prepare_like
 from .._source.design import Design, Layout
 from .._source.source import Source
 from .._types import Array, Data

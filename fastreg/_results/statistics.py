@@ -10,7 +10,7 @@ from .._errors import UnavailableError
 from .._frozen import Frozen, freeze, read_only
 from .._iv.reading import prepare_fitted
 from .._model import Model, Result, compose
-from .._problem.prepare import prepare_like
+from .._problem.problem import prepare_like
 from .._problem.response import complete_arguments
 from .._source.design import Design
 from .._types import Array, Data

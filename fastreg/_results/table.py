@@ -17,7 +17,7 @@ from .._many import prediction
 from .._many.estimable import AbsentLevels, blank_undetermined, blank_unseen
 from .._many.estimates import NO_RANK, STATUSES, Estimates, Status
 from .._many.stacks import flatten, name_row
-from .._problem.prepare import prepare_like
+from .._problem.problem import prepare_like
 from .._problem.response import in_fitted_order
 from .._source.design import Design
 from .._source.source import Source

@@ -10,8 +10,8 @@ import numpy as np
 from .._moments.moments import Moments
 from .._moments.solution import Solution
 from .._problem.options import Options
-from .._solvers.direct.ladder import climb, slopes_need_precision
 from .._solvers.direct.outcome import Outcome, join
+from .._solvers.direct.precision import extended_would_mend_slopes, solve_accurately
 from .._solvers.direct.solve import moments_of
 from .._solvers.penalised.working_set import WorkingSet
 from .._source.source import Source
@@ -36,7 +36,7 @@ def lasso_on_moments(
     return {
         place: solution
         for place, solution in zip(order, solutions, strict=True)
-        if not slopes_need_precision(solution)
+        if not extended_would_mend_slopes(solution)
     }
 
 
@@ -60,7 +60,7 @@ class _WarmWorkingSet:
         if self.moments is None or not np.array_equal(chosen, self.chosen):
             self.moments = moments_of(source, self.extended)
             self.chosen = chosen
-        return climb(self.moments, options, sum_precisely, start=start)
+        return solve_accurately(self.moments, options, sum_precisely, start=start)
 
 
 def lasso_on_rows(

@@ -18,7 +18,7 @@ import numpy as np
 from .._errors import AccuracyWarning, check_memory, warn
 from .._passes.wide import WideRows
 from .._problem.options import DEFAULTS
-from .._problem.prepare import read_problem
+from .._problem.problem import read_problem
 from .._solvers.direct.solve import moments_of
 from .._types import Array, Matrix
 from .spectrum import EPSILON, Spectrum

@@ -10,12 +10,11 @@ import numpy as np
 from .._data.columns import Rows
 from .._errors import check_memory
 from .._moments.moments import Moments
-from .._passes.merge import merge
-from .._passes.reduce import is_small
+from .._passes.reduce import is_small, merge
 from .._problem.options import Options
 from .._route import Route
-from .._solvers.direct.ladder import climb
 from .._solvers.direct.outcome import Outcome, outcome_of
+from .._solvers.direct.precision import solve_accurately
 from .._solvers.direct.solve import moments_of, solve_rows
 from .._source.source import Source
 from .._source.subsets import split_targets
@@ -127,7 +126,7 @@ def _solve_grid(
         yield from _solve_grid(precise(), precise, grid, places)
         return
     for place in places.tolist():
-        alone = climb(moments, grid[place], precise)
+        alone = solve_accurately(moments, grid[place], precise)
         yield _Fits(np.array([place]), alone.slopes[None], alone.moments, alone.intercepts[None])
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from .._errors import GridEdgeWarning, warn
 from .._moments.promise import PROMISE
 from .._problem.options import Options
-from .._problem.prepare import Problem
+from .._problem.problem import Problem
 from .._solvers.direct.outcome import Outcome
 from .._solvers.direct.solve import in_row_space
 from .._types import Array

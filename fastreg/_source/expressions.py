@@ -3,20 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from .._types import Json
-
-# Each operation's count of operands, and of numbers if that is fixed.
-_SHAPES: dict[str, tuple[int, int | None]] = {
-    "column": (0, 1),  # the model's column of that number
-    "constant": (0, 1),
-    "level": (1, 1),  # 1 where a column of codes has that one, and otherwise 0
-    "power": (1, 1),
-    "piecewise": (1, None),  # see `Piece`
-    **dict.fromkeys(("log", "log1p", "log2", "log10", "exp", "abs"), (1, 0)),
-    **dict.fromkeys(("+", "-", "*", "/", "//", "%", "**", ">", "=="), (2, 0)),
-}
 PIECE_HEAD = 3  # numbers before a piece's coefficients
-MOST_DEPTH = 200
 
 
 class Expression(NamedTuple):
@@ -72,25 +59,3 @@ def piecewise(argument: Expression, pieces: list[Piece]) -> Expression:
     for *head, coefficients in pieces:
         numbers += [*head, *[0.0] * (length - len(coefficients)), *coefficients]
     return Expression("piecewise", (argument,), tuple(map(float, numbers)))
-
-
-def encode_expression(expression: Expression) -> Json:
-    """JSON has no NaN or infinity, so those become text."""
-    numbers = [x if abs(x) < float("inf") else str(x) for x in expression.numbers]
-    return [expression.operation, list(map(encode_expression, expression.operands)), numbers]
-
-
-def decode_expression(encoded: Json, width: int, depth: int = 0) -> Expression:
-    """Check all that the kernels will trust."""
-    operation, operands, given = encoded
-    numbers = tuple(map(float, given))
-    count, length = _SHAPES[operation]
-    sound = len(operands) == count and length in (None, len(numbers)) and depth < MOST_DEPTH
-    if sound and operation == "column":
-        sound = numbers[0] in range(width)
-    if sound and operation == "piecewise":
-        sound = numbers[0] in range(1, 100) and (len(numbers) - 1) % (PIECE_HEAD + numbers[0]) == 0
-    if not sound:
-        raise ValueError("a term's expression is not valid")
-    decoded = tuple(decode_expression(operand, width, depth + 1) for operand in operands)
-    return Expression(operation, decoded, numbers)

@@ -16,7 +16,7 @@ def test_the_call_that_spends_the_budget_stays_in_numpy(monkeypatch, options):
     monkeypatch.setattr(_route, "_budget", np.inf)
     in_numpy = fr.fit(X, y, **options).theta
     monkeypatch.setattr(_route, "_budget", 1.0)
-    monkeypatch.setattr("fastreg._solvers.direct.ladder._kernels_solver", pytest.fail)
+    monkeypatch.setattr("fastreg._solvers.direct.precision._kernels_solver", pytest.fail)
     assert fr.fit(X, y, **options).theta.tobytes() == in_numpy.tobytes()
     assert _route.kernels_in_charge()
 

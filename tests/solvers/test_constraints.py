@@ -14,7 +14,7 @@ from sklearn.linear_model import ElasticNet, Lasso
 import fastreg as fr
 import fastreg.dask
 from fastreg._problem.options import read_options
-from fastreg._problem.prepare import prepare
+from fastreg._problem.problem import prepare
 from fastreg._solvers.direct.solve import moments_of
 from fastreg._solvers.penalised import working_set
 from fastreg._solvers.penalised.on_moments import solve_path

@@ -88,8 +88,8 @@ def test_past_the_memory_limit_it_warns_only_if_it_must(iterating, monkeypatch):
 @pytest.mark.kernel_route
 @pytest.mark.parametrize("hold", [np.asarray, sparse.csr_array])
 def test_repeated_refinement_keeps_the_promise(hold, monkeypatch):
-    monkeypatch.setattr("fastreg._solvers.direct.ladder._LAPACK_FEATURES", 30)
-    monkeypatch.setattr("fastreg._solvers.direct.ladder._SWEEPS", 1)
+    monkeypatch.setattr("fastreg._solvers.direct.precision._LAPACK_FEATURES", 30)
+    monkeypatch.setattr("fastreg._solvers.direct.precision._SWEEPS", 1)
     rng = np.random.default_rng(3)
     X = mostly_zeros(rng)
     X[:, -3:] = X[:, :3] * (1 + 1e-5 * rng.normal(size=(600, 3)))

@@ -13,8 +13,7 @@ from ..._kernels.compiler import kernel
 from ..._kernels.reduce import FOLD_ROWS, add_triangles
 from ..._kernels.simd.grids import LINE_NUMBERS
 from ..._passes.compiled.reduce import row_cost
-from ..._passes.compiled.rows import aligned_zeros
-from ..._passes.compiled.slabs import Slabs
+from ..._passes.compiled.slabs import Slabs, aligned_zeros
 from ..._source.source import Coordinates, Source
 from ..._threads import run_blocks, split
 from ..._types import Array

@@ -7,7 +7,7 @@ import numpy as np
 from ..._data.encoding import factorise_array
 from ..._data.panel import Effects, RowLevels
 from ..._double_double import DoubleDouble
-from ..._passes.gram import gram, precise_gram
+from ..._passes.in_numpy import gram, precise_gram
 from ..._source.source import Coordinates, Source, load
 from ..._types import Array
 from ..kernels.graph import join_components, peel_singletons

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._kernels.simd.grids import LINE_NUMBERS
-from ..._passes.compiled.rows import aligned_zeros
+from ..._passes.compiled.slabs import aligned_zeros
 from ..._threads import run_blocks
 from ..._types import Array
 from ..kernels.cholesky import (

@@ -62,17 +62,17 @@ def _start(gram: Grid, factor: Grid, state: State, numbers: Numbers, n: int, kee
     shortfall = state.total[0]
     for j in range(0 if keep else n):
         theta[j] = min(max(rounded(theta[j]), state.low[j]), state.high[j])
-        shortfall -= theta[j] * state.share[j]
+        shortfall -= theta[j] * state.sum_weight[j]
     for j in range(2 * n if has_sum(state) and not keep else 0):
         # First among the slopes that are free already, so that a warm start stays warm.
         if j >= n or (_is_inside(state, numbers, j) and rounded(theta[j]) != 0):
             old = theta[j % n]
-            theta[j % n] += shortfall / state.share[j % n]
+            theta[j % n] += shortfall / state.sum_weight[j % n]
             value = rounded(theta[j % n])
             if state.low[j % n] <= value <= state.high[j % n]:
                 break
             theta[j % n] = min(max(value, state.low[j % n]), state.high[j % n])
-            shortfall -= (theta[j % n] - old) * state.share[j % n]
+            shortfall -= (theta[j % n] - old) * state.sum_weight[j % n]
     count = 0
     for j in range(0 if keep else n):
         if _is_inside(state, numbers, j) and rounded(theta[j]) != 0:
@@ -99,8 +99,8 @@ def _anchor(gram: Grid, factor: Grid, state: State, numbers: Numbers, n: int) ->
     anchor = int(state.member[0])
     shortfall = state.total[0]
     for j in range(n):
-        shortfall -= numbers.theta[j] * state.share[j]
-    value = numbers.theta[anchor] + shortfall / state.share[anchor]
+        shortfall -= numbers.theta[j] * state.sum_weight[j]
+    value = numbers.theta[anchor] + shortfall / state.sum_weight[anchor]
     low, high = _segment(state, numbers, anchor)
     if _is_inside(state, numbers, anchor):
         numbers.theta[anchor] = value
@@ -179,8 +179,8 @@ def _keenest(gram: Grid, state: State, numbers: Numbers, n: int, error: float) -
     if has_sum(state) and state.members[0]:
         anchor = int(state.member[0])
         price = numbers.gradient[anchor] + numbers.l1[anchor] * state.side[anchor]
-        price = price / state.share[anchor]
-        price_error = state.error[anchor] / state.share[anchor] / state.share[anchor]
+        price = price / state.sum_weight[anchor]
+        price_error = state.error[anchor] / state.sum_weight[anchor] / state.sum_weight[anchor]
     best = -1
     best_way = 0.0
     best_gain = -math.inf
@@ -188,13 +188,13 @@ def _keenest(gram: Grid, state: State, numbers: Numbers, n: int, error: float) -
         if state.checked[j]:
             continue
         value = rounded(numbers.theta[j])
-        gradient = numbers.gradient[j] - price * state.share[j]
+        gradient = numbers.gradient[j] - price * state.sum_weight[j]
         up = -rounded(gradient + numbers.l1[j] * _side_towards(value, 1.0))
         down = rounded(gradient + numbers.l1[j] * _side_towards(value, -1.0))
         up = up if value < state.high[j] else -math.inf
         down = down if value > state.low[j] else -math.inf
         gain = max(up, down)
-        noise = (state.error[j] + price_error * state.share[j] * state.share[j]) * error
+        noise = (state.error[j] + price_error * state.sum_weight[j] * state.sum_weight[j]) * error
         if gain > 0 or gain * gain < _NEAR**2 * noise:
             gain /= math.sqrt(rounded(gram[j, j]) + state.ridge[j] + state.floor[j])
             if gain > best_gain:

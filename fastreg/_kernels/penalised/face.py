@@ -57,7 +57,7 @@ def find_direction(
         numbers.direction[q] = 0.0
     numbers.direction[count] = 1.0
     if has_sum(state):
-        numbers.direction[0] = -state.share[j] / state.share[int(state.member[0])]
+        numbers.direction[0] = -state.sum_weight[j] / state.sum_weight[int(state.member[0])]
     curvature = 0.0
     for _ in range(2):  # the second time removes what rounding left the first
         for i in range(n):
@@ -97,7 +97,7 @@ def admit(factor: Grid, state: State, numbers: Numbers, curvature: float) -> Non
 @helper
 def unit_size(gram: Grid, state: State, j: int) -> float:
     """A column's sum of squares for each unit that it adds to the sum."""
-    return (rounded(gram[j, j]) + state.ridge[j]) / state.share[j] / state.share[j]
+    return (rounded(gram[j, j]) + state.ridge[j]) / state.sum_weight[j] / state.sum_weight[j]
 
 
 @helper

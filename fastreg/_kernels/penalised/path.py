@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 from ..._types import Array
 from ..compiler import helper, kernel
-from ..report import as_report
 from ..simd.grids import below, release, scalars, zeros
 from ..simd.memory import call_at
 from ..simd.numbers import as_precise_as, rounded
-from ..solve import build_system
+from ..solve import as_report, build_system
 from .active_set import UNFINISHED
 from .state import as_numbers, as_state
 

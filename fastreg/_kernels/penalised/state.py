@@ -22,7 +22,7 @@ class State(NamedTuple):
     ridge: Array
     low: Array
     high: Array
-    share: Array
+    sum_weight: Array
     spread: Array  # these three are as in `Report`
     error: Array
     floor: Array

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from ..._kernels.compiler import helper
 from ..._kernels.reader import length_of
-from ..._kernels.report import FIXED_ROWS
 from ..._kernels.simd.grids import Grid, high_parts, zeros
 from ..._kernels.simd.named import naming
 from ..._kernels.simd.numbers import LANES
+from ..._kernels.solve import FIXED_ROWS
 from ..._types import Array
 
 

@@ -9,12 +9,11 @@ from typing import NamedTuple
 
 from ..._kernels.compiler import helper, kernel
 from ..._kernels.penalised.state import NUMBER_ROWS, STATE_ROWS, State, as_numbers, as_state
-from ..._kernels.report import Report, as_report
 from ..._kernels.simd.grids import Grid, below, beside, release, reshaped, scalars, zeros
 from ..._kernels.simd.memory import call_at
 from ..._kernels.simd.named import naming
 from ..._kernels.simd.numbers import LANES, Number, is_extended
-from ..._kernels.solve import build_system, range_verdict
+from ..._kernels.solve import Report, as_report, build_system, range_verdict
 from ..._moments.promise import EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF, Verdict
 from ..._types import Array
 from .batch import Batch, Job, Model, as_by_column, height_for
@@ -86,7 +85,7 @@ def _load_constraints(scratch: Scratch, report: Report, job: Job, t: int, weight
     for j in range(model.features):
         state.low[j] = constraints.low[j] * target_scale / scale[j]
         state.high[j] = constraints.high[j] * target_scale / scale[j]
-        state.share[j] = scale[j]
+        state.sum_weight[j] = scale[j]
         unit = math.sqrt(report.unit[j * LANES]) if model.standardize else scale[j]
         numbers.l1[j] = weight * (constraints.l1[j] * target_scale * unit)
 

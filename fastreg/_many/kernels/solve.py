@@ -3,7 +3,6 @@
 import math
 
 from ..._kernels.compiler import helper, kernel
-from ..._kernels.report import Report, as_report
 from ..._kernels.simd.grids import Grid, below, beside, release, reshaped, scalars, zeros
 from ..._kernels.simd.numbers import (
     Number,
@@ -14,7 +13,15 @@ from ..._kernels.simd.numbers import (
     sum_lanes,
     zero_vector,
 )
-from ..._kernels.solve import build_system, eliminate, judge, resolve_redundancy, weighted_squares
+from ..._kernels.solve import (
+    Report,
+    as_report,
+    build_system,
+    eliminate,
+    judge,
+    resolve_redundancy,
+    weighted_squares,
+)
 from ..._types import Array
 from .batch import Batch, Job, Model, as_by_column, height_for
 
@@ -50,7 +57,7 @@ def _inverse_column(system: Grid, report: Report, features: int, j: int, out: Gr
     for i in range(features):
         out[i] = 0.0
     for q in range(j if j > 0 else 0, features):
-        entry = as_precise_as(system, 0.0 - report.lever[q]) if j < 0 else system[q, j]
+        entry = as_precise_as(system, 0.0 - report.whitened_centre[q]) if j < 0 else system[q, j]
         factor = entry * report.inverse[q]
         for i in range(q + 1):
             out[i] += factor * system[q, i]
@@ -156,7 +163,7 @@ def _write_null_vectors(batch: Batch, job: Job, first: int, filled: int) -> None
     for q in range(features):
         rounding = sqrt(weighted_squares(system, q, report.floor) / report.weight[0])
         share = if_greater(report.inverse[q], 0.0, 0.0, math.sin((q + 1.0) ** 2) / rounding)
-        null[0] -= share * report.lever[q]
+        null[0] -= share * report.whitened_centre[q]
         for i in range(q + 1):
             null[i + 1] += share * rounded(system[q, i])
     skipped = 0 if job.model.intercept else 1

@@ -15,8 +15,7 @@ from ..._kernels.simd.grids import Grid
 from ..._kernels.simd.numbers import LANES, padded
 from ..._moments.promise import EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF
 from ..._passes.compiled.minimiser import minimiser
-from ..._passes.compiled.rows import load_panel
-from ..._passes.compiled.slabs import Slabs, table_of
+from ..._passes.compiled.slabs import Slabs, load_panel, table_of
 from ..._problem.options import Options
 from ..._source.faults import raise_on_non_finite
 from ..._source.source import Coordinates, Source

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..._kernels.simd.numbers import padded
-from ..._passes.compiled.rows import load_panel
+from ..._passes.compiled.slabs import load_panel
 from ..._source.faults import raise_on_non_finite
 from ..._source.source import Source
 from ..._types import Array

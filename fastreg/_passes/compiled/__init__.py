@@ -2,7 +2,7 @@
 
 from ..._kernels.reduce import add_shifted as move_products
 from .reduce import sum_mixed, sum_products
-from .rows import load
+from .slabs import load
 from .sweep import measure_about, precise_product, predict, sweep
 
 __all__ = [

@@ -1,5 +1,9 @@
-"""Describe a source to the kernels, converting only what they cannot read where it lies."""
+"""Describe a source to the kernels, converting only what they cannot read where it lies.
 
+Rows that the kernels load can also come back, for Python or for other kernels.
+"""
+
+import math
 from collections.abc import Iterable
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -9,7 +13,7 @@ import numpy as np
 
 from ..._data.columns import Deferred, Gathered, Part
 from ..._kernels.compiler import address_of
-from ..._kernels.copies import gather_rows
+from ..._kernels.copies import copy_rows, gather_rows
 from ..._kernels.loading import expand_columns, read_columns, screen_rows
 from ..._kernels.mixing import mix_columns
 from ..._kernels.reader import Reader
@@ -20,7 +24,7 @@ from ..._kernels.simd.numbers import LANES, padded
 from ..._kernels.steps import run_formula_step
 from ..._moments.basis import Basis
 from ..._source.program import STEP, Program
-from ..._source.source import Coordinates, Source
+from ..._source.source import Coordinates, Loaded, Source
 from ..._types import Array
 
 _SLAB_CELLS = 2**19  # converted at a time, on each thread
@@ -176,3 +180,48 @@ class Slabs:
         if size >= FOLD_ROWS // 2:  # cut where the reducer does, for the same bits as in place
             size = max(1, size // FOLD_ROWS) * FOLD_ROWS
         return (self.one(first, min(first + size, stop)) for first in range(start, stop, size))
+
+
+_AT_A_TIME = 2**24  # numbers, so that Ctrl-C is answered
+
+
+class Panel(NamedTuple):
+    """Rows of ``[features, targets, weight]``, padded both ways to whole vectors."""
+
+    rows: Array  # with a first axis over the high and low parts, if it is extended
+    finite: bool
+
+
+def _on_a_line(memory: Array, shape: tuple[int, ...]) -> Array:
+    skip = -memory.ctypes.data // 8 % 8
+    return memory[skip : skip + len(memory) - 8].reshape(shape)
+
+
+def aligned_empty(*shape: int) -> Array:
+    """A float64 array that starts on a cache line."""
+    return _on_a_line(np.empty(math.prod(shape) + 8), shape)
+
+
+def aligned_zeros(*shape: int) -> Array:
+    return _on_a_line(np.zeros(math.prod(shape) + 8), shape)
+
+
+def load_panel(
+    source: Source, start: int, stop: int, coordinates: Coordinates, extended: bool = False
+) -> Panel:
+    parts = (2,) if extended else ()
+    rows = aligned_empty(*parts, padded(stop - start), padded(source.columns + 1))
+    finite = True
+    size = padded(1 + _AT_A_TIME // source.columns)
+    for slab in Slabs(source, coordinates, extended).between(start, stop):
+        for first in range(slab.start, slab.stop, size):
+            last = min(first + size, slab.stop)
+            _, clean = copy_rows(slab.reader, first, last, rows, first - start, extended or None)
+            finite = finite and clean
+    return Panel(rows, finite)
+
+
+def load(source: Source, start: int, stop: int, coordinates: Coordinates | None = None) -> Loaded:
+    panel = load_panel(source, start, stop, coordinates or source.identity())
+    columns = panel.rows[: stop - start].T
+    return Loaded(columns[: source.columns], columns[source.columns])

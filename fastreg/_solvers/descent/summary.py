@@ -7,7 +7,7 @@ import numpy as np
 from ..._moments.descent import Quadratic
 from ..._moments.moments import Moments
 from ..._passes.extents import measure
-from ..._passes.merge import about
+from ..._passes.reduce import about
 from ..._problem.options import Options
 from ..._source.source import Coordinates, Source
 from ..._source.subsets import split_targets

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from ..._kernels.mixing import judge_mixed
-from ..._kernels.report import FIXED_ROWS, ROW
 from ..._kernels.single import solve_one
+from ..._kernels.solve import FIXED_ROWS, ROW
 from ..._moments.moments import Moments
 from ..._moments.promise import EXTENDED_ROUNDOFF, Verdict
 from ..._moments.solution import Factor, Solution
@@ -27,7 +27,9 @@ def read_solution(
     """Name what the kernels left in the high parts of their ``system``, and in their report."""
     n = moments.features
     k = moments.columns - n
-    factor = Factor(system[:n, :n], rows[ROW.inverse, :n], rows[ROW.lever, :n], rows[ROW.floor, :n])
+    factor = Factor(
+        system[:n, :n], rows[ROW.inverse, :n], rows[ROW.whitened_centre, :n], rows[ROW.floor, :n]
+    )
     theta = rows[FIXED_ROWS:]
     return Solution(
         moments=moments,

@@ -1,4 +1,4 @@
-"""What a direct solver found, before anything is said about it."""
+"""What a direct solver found, and the warnings or errors that its verdict calls for."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -7,11 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._errors import AccuracyWarning, CollinearityError, CollinearityWarning, listing, warn
 from ..._frozen import side_by_side
 from ..._moments.moments import Moments
 from ..._moments.parts import DirectParts
 from ..._moments.promise import Verdict
 from ..._moments.solution import Solution
+from ..._problem.options import Options
+from ..._source.design import Design
 from ..._types import Array
 from .small import Packed
 
@@ -96,3 +99,79 @@ def moments_behind(result: object) -> tuple[Moments, ...]:
 def was_refined(result: object) -> bool:
     """Whether the moments alone were not enough for some chunk of the targets."""
     return any(solution.refined for solution in _solutions(result))
+
+
+_LEAST_SHARE = 1e-6  # of a redundant feature, for another to be named with it
+
+
+def _with_partners(options: Options, outcome: Outcome) -> Array:
+    """The active set marks only the features that it leaves out. Add those that replace them."""
+    tied = outcome.tied
+    behind = moments_behind(outcome)
+    if not behind:
+        return tied
+    n = behind[0].features
+    products = behind[0].centred(options.intercept)[:n, :n]
+    is_flat = products.diagonal() <= behind[0].noise[:n]
+    others = np.setdiff1d(np.flatnonzero(~is_flat), tied)
+    sizes = np.sqrt(np.where(is_flat, np.inf, products.diagonal()))
+    cosines = products / sizes / sizes[:, None]
+    shares = np.linalg.lstsq(cosines[others][:, others], cosines[others][:, tied], rcond=None)[0]
+    return np.union1d(tied, others[(np.abs(shares) > _LEAST_SHARE).any(axis=1)])
+
+
+def _redundancy_under_constraints(design: Design, options: Options, outcome: Outcome) -> str:
+    names = [design.layout.names[j] for j in _with_partners(options, outcome)]
+    if len(names) == 1:
+        return f"The feature {names[0]!r} is redundant, and no penalty or bound settles its slope"
+    return (
+        f"The features {listing(names)} are redundant, and no penalty or bound settles their slopes"
+    )
+
+
+def _redundancy(design: Design, outcome: Outcome) -> str:
+    tied = listing([design.layout.names[j] for j in outcome.tied])
+    found = f"The features {tied} are redundant: they are linearly dependent"
+    if len(outcome.tied) == 1:
+        found = (
+            f"The feature {tied} is redundant: it is {'constant' if design.intercept else 'zero'}"
+        )
+    parameters = len(design.names)
+    if outcome.kept < parameters:
+        found += f", with only {outcome.kept:,} rows for {parameters:,} parameters"
+    return found
+
+
+def _warn_of_redundancy(design: Design, options: Options, outcome: Outcome) -> None:
+    names = design.layout.names
+    if options.constraints:
+        found = _redundancy_under_constraints(design, options, outcome)
+    else:
+        found = _redundancy(design, outcome)
+    if options.collinear == "raise":
+        raise CollinearityError(f'{found}. Remove some, add l2=, or pass collinear="min_norm".')
+    done = 'The slopes are the smallest that fit. Remove some, add l2=, or pass collinear="drop".'
+    if options.collinear == "drop":
+        done = f"Dropped, with slope 0: {listing([names[j] for j in outcome.dropped])}."
+    if options.constraints:
+        done = "The slopes are one of many choices that fit. Remove some, or add l2=."
+    warn(f"{found}. {done}", CollinearityWarning)
+
+
+def _warn_of_inaccuracy(verdict: Verdict, cure: str) -> None:
+    if verdict & Verdict.INEXACT:
+        problem = "The features are so nearly redundant that the slopes may have under ten digits."
+        cure = cure or "Centre or remove the nearly redundant features, or add l2=."
+        warn(f"{problem} {cure}", AccuracyWarning)
+    elif cure and verdict & Verdict.UNCONFIRMED:
+        warn(f"Float64 sums cannot tell redundant from nearly redundant. {cure}", AccuracyWarning)
+    elif cure and verdict & Verdict.CANCELLED:
+        warn(f"The fit is so close that sigma and stderr have lost digits. {cure}", AccuracyWarning)
+
+
+def warn_of_outcome(design: Design, options: Options, outcome: Outcome, cure: str = "") -> None:
+    """``cure`` says how to gain precision, if any is to be had."""
+    if outcome.verdict:
+        if outcome.verdict & Verdict.REDUNDANT:
+            _warn_of_redundancy(design, options, outcome)
+        _warn_of_inaccuracy(outcome.verdict, cure)

@@ -80,7 +80,7 @@ class _Plan(NamedTuple):
 
 @lru_cache(maxsize=256)
 def _plan(features: int, intercept: bool) -> _Plan:
-    from ..._kernels.report import FIXED_ROWS
+    from ..._kernels.solve import FIXED_ROWS
 
     size = features + 2
     place = np.s_[0, -1, 1 - intercept : -1]

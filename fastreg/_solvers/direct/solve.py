@@ -9,8 +9,8 @@ from ..._source.source import Source
 from ..._source.subsets import split_targets
 from ..._types import Array
 from ..penalised.working_set import WorkingSet, wants_working_set
-from .ladder import climb
 from .outcome import Outcome, join, outcome_of
+from .precision import solve_accurately
 from .row_space.solve import solve_in_row_space
 
 _NARROW = 128  # features whose moments cost little even with fewer rows than that
@@ -34,7 +34,9 @@ def solve_rows(
     if moments is None:
         extended = options.precision == "extended" or is_small(source)
         moments = moments_of(source, extended, mix=not options.constraints)
-    return climb(moments, options, lambda: moments_of(source, extended=True), source, start)
+    return solve_accurately(
+        moments, options, lambda: moments_of(source, extended=True), source, start
+    )
 
 
 def solve_directly(source: Source, options: Options) -> Outcome:

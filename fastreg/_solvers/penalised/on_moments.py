@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._kernels.penalised import state
 from ..._kernels.penalised.path import Path, Work, build_gram, follow_path
-from ..._kernels.report import FIXED_ROWS, ROW
+from ..._kernels.solve import FIXED_ROWS, ROW
 from ..._moments.moments import Moments
 from ..._moments.promise import EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF, Verdict
 from ..._moments.solution import Factor, Solution
@@ -47,7 +47,7 @@ def _follow(
     with np.errstate(over="ignore"):
         work.state[state.ROW.low, :n] = low * target_scale / feature_scale
         work.state[state.ROW.high, :n] = high * target_scale / feature_scale
-    work.state[state.ROW.share, :n] = feature_scale
+    work.state[state.ROW.sum_weight, :n] = feature_scale
     work.state[state.ROW.total] = (
         np.nan if options.constraints.sum_to is None else options.constraints.sum_to * target_scale
     )

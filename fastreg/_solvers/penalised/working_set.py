@@ -16,8 +16,7 @@ from ..._moments.solution import Solution
 from ..._moments.sums import Plane
 from ..._passes.extents import measure
 from ..._passes.sweep import predict, sweep
-from ..._problem.constraints import Bounds, Constraints
-from ..._problem.options import Options
+from ..._problem.options import Bounds, Constraints, Options
 from ..._source.source import Coordinates, Source
 from ..._source.subsets import some_features
 from ..._types import Array

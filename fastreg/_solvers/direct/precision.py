@@ -11,7 +11,7 @@ from functools import cache
 import numpy as np
 
 from ..._moments.moments import Moments
-from ..._moments.promise import Verdict
+from ..._moments.promise import Verdict, needs_precision, slopes_need_precision
 from ..._moments.solution import Solution
 from ..._passes.reduce import reduce_mixed
 from ..._problem.options import Options
@@ -58,15 +58,15 @@ def solve_moments(
     return _kernels_solver()(moments, options, extended)
 
 
-def slopes_need_precision(solution: Solution) -> bool:
+def extended_would_mend_slopes(solution: Solution) -> bool:
     """Whether double-double would mend the slopes, whatever it would do for the residual."""
-    return bool(solution.verdict & Verdict.DOUBTS) and not solution.extended
+    return slopes_need_precision(solution.verdict) and not solution.extended
 
 
 def _wants_precision(solution: Solution) -> bool:
     if solution.moments.mixed is not None:  # a residual that even these lose needs the rows
-        return bool(solution.verdict & Verdict.DOUBTS)
-    return bool(solution.verdict & Verdict.CURABLE) and not solution.extended
+        return slopes_need_precision(solution.verdict)
+    return needs_precision(solution.verdict) and not solution.extended
 
 
 def _is_refinable(solution: Solution, most_error: float = _REFINABLE) -> bool:
@@ -88,7 +88,7 @@ def _refined_if_cheaper(solution: Solution, rows: Source) -> Solution | None:
     return refine_until_settled(solution, rows)
 
 
-def climb(
+def solve_accurately(
     moments: Moments,
     options: Options,
     reduce_precisely: Callable[[], Moments] | None = None,
@@ -107,7 +107,7 @@ def climb(
         options.precision == "extended" or moments.columns < _FEW_COLUMNS
     )
     solution = solve_moments(moments, options, extended, start)
-    if not solution.verdict or not solution.verdict & Verdict.CURABLE:
+    if not solution.verdict or not needs_precision(solution.verdict):
         return solution
 
     linear = not options.constraints

@@ -8,7 +8,7 @@ from .._data.checks import check_flag, check_theta
 from .._moments.sums import Plane
 from .._passes.sweep import predict, sweep
 from .._problem.options import Options, read_options
-from .._problem.prepare import prepare
+from .._problem.problem import prepare
 from .._source.faults import heavy_weights, no_rows, raise_on_non_finite
 from .._types import Array, Data
 from .docs import documented
