@@ -104,6 +104,11 @@ def _persisted(tasks: list[Delayed]) -> frozenset[str]:
     )
 
 
+def _has_frames_chunks(sizes: tuple[float, ...]) -> bool:
+    """Whether the sizes are unknown, or uneven as a shuffle leaves them. The last may be short."""
+    return math.isnan(sum(sizes)) or max(sizes) - min(sizes[:-1] or sizes) > 1
+
+
 def _blocks(data: Data, argument: str) -> _Blocks:
     if _is_frame(data):
         tasks = list(data.to_delayed())
@@ -118,15 +123,16 @@ def _blocks(data: Data, argument: str) -> _Blocks:
     if data.ndim not in (1, 2):
         raise ValueError(f"{argument} must be 1-D or 2-D; got shape {data.shape}.")
     name = data.name
+    has_frames_chunks = _has_frames_chunks(data.chunks[0])
     if data.ndim == 2:
         data = data.rechunk({1: -1})
     # Unoptimised, so that the work that X and y share is done once.
     tasks = list(data.to_delayed(optimize_graph=False).ravel())
     sizes = None if math.isnan(data.shape[0]) else data.chunks[0]
     persisted = _persisted(tasks)
-    # An array's order is certain unless it came from a frame, as by .values, whose sizes it lacks.
+    # An array's order is certain unless it came from a frame, which its name or its chunks show.
     from_frame = any("values-" in step for step in set(map(_step, data.dask)))
-    if not (from_frame or (sizes is None and name in persisted)):
+    if not (from_frame or (has_frames_chunks and name in persisted)):
         persisted = frozenset()
     return _Blocks(tasks, sizes, _shuffles(data.dask), persisted)
 

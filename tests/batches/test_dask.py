@@ -323,6 +323,9 @@ def test_what_was_persisted_apart_is_refused_and_the_cure_works(folder, schedule
         ((2 * X.values).persist(), (2 * g.y.values).persist()),
         (X.values.compute_chunk_sizes().persist(), g.y.values.compute_chunk_sizes().persist()),
     ]
+    if step != "as read":
+        arrays = X.values.compute_chunk_sizes(), g.y.values.compute_chunk_sizes()
+        pairs.append([array.astype("f4").persist() for array in arrays])
     for pair in pairs:
         with pytest.raises(ValueError, match="persist that whole frame"):
             fastreg.dask.fit(*pair)
