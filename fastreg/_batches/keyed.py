@@ -13,7 +13,7 @@ from .._moments.moments import Moments
 from .._moments.within import within_moments
 from .._problem.options import Options
 from .._problem.problem import Reading
-from .._solvers.direct.solve import moments_of
+from .._solvers.direct.precision import moments_of
 from .._source.design import Design
 from .._source.source import Coordinates, Source, kept_rows
 from .._source.subsets import split_targets

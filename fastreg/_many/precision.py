@@ -14,8 +14,7 @@ import numpy as np
 
 from .._moments.promise import Verdict
 from .._problem.options import Options
-from .._solvers.direct.precision import solve_moments
-from .._solvers.direct.solve import moments_of
+from .._solvers.direct.precision import moments_of, solve_moments
 from .._source.program import Term
 from .._source.source import Source
 from .._source.subsets import split_targets

@@ -11,8 +11,12 @@ from .._moments.moments import Moments
 from .._moments.solution import Solution
 from .._problem.options import Options
 from .._solvers.direct.outcome import Outcome, join
-from .._solvers.direct.precision import extended_would_mend_slopes, solve_accurately
-from .._solvers.direct.solve import moments_of
+from .._solvers.direct.precision import (
+    extended_would_mend_slopes,
+    moments_of,
+    solve_accurately,
+    starts_extended,
+)
 from .._solvers.penalised.working_set import WorkingSet
 from .._source.source import Source
 from .._source.subsets import split_targets
@@ -46,7 +50,7 @@ class _WarmWorkingSet:
     def __init__(self, source: Source, options: Options) -> None:
         self.working_set = WorkingSet(source, options, self._solve_chosen)
         self.chosen = np.zeros(0, int)
-        self.extended = options.precision == "extended"
+        self.extended = starts_extended(source, options)
         self.moments: Moments | None = None
 
     def _solve_chosen(self, source: Source, options: Options, start: Array) -> Solution:

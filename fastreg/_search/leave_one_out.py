@@ -19,7 +19,7 @@ from .._errors import AccuracyWarning, check_memory, warn
 from .._passes.wide import WideRows
 from .._problem.options import DEFAULTS
 from .._problem.problem import read_problem
-from .._solvers.direct.solve import moments_of
+from .._solvers.direct.precision import moments_of
 from .._types import Array, Matrix
 from .spectrum import EPSILON, Spectrum
 

@@ -10,12 +10,11 @@ import numpy as np
 from .._data.columns import Rows
 from .._errors import check_memory
 from .._moments.moments import Moments
-from .._passes.reduce import is_small, merge
+from .._passes.reduce import merge
 from .._problem.options import Options
 from .._route import Route
 from .._solvers.direct.outcome import Outcome, outcome_of
-from .._solvers.direct.precision import solve_accurately
-from .._solvers.direct.solve import moments_of, solve_rows
+from .._solvers.direct.precision import moments_of, solve_accurately, solve_rows, starts_extended
 from .._source.source import Source
 from .._source.subsets import split_targets
 from .._types import Array
@@ -241,7 +240,7 @@ class OnMoments:
             f"{self.folds:,} folds of {n:,} features and {source.targets:,} targets",
             "Use fewer folds, features or targets.",
         )
-        extended = options.precision == "extended" or is_small(source)
+        extended = starts_extended(source, options)
         self.options = options
         self.chunks = [_FoldMoments(piece, splits, extended) for piece in pieces]
         wholes = [chunk.first.whole for chunk in self.chunks]

@@ -15,7 +15,7 @@ import fastreg as fr
 import fastreg.dask
 from fastreg._problem.options import read_options
 from fastreg._problem.problem import prepare
-from fastreg._solvers.direct.solve import moments_of
+from fastreg._solvers.direct.precision import moments_of
 from fastreg._solvers.penalised import working_set
 from fastreg._solvers.penalised.on_moments import solve_path
 from tests import reference

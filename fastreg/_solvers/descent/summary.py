@@ -12,7 +12,7 @@ from ..._problem.options import Options
 from ..._source.source import Coordinates, Source
 from ..._source.subsets import split_targets
 from ..._types import Array
-from ..direct.solve import moments_of
+from ..direct.precision import moments_of
 
 
 class Summary(NamedTuple):

@@ -1,32 +1,79 @@
-"""The one place that decides to accept a direct solution or to raise the precision.
+"""The one decision to accept a direct solution or to raise the precision.
 
-The levels of precision are float64 moments, which may have been summed in a sample's better basis;
-one step of refinement with double-double residuals; float64 moments in the basis that all the rows
-suggest; and double-double moments.
+A solver lists its *levels* of precision, cheapest first, and `raise_precision` stops at the first
+that keeps the promise. Those of the normal equation are here too: float64 moments, which may have
+been summed in a sample's better basis; refinement with double-double residuals; float64 moments in
+the basis that all the rows suggest; and double-double moments.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cache
+from typing import Protocol, TypeVar
 
 import numpy as np
 
+from ..._double_double import DoubleDouble
 from ..._moments.moments import Moments
-from ..._moments.promise import Verdict, needs_precision, slopes_need_precision
+from ..._moments.promise import PROMISE, Verdict, needs_precision, slopes_need_precision
 from ..._moments.solution import Solution
-from ..._passes.reduce import reduce_mixed
+from ..._passes.reduce import reduce, reduce_mixed
+from ..._passes.sweep import sweep
 from ..._problem.options import Options
 from ..._route import choose_route
+from ..._source.faults import no_rows
 from ..._source.source import Source
 from ..._types import Array
 from .lapack import solve_by_lapack
-from .refinement import refine, refine_until_settled
 
-_REFINABLE = 1e-6  # a step squares the relative error
+FEW_PRODUCTS = 10_000  # which are all but free to sum in double-double
+_FEW_COLUMNS = 64  # whose double-double elimination costs next to nothing
+_ONE_STEP = 1e-6  # an error that one step of refinement removes, since a step squares it
 _CONVERGENT = 0.01  # an error that repeated steps still remove
-_SWEEPS = 20  # a refinement's work for each cell, in steps of such an elimination
-_FEW_COLUMNS = 64  # columns whose double-double elimination costs next to nothing
+_MOST_STEPS = 6
+_SWEEPS = 20  # a refinement's work for each cell, in steps of a double-double elimination
 # With fewer, LAPACK gains little over the kernels, and its threads then spin on and slow a pass.
 _LAPACK_FEATURES = 400
+
+
+class Judged(Protocol):
+    @property
+    def verdict(self) -> Verdict: ...
+
+
+Result = TypeVar("Result", bound=Judged)
+
+
+def starts_extended(source: Source, options: Options) -> bool:
+    """Whether to sum in double-double from the start: it is asked for, or all but free."""
+    products = source.rows * (source.columns + 1) ** 2
+    return options.precision == "extended" or products <= FEW_PRODUCTS
+
+
+def _lacks_precision(result: Judged) -> bool:
+    if not result.verdict:
+        return False
+    if isinstance(result, Solution) and result.moments.mixed is not None:
+        return slopes_need_precision(result.verdict)  # a residual that these lose needs the rows
+    return needs_precision(result.verdict)
+
+
+def raise_precision(levels: Iterator[Result]) -> Result:
+    """The first result that keeps the promise, or else the last.
+
+    ``levels`` is a generator, so a level costs nothing unless those before it fall short.
+    """
+    for result in levels:
+        if not _lacks_precision(result):
+            break
+    return result
+
+
+def moments_of(source: Source, extended: bool, mix: bool = False) -> Moments:
+    moments = reduce(source, extended, mix)
+    if moments is None:
+        raise no_rows(source)
+    return moments
 
 
 @cache
@@ -63,29 +110,112 @@ def extended_would_mend_slopes(solution: Solution) -> bool:
     return slopes_need_precision(solution.verdict) and not solution.extended
 
 
-def _wants_precision(solution: Solution) -> bool:
-    if solution.moments.mixed is not None:  # a residual that even these lose needs the rows
-        return slopes_need_precision(solution.verdict)
-    return needs_precision(solution.verdict) and not solution.extended
+def _newton_step(solution: Solution, rows: Source, move_slopes: bool) -> Solution:
+    """Recompute the residual sum of squares and, with ``move_slopes``, take a Newton step.
+
+    For residuals r, penalties L and a whitener W, the step is ``-W'W (X'r + L slopes)``. It
+    changes the sum of squares by ``2 step X'r + step X'X step``, and squares the relative error.
+    """
+    moments = solution.moments
+    n = moments.features
+    intercept = solution.options.intercept
+    shift = moments.coordinates.shift
+    coordinates = moments.coordinates._replace(shift=shift * intercept)
+    # A residual that kept a digit in the moments keeps six in a float64 sweep.
+    float64_serves = (
+        move_slopes
+        and rows.sparse is None
+        and not solution.verdict & Verdict.INEXACT
+        and (solution.residual > 10 * solution.residual_error).all()
+    )
+    plane = solution.plane_about(coordinates.shift)
+    sums = sweep(rows, coordinates, plane, extended=not float64_serves)
+
+    # Centring the sums is the step's part for the intercept.
+    total = sums.total * intercept
+    gradient = sums.gradient - total[:, None] * moments.offsets[:n]
+    squares = sums.squares - total**2 / moments.weight
+
+    penalties = solution.penalties
+    whitener, _ = solution.factor.whitener()
+    whitened = np.einsum("rj,kj->kr", whitener, gradient + penalties * solution.slopes)
+    step = -np.einsum("rj,kr->kj", whitener, whitened)
+    curvature = (whitened**2).sum(axis=1) - (penalties * step**2).sum(axis=1)
+    residual = (squares + 2 * (step * gradient).sum(axis=1) + curvature).clip(0)
+    solution = replace(solution, residual=residual, verdict=solution.verdict & ~Verdict.CANCELLED)
+    if not move_slopes:
+        return solution
+
+    slopes = DoubleDouble.of(solution.slopes) + step
+    levels = plane.levels - total / moments.weight - (step * moments.offsets[:n]).sum(axis=1)
+    intercepts = (DoubleDouble.of(levels) + shift[n:-1]) - (slopes * shift[:n]).T.sum()
+    return replace(
+        solution,
+        slopes=slopes.rounded(),
+        intercepts=intercepts.rounded(),
+        penalty_paid=(penalties * slopes.high**2).sum(axis=1),
+        verdict=solution.verdict & ~Verdict.INEXACT,
+        refined=True,
+    )
 
 
-def _is_refinable(solution: Solution, most_error: float = _REFINABLE) -> bool:
+def _refine(solution: Solution, rows: Source) -> Solution:
+    """Step until what is left to correct keeps the promise. INEXACT if that does not come soon."""
+    if solution.error < _ONE_STEP:
+        return _newton_step(solution, rows, move_slopes=True)
+    moments = solution.moments
+    n = moments.features
+    squares = moments.variances + moments.means**2 * (not solution.options.intercept)
+    for _ in range(_MOST_STEPS):
+        before = solution.slopes
+        solution = _newton_step(solution, rows, move_slopes=True)
+        moves = (solution.slopes - before) ** 2 @ squares[:n]
+        sizes = np.maximum(solution.slopes**2 @ squares[:n], squares[n:])
+        if (moves * solution.error <= PROMISE**2 * sizes).all():  # a root short, for safety
+            break
+        solution.verdict |= Verdict.INEXACT
+    return solution
+
+
+def _is_refinable(solution: Solution, most_error: float = _ONE_STEP) -> bool:
     """A step would not keep the slopes smallest among features that are tied to one another."""
     only_constants = np.array_equal(solution.tied, solution.factor.redundant)
     confirmed = not solution.verdict & Verdict.UNCONFIRMED
     return solution.error < most_error and confirmed and only_constants
 
 
-def _refined_if_cheaper(solution: Solution, rows: Source) -> Solution | None:
+def _is_cheaper_to_refine(solution: Solution, rows: Source) -> bool:
     """With many features, a few sweeps cost less than an elimination in double-double."""
     if rows.features <= _LAPACK_FEATURES:
-        return None
+        return False
     if solution.moments.extended and _SWEEPS * rows.rows * rows.targets > rows.features**2:
-        return None
+        return False
     # Standard errors come from the float64 factor, and ridge has none.
-    if not _is_refinable(solution, _CONVERGENT if solution.options.ridge else _REFINABLE):
-        return None
-    return refine_until_settled(solution, rows)
+    return _is_refinable(solution, _CONVERGENT if solution.options.ridge else _ONE_STEP)
+
+
+def _levels(
+    moments: Moments,
+    options: Options,
+    reduce_precisely: Callable[[], Moments] | None,
+    rows: Source | None,
+    start: Array | None,
+) -> Iterator[Solution]:
+    if not moments.extended or (options.precision == "auto" and moments.columns >= _FEW_COLUMNS):
+        solution = solve_moments(moments, options, False, start)
+        yield solution
+        if rows is not None and not options.constraints:
+            if rows.sparse is None:
+                if _is_refinable(solution):
+                    yield _refine(solution, rows)
+                if mixed := reduce_mixed(rows, moments):
+                    solution = solve_moments(mixed, options, extended=False)
+                    yield solution
+            if _is_cheaper_to_refine(solution, rows):
+                yield _refine(solution, rows)
+        if reduce_precisely is not None and not moments.extended:
+            moments = reduce_precisely()
+    yield solve_moments(moments, options, True, start)
 
 
 def solve_accurately(
@@ -97,36 +227,25 @@ def solve_accurately(
 ) -> Solution:
     """Solve at the lowest precision that keeps the promise, or else the highest within reach.
 
-    An array can give both its moments again in double-double, and its ``rows``. Folds and Dask
-    can give only the first, and an accumulator neither. A constrained fit is quicker from a
-    ``start``: nearly right slopes of shape (k, n), in the user's units.
+    An array can give both its moments again in double-double, and its ``rows``. Folds can give
+    only the first, and batches neither. A constrained fit is quicker from a ``start``: nearly
+    right slopes of shape (k, n), in the user's units.
     """
     if options.route is None:  # the moments are all that this call has
         options = options._replace(route=choose_route(moments.count * moments.columns))
-    extended = moments.extended and (
-        options.precision == "extended" or moments.columns < _FEW_COLUMNS
-    )
-    solution = solve_moments(moments, options, extended, start)
-    if not solution.verdict or not needs_precision(solution.verdict):
+    solution = raise_precision(_levels(moments, options, reduce_precisely, rows, start))
+    if rows is None or not solution.verdict or not solution.verdict & Verdict.CANCELLED:
         return solution
-
-    linear = not options.constraints
-    if rows is not None and rows.sparse is None and linear and _wants_precision(solution):
-        if _is_refinable(solution):
-            return refine(solution, rows, move_slopes=True)
-        mixed = reduce_mixed(rows, moments)
-        if mixed is not None:
-            solution = solve_moments(mixed, options, extended=False)
-
-    if rows is not None and linear and _wants_precision(solution):
-        solution = _refined_if_cheaper(solution, rows) or solution
-
-    if _wants_precision(solution):
-        if reduce_precisely is not None and not moments.extended:
-            moments = reduce_precisely()
-        solution = solve_moments(moments, options, extended=True, start=start)
-
     has_residual = moments.count > moments.features + options.intercept or options.constraints
-    if solution.verdict & Verdict.CANCELLED and has_residual and rows is not None:
-        return refine(solution, rows, move_slopes=False)
-    return solution
+    return _newton_step(solution, rows, move_slopes=False) if has_residual else solution
+
+
+def solve_rows(
+    source: Source, options: Options, start: Array | None = None, moments: Moments | None = None
+) -> Solution:
+    """Solve with the rows at hand, from their moments if those are known."""
+    if moments is None:
+        moments = moments_of(source, starts_extended(source, options), mix=not options.constraints)
+    return solve_accurately(
+        moments, options, lambda: moments_of(source, extended=True), source, start
+    )

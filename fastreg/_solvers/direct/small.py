@@ -19,9 +19,9 @@ from ..._problem.options import Options
 from ..._source.design import Design, Layout
 from ..._source.source import Coordinates, Source
 from ..._types import Array, Data, Index
+from .precision import FEW_PRODUCTS
 
 _FLOAT64 = NATIVE_FLOATS[0]
-_EXTENDED = 10_000  # products under which extended precision is all but free
 _ONE_THREAD = 5e6  # products that are not worth waking a thread for
 
 Kernel = Callable[[Array, Array, float, bool, Array], int]
@@ -96,7 +96,7 @@ def _extended_kernel() -> Kernel:
 
 @cache
 def _float64_kernel() -> Kernel:
-    """The ladder's first rung, with the same kernels and so the same bits."""
+    """The first level of precision, with the same kernels and so the same bits."""
     from ..._kernels.reduce import reduce_rows
     from ..._kernels.single import solve_one
     from ..._passes.compiled.slabs import plain_reader
@@ -134,7 +134,7 @@ def solve_small(
     doubles = X.dtype is y.dtype is _FLOAT64
     if not (doubles or design or (X.dtype in NATIVE_FLOATS and y.dtype in NATIVE_FLOATS)):
         return None
-    if m * (n + 2) ** 2 <= _EXTENDED:
+    if m * (n + 2) ** 2 <= FEW_PRODUCTS:  # as in `starts_extended`
         kernel = _extended_kernel()
         roundoff = EXTENDED_ROUNDOFF
         if not doubles:
