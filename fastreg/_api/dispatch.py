@@ -5,9 +5,7 @@ import numpy as np
 from .._effects.least_squares import solve_absorbed
 from .._effects.reading import PanelData, read_absorbed
 from .._iv import result as instrumented
-from .._iv.absorbed import solve_absorbed_iv
-from .._iv.messages import warn_of_two_stage
-from .._iv.solve import solve_instrumented
+from .._iv.solve import solve_absorbed_iv, solve_instrumented
 from .._problem.options import Options
 from .._problem.problem import Problem, is_column_of, read_problem
 from .._results.fit import Fit
@@ -29,9 +27,7 @@ def solve(problem: Problem, *, may_iterate: bool = False) -> Fit:
     if design.instruments is not None and problem.panel is not None:
         return Fit(*solve_absorbed_iv(PanelData.of(design, source, problem.panel), options))
     if design.instruments is not None:
-        found = solve_instrumented(design, source, options)
-        warn_of_two_stage(design, options, found)
-        return Fit(design, found)
+        return Fit(design, solve_instrumented(design, source, options))
     if problem.panel is not None:
         return Fit(*solve_absorbed(PanelData.of(design, source, problem.panel), options))
     is_large = source.rows > _ALWAYS_DIRECT and source.features > _ALWAYS_DIRECT

@@ -1,38 +1,42 @@
 """The normal equations of the effects: ``D'WD effects = sums``, for the dummies ``D``.
 
 One set's effects are its levels' means. With more, the largest set is eliminated exactly, since
-each of its levels can be fitted alone once the others are known, and conjugate gradients solve
-for the rest.
+each of its levels can be fitted alone once the others are known, and preconditioned conjugate
+gradients solve for the rest.
+
+No one preconditioner suits every panel. Where levels mix well, their weights are enough, and a
+factor would be large. Where few rows link them, the weights alone take thousands of steps.
 """
+
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from itertools import combinations
+from types import ModuleType
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._data.panel import Panel
+from .._data.panel import Panel, spans_of
 from .._types import Array
-from .conjugate import conjugate_gradients
 from .passes.engine import Engine
 from .passes.shapes import Grouped
-from .preconditioners import stages
+
+if TYPE_CHECKING:
+    from .passes.laplacians import Edges
+
+Operator: TypeAlias = Callable[[Array], Array]
+GiveUp: TypeAlias = Callable[[int, float], bool]  # from the steps taken, and those still to go
 
 _GOAL = 1e-24  # for the squared residual, relative to a column's sum of squares
-
-
-def _group(
-    engine: Engine, panel: Panel, largest: int, weights: Array | None, level_weights: Array
-) -> Grouped:
-    levels = panel.levels
-    groups = levels.codes[largest]
-    bounds = np.concatenate([[0], panel.counts[largest].cumsum()])
-    order: Array | slice = slice(None)
-    if panel.kept is not None or (groups[1:] < groups[:-1]).any():
-        order = engine.order_by_group(groups, panel.kept, bounds)
-    others = [s for s in range(len(levels.sizes)) if s != largest]
-    sizes = tuple(levels.sizes[s] for s in others)
-    codes = np.empty((len(others), bounds[-1]), np.int32)
-    for place, s in enumerate(others):
-        np.add(levels.codes[s][order], sum(sizes[:place]), out=codes[place])
-    weights = None if weights is None else weights[order]
-    return Grouped(bounds, codes, sizes, weights, level_weights[levels.spans[largest]])
+MOST_STEPS = 3000
+_NEAR = 1e4  # within this factor of its goal, a column that stops improving has met rounding
+_RECENT = 3  # steps over which the rate of progress is judged, at the least
+_FEW_LEVELS = 50  # whose directions conjugate gradients find sooner than a factor is made
+_PATIENCE = 40  # steps that a fit with a factor costs at the least
+_CHEAP_ROWS = 2_000_000  # over all steps: less work than loading the factor's kernels
+# Costs, in those of one row in one step. An edge's is for its part in the factor and in its use.
+_LEVEL_COST = 20
+_EDGE_COST = 1000
 
 
 class LevelEquations:
@@ -49,15 +53,15 @@ class LevelEquations:
         self._grouped = _group(engine, panel, largest, weights, level_weights)
         self._largest = panel.levels.spans[largest]
         self._others = np.delete(np.arange(len(level_weights)), self._largest)
-        self._balance = engine.balancer(self._grouped)
+        self._balance = partial(engine.balance, self._grouped)
         self._stages = stages(self._grouped, level_weights[self._others])
-        self._stage = next(self._stages)
+        self._stage: Stage = next(self._stages)
 
     def solve(self, sums: Array, squares: Array) -> Array:
         """Overwrite the columns' ``sums`` with their effects, and estimate what those miss.
 
         ``squares`` has each column's sum of squares, and the estimate is in the same terms. The
-        table's next column becomes random effects that cancel in every row, if there are such.
+        table's next column becomes a random null vector of the dummies, with over two sets.
         """
         columns = len(squares)
         sums[:, columns] = 0.0
@@ -86,3 +90,146 @@ class LevelEquations:
         # An error can hide behind a residual that is smaller by the count of rows: where a single
         # row links two large parts of the panel.
         return sizes[:columns] * self._grouped.rows
+
+
+def _group(
+    engine: Engine, panel: Panel, largest: int, weights: Array | None, level_weights: Array
+) -> Grouped:
+    levels = panel.levels
+    groups = levels.codes[largest]
+    bounds = np.concatenate([[0], panel.counts[largest].cumsum()])
+    order: Array | slice = slice(None)
+    if panel.kept is not None or (groups[1:] < groups[:-1]).any():
+        order = engine.order_by_group(groups, panel.kept, bounds)
+    others = [s for s in range(len(levels.sizes)) if s != largest]
+    sizes = tuple(levels.sizes[s] for s in others)
+    codes = np.empty((len(others), bounds[-1]), np.int32)
+    for place, s in enumerate(others):
+        np.add(levels.codes[s][order], sum(sizes[:place]), out=codes[place])
+    weights = None if weights is None else weights[order]
+    return Grouped(bounds, codes, sizes, weights, level_weights[levels.spans[largest]])
+
+
+def _dots(left: Array, right: Array) -> Array:
+    return np.einsum("lj,lj->j", left, right)
+
+
+def _steps_to_go(excesses: list[float]) -> float:
+    """At the recent rate. An excess is the logarithm of the worst residual over its goal."""
+    recent = max(_RECENT, len(excesses) // 3)
+    gain = excesses[-1 - recent] - excesses[-1]
+    return excesses[-1] * recent / gain if gain > 0 else np.inf
+
+
+def conjugate_gradients(
+    multiply: Operator,
+    precondition: Operator,
+    x: Array,
+    residual: Array,
+    goals: Array,
+    give_up: GiveUp | None,
+) -> tuple[Array, bool]:
+    """Improve ``x`` and its ``residual`` in place, until ``r' M r`` is under each column's goal.
+
+    It returns the last ``r' M r``, and whether every column is done. SciPy's solver takes one
+    column at a time, so it would pass over the rows once for each.
+    """
+    direction = precondition(residual)
+    sizes = _dots(residual, direction)
+    active = sizes > goals
+    excesses: list[float] = []
+    for taken in range(MOST_STEPS):
+        if not active.any():
+            break
+        excesses.append(np.log(sizes[active] / goals[active]).max())
+        if give_up and taken > _RECENT and give_up(taken, _steps_to_go(excesses)):
+            break
+        product = multiply(direction)
+        curvatures = _dots(direction, product)
+        active &= curvatures > 0
+        steps = np.divide(sizes, curvatures, out=np.zeros_like(sizes), where=active)
+        product *= steps
+        residual -= product
+        preconditioned = precondition(residual)
+        new_sizes = _dots(residual, preconditioned)
+
+        # The equations are singular, so steps that chase their rounding would soon diverge.
+        stalled = active & (new_sizes >= sizes) & (sizes < _NEAR * goals)
+        if stalled.any():
+            residual += product * stalled
+            active &= ~stalled
+        x += np.multiply(direction, steps * active, out=product)
+        direction *= np.divide(new_sizes, sizes, out=np.zeros_like(sizes), where=active)
+        direction += preconditioned
+        sizes = np.where(active, new_sizes, sizes)
+        active &= sizes > goals
+    return sizes, not active.any()
+
+
+class Stage(NamedTuple):
+    precondition: Operator
+    give_up: GiveUp | None = None  # says when to move on to the next stage, if there is one
+
+
+def _laplacians() -> ModuleType:
+    from .passes import laplacians  # which imports Numba
+
+    return laplacians
+
+
+def _is_factor_cheaper(
+    grouped: Grouped, graphs: Callable[[], list["Edges"]], taken: int, to_go: float
+) -> bool:
+    """Whether to stop stepping and factor some graphs, which are listed only if it may be."""
+    least = max(_PATIENCE, _CHEAP_ROWS // grouped.rows)
+    if taken + to_go <= least:
+        return False
+    edges = sum(len(graph.ends) for graph in graphs())
+    steps = edges * _EDGE_COST / (grouped.rows + _LEVEL_COST * sum(grouped.sizes))
+    # Progress often pauses and then leaps, so a dear factor waits for more evidence.
+    return taken + to_go > least + steps and taken >= steps / 10
+
+
+def stages(grouped: Grouped, level_weights: Array) -> Iterator[Stage]:
+    """``level_weights`` is for the sets but the largest. A stage is built only when asked for."""
+    spans = spans_of(grouped.sizes)
+    large = [s for s, size in enumerate(grouped.sizes) if size > _FEW_LEVELS]
+    pairs = list(combinations(large, 2))
+    inverses = 1 / level_weights[:, None]
+
+    @cache
+    def set_graphs() -> list["Edges"]:
+        return [_laplacians().edges_through_groups(grouped, s) for s in large]
+
+    @cache
+    def pair_graphs() -> list["Edges"]:
+        return [_laplacians().edges_between(grouped, s, t) for s, t in pairs]
+
+    def by_level(residual: Array) -> Array:
+        return residual * inverses
+
+    yield Stage(by_level, partial(_is_factor_cheaper, grouped, set_graphs) if large else None)
+
+    set_solvers = [_laplacians().solver_of(graph, grouped.rows) for graph in set_graphs()]
+
+    def by_set(residual: Array) -> Array:
+        """Each large set as if it and the largest were the only two."""
+        solution = by_level(residual)
+        for s, solve in zip(large, set_solvers, strict=True):
+            solution[spans[s]] = solve(residual[spans[s]])
+        return solution
+
+    yield Stage(by_set, partial(_is_factor_cheaper, grouped, pair_graphs) if pairs else None)
+
+    pair_solvers = [_laplacians().solver_of(graph, grouped.rows) for graph in pair_graphs()]
+
+    def by_pair(residual: Array) -> Array:
+        """Also each pair of them. With one set's signs turned, their equations are a Laplacian."""
+        solution = by_set(residual)
+        for (s, t), solve in zip(pairs, pair_solvers, strict=True):
+            both = solve(np.concatenate([residual[spans[s]], -residual[spans[t]]]))
+            solution[spans[s]] += both[: grouped.sizes[s]]
+            solution[spans[t]] -= both[grouped.sizes[s] :]
+        return solution
+
+    yield Stage(by_pair)

@@ -1,4 +1,4 @@
-"""Least squares with absorbed effects: the direct solver's ladder, on the within moments."""
+"""Least squares with absorbed effects: the direct solver, on the within moments."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -16,14 +16,14 @@ from .._solvers.direct.outcome import Outcome, outcome_of, warn_of_outcome
 from .._solvers.direct.precision import solve_accurately
 from .._source.design import Design
 from .._types import Array
-from .absorb import Absorption
-from .messages import INEXACT_CURE, extreme_units, warn_of_absorbed
+from .absorb import absorb, warn_of_absorbed
 from .reading import PanelData
 from .result import Absorbed
-from .swamping import solve_unswamped
+
+_INEXACT_CURE = "Remove those that the effects and the other features nearly explain."
 
 
-def _climb(
+def _solve(
     within: Moments,
     total: Moments,
     options: Options,
@@ -48,7 +48,10 @@ def _standardised(options: Options, total: Moments) -> Options:
         l2 = given * deviations * deviations
     vanished = (l2 < np.finfo(float).tiny) & (given > 0) & (deviations > 0)
     if np.isinf(l2).any() or (vanished & (total.coordinates.scale[:n] > 1)).any():
-        raise extreme_units()
+        raise ValueError(
+            "A feature's units are too extreme to standardise l2 by, with absorb= and also l1, "
+            "bounds or sum_to. Rescale it to between 1e-100 and 1e100."
+        )
     constraints = options.constraints._replace(l1=options.constraints.l1_for(n) * deviations)
     return options._replace(standardize=False, l2=l2).with_constraints(constraints)
 
@@ -58,21 +61,21 @@ def _with_scale(moments: Moments, scale: Array) -> Moments:
     return replace(moments, coordinates=moments.coordinates._replace(scale=scale))
 
 
-def _climb_standardised(
+def _solve_standardised(
     within: Moments,
     total: Moments,
     options: Options,
     reduce_precisely: Callable[[], Moments] | None,
 ) -> Solution:
     if options.constraints:  # bounds and sums are in the user's units
-        return _climb(within, total, _standardised(options, total), reduce_precisely)
+        return _solve(within, total, _standardised(options, total), reduce_precisely)
 
     # Ridge is solved in the moments' own units, in which the features' variances cannot overflow.
     scale = total.coordinates.scale
     own = np.append(np.ones(total.features), scale[total.features :])
     total = _with_scale(total, own)
     precisely = reduce_precisely and (lambda: _with_scale(reduce_precisely(), own))
-    solution = _climb(_with_scale(within, own), total, _standardised(options, total), precisely)
+    solution = _solve(_with_scale(within, own), total, _standardised(options, total), precisely)
     solution.moments = _with_scale(solution.moments, scale)
     return solution
 
@@ -84,7 +87,7 @@ def solve_within(
     reduce_precisely: Callable[[], Moments] | None = None,
 ) -> tuple[Solution, DirectParts]:
     """The solution, and its parts without the effects."""
-    solve = _climb_standardised if options.standardize else _climb
+    solve = _solve_standardised if options.standardize else _solve
     centred = options._replace(intercept=True)  # the effects span one
     solution = solve(within, total, centred, reduce_precisely)
     absorbed = absorbed_features(solution.moments)
@@ -115,26 +118,18 @@ def warn_of_within(
     if not len(outcome.tied):
         verdict &= ~Verdict.REDUNDANT
     if verdict & Verdict.INEXACT:
-        cure = cure or INEXACT_CURE
+        cure = cure or _INEXACT_CURE
     dropped = np.setdiff1d(outcome.dropped, absorbed)
     outcome = Outcome(result.direct, result.kept, verdict, outcome.tied, dropped)
     warn_of_outcome(design, options, outcome, cure)
 
 
-def _solve(data: PanelData, options: Options) -> Absorbed:
-    absorption = Absorption(data)
-    solutions = []
-    chunks = []
-    for within in absorption.chunks():
-        if options.precision == "extended":
-            within.refine()
-        solution, parts = solve_within(within.moments, within.total, options, within.refine)
-        solutions.append(solution)
-        chunks.append(absorption.result(within, parts))
-    result = side_by_side(chunks)
-    warn_of_within(data.design, options, solutions, result)
-    return result
-
-
 def solve_absorbed(data: PanelData, options: Options) -> tuple[Design, Absorbed]:
-    return solve_unswamped(_solve, data, options)
+    design, solutions, chunks = absorb(
+        data,
+        options,
+        lambda within, _: solve_within(within.moments, within.total, options, within.refine),
+    )
+    result = side_by_side(chunks)
+    warn_of_within(design, options, solutions, result)
+    return design, result

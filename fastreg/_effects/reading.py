@@ -1,13 +1,18 @@
-"""Read a call's data together with the keys of its effects."""
+"""Read a call's data together with the keys of its effects, and number each row's levels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from .._data.columns import Columns
 from .._data.containers import as_columns, check_aligned
-from .._data.keys import key_columns, split_off_keys
-from .._data.panel import Panel
+from .._data.encoding import Encoding, factorise
+from .._data.keys import key_columns, key_kinds, split_off_keys
+from .._data.labels import PLAIN_KINDS
+from .._data.panel import EffectSet, Panel, RowLevels
+from .._errors import SizeError
 from .._problem.options import Options
 from .._problem.problem import Problem, prepare, without_rows
 from .._route import choose_route, is_small
@@ -15,9 +20,13 @@ from .._source.design import Design
 from .._source.faults import no_rows
 from .._source.source import Source, kept_rows
 from .._terms.base_levels import without_absorbed_bases
-from .._types import Data
-from .keys import as_panel, missing_key, number_keys
+from .._threads import run_blocks
+from .._types import Array, Data
 from .passes.engine import Engine, engine_on, panel_engine
+from .passes.shapes import Numbered
+
+_MOST_ROWS = 2**29  # so that codes, and the slots of their hash table, fit 32 bits
+_THREADED = 50_000  # rows
 
 # It reads the rest of the data, from the weights and X without the columns that are keys.
 Reader: TypeAlias = Callable[[Data, Data], tuple[Design, Source]]
@@ -32,6 +41,92 @@ class PanelData(NamedTuple):
     @classmethod
     def of(cls, design: Design, source: Source, panel: Panel) -> "PanelData":
         return cls(design, source, panel, engine_on(source.route))
+
+
+class KeyCodes(NamedTuple):
+    """Columns of keys, numbered. A missing key has the code -1."""
+
+    codes: Array  # int32, of shape (columns, rows)
+    found: list[Numbered]
+    kinds: list[tuple[str | None, ...]]  # of each column, or of each that it joins
+
+    def incomplete(self) -> Array | None:
+        """Mark the rows that lack a key, if any do."""
+        if all(found.counts.sum() == self.codes.shape[1] for found in self.found):
+            return None
+        return self.codes.min(axis=0) < 0
+
+
+def _number(engine: Engine, data: Columns, j: int, codes: Array, sort: bool) -> Numbered:
+    """Write a column's codes to ``codes``."""
+
+    def encode_integers(keys: Array) -> Encoding:
+        own = codes[: len(keys)]
+        levels, counts = engine.number_integers(keys, own)
+        return Encoding(levels, own, counts)
+
+    found = factorise(data, j, sort=sort, encode_integers=encode_integers)
+    codes[:] = found.codes  # which costs nothing if they are there already
+    return Numbered(found.levels, found.counts)
+
+
+def number_keys(
+    engine: Engine, columns: Sequence[tuple[Columns, int]], sort: bool = True
+) -> KeyCodes:
+    """Without ``sort``, text keeps the order in which it came, which is quicker."""
+    rows = columns[0][0].shape[0]
+    if rows > _MOST_ROWS:
+        raise SizeError(
+            f"absorb= takes at most {_MOST_ROWS:,} rows at once; got {rows:,}. For one set of "
+            "effects, feed an Accumulator batches."
+        )
+    codes = np.empty((len(columns), rows), np.int32)
+
+    def task(first: int, stop: int) -> list[Numbered]:
+        return [_number(engine, *columns[s], codes[s], sort) for s in range(first, stop)]
+
+    edges = range(len(columns) + 1) if rows > _THREADED else (0, len(columns))
+    found = run_blocks(task, edges, list.__add__)
+    kinds = [key_kinds(*column, own.levels) for column, own in zip(columns, found, strict=True)]
+    return KeyCodes(codes, found, kinds)
+
+
+def _set_names(columns: Sequence[tuple[Columns, int]]) -> list[str]:
+    """The columns' own names. One that has none, or shares it, is key1 or key2 by its place."""
+    own = [str(data.labels[j]) if data.labels else "" for data, j in columns]
+    by_place = ["key"] if len(own) == 1 else [f"key{s + 1}" for s in range(len(own))]
+    names = [name if name and own.count(name) == 1 else by_place[s] for s, name in enumerate(own)]
+    return names if len(set(names)) == len(names) else by_place
+
+
+def missing_key(data: Columns, j: int, row: int, cure: str) -> ValueError:
+    return ValueError(f"{data.where(j)} has a missing key in row {row}. {cure}")
+
+
+def _as_panel(columns: Sequence[tuple[Columns, int]], keys: KeyCodes) -> Panel:
+    sets = []
+    for s, name in enumerate(_set_names(columns)):
+        data, j = columns[s]
+        kinds = tuple(PLAIN_KINDS.get(kind, kind) for kind in keys.kinds[s])
+        sets.append(EffectSet(name, keys.found[s].levels, data.native_type(j), kinds))
+    counts = tuple(found.counts for found in keys.found)
+    return Panel(tuple(sets), RowLevels(keys.codes, tuple(map(len, counts))), counts, None)
+
+
+def keep_rows(panel: Panel, kept: Array) -> Panel:
+    """The panel without the levels that only other rows have. Its codes are renumbered in place."""
+    sets = []
+    counts = []
+    for keys, codes in zip(panel.sets, panel.levels.codes, strict=True):
+        own = np.bincount(codes[kept], minlength=len(keys.levels))
+        present = own > 0
+        if not present.all():
+            codes[:] = (np.cumsum(present, dtype=np.int32) - 1)[codes]
+        codes *= kept
+        sets.append(replace(keys, levels=keys.levels[present]))
+        counts.append(own[present])
+    levels = RowLevels(panel.levels.codes, tuple(map(len, counts)))
+    return Panel(tuple(sets), levels, tuple(counts), kept)
 
 
 def read_panel(
@@ -60,7 +155,9 @@ def read_panel(
         if len(faults):
             column = columns[int(keys.codes[:, faults[0]].argmin())]
             raise missing_key(*column, faults[0], 'Fill it in, or pass missing="drop".')
-    panel = as_panel(columns, keys, None if kept is None or kept.all() else kept)
+    panel = _as_panel(columns, keys)
+    if kept is not None and not kept.all():
+        panel = keep_rows(panel, kept)
     design, source = without_absorbed_bases(design, source, panel)
     design = design._replace(intercept=options.intercept, absorbed=panel.sets)
     return PanelData.of(design, source, panel)

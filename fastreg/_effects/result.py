@@ -1,21 +1,61 @@
 """What a fit keeps of its absorbed effects, and how they follow from the within fit."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from .._data.panel import spans_of
-from .._frozen import BY_TARGET
+from .. import _display as display
+from .._data.keys import KeyColumn
+from .._data.panel import EffectSet, spans_of
+from .._frozen import BY_TARGET, read_only
 from .._moments.parts import DirectParts
 from .._source.design import Design
-from .._types import Array
-from .census import Census
-from .level_effects import LevelEffects
-from .links import Links
+from .._types import Array, Data
+from .counting import EffectCounts, PanelGraph
 
-_UNLINKED = 5e4  # makes a random gap of 1e-5 between two levels' null effects count
+_NULL_SCALE = 5e4  # makes a random gap of 1e-5 between two levels' null effects count
+
+
+class LevelEffects(Mapping[Data, float | Array]):
+    """A read-only mapping from each level to its effect, or to an array of one for each target.
+
+    Attributes
+    ----------
+    levels : ndarray of shape (levels,)
+        Sorted.
+    estimates : ndarray of shape (levels,) or (levels, k)
+    """
+
+    def __init__(self, design: Design, keys: EffectSet, effects: Array) -> None:
+        self._design = design
+        self._keys = keys
+        self._effects = read_only(effects)
+        self.levels = read_only(keys.levels.view())
+        self.estimates = self._effects if design.targets else self._effects[:, 0]
+
+    def __len__(self) -> int:
+        return len(self.levels)
+
+    def __iter__(self) -> Iterator[Data]:
+        # As Python's objects, nanoseconds would be integers.
+        return iter(self.levels if self.levels.dtype.kind in "Mm" else self.levels.tolist())
+
+    def __getitem__(self, level: Data) -> float | Array:
+        place = self._keys.lookup.find(np.fromiter([level], object))[0]
+        if place < 0:
+            raise KeyError(level)
+        return self._design.mirror(self._effects[place])
+
+    def to_frame(self) -> Data:
+        """A row for each level, with its key and its ``effect``, or a column for each target."""
+        keys = KeyColumn(self.levels.copy(), self._keys.native)
+        columns = zip(self._design.targets or ("effect",), self._effects.T.copy(), strict=True)
+        return display.to_frame([(self._keys.name, keys), *columns], self._design.backend)
+
+    def __repr__(self) -> str:
+        return f"<Effects of {self._keys.name!r} at {len(self):,} levels>"
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,13 +68,17 @@ class AbsorbedEffects:
     feature_effects: Array  # (g, j): what the levels explain of each centred column
     singletons: int  # rows
     counted_levels: Array  # (s,): those that have other rows
-    components: int  # the connected parts of the first two sets
+    components: int  # the connected ones of the first two sets
     level_weights: Array | None = None  # (g,): with a single set
     level_proportions: Array | None = None  # (g,): of the weight, if sets' dependencies need them
-    level_parts: Array | None = None  # (s, g): the connected part with each set, if any are split
-    unlinked: Array | None = None  # (g,): these add up to 0 in the rows that the panel determines
+    level_parts: Array | None = None  # (s, g): the component with each set, if any are split
+    unlinked: Array | None = None  # (g,): adds up to 0 in the rows that are estimable
     null_effects: Array | None = None  # (g,): the null vector's, once singletons' features are gone
     singleton_levels: Array | None = None  # (g,): marks those that have no other rows, until then
+
+    @property
+    def dummy_null_vector(self) -> Array | None:
+        return self.unlinked
 
     @property
     def relative_weights(self) -> Array:
@@ -103,8 +147,8 @@ class Structure(NamedTuple):
 
     sizes: Sequence[int]
     weights: Array
-    census: Census
-    links: Links | None = None  # with several sets
+    effect_counts: EffectCounts
+    graph: PanelGraph | None = None  # with several sets
 
 
 class Explained(NamedTuple):
@@ -116,18 +160,18 @@ class Explained(NamedTuple):
 
 
 def _normalise(effects: Array, structure: Structure) -> Array:
-    """Centre each set in place, and the second in each connected part. Return what was taken."""
+    """Centre each set in place, and the second in each component. Return what was taken."""
     spans = spans_of(structure.sizes)
     weights = structure.weights
-    links = structure.links
-    if links is not None and links.parts(1, 0).any():
+    graph = structure.graph
+    if graph is not None and graph.components(1, 0).any():
         first, second = spans[:2]
-        parts = links.parts(1, 0)
+        parts = graph.components(1, 0)
         part_weights = np.bincount(parts, weights[second])
         for column in effects.T:
-            with np.errstate(invalid="ignore"):  # a part's weight may have underflowed
+            with np.errstate(invalid="ignore"):  # a component's weight may have underflowed
                 means = np.bincount(parts, weights[second] * column[second]) / part_weights
-            column[first] += means[links.parts(0, 1)]
+            column[first] += means[graph.components(0, 1)]
             column[second] -= means[parts]
     taken = np.zeros(effects.shape[1])
     for span in spans:
@@ -137,12 +181,12 @@ def _normalise(effects: Array, structure: Structure) -> Array:
     return taken
 
 
-def _unlinked(links: Links) -> Array:
+def _dummy_null_vector(graph: PanelGraph) -> Array:
     """A number for each level. They add up to nothing in the rows that the panel determines."""
-    spans = links.levels.spans
-    marks = np.zeros(spans[-1].stop) if links.null is None else links.null * _UNLINKED
-    marks[spans[0]] += links.parts(0, 1)
-    marks[spans[1]] -= links.parts(1, 0)
+    spans = graph.levels.spans
+    marks = np.zeros(spans[-1].stop) if graph.null is None else graph.null * _NULL_SCALE
+    marks[spans[0]] += graph.components(0, 1)
+    marks[spans[1]] -= graph.components(1, 0)
     return marks
 
 
@@ -150,16 +194,16 @@ def _with_dependencies(
     effects: AbsorbedEffects, structure: Structure, redundant_features: bool
 ) -> AbsorbedEffects:
     """Add what predictions need of effects that other effects, or features, could explain."""
-    sizes, weights, _, links = structure
-    if links is None:
+    sizes, weights, _, graph = structure
+    if graph is None:
         return replace(effects, level_weights=weights)
-    if not all(links.pinned):
-        parts = links.table()
+    if not all(graph.connected):
+        parts = graph.table()
         if parts.any():
             effects = replace(effects, level_parts=parts)
-        if parts.any() or links.null is not None:
-            effects = replace(effects, unlinked=_unlinked(links))
-    if effects.unlinked is not None or redundant_features:
+        if parts.any() or graph.null is not None:
+            effects = replace(effects, unlinked=_dummy_null_vector(graph))
+    if effects.dummy_null_vector is not None or redundant_features:
         effects = replace(effects, level_proportions=weights / weights[: sizes[0]].sum())
     return effects
 
@@ -175,7 +219,7 @@ def with_effects(
     values += explained.table[:, features.shape[1] :]
     taken = _normalise(values, structure)
     theta[0] += taken
-    census = structure.census
+    effect_counts = structure.effect_counts
     with np.errstate(all="ignore"):
         unexplained = (within.covariance.residual_norm / explained.spread) ** 2
     estimates = replace(
@@ -187,7 +231,7 @@ def with_effects(
     covariance = replace(
         within.covariance,
         identified=within.covariance.identified[0 if intercept else 1 :],
-        rank=int(within.covariance.rank - 1 + census.parameters),
+        rank=int(within.covariance.rank - 1 + effect_counts.parameters),
         log_weight=explained.log_weight,
     )
     effects = AbsorbedEffects(
@@ -195,13 +239,13 @@ def with_effects(
         intercept=theta[0],
         r2_within=within.estimates.r2,
         feature_effects=features,
-        singletons=census.singletons,
-        counted_levels=np.array(census.levels),
-        components=census.components,
-        singleton_levels=census.idle if census.singletons else None,
+        singletons=effect_counts.singletons,
+        counted_levels=np.array(effect_counts.levels),
+        components=effect_counts.components,
+        singleton_levels=effect_counts.idle if effect_counts.singletons else None,
     )
     return Absorbed(
         DirectParts(estimates, covariance, within.constraints),
         _with_dependencies(effects, structure, covariance.null_vector is not None),
-        count - census.singletons,
+        count - effect_counts.singletons,
     )

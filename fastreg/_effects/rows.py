@@ -1,41 +1,43 @@
 """What a fit with absorbed effects needs of new rows, or of the fitted ones again."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from .._data.columns import Columns, near_miss
-from .._data.keys import JoinedKeys, key_columns
+from .._data.keys import JoinedKeys, joined_names, key_columns
 from .._data.labels import plain_labels
-from .._data.panel import Effects, RowLevels
+from .._data.panel import Effects, EffectSet, RowLevels, spans_of
 from .._errors import CollinearityWarning, FastregWarning, listing, warn
 from .._moments.parts import Covariance
+from .._passes.sweep import in_chunks
 from .._source.design import Design
 from .._source.faults import UNSEEN_CURE
 from .._source.source import Source, kept_rows, repeated_rows
 from .._types import Array, Data
-from .census import find_singletons, is_nested
-from .keys import missing_key, number_keys
-from .links import Links
+from .counting import PanelGraph, is_nested, move_shared, rank_of, without_singletons
 from .passes.engine import Engine, panel_engine
-from .rank import rank_of
+from .reading import missing_key, number_keys
 from .result import AbsorbedEffects
-from .withheld import restored_features
 
 MISSING = -1  # codes, in place of a level
 UNSEEN = -2
-LINKED = 0.5  # the most that a determined row's entries of ``unlinked`` add up to
+CONNECTED = 0.5  # the most that ``dummy_null_vector`` adds up to in an estimable row
 
 
 def _columns_in_X(design: Design, X: Columns) -> list[tuple[Columns, int]]:
     places = {str(label): j for j, label in enumerate(X.labels or ())} if X.by_name else {}
     joined = design.response.joined if design.response else {}
-    needs = {keys.name: joined.get(keys.name, [keys.name]) for keys in design.absorbed}
-    lacking = [name for names in needs.values() for name in names if name not in places]
-    if lacking:
+    needs = {
+        keys.name: joined.get(keys.name) or joined_names(keys.name, places)
+        for keys in design.absorbed
+    }
+    absent = [name for names in needs.values() for name in names if name not in places]
+    if absent:
         raise ValueError(
-            f"This fit absorbed effects, so it needs each row's {listing(lacking)}."
-            f"{near_miss(lacking[0], list(places))} Pass the keys as absorb=, or as columns of X."
+            f"This fit absorbed effects, so it needs each row's {listing(absent)}."
+            f"{near_miss(absent[0], list(places))} Pass the keys as absorb=, or as columns of X."
         )
     columns: list[tuple[Columns, int]] = []
     for keys in design.absorbed:
@@ -123,7 +125,7 @@ def new_keys(
 ) -> RowKeys | None:
     """The levels of rows to predict, if the fit absorbed any."""
     if not design.absorbed:
-        refuse_keys(absorb)
+        _refuse_keys(absorb)
         return None
     keys = RowKeys(design, source, absorb)
     if not (keys.complete or design.drop):
@@ -135,21 +137,23 @@ def new_keys(
     return keys
 
 
-def refuse_keys(absorb: Data) -> None:
+def _refuse_keys(absorb: Data) -> None:
     if absorb is not None:
         raise ValueError("absorb= is only for a fit that absorbed effects. Leave it out.")
 
 
-def find_unlinked(absorbed: AbsorbedEffects, keys: RowKeys) -> Array:
+def find_disconnected(absorbed: AbsorbedEffects, keys: RowKeys) -> Array:
     """Mark the rows whose levels are all known, but which no chain of fitted rows connects."""
-    if absorbed.unlinked is None:
+    if absorbed.dummy_null_vector is None:
         return np.zeros(keys.levels.codes.shape[1], bool)
-    gaps = np.abs(keys.add_up(absorbed.unlinked)) > LINKED
+    gaps = np.abs(keys.add_up(absorbed.dummy_null_vector)) > CONNECTED
     return gaps if keys.complete else gaps & ~keys.rows_with(UNSEEN)
 
 
-def warn_of_unlinked(unlinked: Array, consequence: str = "Their predictions are NaN.") -> None:
-    rows = np.flatnonzero(unlinked)
+def warn_of_disconnected(
+    disconnected: Array, consequence: str = "Their predictions are NaN."
+) -> None:
+    rows = np.flatnonzero(disconnected)
     if len(rows):
         warn(
             f"The fitted data does not determine {len(rows):,} of these rows, from row {rows[0]}: "
@@ -170,6 +174,36 @@ def warn_of_unsaved(absorbed: AbsorbedEffects, keys: RowKeys) -> None:
             "again to have them.",
             FastregWarning,
         )
+
+
+def averaged_over_sets(
+    sets: Sequence[EffectSet], absorbed: AbsorbedEffects, table: Array, unseen: Sequence[int]
+) -> tuple[Array, Array]:
+    """A table by level in which the ``unseen`` sets average zero, and what all rows get besides.
+
+    Together they add up to the same in every fitted row. Sets that are nested or disconnected share
+    some of what they explain in one way among many. So before a set is averaged, the others take
+    all that they could explain too. A new worker then gets the mean of their own firm's workers,
+    whichever set held the firm's effect.
+    """
+    spans = spans_of([len(keys.levels) for keys in sets])
+    level_weights = absorbed.relative_weights
+    parts = None if absorbed.level_parts is None else absorbed.level_parts.astype(np.int64)
+    table = table.copy()
+    common = np.zeros(table.shape[1])
+    others = list(range(len(sets)))
+    # From fine to coarse, and never by the order in which the sets were given.
+    for s in sorted(unseen, key=lambda s: (-len(sets[s].levels), sets[s].name)):
+        others.remove(s)
+        own = table[spans[s]]
+        weights = level_weights[spans[s]] / level_weights[spans[s]].sum()
+        if parts is not None and others:
+            for column in table.T:
+                move_shared(column, spans, lambda s, t: parts[t, spans[s]], s, others, weights)
+        mean = weights @ own
+        own -= mean
+        common += mean
+    return table, common
 
 
 class FittedRows(NamedTuple):
@@ -196,7 +230,7 @@ class FittedRows(NamedTuple):
         codes, sizes = self.keys.levels
         parameters = covariance.rank - len(covariance.whitener)
         sets = [s for s, inside in enumerate(nested) if not inside]
-        if self.absorbed.unlinked is None:  # the sets share only the constant
+        if self.absorbed.dummy_null_vector is None:  # the sets share only the constant
             return parameters - 1 - sum(int(self.absorbed.counted_levels[s]) - 1 for s in sets)
         rows = slice(None) if counted is None else counted
         for t in np.flatnonzero(nested):
@@ -204,7 +238,7 @@ class FittedRows(NamedTuple):
         if not sets:
             return parameters - 1
         levels = RowLevels(codes[sets], tuple(sizes[s] for s in sets))
-        return parameters - rank_of(Links(self.keys.engine, levels, counted))
+        return parameters - rank_of(PanelGraph(self.keys.engine, levels, counted))
 
     def counted(self) -> Array | None:
         """Mark the kept rows that are no singletons, unless that is all the rows."""
@@ -216,16 +250,14 @@ class FittedRows(NamedTuple):
         sets = zip(levels.codes, levels.sizes, strict=True)
         counts = [np.bincount(codes[rows], minlength=size) for codes, size in sets]
         repeated = repeated_rows(self.source)
-        alone = find_singletons(self.keys.engine, levels, counts, kept, repeated)
-        if alone is None:
-            return kept
-        return ~alone if kept is None else ~alone & kept
+        counted = without_singletons(self.keys.engine, levels, counts, kept, repeated)
+        return kept if counted is None else counted
 
 
 def keyed_rows(design: Design, source: Source, absorb: Data) -> FittedRows:
     """Rows and their levels, which those that count must have."""
     if not design.absorbed:
-        refuse_keys(absorb)
+        _refuse_keys(absorb)
         return FittedRows(source)
     keys = RowKeys(design, source, absorb)
     if not keys.complete:
@@ -239,6 +271,45 @@ def keyed_rows(design: Design, source: Source, absorb: Data) -> FittedRows:
     return FittedRows(source, keys)
 
 
+def _peeling_order(places: Array) -> list[tuple[Array, Array]]:
+    """Rounds of rows and a level that each has to itself, once the earlier rounds are gone.
+
+    ``places`` is of shape (sets, rows), with -1 for a level that is not to be used.
+    """
+    rounds = []
+    rows = np.arange(places.shape[1])
+    while len(rows):
+        left = places[:, rows]
+        _, numbers, counts = np.unique(left, return_inverse=True, return_counts=True)
+        own = np.where(counts[numbers].reshape(left.shape) == 1, left, -1).max(axis=0)
+        if (own < 0).all():  # these are not the fitted rows, which their residuals will show
+            break
+        rounds.append((rows[own >= 0], own[own >= 0]))
+        rows = rows[own < 0]
+    return rounds
+
+
+def _restored_features(
+    features: Array, centre: Array, source: Source, levels: RowLevels, kept: Array
+) -> Array:
+    """``feature_effects``, with the unsaved levels' chosen to fit their singletons exactly.
+
+    Files and pickles leave those out, since a singleton's mean is the row itself.
+    """
+    unsaved = np.isnan(features.sum(axis=1))
+    features = np.where(unsaved[:, None], 0.0, features)
+    places = levels.codes + levels.firsts[:-1, None]
+    singletons = np.flatnonzero(unsaved[places].any(axis=0) & kept)
+    if not len(singletons):
+        return features
+    places = places[:, singletons]
+    chunks = in_chunks(source.take(singletons), centre[: source.features])
+    values = np.vstack([rows.values[: source.features].T for _, rows in chunks])
+    for rows, own in reversed(_peeling_order(np.where(unsaved[places], places, -1))):
+        features[own] = values[rows] - features[places[:, rows]].sum(axis=0)
+    return features
+
+
 def with_level_effects(
     rows: FittedRows, absorbed: AbsorbedEffects, centre: Array, slopes: Array
 ) -> FittedRows:
@@ -247,9 +318,12 @@ def with_level_effects(
     assert keys is not None
     features = absorbed.feature_effects
     if absorbed.singletons and np.isnan(features).any():
-        features = restored_features(features, centre, source, keys.levels, kept_rows(source))
+        features = _restored_features(features, centre, source, keys.levels, kept_rows(source))
     table = keys.engine.new_table(len(features), source.columns)
     table[:, : source.features] = features
     targets = table[:, source.features : source.columns]
     targets[:] = np.einsum("lj,jk->lk", features[:, : len(slopes)], slopes) + absorbed.values
     return FittedRows(source, keys, Effects(keys.levels, table), absorbed)
+
+
+LINKED, find_unlinked, warn_of_unlinked = CONNECTED, find_disconnected, warn_of_disconnected

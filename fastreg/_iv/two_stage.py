@@ -24,9 +24,8 @@ from .._problem.options import Options
 from .._solvers.direct.precision import solve_moments
 from .._source.design import Design
 from .._types import Array
-from .first_stage import FirstStage, Roles, cross
+from .first_stage import FirstStage, Roles, cross, measure_strength
 from .result import AuxiliaryRegressions, FirstStageResult, TwoStage
-from .strength import measure_strength
 
 
 class _Residuals(NamedTuple):

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastreg as fr
-from fastreg._effects import conjugate, equations, preconditioners
+from fastreg._effects import equations
 from tests.panels import Dummies, chain, data_for, effects_of, panel, ring
 
 
@@ -34,16 +34,17 @@ def broken_chain(rng):
 )
 def test_the_stronger_preconditioners(make, stage, weighted, monkeypatch):
     reached = []
+    all_stages = equations.stages
 
     def stages(*arguments):
-        for each in preconditioners.stages(*arguments):
+        for each in all_stages(*arguments):
             reached.append(each.precondition.__name__)
             yield each
 
     monkeypatch.setattr(equations, "stages", stages)
-    monkeypatch.setattr(preconditioners, "_CHEAP_ROWS", 0)
-    monkeypatch.setattr(preconditioners, "_PATIENCE", 2)
-    monkeypatch.setattr(preconditioners, "_EDGE_COST", 0)
+    monkeypatch.setattr(equations, "_CHEAP_ROWS", 0)
+    monkeypatch.setattr(equations, "_PATIENCE", 2)
+    monkeypatch.setattr(equations, "_EDGE_COST", 0)
     rng = np.random.default_rng(0)
     keys = make(rng)
     X, y = data_for(keys, rng)
@@ -71,7 +72,7 @@ def test_a_long_chain():
 
 @pytest.mark.both_routes
 def test_a_solve_that_runs_out_of_steps_is_reported(monkeypatch):
-    monkeypatch.setattr("fastreg._effects.conjugate.MOST_STEPS", 3)
+    monkeypatch.setattr("fastreg._effects.equations.MOST_STEPS", 3)
     X, y, keys = panel("chain")
     with pytest.warns(fr.AccuracyWarning, match="under ten digits"):
         fr.fit(X, y, absorb=keys)
@@ -99,7 +100,7 @@ def test_ctrl_c_stops_the_solve_at_its_next_step_and_spoils_nothing(monkeypatch)
     X, y = rng.normal(size=(50_000, 2)), rng.normal(size=50_000)
     keys = [np.arange(50_000) // 4, rng.integers(5000, size=50_000)]
     right = fr.fit(X, y, absorb=keys).theta
-    dots = conjugate._dots
+    dots = equations._dots
     calls = []
 
     def interrupted(*arguments):
@@ -108,7 +109,7 @@ def test_ctrl_c_stops_the_solve_at_its_next_step_and_spoils_nothing(monkeypatch)
             signal.raise_signal(signal.SIGINT)
         return dots(*arguments)
 
-    monkeypatch.setattr(conjugate, "_dots", interrupted)
+    monkeypatch.setattr(equations, "_dots", interrupted)
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fastreg as fr
-from fastreg._effects import rank
+from fastreg._effects import counting
 from tests.panels import Dummies, data_for, dummies, ring
 
 pytestmark = pytest.mark.both_routes
@@ -73,16 +73,16 @@ def large_panels():
 
 @pytest.mark.parametrize("keys", list(large_panels()))
 def test_pairs_and_nested_sets_count_past_the_limit(keys, monkeypatch):
-    monkeypatch.setattr(rank, "MOST_FACTORED", 0)
+    monkeypatch.setattr(counting, "MOST_FACTORED", 0)
     X, y = data_for(keys, np.random.default_rng(0))
     expected = 3 + np.linalg.matrix_rank(dummies(keys))
     assert fr.fit(X, y, absorb=keys).rank == expected
-    monkeypatch.setattr(rank, "_separable_set", lambda *_: None)  # as if nothing could be proved
+    monkeypatch.setattr(counting, "_separable_set", lambda *_: None)  # as if nothing were proved
     assert fr.fit(X, y, absorb=keys[::-1]).rank == expected
 
 
 def test_age_and_year_are_factored_without_a_large_set_that_is_well_linked(monkeypatch):
-    monkeypatch.setattr(rank, "MOST_FACTORED", 25)
+    monkeypatch.setattr(counting, "MOST_FACTORED", 25)
     rng = np.random.default_rng(0)
     worker, year = grid(80, 6)
     keys = [worker, rng.integers(40, size=480), year, year + worker % 7]

@@ -170,3 +170,22 @@ def test_too_many_categories_point_to_absorb():
     steps = np.diff(data["x"])[::2]
     slope = steps @ np.diff(y)[::2] / (steps @ steps)
     assert_allclose(fr.fit(data, y, absorb="id").coef, [slope], rtol=1e-10)
+
+
+@pytest.mark.parametrize("container", [pd.DataFrame, pl.DataFrame])
+def test_joined_keys_are_found_in_the_frame_again(container):
+    rng = np.random.default_rng(0)
+    g, h = rng.integers(3, size=(2, 90))
+    x, y = rng.normal(size=(2, 90))
+    frame = container({"x": x, "g": g, "h": h})
+    dummies = np.column_stack([x, np.eye(9)[3 * g + h]])
+    right = dummies @ np.linalg.lstsq(dummies, y, rcond=None)[0]
+
+    fit = fr.fit(frame, y, absorb="g:h")
+    assert_allclose(fit.predict(frame), right, atol=1e-12)
+    assert_allclose(fit.predict(frame[["h", "x", "g"]]), right, atol=1e-12)
+    assert_allclose(fit.predict({"x": x[0], "g": g[0], "h": h[0]}), right[0], atol=1e-12)
+    named = fit.robust(frame, y, "HC1", absorb="g:h")
+    assert_array_equal(fit.robust(frame, y, "HC1").stderr, named.stderr)
+    with pytest.raises(ValueError, match="needs each row's 'g:h'"):
+        fit.predict(frame[["x", "g"]])

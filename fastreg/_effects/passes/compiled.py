@@ -1,8 +1,7 @@
-"""The passes of ``effects/in_numpy.py``, by threaded kernels."""
+"""The passes of ``in_numpy.py``, by threaded kernels."""
 
 import operator
 from collections.abc import Callable
-from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -21,7 +20,7 @@ from ..kernels import graph
 from ..kernels.groups import Groups, balance_groups, sort_into_groups
 from ..kernels.keys import count_far_keys, count_near_keys, number_shared_pairs, renumber
 from ..kernels.rows import LevelTable, add_by_level, add_within_products
-from .shapes import Balance, Grouped, LevelSums, Numbered
+from .shapes import Grouped, LevelSums, Numbered
 
 join_components = kernel(graph.join_components)
 peel_singletons = kernel(graph.peel_singletons)
@@ -30,7 +29,7 @@ _NOTHING = np.zeros(0)
 _NO_TABLE = np.zeros((0, 0))
 _NO_EFFECTS = LevelTable(np.zeros((0, 0), np.int32), np.zeros(0, np.int64), _NO_TABLE)
 _ROWS_A_LEVEL = 16  # which a block needs to pay for a table of its own
-_MOST_TABLE_SHARE = 4  # rows for each level, under which the blocks' tables would outgrow the data
+_FEWEST_ROWS_A_LEVEL = 4  # under which the blocks' tables would outgrow the data
 
 
 def number_integers(keys: Array, codes: Array) -> Numbered:
@@ -91,7 +90,7 @@ def _blocks(rows: int, nanoseconds_per_row: float, table_rows: int) -> list[int]
     if edges[1] >= table_rows * _ROWS_A_LEVEL:
         return edges
     count = min(len(edges) - 1, max(2, rows // (table_rows * _ROWS_A_LEVEL) // 2 * 2))
-    if rows < table_rows * _MOST_TABLE_SHARE:
+    if rows < table_rows * _FEWEST_ROWS_A_LEVEL:
         count = 1
     return [rows * block // count for block in range(count + 1)]
 
@@ -220,12 +219,12 @@ def groups_of(grouped: Grouped) -> Groups:
     return Groups(grouped.bounds, grouped.codes, weights, grouped.group_weights)
 
 
-def _balance(
-    groups: Groups, effects: Array, wanted: Array | None = None, found: Array | None = None
+def balance(
+    grouped: Grouped, effects: Array, wanted: Array | None = None, found: Array | None = None
 ) -> Array:
     if wanted is None or found is None:
         wanted = found = _NO_TABLE
-
+    groups = groups_of(grouped)
     given = aligned_zeros(*effects.shape)
     given[:] = effects
 
@@ -237,7 +236,3 @@ def _balance(
     cost = 0.2 * effects.shape[1] * (1 + len(groups.codes))
     rows = _blocks(int(groups.bounds[-1]), cost, len(effects))
     return run_blocks(task, np.searchsorted(groups.bounds, rows).tolist(), operator.iadd)
-
-
-def balancer(grouped: Grouped) -> Balance:
-    return partial(_balance, groups_of(grouped))

@@ -7,7 +7,7 @@ from ..._route import Route, choose_route
 from ..._source.source import Coordinates, Source
 from ..._types import Array
 from . import in_numpy
-from .shapes import Balance, Grouped, LevelSums, Numbered
+from .shapes import Grouped, LevelSums, Numbered
 
 
 class Engine(Protocol):
@@ -38,7 +38,13 @@ class Engine(Protocol):
 
     def order_by_group(self, groups: Array, kept: Array | None, bounds: Array) -> Array: ...
 
-    def balancer(self, grouped: Grouped) -> Balance: ...
+    def balance(
+        self,
+        grouped: Grouped,
+        effects: Array,
+        wanted: Array | None = None,
+        found: Array | None = None,
+    ) -> Array: ...
 
     def join_components(
         self, left: Array, right: Array, first_right: int, roots: Array
@@ -64,6 +70,6 @@ def panel_engine(rows: int, columns: int, sets: int, route: Route | None = None)
 def engine_on(route: Route, nanoseconds: float = 0.0) -> Engine:
     if route.in_numpy(nanoseconds):
         return in_numpy
-    from . import compiled as effects  # which imports Numba
+    from . import compiled  # which imports Numba
 
-    return effects
+    return compiled

@@ -1,6 +1,4 @@
-"""Every pass over a panel, in plain NumPy. ``compiled/effects.py`` does the same things, faster."""
-
-from functools import partial
+"""Every pass over a panel, in plain NumPy. ``compiled.py`` does the same things, faster."""
 
 import numpy as np
 
@@ -11,10 +9,10 @@ from ..._passes.in_numpy import gram, precise_gram
 from ..._source.source import Coordinates, Source, load
 from ..._types import Array
 from ..kernels.graph import join_components, peel_singletons
-from .shapes import Balance, Grouped, LevelSums, Numbered
+from .shapes import Grouped, LevelSums, Numbered
 
 __all__ = [
-    "balancer",
+    "balance",
     "join_components",
     "new_table",
     "number_integers",
@@ -136,9 +134,14 @@ def order_by_group(groups: Array, kept: Array | None, bounds: Array) -> Array:
     return order if kept is None else order[kept[order]]
 
 
-def _balance(
+def balance(
     grouped: Grouped, effects: Array, wanted: Array | None = None, found: Array | None = None
 ) -> Array:
+    """Fit the groups around the other sets' ``effects``, and sum the fit by their levels.
+
+    Each group gets the effect that brings its rows' fitted values to its ``wanted`` weighted sum,
+    or else to zero. With ``wanted``, those effects are written to ``found``.
+    """
     weights = 1.0 if grouped.weights is None else grouped.weights
     fitted = effects.T.take(grouped.codes, axis=1).sum(axis=1)
     shortfall = -np.add.reduceat(fitted * weights, grouped.bounds[:-1], axis=1)
@@ -149,7 +152,3 @@ def _balance(
         found[:] = own.T
     weighted = (fitted + own.repeat(np.diff(grouped.bounds), axis=1)) * weights
     return np.sum([_totals(codes, len(effects), weighted) for codes in grouped.codes], axis=0)
-
-
-def balancer(grouped: Grouped) -> Balance:
-    return partial(_balance, grouped)

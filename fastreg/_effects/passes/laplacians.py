@@ -135,9 +135,8 @@ def _factor(edges: Edges, rows: int) -> Factor:
     while len(remaining):
         degrees = graph.degrees[remaining]
         rank = len(degrees) // 4
-        most = max(
-            2 * copies, int(np.partition(degrees, rank)[rank])
-        )  # two neighbours need no draw
+        fewest = 2 * copies  # two neighbours need no draw
+        most = max(fewest, int(np.partition(degrees, rank)[rank]))
         candidates = remaining[degrees <= most]
         size = max(1, _AT_A_TIME // most)
         for first in range(0, len(candidates), size):

@@ -1,6 +1,6 @@
 """What the passes over a panel take and give, on either route."""
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from ..._types import Array
 
@@ -27,14 +27,3 @@ class Grouped(NamedTuple):
     @property
     def rows(self) -> int:
         return int(self.bounds[-1])
-
-
-class Balance(Protocol):
-    def __call__(
-        self, effects: Array, wanted: Array | None = None, found: Array | None = None
-    ) -> Array:
-        """Fit the groups around the other sets' ``effects``, and sum the fit by their levels.
-
-        Each group gets the effect that brings its rows' fitted values to its ``wanted`` weighted
-        sum, or else to zero. With ``wanted``, those effects are written to ``found``.
-        """
