@@ -7,11 +7,10 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from .._double_double import DoubleDouble
-from .._effects.census import Census
+from .._effects.absorb import find_lost_column, only_singletons, outlying_singleton
+from .._effects.counting import EffectCounts
 from .._effects.least_squares import solve_within, warn_of_within
-from .._effects.messages import only_singletons
 from .._effects.result import Absorbed, Explained, Structure, with_effects
-from .._effects.swamping import find_swamped, swamped_level
 from .._frozen import side_by_side
 from .._moments.moments import Moments
 from .._moments.promise import EXTENDED_ROUNDOFF, slopes_need_precision
@@ -145,10 +144,10 @@ def _explained(total: PanelTotal, chunk: int, within: Moments) -> Explained:
     weights = table.weights[counted] * scale[-1]
     squares = _spread(means[counted], weights, total.remainders[chunk].squares)
     spreads = np.sqrt(squares) / np.sqrt(scale[-1]) / scale[:-1]
-    column = find_swamped(within, plain, spreads)
+    column = find_lost_column(within, plain, spreads)
     if column is not None and not counted.all():
         level = table.keys.labels[np.where(counted, 0, np.abs(means.high[:, column])).argmax()]
-        raise swamped_level(level)
+        raise outlying_singleton(level)
     return Explained(
         ((means.high - plain.means) + means.low) / scale[:-1],
         spreads[n:],
@@ -171,8 +170,10 @@ def solve_panel_total(
     singletons = int(np.count_nonzero(table.counts == 1))
     if singletons == levels:
         raise only_singletons(design.absorbed)
-    census = Census(singletons, [levels - singletons], idle=table.counts == 1)
-    structure = Structure([levels], table.weights, census)
+    effect_counts = EffectCounts(
+        singletons, [levels - singletons], singleton_levels=table.counts == 1
+    )
+    structure = Structure([levels], table.weights, effect_counts)
 
     solutions = []
     chunks = []

@@ -30,7 +30,7 @@ class EffectCounts(NamedTuple):
     levels: list[int]  # of each set, that have other rows
     components: int = 1  # of the first two sets
     redundant: int = 0  # how many of those levels' dummies the others span
-    idle: Array | None = None  # marks the levels that have only singletons, if any may
+    singleton_levels: Array | None = None  # marks the levels that have only singletons, if any may
 
     @property
     def parameters(self) -> int:
@@ -255,13 +255,13 @@ def rank_of(graph: PanelGraph) -> int:
 def count_effects(graph: PanelGraph, singletons: int, counted: Array | None) -> EffectCounts:
     """``counted`` marks the kept rows but the singletons, if there are any of those."""
     levels = graph.levels
-    idle = np.zeros(sum(levels.sizes), bool)
+    singleton_levels = np.zeros(sum(levels.sizes), bool)
     if counted is not None:
         for span, codes, size in zip(levels.spans, *levels, strict=True):
-            idle[span] = np.bincount(codes[counted], minlength=size) == 0
-    sizes = [int(np.count_nonzero(~idle[span])) for span in levels.spans]
+            singleton_levels[span] = np.bincount(codes[counted], minlength=size) == 0
+    sizes = [int(np.count_nonzero(~singleton_levels[span])) for span in levels.spans]
     if len(sizes) == 1:
-        return EffectCounts(singletons, sizes, idle=idle)
-    components = count_distinct(graph.components(0, 1)[~idle[levels.spans[0]]])
+        return EffectCounts(singletons, sizes, singleton_levels=singleton_levels)
+    components = count_distinct(graph.components(0, 1)[~singleton_levels[levels.spans[0]]])
     parameters = rank_of(graph) - singletons  # each of those takes exactly one
-    return EffectCounts(singletons, sizes, components, sum(sizes) - parameters, idle)
+    return EffectCounts(singletons, sizes, components, sum(sizes) - parameters, singleton_levels)

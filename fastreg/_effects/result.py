@@ -116,10 +116,10 @@ class AbsorbedEffects:
         lines = []
         for keys, counted in zip(design.absorbed, map(int, self.counted_levels), strict=True):
             name = keys.name if keys.name.isprintable() else repr(keys.name)
-            idle = len(keys.levels) - counted
+            uncounted = len(keys.levels) - counted
             lines.append(f"Absorbed {name}: {len(keys.levels):,} levels")
-            if idle:
-                lines[-1] += f", {idle:,} of them with only singletons"
+            if uncounted:
+                lines[-1] += f", {uncounted:,} of them with only singletons"
         if self.components > 1:
             lines[1] += f", in {self.components:,} unconnected parts with the set before"
         return lines
@@ -242,7 +242,7 @@ def with_effects(
         singletons=effect_counts.singletons,
         counted_levels=np.array(effect_counts.levels),
         components=effect_counts.components,
-        singleton_levels=effect_counts.idle if effect_counts.singletons else None,
+        singleton_levels=effect_counts.singleton_levels if effect_counts.singletons else None,
     )
     return Absorbed(
         DirectParts(estimates, covariance, within.constraints),
