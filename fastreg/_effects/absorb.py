@@ -6,6 +6,7 @@ enters only as its square.
 """
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from typing import TypeVar
 
 import numpy as np
@@ -24,7 +25,7 @@ from .._moments.moments import Moments
 from .._moments.parts import DirectParts
 from .._moments.within import within_moments
 from .._problem.options import Options
-from .._solvers.direct.solve import moments_of
+from .._solvers.direct.precision import moments_of
 from .._source.design import Design
 from .._source.source import Coordinates, Source, load, repeated_rows
 from .._source.subsets import split_targets
@@ -77,7 +78,7 @@ def absorb(
             converged &= within.refine_until_converged()
         if options.precision == "extended":
             within.refine()
-        found, parts = solve(within, structure.effect_counts)
+        found, parts = solve(within, structure.counts)
 
         total = within.total if counted is None else moments_of(_only(chunk, counted), False)
         spreads = _spreads(total)
@@ -259,7 +260,7 @@ def _without_outliers(data: PanelData, chunk: Source, column: int, counted: Arra
         AccuracyWarning,
     )
     kept[rows] = False
-    panel = keep_rows(panel, kept)
+    panel = keep_rows(panel._replace(levels=deepcopy(panel.levels)), kept)
     return PanelData(design._replace(absorbed=panel.sets), _only(source, kept), panel, engine)
 
 

@@ -45,9 +45,9 @@ def without_singletons(
     kept: Array | None,
     repeated: Array | None,
 ) -> Array | None:
-    """Mark the kept rows but the singletons, which others may become as some go. None if all stay.
+    """Mark the kept rows that are no singletons. None if there are no singletons.
 
-    A ``repeated`` row stands for several observations, so it is never alone.
+    Removing one may leave another. A ``repeated`` row stands for several, so it is never alone.
     """
     if repeated is not None:
         again = levels.codes[:, repeated if kept is None else repeated & kept]

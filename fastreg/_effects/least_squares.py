@@ -1,6 +1,6 @@
 """Least squares with absorbed effects: the direct solver, on the within moments."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +13,7 @@ from .._moments.solution import Solution
 from .._moments.within import absorbed_features, without_data_rounding
 from .._problem.options import Options
 from .._solvers.direct.outcome import Outcome, outcome_of, warn_of_outcome
-from .._solvers.direct.precision import solve_accurately
+from .._solvers.direct.precision import raise_precision, solve_accurately
 from .._source.design import Design
 from .._types import Array
 from .absorb import absorb, warn_of_absorbed
@@ -29,14 +29,16 @@ def _solve(
     options: Options,
     reduce_precisely: Callable[[], Moments] | None,
 ) -> Solution:
-    solution = solve_accurately(within, options, reduce_precisely)
-    moments = solution.moments
-    dependent = (solution.tied & ~absorbed_features(moments)).any()
-    if solution.verdict & Verdict.INEXACT and moments.extended and not dependent:
-        return solve_accurately(
-            without_data_rounding(moments, total.rescaled(moments.coordinates.scale)), options
-        )
-    return solution
+    def levels() -> Iterator[Solution]:
+        solution = solve_accurately(within, options, reduce_precisely)
+        yield solution
+        moments = solution.moments
+        dependent = (solution.tied & ~absorbed_features(moments)).any()
+        if solution.verdict & Verdict.INEXACT and moments.extended and not dependent:
+            sharper = without_data_rounding(moments, total.rescaled(moments.coordinates.scale))
+            yield solve_accurately(sharper, options)
+
+    return raise_precision(levels())
 
 
 def _standardised(options: Options, total: Moments) -> Options:

@@ -147,7 +147,7 @@ class Structure(NamedTuple):
 
     sizes: Sequence[int]
     weights: Array
-    effect_counts: EffectCounts
+    counts: EffectCounts
     graph: PanelGraph | None = None  # with several sets
 
 
@@ -219,7 +219,7 @@ def with_effects(
     values += explained.table[:, features.shape[1] :]
     taken = _normalise(values, structure)
     theta[0] += taken
-    effect_counts = structure.effect_counts
+    counts = structure.counts
     with np.errstate(all="ignore"):
         unexplained = (within.covariance.residual_norm / explained.spread) ** 2
     estimates = replace(
@@ -231,7 +231,7 @@ def with_effects(
     covariance = replace(
         within.covariance,
         identified=within.covariance.identified[0 if intercept else 1 :],
-        rank=int(within.covariance.rank - 1 + effect_counts.parameters),
+        rank=int(within.covariance.rank - 1 + counts.parameters),
         log_weight=explained.log_weight,
     )
     effects = AbsorbedEffects(
@@ -239,13 +239,13 @@ def with_effects(
         intercept=theta[0],
         r2_within=within.estimates.r2,
         feature_effects=features,
-        singletons=effect_counts.singletons,
-        counted_levels=np.array(effect_counts.levels),
-        components=effect_counts.components,
-        singleton_levels=effect_counts.singleton_levels if effect_counts.singletons else None,
+        singletons=counts.singletons,
+        counted_levels=np.array(counts.levels),
+        components=counts.components,
+        singleton_levels=counts.singleton_levels if counts.singletons else None,
     )
     return Absorbed(
         DirectParts(estimates, covariance, within.constraints),
         _with_dependencies(effects, structure, covariance.null_vector is not None),
-        count - effect_counts.singletons,
+        count - counts.singletons,
     )

@@ -21,7 +21,7 @@ from .._types import Array
 _CELLS = 2**16  # products formed at a time
 
 
-class Roles(NamedTuple):
+class Places(NamedTuple):
     """Places among the joint columns."""
 
     regressors: Array
@@ -31,8 +31,8 @@ class Roles(NamedTuple):
     targets: Array
 
     @staticmethod
-    def of(moments: Moments, regressors: int, endogenous: tuple[int, ...]) -> "Roles":
-        return Roles(
+    def of(moments: Moments, regressors: int, endogenous: tuple[int, ...]) -> "Places":
+        return Places(
             regressors=np.arange(regressors),
             endogenous=np.array(endogenous),
             exogenous=np.setdiff1d(np.arange(regressors), endogenous),
@@ -64,14 +64,14 @@ def cross(left: DoubleDouble, right: DoubleDouble) -> DoubleDouble:
 class FirstStage:
     """Everything here is in the coordinates of the moments."""
 
-    def __init__(self, moments: Moments, roles: Roles, options: Options, extended: bool) -> None:
+    def __init__(self, moments: Moments, places: Places, options: Options, extended: bool) -> None:
         self.moments = moments
-        self.roles = roles
+        self.places = places
         self.products = moments.precise_centred(options.intercept)
         roundoff = EXTENDED_ROUNDOFF if extended else FLOAT_ROUNDOFF
         spread = self.products.high.diagonal()
         self.columns: ColumnFacts = describe_columns(moments, options, spread, roundoff)
-        chosen = moments.select(roles.explaining, roles.explained)
+        chosen = moments.select(places.explaining, places.explained)
         self.solution: Solution = solve_moments(
             chosen, options._replace(collinear="drop"), extended
         )
@@ -85,7 +85,7 @@ class FirstStage:
     @property
     def redundant_instruments(self) -> Array:
         """A mark for each instrument."""
-        return self.solution.factor.redundant[len(self.roles.exogenous) :]
+        return self.solution.factor.redundant[len(self.places.exogenous) :]
 
     @property
     def instrument_whitener(self) -> Array:
@@ -94,55 +94,55 @@ class FirstStage:
 
     def fitted_features(self) -> Array:
         """Each regressor's fitted values, a row, as a combination of the joint columns."""
-        roles = self.roles
-        fitted = np.zeros((len(roles.regressors), self.moments.columns))
-        fitted[roles.exogenous, roles.exogenous] = 1.0
-        slopes = self.solution.slopes[: len(roles.endogenous)]
-        fitted[np.ix_(roles.endogenous, roles.explaining)] = slopes
+        places = self.places
+        fitted = np.zeros((len(places.regressors), self.moments.columns))
+        fitted[places.exogenous, places.exogenous] = 1.0
+        slopes = self.solution.slopes[: len(places.endogenous)]
+        fitted[np.ix_(places.endogenous, places.explaining)] = slopes
         return fitted
 
     def leftovers(self) -> Array:
         """Likewise ``V``: what the first stage leaves of each endogenous feature."""
         fitted = self.fitted_features()
-        return (np.eye(*fitted.shape) - fitted)[self.roles.endogenous]
+        return (np.eye(*fitted.shape) - fitted)[self.places.endogenous]
 
     def _leftover_products(self) -> DoubleDouble:
         """``V'V``, of the endogenous features with themselves and with the targets.
 
         It is least at the exact slopes, so their errors count only squared.
         """
-        roles = self.roles
-        count = len(roles.explained)
+        places = self.places
+        count = len(places.explained)
         leftovers = np.zeros((self.moments.columns, count))
-        leftovers[roles.explained, np.arange(count)] = 1.0
-        leftovers[roles.explaining] = -self.solution.slopes.T
+        leftovers[places.explained, np.arange(count)] = 1.0
+        leftovers[places.explaining] = -self.solution.slopes.T
         combinations = DoubleDouble.of(leftovers)
-        with_columns = cross(self.products, combinations[:, : len(roles.endogenous)])
+        with_columns = cross(self.products, combinations[:, : len(places.endogenous)])
         return cross(with_columns, combinations)
 
     def projected_moments(self) -> Moments:
         """The moments of the fitted features and the targets."""
-        roles = self.roles
-        second = self.moments.select(roles.regressors, roles.targets)
+        places = self.places
+        second = self.moments.select(places.regressors, places.targets)
         products = DoubleDouble(*second.products)  # a view
         targets = np.arange(second.features, second.columns)
-        others = np.concatenate([roles.endogenous, targets])
-        corrected = products[np.ix_(roles.endogenous, others)] - self._leftover_products()
-        products[np.ix_(roles.endogenous, others)] = corrected
-        products[np.ix_(others, roles.endogenous)] = corrected.T
+        others = np.concatenate([places.endogenous, targets])
+        corrected = products[np.ix_(places.endogenous, others)] - self._leftover_products()
+        products[np.ix_(places.endogenous, others)] = corrected
+        products[np.ix_(others, places.endogenous)] = corrected.T
         # A fitted feature is no better known than the columns that it was made from.
-        fitted = self.fitted_features()[roles.endogenous]
+        fitted = self.fitted_features()[places.endogenous]
         noise = second.noise.copy()
-        noise[roles.endogenous] = self.columns.floor[roles.endogenous]
-        noise[roles.endogenous] += fitted**2 @ self.columns.error
+        noise[places.endogenous] = self.columns.floor[places.endogenous]
+        noise[places.endogenous] += fitted**2 @ self.columns.error
         return replace(second, noise=noise)
 
     def copied(self) -> Array:
         """Mark the endogenous features that the instruments, and only those, predict exactly."""
-        roles = self.roles
-        products = self.products.high[np.ix_(roles.explaining, roles.endogenous)]
+        places = self.places
+        products = self.products.high[np.ix_(places.explaining, places.endogenous)]
         gained = ((self.instrument_whitener @ products) ** 2).sum(axis=0)
-        left = self.solution.residual[: len(roles.endogenous)]
+        left = self.solution.residual[: len(places.endogenous)]
         floor = self.leftovers() ** 2 @ self.columns.floor
         return (left <= floor) & (gained > floor)
 
@@ -161,18 +161,18 @@ def _conditioned(first: FirstStage, second: Solution) -> Array:
 
     A row combines the joint columns.
     """
-    roles = first.roles
-    order = roles.regressors
+    places = first.places
+    order = places.regressors
     if second.factor.redundant.any():  # let that fall on the endogenous features, where it can
-        order = np.concatenate([roles.exogenous, roles.endogenous])
+        order = np.concatenate([places.exogenous, places.endogenous])
         reordered = second.moments.select(order, np.array([second.moments.features]))
         options = second.options._replace(collinear="drop")
         second = solve_moments(reordered, options, second.extended)
     whitener = second.factor.whitener()[0][:, np.argsort(order)]
-    own = whitener[:, roles.endogenous]
+    own = whitener[:, places.endogenous]
     inverses = (own**2).sum(axis=0)
     conditioned = np.zeros((len(inverses), first.moments.columns))
-    conditioned[:, roles.regressors] = (own / np.where(inverses > 0, inverses, 1.0)).T @ whitener
+    conditioned[:, places.regressors] = (own / np.where(inverses > 0, inverses, 1.0)).T @ whitener
     return conditioned
 
 
@@ -182,13 +182,13 @@ def measure_strength(first: FirstStage, second: Solution, freedom: int) -> Stren
     Each asks what the instruments explain of an endogenous feature, once the other features' fitted
     values have explained all that they can. With one such feature, that is the first stage's F.
     """
-    roles = first.roles
+    places = first.places
     conditioned = _conditioned(first, second)
-    residuals = conditioned[:, roles.endogenous] @ first.leftovers()
+    residuals = conditioned[:, places.endogenous] @ first.leftovers()
     # Both may be small differences of large columns, which cancel in these products.
     products = cross(first.products, DoubleDouble.of(np.vstack([conditioned, residuals]).T))
     count = len(residuals)
-    slopes = first.instrument_whitener @ products[roles.explaining, :count].rounded()
+    slopes = first.instrument_whitener @ products[places.explaining, :count].rounded()
     gained = (slopes**2).sum(axis=0)
     squares = (products[:, count:] * residuals.T).sum().rounded().clip(0)
 

@@ -19,9 +19,9 @@ from .._types import Array
 
 WEAK = 10  # Staiger and Stock's rule of thumb for the first stage's F
 _SINGULAR = (
-    "the robust covariance of the instruments' slopes cannot bear the test, as happens with no "
-    "more clusters than instruments, with few clusters in one of two ways, with long lags, or with "
-    "an instrument that rests on one row or cluster"
+    "the robust covariance of the instruments' slopes is not positive definite, as happens with "
+    "no more clusters than instruments, with few clusters in one of two ways, with long lags, or "
+    "with an instrument that depends on one row or cluster"
 )
 
 
@@ -74,7 +74,7 @@ class FirstStageResult:
         return chdtrc(self.sargan_df, self.tests.sargan * scale)
 
     def singular_tests(self) -> tuple[Array, Array]:
-        """Mark the F tests, and Sargan's, that the robust covariance cannot bear."""
+        """Mark the F tests, and Sargan's, for which the robust covariance is singular."""
         tried = self.auxiliary is not None
         return (
             np.isnan(self.tests.f) & ~np.isnan(self.f) & tried,

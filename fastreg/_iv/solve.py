@@ -1,5 +1,6 @@
 """Fit with instruments, a chunk of the targets at a time, and warn of what was found."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial, reduce
 from operator import or_
@@ -21,9 +22,8 @@ from .._frozen import side_by_side
 from .._moments.parts import DirectParts
 from .._moments.promise import Verdict
 from .._moments.within import absorbed_features, without_data_rounding
-from .._passes.reduce import is_small
 from .._problem.options import Options
-from .._solvers.direct.solve import moments_of
+from .._solvers.direct.precision import moments_of, raise_precision, starts_extended
 from .._source.design import Design, Instruments
 from .._source.source import Source
 from .._source.subsets import split_targets
@@ -35,7 +35,7 @@ from .two_stage import solve_two_stage
 def solve_instrumented(design: Design, source: Source, options: Options) -> TwoStage:
     chunks = []
     for chunk in split_targets(source):
-        moments = moments_of(chunk, extended=options.precision == "extended" or is_small(chunk))
+        moments = moments_of(chunk, starts_extended(chunk, options))
         reduce_precisely = partial(moments_of, chunk, extended=True)
         chunks.append(solve_two_stage(moments, reduce_precisely, design, options))
     return _join_and_warn(design, options, chunks)
@@ -45,24 +45,29 @@ def solve_absorbed_iv(data: PanelData, options: Options) -> tuple[Design, TwoSta
     """Both stages, on the within moments."""
     centred = options._replace(intercept=True)  # the effects span one
 
-    def solve(
-        within: Within, effect_counts: EffectCounts
-    ) -> tuple[tuple[TwoStage, Array], DirectParts]:
-        spent = effect_counts.singletons + effect_counts.parameters - 1
+    def absorbed_in(within: Within) -> Array:
+        return np.flatnonzero(absorbed_features(within.moments)[: data.design.layout.features])
+
+    def levels(within: Within, spent: int) -> Iterator[TwoStage]:
         found = solve_two_stage(within.moments, within.refine, data.design, centred, spent)
-        absorbed = np.flatnonzero(absorbed_features(within.moments)[: data.design.layout.features])
-        dependent = len(np.setdiff1d(found.dropped, absorbed)) or len(found.redundant_instruments)
+        yield found
+        dropped = np.setdiff1d(found.dropped, absorbed_in(within))
+        dependent = len(dropped) or len(found.redundant_instruments)
         if found.verdict & Verdict.INEXACT and not dependent:
             sharper = without_data_rounding(within.moments, within.total)
-            found = solve_two_stage(sharper, within.refine, data.design, centred, spent)
+            yield solve_two_stage(sharper, within.refine, data.design, centred, spent)
+
+    def solve(within: Within, counts: EffectCounts) -> tuple[tuple[TwoStage, Array], DirectParts]:
+        found = raise_precision(levels(within, counts.singletons + counts.parameters - 1))
+        absorbed = absorbed_in(within)
         tied = np.setdiff1d(found.tied, absorbed)
         found.direct.covariance.identified[0] |= not len(tied)
-        kept = found.kept - effect_counts.singletons
+        kept = found.kept - counts.singletons
         first_stage = replace(
             found.first_stage,
             sargan=found.first_stage.sargan * (kept / found.kept),
             # The effects take their part of the residuals, which with two rows a level is half.
-            sargan_scale=1 - (effect_counts.parameters - 1) / kept,
+            sargan_scale=1 - (counts.parameters - 1) / kept,
         )
         found = replace(
             found,

@@ -3,7 +3,7 @@
 It sees only moments, so it serves any way of making them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -21,10 +21,10 @@ from .._moments.promise import (
 )
 from .._moments.solution import Solution
 from .._problem.options import Options
-from .._solvers.direct.precision import solve_moments
+from .._solvers.direct.precision import raise_precision, solve_moments
 from .._source.design import Design
 from .._types import Array
-from .first_stage import FirstStage, Roles, cross, measure_strength
+from .first_stage import FirstStage, Places, cross, measure_strength
 from .result import AuxiliaryRegressions, FirstStageResult, TwoStage
 
 
@@ -39,8 +39,8 @@ class _Residuals(NamedTuple):
 
 
 def _residuals(first: FirstStage, second: Solution) -> _Residuals:
-    roles = first.roles
-    n = len(roles.regressors)
+    places = first.places
+    n = len(places.regressors)
     # These squares are not least at the slopes, so even the slopes' rounding would show in them.
     projected = second.moments.precise_centred(second.options.intercept)
     slopes = DoubleDouble.of(second.slopes.T)
@@ -48,13 +48,13 @@ def _residuals(first: FirstStage, second: Solution) -> _Residuals:
     whitener, _ = second.factor.whitener()
     slopes = slopes + whitener.T @ (whitener @ gradient.rounded())
 
-    combinations = DoubleDouble.of(np.zeros((first.moments.columns, len(roles.targets))))
-    combinations[roles.regressors] = -slopes
-    combinations[roles.targets] = np.eye(len(roles.targets))
+    combinations = DoubleDouble.of(np.zeros((first.moments.columns, len(places.targets))))
+    combinations[places.regressors] = -slopes
+    combinations[places.targets] = np.eye(len(places.targets))
     with_columns = cross(first.products, combinations)
-    whitened = first.whitener @ with_columns[roles.explaining].rounded()
+    whitened = first.whitener @ with_columns[places.explaining].rounded()
     projections = np.zeros(combinations.high.shape)
-    projections[roles.explaining] = first.whitener.T @ whitened
+    projections[places.explaining] = first.whitener.T @ whitened
     return _Residuals(
         combinations=combinations.high.T,
         squares=(combinations * with_columns).sum().rounded().clip(0),
@@ -75,28 +75,30 @@ def _slopes_error(first: FirstStage, second: Solution, residuals: _Residuals) ->
     With ``F`` the fitted features, ``V = X - F`` and the residuals ``u``, the slopes solve
     ``F'u = 0``. To first order they move by ``(F'F)^-1`` times the errors in ``F'u`` and ``V'Pu``.
     """
-    roles = first.roles
+    places = first.places
     spread, _, errors, _ = first.columns
     whitener, _ = second.factor.whitener()
-    inverse = (whitener * np.sqrt(spread[roles.regressors])).T @ whitener
+    inverse = (whitener * np.sqrt(spread[places.regressors])).T @ whitener
     through_fitted = np.linalg.norm(_rounding_of(inverse @ first.fitted_features(), errors))
     leftovers = first.leftovers()
     through_leftovers = np.linalg.norm(
-        _rounding_of(inverse[:, roles.endogenous] @ leftovers, errors)
+        _rounding_of(inverse[:, places.endogenous] @ leftovers, errors)
     )
 
     moved = through_fitted * _rounding_of(residuals.combinations, errors)
     moved += through_leftovers * _rounding_of(residuals.projections, errors)
 
     # Each entry of X'X - V'V is rounded by itself, so those errors cancel in no combination.
-    each = _rounding_of(first.solution.slopes, spread[roles.explaining] * EXTENDED_ROUNDOFF)
+    each = _rounding_of(first.solution.slopes, spread[places.explaining] * EXTENDED_ROUNDOFF)
     adds_means = not (second.options.intercept or second.extended)  # afterwards, in float64
-    each += np.sqrt(spread[roles.explained] * (FLOAT_ROUNDOFF if adds_means else EXTENDED_ROUNDOFF))
-    through_entries = np.abs(inverse[:, roles.endogenous]) @ each[: len(roles.endogenous)]
-    in_residuals = np.abs(residuals.combinations[:, roles.explained]) @ each
+    each += np.sqrt(
+        spread[places.explained] * (FLOAT_ROUNDOFF if adds_means else EXTENDED_ROUNDOFF)
+    )
+    through_entries = np.abs(inverse[:, places.endogenous]) @ each[: len(places.endogenous)]
+    in_residuals = np.abs(residuals.combinations[:, places.explained]) @ each
     moved += np.linalg.norm(through_entries) * in_residuals
     sizes = np.maximum(
-        _rounding_of(second.slopes, spread[roles.regressors]), spread[roles.targets] ** 0.5
+        _rounding_of(second.slopes, spread[places.regressors]), spread[places.targets] ** 0.5
     )
     return float(np.max(np.where(sizes > 0, moved / sizes, 0.0)))
 
@@ -106,7 +108,7 @@ def _first_stage_result(
 ) -> FirstStageResult:
     """The classical tests of the instruments, and what robust ones need beside the rows."""
     moments = first.moments
-    roles = first.roles
+    places = first.places
     scale = moments.coordinates.scale
     joint_scale = scale[: moments.features]
     root_scale = scale[-1] ** 0.5  # of the weights
@@ -116,14 +118,14 @@ def _first_stage_result(
     testable = (spare > 0 and freedom > 0) & (residuals.squares > rounding**2)
     sargan = moments.count * (residuals.whitened**2).sum(axis=1) / residuals.squares
     whitener = np.zeros((first.rank, moments.features))
-    whitener[:, roles.explaining] = first.whitener
+    whitener[:, places.explaining] = first.whitener
     on_instruments = residuals.whitened.T[first.rank - len(strength.slopes) :]
     auxiliary = AuxiliaryRegressions(
         whitener=whitener * (joint_scale * root_scale),
         slopes=strength.slopes / root_scale,
         combinations=strength.residuals[:, : moments.features] * joint_scale,
         residual_norm=np.sqrt(strength.squares) / root_scale,
-        residual_slopes=on_instruments / root_scale / scale[roles.targets],
+        residual_slopes=on_instruments / root_scale / scale[places.targets],
     )
     projector = (second.factor.whitener()[0] @ first.fitted_features())[:, : moments.features]
     means = moments.precise_means().rounded() / scale[:-1]
@@ -131,8 +133,8 @@ def _first_stage_result(
         f=strength.f,
         sargan=np.where(testable, sargan, np.nan),
         sargan_df=int(spare),
-        explained_norm=np.sqrt(residuals.fitted_squares) / root_scale / scale[roles.targets],
-        instrument_centre=means[roles.instruments] * second.options.intercept,
+        explained_norm=np.sqrt(residuals.fitted_squares) / root_scale / scale[places.targets],
+        instrument_centre=means[places.instruments] * second.options.intercept,
         projector=projector * (joint_scale * root_scale),
         auxiliary=auxiliary,
     )
@@ -141,13 +143,13 @@ def _first_stage_result(
 def _loses_rank(first: FirstStage, second: Solution) -> bool:
     if not second.verdict & Verdict.REDUNDANT:
         return False
-    real = first.moments.select(first.roles.regressors, first.roles.targets)
+    real = first.moments.select(first.places.regressors, first.places.targets)
     ordinary = solve_moments(real, second.options, second.extended)
     return bool(second.factor.redundant.sum() > ordinary.factor.redundant.sum())
 
 
 def _copies_target(first: FirstStage, residuals: _Residuals) -> bool:
-    left = first.solution.residual[len(first.roles.endogenous) :]
+    left = first.solution.residual[len(first.places.endogenous) :]
     rounding = _rounding_of(residuals.combinations, first.columns.floor) ** 2
     return bool(((left <= rounding) & (residuals.squares > 1e6 * rounding)).any())
 
@@ -157,7 +159,7 @@ def _second_stage(first: FirstStage, options: Options, absorbed: int) -> TwoStag
     residuals = _residuals(first, second)
     rounding = _rounding_of(residuals.combinations, first.columns.error)
     verdict = second.verdict
-    # In float64 its own rounding counts too. In double-double its estimate is far too gloomy,
+    # In float64 its own rounding counts too. In double-double its estimate is far too high,
     # since the fitted features' noise includes their floor.
     if second.extended and not verdict & Verdict.AMBIGUOUS:
         verdict &= Verdict.REDUNDANT | Verdict.UNCONFIRMED
@@ -177,7 +179,7 @@ def _second_stage(first: FirstStage, options: Options, absorbed: int) -> TwoStag
         dropped=np.flatnonzero(second.factor.redundant),
         redundant_instruments=np.flatnonzero(first.redundant_instruments),
         unidentified=unidentified,
-        copied=first.roles.endogenous[first.copied()],
+        copied=first.places.endogenous[first.copied()],
         copies_target=_copies_target(first, residuals),
     )
 
@@ -195,13 +197,15 @@ def solve_two_stage(
     It comes off the first stage's degrees of freedom.
     """
     assert design.instruments is not None
-    roles = Roles.of(moments, design.layout.features, design.instruments.endogenous)
-    with np.errstate(all="ignore"):  # what is not finite spoils the verdict
+    places = Places.of(moments, design.layout.features, design.instruments.endogenous)
+
+    def levels() -> Iterator[TwoStage]:
         if not moments.extended:
-            first = FirstStage(moments, roles, options, extended=False)
+            first = FirstStage(moments, places, options, extended=False)
             if not needs_precision(first.solution.verdict):
-                found = _second_stage(first, options, absorbed)
-                if not needs_precision(found.verdict):
-                    return found
-            moments = reduce_precisely()
-        return _second_stage(FirstStage(moments, roles, options, extended=True), options, absorbed)
+                yield _second_stage(first, options, absorbed)
+        precise = moments if moments.extended else reduce_precisely()
+        yield _second_stage(FirstStage(precise, places, options, extended=True), options, absorbed)
+
+    with np.errstate(all="ignore"):  # what is not finite spoils the verdict
+        return raise_precision(levels())

@@ -74,15 +74,15 @@ def test_weights_of_a_wide_range(sets, decades, by_level):
     assert_allclose(fit.residuals(X, y, keys) @ shares / shares.sum(axis=0), 0, atol=1e-6)
 
 
-def test_uneven_weights_with_columns_that_the_effects_explain():
+def test_wide_weights_with_columns_that_the_effects_explain():
     X, _, keys = panel("three")
     rng = np.random.default_rng(0)
     effects = effects_of(keys, rng, 2)
     Y = np.column_stack([effects[:, 0], X.sum(axis=1), np.full(len(X), 0.1)])
     X = np.column_stack([X, effects[:, 1], np.full(len(X), 0.3)])
-    with pytest.warns(fr.CollinearityWarning, match="absorb 'x4'.* 'x5'") as told:
+    with pytest.warns(fr.CollinearityWarning, match="absorb 'x4'.* 'x5'") as caught:
         fit = fr.fit(X, Y, absorb=keys, weights=10 ** rng.uniform(-4, 4, len(X)))
-    assert len(told) == 1
+    assert len(caught) == 1
     assert_allclose(fit.predict(X, absorb=keys), Y, atol=1e-9)
 
 
@@ -95,14 +95,14 @@ def test_light_rows_that_link_heavy_ones_are_fitted_or_warn(decades, sets):
     keys = [workers, firms, workers // 3][:sets]
     X, y = data_for(keys, rng)
     weights = 10 ** rng.uniform(-decades, decades, len(y))
-    with warnings.catch_warnings(record=True) as told:
+    with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         fit = fr.fit(X, y, absorb=keys, weights=weights)
     # Along a chain, the effects can fit the mean of each pair of rows, and no more.
     pairs = (y - X @ fit.coef).reshape(-1, 2)
     means = np.average(pairs, axis=1, weights=weights.reshape(-1, 2))
     errors = np.abs(y - fit.predict(X, absorb=keys) - (pairs - means[:, None]).ravel())
-    assert decades > 6 if told else errors.max() < 1e-6
+    assert decades > 6 if caught else errors.max() < 1e-6
 
 
 @pytest.mark.parametrize("size", [1e8, 1e16])
@@ -112,13 +112,13 @@ def test_a_wild_singleton_changes_no_slope(column, size):
     right = Dummies(X, y, keys)
     data = np.column_stack([X, y])
     data[-1, column] = size
-    with warnings.catch_warnings(record=True) as told:
+    with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         fit = fr.fit(data[:, :-1], data[:, -1], absorb=keys)
     assert_allclose(fit.coef, right.coef, rtol=1e-10)
     assert_allclose(fit.stderr[1:], right.stderr, rtol=1e-8)
-    assert len(told) == (size > 1e14)
-    if told:  # the cure that it names
+    assert len(caught) == (size > 1e14)
+    if caught:  # the cure that it names
         rest = {"absorb": keys, "weights": np.abs(data).max(axis=1) < size}
         robust = fit.robust(data[:, :-1], data[:, -1], "HC1", **rest)
         assert_allclose(robust.cov[1:, 1:], right.heteroskedastic("HC1"), rtol=1e-8)

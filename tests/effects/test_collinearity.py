@@ -18,9 +18,9 @@ def test_a_feature_that_the_effects_explain(shape, unit):
     X, y, keys = panel(shape)
     explained = (effects_of(keys, np.random.default_rng(1)) + 5) * unit
     wider = np.hstack([explained, X])
-    with pytest.warns(fr.CollinearityWarning, match="absorb 'x1'") as told:
+    with pytest.warns(fr.CollinearityWarning, match="absorb 'x1'") as caught:
         fit = fr.fit(wider, y, absorb=keys)
-    assert len(told) == 1
+    assert len(caught) == 1
     right = Dummies(X, y, keys)
     assert_allclose(fit.theta, [right.intercept, 0, *right.coef], rtol=1e-9)
     assert_allclose(fit.stderr[1:], [np.nan, *right.stderr], rtol=1e-9)
@@ -36,9 +36,9 @@ def test_a_feature_that_the_effects_explain(shape, unit):
 def test_every_feature_explained(options):
     _, y, keys = panel("balanced")
     X = np.column_stack([keys[0] / 7, np.full(len(y), 0.1), keys[0] - keys[1]])
-    with pytest.warns(fr.CollinearityWarning, match="absorb 'x1', 'x2'.* 'x3'") as told:
+    with pytest.warns(fr.CollinearityWarning, match="absorb 'x1', 'x2'.* 'x3'") as caught:
         fit = fr.fit(X, y, absorb=keys, **options)
-    assert len(told) == 1
+    assert len(caught) == 1
     assert_array_equal(fit.coef, 0)
     assert_allclose(fit.predict(X, absorb=keys), sm.OLS(y, dummies(keys)[:, 1:]).fit().fittedvalues)
     assert "Absorbed" in fit.summary()
@@ -48,9 +48,9 @@ def test_an_explained_feature_keeps_to_its_bounds():
     X, y, keys = panel("balanced")
     right = Dummies(X[:, 1:], y, keys)
     X[:, 0] = keys[0] / 7
-    with pytest.warns(fr.CollinearityWarning, match="absorb 'x1'") as told:
+    with pytest.warns(fr.CollinearityWarning, match="absorb 'x1'") as caught:
         fit = fr.fit(X, y, absorb=keys, bounds={"x1": (2, 3)})
-    assert "slope 0" not in str(told[0].message)
+    assert "slope 0" not in str(caught[0].message)
     assert 2 <= fit.coef[0] <= 3
     assert_allclose(fit.residuals(X, y, keys), right.weighted_residuals, atol=1e-9)
 
@@ -63,9 +63,9 @@ def test_features_that_the_effects_explain_jointly(shape, size, collinear):
     X, y, keys = panel(shape)
     right = Dummies(X, y, keys)
     wider = np.hstack([X, X[:, :1] + size * effects_of(keys, np.random.default_rng(1))])
-    with pytest.warns(fr.CollinearityWarning, match="'x1'.*'x4' are redundant") as told:
+    with pytest.warns(fr.CollinearityWarning, match="'x1'.*'x4' are redundant") as caught:
         fit = fr.fit(wider, y, absorb=keys, collinear=collinear)
-    assert len(told) == 1
+    assert len(caught) == 1
     assert_allclose([fit.coef[0] + fit.coef[3], *fit.coef[1:3]], right.coef, rtol=1e-8)
     assert_allclose(fit.stderr[2:4], right.stderr[1:], rtol=1e-8)
     assert fit.df_resid == right.freedom

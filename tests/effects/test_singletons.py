@@ -26,9 +26,9 @@ def test_no_level_gives_back_a_singletons_row(streamed, tmp_path):
         means = copy._model.effects.feature_effects + copy._model.estimates.centre
         assert not np.isclose(means[:, None], X[alone]).any()
         assert_allclose(copy.predict(X, absorb=keys), fit.predict(X, absorb=keys))
-        with pytest.warns(fr.FastregWarning, match="singletons") as told:
+        with pytest.warns(fr.FastregWarning, match="singletons") as caught:
             intervals = copy.predict_interval(X, absorb=keys)
-        assert len(told) == 1
+        assert len(caught) == 1
         assert np.isnan(intervals[alone]).all()
         assert_allclose(intervals[~alone], fit.predict_interval(X, absorb=keys)[~alone])
 

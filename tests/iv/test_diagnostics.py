@@ -132,10 +132,10 @@ def test_one_series():
 
 def test_an_instrument_that_rests_on_one_cluster_has_no_f():
     data = panel().assign(z=FIRM == 0)
-    with pytest.warns(fr.AccuracyWarning) as told:
+    with pytest.warns(fr.AccuracyWarning) as caught:
         fit = fr.fit_formula("y ~ [p ~ z]", data, by="firm")
     assert np.isnan(fit.first_stage_f["p"])
-    assert "by first_stage_f" in str(told[-1].message)
+    assert "by first_stage_f" in str(caught[-1].message)
 
 
 def test_mroz():
@@ -202,9 +202,9 @@ def test_the_warning_follows_the_errors():
         lambda: fr.fit_formula("y ~ [p ~ z]", data, by="c"),
         lambda: classical.robust(data, kind="cluster", by="c"),
     ):
-        with pytest.warns(fr.WeakInstrumentWarning, match=r"robust F is 3\.2,") as told:
+        with pytest.warns(fr.WeakInstrumentWarning, match=r"robust F is 3\.2,") as caught:
             assert call().first_stage_f["p"] == pytest.approx(3.20, abs=0.005)
-        assert [one.filename for one in told] == [__file__]
+        assert [one.filename for one in caught] == [__file__]
 
 
 def test_a_formula_warns_once_and_only_of_the_errors_that_it_gives():
@@ -212,9 +212,9 @@ def test_a_formula_warns_once_and_only_of_the_errors_that_it_gives():
     z, y, noise = rng.normal(size=(3, 1000))
     data = {"y": y, "z": z, "p": z / 5 + 10 * noise * (np.abs(z) < 0.2), "noise": rng.random(1000)}
     for formula, errors in [("y ~ [p ~ z]", "classical"), ("y ~ [p ~ noise]", "HC1")]:
-        with pytest.warns(fr.WeakInstrumentWarning) as told:
+        with pytest.warns(fr.WeakInstrumentWarning) as caught:
             fr.fit_formula(formula, data, errors=errors)
-        assert len(told) == 1
+        assert len(caught) == 1
     assert fr.fit_formula("y ~ [p ~ z]", data, errors="HC1").first_stage_f["p"] > 10
 
 

@@ -101,9 +101,9 @@ def test_instruments_that_the_effects_explain():
 def test_instrumented_features_that_the_effects_explain(endogenous):
     X, y, keys, Z = instrumented("balanced")
     wider = np.hstack([X, effects_of(keys, np.random.default_rng(0))])
-    with pytest.warns(fr.CollinearityWarning, match="absorb 'x4'") as told:
+    with pytest.warns(fr.CollinearityWarning, match="absorb 'x4'") as caught:
         fit = fr.fit_iv(wider, y, endogenous, Z, absorb=keys)
-    assert len(told) == 1
+    assert len(caught) == 1
     right = Dummies(X, y, keys, instruments=Z)
     assert_allclose(fit.coef, [*right.coef, 0], rtol=1e-10)
     assert_allclose(fit.stderr[1:], [*right.stderr, np.nan], rtol=1e-9)

@@ -183,10 +183,10 @@ def test_it_keeps_the_promise(seed, offset, closeness, hard, unit, intercept):
     offset = min(offset, 1e11 * closeness)  # or the columns would be redundant to rounding
     X = (X + offset * np.array([0, 1, 1, 0])) * [1, unit, 1, 1]
     Z = (Z + offset * np.array([1, 0, 0])) * [1, 1 / unit, unit]
-    with warnings.catch_warnings(record=True) as told:
+    with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", fr.AccuracyWarning)
         fit = fr.fit_iv(X, y, [1, 3], Z, intercept=intercept)
-    if told:
+    if caught:
         assert closeness < 1e-6 or (offset > 1e3 and not intercept)
         return
     slopes, residuals = exact_slopes(X, y, [1, 3], Z, intercept)
@@ -327,9 +327,9 @@ def test_unidentified_slopes_are_refused():
 @pytest.mark.both_routes
 def test_weak_and_perfect_instruments_are_reported():
     X, y, Z = problem()
-    with pytest.warns(fr.WeakInstrumentWarning, match="'x2'") as told:
+    with pytest.warns(fr.WeakInstrumentWarning, match="'x2'") as caught:
         fit = fr.fit_iv(X, y, 1, np.sin(np.arange(len(y))))
-    assert told[0].filename == __file__
+    assert caught[0].filename == __file__
     assert np.isnan(fit.sargan[:2]).all() and fit.sargan.df == 0
     with pytest.warns(fr.FastregWarning, match="predict 'x2' exactly"):
         assert_allclose(fr.fit_iv(X, y, 1, X[:, 1]).cov, fr.fit(X, y).cov)
