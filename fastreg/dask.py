@@ -3,15 +3,22 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import NamedTuple, TypeAlias, TypeVar, cast
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import dask
 
 from ._api.docs import documented
 from ._batches.base_levels import spanned_bases, without_bases
-from ._batches.keyed import KeyedReading, read_keyed, reduce_keyed
-from ._batches.keys import too_many_sets
-from ._batches.panel_totals import AnyTotal, PanelTotal, add_totals, solve_panel_total
+from ._batches.panel_totals import (
+    AnyTotal,
+    KeyedReading,
+    PanelTotal,
+    add_totals,
+    read_keyed,
+    reduce_keyed,
+    solve_panel_total,
+    too_many_sets,
+)
 from ._batches.partitions import Delayed, UnequalBlocksError, pair_rows
 from ._batches.totals import Total, reduce_batch, solve_total
 from ._data.counts import Counts
@@ -41,9 +48,6 @@ class _Job(NamedTuple):
     key_column: str | None  # of X, if absorb= names one
     learned: Learned  # by the expansions, from all the partitions
     has_counts: bool  # whether the weights came as `Counts`
-
-    def with_options(self, **changes: Data) -> "_Job":
-        return self._replace(options=self.options._replace(**changes))
 
 
 class _Report(NamedTuple):
@@ -143,21 +147,15 @@ def _reduce_all(job: _Job, blocks: list[Delayed]) -> tuple[_Job, _Report]:
 
 def _fit_blocks(job: _Job, blocks: list[Delayed]) -> Fit:
     job, (total, lost_row, empty, _) = _reduce_all(job, blocks)
-    spanned = spanned_bases(total)
-    total = without_bases(total, spanned)
+    total = without_bases(total, spanned_bases(total))
     if total.design is None:
         raise no_rows_because(empty or ())
-
-    def reduce_precisely() -> AnyTotal:
-        extended = job.with_options(precision="extended")
-        again = _map_and_merge(partial(_reduce, extended), _merge, blocks).total
-        return without_bases(again, spanned)
 
     options = job.options.for_design(total.design)
     if isinstance(total, PanelTotal):
         warn_of_lost_row(lost_row)
-        return Fit(*solve_panel_total(total, options, reduce_precisely=reduce_precisely))
-    outcome = solve_total(total, options, cast(Callable[[], Total], reduce_precisely))
+        return Fit(*solve_panel_total(total, options))
+    outcome = solve_total(total, options)
     warn_of_lost_row(lost_row)
     warn_of_outcome(total.design, options, outcome)
     return Fit(total.design, outcome)

@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from .._batches.base_levels import spanned_bases, without_bases
-from .._batches.keyed import read_keyed, reduce_keyed
-from .._batches.keys import joint_name, too_many_sets
 from .._batches.panel_totals import (
     AnyTotal,
     PanelTotal,
     add_totals,
+    joint_name,
     mixed_batches,
+    read_keyed,
+    reduce_keyed,
     solve_panel_total,
+    too_many_sets,
 )
 from .._batches.totals import Total, reduce_batch, resumed, solve_total
 from .._data.columns import Columns

@@ -6,7 +6,7 @@ from .._data.checks import check_choice, check_count, check_flag, check_positive
 from .._problem.options import read_options
 from .._problem.problem import read_problem
 from .._results.fit import Fit
-from .._solvers.descent.iterative import Schedule
+from .._solvers.descent.descended import Schedule
 from .._terms.expansions import Expand
 from .._types import Collinear, Data, Missing, Precision
 from .dispatch import descend, fit_rows

@@ -52,15 +52,17 @@ def _without(chunks: Sequence[Moments], gone: Array) -> tuple[Moments, ...]:
     return tuple(each.select(features, np.arange(each.features, each.columns)) for each in chunks)
 
 
-def _with_shares(layout: Layout, moments: Moments) -> Layout:
+def _with_proportions(layout: Layout, moments: Moments) -> Layout:
     """A fit without an intercept keeps no means, from which to tell each level's share."""
     terms = layout.terms or ()
     means = moments.means / moments.coordinates.scale[:-1]
-    shares = {}
+    proportions = {}
     for base in layout.bases:
         if terms[base.terms[0]].level is not None:
-            shares[terms[base.terms[0]].factors[0][0]] = tuple(means[sorted(base.terms)].tolist())
-    whole = {j: own for j, own in shares.items() if len(own) == len(layout.levels[j])}
+            proportions[terms[base.terms[0]].factors[0][0]] = tuple(
+                means[sorted(base.terms)].tolist()
+            )
+    whole = {j: own for j, own in proportions.items() if len(own) == len(layout.levels[j])}
     return replace(layout, proportions=whole | layout.proportions)
 
 
@@ -78,7 +80,7 @@ def without_bases(total: SomeTotal, bases: Sequence[BaseLevel]) -> SomeTotal:
         remainders = _without(total.remainders, gone)
         return total._replace(plain=plain, remainders=remainders, tables=tables)  # type: ignore[return-value]
     assert isinstance(total, Total)
-    layout = _with_shares(total.design.layout, total.chunks[0]).without(bases)
+    layout = _with_proportions(total.design.layout, total.chunks[0]).without(bases)
     design = total.design._replace(layout=replace(layout, bases=()))
     chunks = _without(total.chunks, gone) if bases else total.chunks
     return total._replace(design=design, chunks=chunks)  # type: ignore[return-value]

@@ -1,4 +1,4 @@
-"""Merge batches that absorb one set of effects, and fit their total."""
+"""Batches that absorb one set of effects: reduce each to its levels' means, merge, and solve."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,23 +6,32 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from .._data.panel import Effects
 from .._double_double import DoubleDouble
 from .._effects.absorb import find_lost_column, only_singletons, outlying_singleton
 from .._effects.counting import EffectCounts
 from .._effects.least_squares import solve_within, warn_of_within
+from .._effects.reading import PanelData, read_panel
 from .._effects.result import Absorbed, Explained, Structure, with_effects
 from .._frozen import side_by_side
 from .._moments.moments import Moments
-from .._moments.promise import EXTENDED_ROUNDOFF, slopes_need_precision
+from .._moments.promise import EXTENDED_ROUNDOFF
 from .._moments.within import within_moments
 from .._problem.options import Options
+from .._problem.problem import Reading
+from .._solvers.direct.precision import moments_of
 from .._source.design import Design
-from .._types import Array
-from .keys import check_same_kinds, joint_name
-from .pooling import LevelMeans, add_remainders, pool
-from .totals import Total, column_order, combine
+from .._source.source import Coordinates, Source, kept_rows
+from .._source.subsets import split_targets
+from .._types import Array, Data
+from .pooling import LevelMeans, add_remainders, as_remainder, check_same_kinds, pool
+from .totals import Total, as_extended, batch_starts_extended, column_order, combine, stays_accurate
 
+UNNAMED = "key"  # what a set is called if its keys have no name
 _MOST_TABLES = 64  # past which even those that are small beside the first are pooled
+# A column's sum of squares over what the effects leave of it, past which subtracting them in
+# float64 would cost digits.
+_MOSTLY_EXPLAINED = 1e4
 
 
 class PanelTotal(NamedTuple):
@@ -156,12 +165,9 @@ def _explained(total: PanelTotal, chunk: int, within: Moments) -> Explained:
 
 
 def solve_panel_total(
-    total: PanelTotal,
-    options: Options,
-    cure: str = "",
-    reduce_precisely: Callable[[], AnyTotal] | None = None,
+    total: PanelTotal, options: Options, cure: str = ""
 ) -> tuple[Design, Absorbed]:
-    """Solve, and warn. ``cure`` says how to gain precision, if nothing here can."""
+    """Solve, and warn. ``cure`` says how to gain precision."""
     total = total.pooled()
     (table,) = total.tables
     assert total.design is not None
@@ -181,16 +187,125 @@ def solve_panel_total(
         within = _within(total, chunk)
         explained = _explained(total, chunk, within)
         solution, parts = solve_within(within, plain, options)
-        if (
-            reduce_precisely
-            and slopes_need_precision(solution.verdict)
-            and options.precision == "auto"
-        ):
-            again = reduce_precisely()
-            assert isinstance(again, PanelTotal)
-            return solve_panel_total(again, options)
         solutions.append(solution)
         chunks.append(with_effects(parts, within.count, structure, explained, design.intercept))
     result = side_by_side(chunks)
     warn_of_within(design, options, solutions, result, cure)
     return design, result
+
+
+def too_many_sets(count: int) -> ValueError:
+    return ValueError(
+        f"absorb has {count} sets of effects, but batches and partitions take only one, since "
+        "more need the rows many times. Absorb the set with the most levels and give the others "
+        "to expand= as OneHot, or use fr.fit on rows in memory."
+    )
+
+
+def joint_name(ours: str, theirs: str) -> str:
+    """The name of two batches' keys. Keys without one take the other's."""
+    if UNNAMED not in (ours, theirs) and ours != theirs:
+        raise ValueError(
+            f"Cannot add rows with the effects of {theirs!r} to those of {ours!r}. If they are "
+            "the same keys, rename them."
+        )
+    return theirs if ours == UNNAMED else ours
+
+
+class KeyedReading(NamedTuple):
+    reading: Reading  # of the features, the targets and the weights
+    data: PanelData | None  # None if no row counts
+
+
+class _NoRowsError(Exception):
+    """Leaves `read_panel` early, since a batch may well have no rows that count."""
+
+
+def read_keyed(
+    X: Data,
+    y: Data,
+    weights: Data,
+    absorb: Data,
+    options: Options,
+    read: Callable[[Data, Data], Reading],
+) -> KeyedReading:
+    """``read`` takes X without any column that ``absorb`` names, and the weights."""
+    readings = []
+
+    def prepare(features: Data, weights: Data) -> tuple[Design, Source]:
+        readings.append(read(features, weights))
+        design, source, _ = readings[0]
+        if not source.rows or (source.screened and not kept_rows(source).any()):
+            raise _NoRowsError
+        return design, source
+
+    try:
+        data = read_panel(X, y, weights, absorb, options, prepare)
+    except _NoRowsError:
+        return KeyedReading(readings[0], None)
+    if len(data.panel.sets) > 1:
+        raise too_many_sets(len(data.panel.sets))
+    return KeyedReading(readings[0], data)
+
+
+def _find_effects(data: PanelData, coordinates: Coordinates) -> tuple[Effects, Array]:
+    """The levels' means in double-double, and their weights.
+
+    Here, unlike in memory, an error in a mean does not enter as its square: a later batch with
+    the same level is compared with it.
+    """
+    _, source, panel, engine = data
+    columns = source.columns
+    sums = engine.sum_by_level(source, coordinates, panel.levels).table
+    # A level's weight may have underflowed beside the others'.
+    divisors = np.maximum(sums[:, [columns]], np.finfo(float).smallest_subnormal)
+    table = np.zeros((2, *sums.shape))
+    table[0, :, :columns] = sums[:, :columns] / divisors
+    effects = Effects(panel.levels, table)
+    left = engine.sum_by_level(source, coordinates, panel.levels, effects).table
+    means = DoubleDouble.of(table[0, :, :columns]) + left[:, :columns] / divisors
+    table[0, :, :columns] = means.high
+    table[1, :, :columns] = means.low
+    return effects, left[:, columns]
+
+
+def _sum_remainder(
+    data: PanelData, coordinates: Coordinates, effects: Effects, total: Moments, options: Options
+) -> Moments:
+    """In float64, unless double-double is cheap or float64 would not stay accurate."""
+    _, source, _, engine = data
+    if not batch_starts_extended(source, options):
+        rounded = effects._replace(table=effects.table[0])
+        products = engine.sum_within(source, coordinates, rounded)
+        left = products[0].diagonal()[:-1]
+        if (total.variances * total.weight <= _MOSTLY_EXPLAINED * left).all():
+            within = within_moments(products.copy(), total, np.zeros(len(left)), extended=False)
+            if stays_accurate(within, intercept=True):
+                remainder = as_remainder(products, total, extended=False)
+                noise = np.maximum(remainder.noise, within.noise)
+                return as_extended(replace(remainder, noise=noise))
+    return as_remainder(engine.sum_within(source, coordinates, effects), total, extended=True)
+
+
+def reduce_keyed(data: PanelData | None, options: Options) -> PanelTotal | Total:
+    if data is None:
+        return Total()
+    totals = []
+    remainders = []
+    means = []
+    for source in split_targets(data.source):
+        chunk = data._replace(source=source)
+        total = moments_of(source, extended=False)
+        scale = total.coordinates.scale
+        coordinates = Coordinates(np.append(total.means, 0.0), scale)
+        effects, weights = _find_effects(chunk, coordinates)
+        totals.append(total)
+        remainders.append(_sum_remainder(chunk, coordinates, effects, total, options))
+        whole = DoubleDouble(*effects.table[:, :, : source.columns]) + total.means
+        means.append(np.array([whole.high, whole.low]) / scale[:-1])
+    (keys,) = data.panel.sets
+    weights = weights / scale[-1]
+    counts = weights.round().astype(np.int64) if data.source.has_counts else data.panel.counts[0]
+    table = LevelMeans(keys, counts, weights, tuple(means))
+    plain = Total(data.design._replace(absorbed=()), tuple(totals))
+    return PanelTotal(keys.name, plain, tuple(remainders), (table,))

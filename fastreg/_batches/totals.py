@@ -1,26 +1,60 @@
-"""Reduce batches that cannot be revisited, merge them, and solve."""
+"""Reduce batches that cannot be revisited, merge them, and solve.
 
-from collections.abc import Callable
+So each batch's precision is settled while its rows are at hand.
+"""
+
+import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from .._errors import listing
 from .._moments.moments import Moments
-from .._moments.promise import slopes_need_precision
+from .._moments.promise import EXTENDED_ROUNDOFF, needs_precision, residual_verdict, slope_verdict
 from .._passes.reduce import merge, reduce
 from .._problem.options import Options
 from .._solvers.direct.outcome import Outcome, outcome_of
-from .._solvers.direct.precision import solve_accurately
+from .._solvers.direct.precision import solve_accurately, solve_moments, starts_extended
 from .._source.design import Design
 from .._source.source import Source
 from .._source.subsets import split_targets
 from .._types import Array
-from .lasting import as_lasting, will_last
 
+_MARGIN = 4  # since batches that are each weak in another direction add up their weaknesses
 _CHEAP = 200_000  # products whose extended sums cost less than the Python around a batch
 _FEW_ROWS = 4  # for each column, which make a batch short
 _WIDE = 512  # columns past which even a short batch's extended sums are dear
+
+
+def stays_accurate(moments: Moments, intercept: bool) -> bool:
+    """Whether float64 moments keep the promises for any slopes, whatever comes later.
+
+    If the sums' errors ``E`` are small beside their own matrix ``G`` in every direction, so that
+    ``-e G <= E <= e G``, they stay so: more rows and penalties only add to ``G``.
+    """
+    solution = solve_moments(moments, Options(intercept), extended=False)
+    if needs_precision(solution.verdict):
+        return False
+    if residual_verdict(_MARGIN * solution.residual_error, solution.residual).any():
+        return False
+    n = moments.features
+    factor = solution.factor
+    noise = moments.noise[:n]
+    variances = factor.inverses @ np.tril(factor.rows) ** 2
+    if_orthogonal = np.divide(noise, moments.squares[:n], out=np.zeros(n), where=noise > 0).sum()
+    inflated = if_orthogonal + _MARGIN * (noise @ variances - if_orthogonal)
+    return not slope_verdict(math.sqrt(2 * (moments.columns - n)) * inflated)
+
+
+def as_extended(moments: Moments) -> Moments:
+    """The same sums as double-doubles with their own noise, which a merge then does not grow."""
+    if moments.extended:
+        return moments
+    noise = moments.noise
+    if moments.mixed is not None:  # their errors are small in every direction
+        noise = noise * (EXTENDED_ROUNDOFF / moments.roundoff)
+    return replace(moments, noise=noise, roundoff=EXTENDED_ROUNDOFF, mixed=None)
 
 
 class Total(NamedTuple):
@@ -38,22 +72,25 @@ class Total(NamedTuple):
         return all(moments.extended for moments in self.chunks)
 
 
-def is_cheap(source: Source) -> bool:
-    """Whether a batch's extended sums cost little, or less than judging its float64 ones."""
+def batch_starts_extended(source: Source, options: Options) -> bool:
+    """Also where extended sums cost little beside a batch, or less than judging float64 ones."""
     few = _FEW_ROWS * source.columns if source.columns <= _WIDE else source.columns / _FEW_ROWS
-    return source.rows <= few or source.rows * source.columns**2 <= _CHEAP
+    is_cheap = source.rows <= few or source.rows * source.columns**2 <= _CHEAP
+    return is_cheap or starts_extended(source, options)
 
 
 def _reduce_chunk(source: Source, options: Options, earlier: Moments | None) -> Moments | None:
-    """Float64 moments if they will last, alone or beside the ``earlier`` rows. Else extended."""
-    moments = reduce(source, is_cheap(source) or options.precision == "extended")
+    """Float64 moments if they stay accurate, alone or beside ``earlier`` rows. Else extended."""
+    moments = reduce(source, batch_starts_extended(source, options))
     if moments is None or moments.extended:
         return moments
-    lasting = as_lasting(moments)
-    if moments.count > moments.columns and will_last(moments, options.intercept):
-        return lasting
-    if earlier is not None and will_last(merge(earlier, lasting, source.route), options.intercept):
-        return lasting
+    kept = as_extended(moments)
+    if moments.count > moments.columns and stays_accurate(moments, options.intercept):
+        return kept
+    if earlier is not None and stays_accurate(
+        merge(earlier, kept, source.route), options.intercept
+    ):
+        return kept
     return reduce(source, extended=True)
 
 
@@ -75,8 +112,8 @@ def resumed(total: Total, intercept: bool) -> Total:
     """A total of plain float64 moments, from a fit or a file, made ready for more rows."""
 
     def ready(moments: Moments) -> Moments:
-        lasts = moments.extended or moments.mixed is not None or will_last(moments, intercept)
-        return as_lasting(moments) if lasts else moments
+        serves = moments.extended or moments.mixed is not None or stays_accurate(moments, intercept)
+        return as_extended(moments) if serves else moments
 
     return total._replace(chunks=tuple(map(ready, total.chunks)))
 
@@ -139,14 +176,5 @@ def combine(*totals: Total) -> Total:
     return whole
 
 
-def solve_total(
-    total: Total, options: Options, reduce_precisely: Callable[[], Total] | None = None
-) -> Outcome:
-    outcome = outcome_of([solve_accurately(moments, options) for moments in total.chunks])
-    if (
-        reduce_precisely
-        and slopes_need_precision(outcome.verdict)
-        and options.precision != "extended"
-    ):
-        return solve_total(reduce_precisely(), options)
-    return outcome
+def solve_total(total: Total, options: Options) -> Outcome:
+    return outcome_of([solve_accurately(moments, options) for moments in total.chunks])

@@ -7,7 +7,7 @@ from .._moments.promise import RANK_CUT, UNDERFLOW, Verdict
 from .._moments.solution import generic
 from .._problem.options import NO_CONSTRAINTS, Options
 from .._route import kernels_in_charge
-from .._solvers.direct.solve import solve_directly
+from .._solvers.choice import solve_directly
 from .._source.source import Source, all_features
 from .._types import Array
 from .estimates import Estimates

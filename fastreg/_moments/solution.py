@@ -20,7 +20,7 @@ def generic(length: int) -> Array:
     return np.sin(np.arange(1.0, length + 1) ** 2)
 
 
-class Factor(NamedTuple):
+class InverseFactor(NamedTuple):
     """``rows.T * inverses @ rows`` inverts the features' penalised products.
 
     Row q of the lower triangle subtracts from feature q what those before it explain. For a
@@ -61,7 +61,7 @@ class Solution:
 
     moments: Moments
     options: Options
-    factor: Factor
+    factor: InverseFactor
     slopes: Array
     intercepts: Array
     centre: Array  # the features' means, or zeros without an intercept
@@ -78,7 +78,7 @@ class Solution:
     refined: bool = False
 
     @property
-    def rung(self) -> str:
+    def precision_level(self) -> str:
         if self.moments.extended:
             return "extended"
         return "refined" if self.refined else "mixed" if self.moments.mixed else "float64"

@@ -14,7 +14,7 @@ from .._moments.sums import Plane
 from .._passes.extents import Extents
 from .._passes.sweep import sweep
 from .._problem.options import NO_CONSTRAINTS, Bounds, Options
-from .._solvers.direct.solve import solve_directly
+from .._solvers.choice import solve_directly
 from .._source.source import Coordinates, Source
 from .._types import Array
 from .result import Penalty

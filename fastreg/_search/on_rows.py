@@ -7,8 +7,8 @@ import numpy as np
 from .._passes.extents import measure
 from .._passes.sweep import predict
 from .._problem.options import Options
+from .._solvers.choice import solve_directly
 from .._solvers.direct.outcome import Outcome
-from .._solvers.direct.solve import solve_directly
 from .._source.source import Source, kept_rows
 from .._types import Array
 from .folds import Splits

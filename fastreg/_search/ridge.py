@@ -23,7 +23,7 @@ from .._passes.wide import WideRows
 from .._problem.options import Options
 from .._solvers.direct.lapack import ColumnFacts, describe_columns
 from .._solvers.direct.row_space.equations import Equations, Step
-from .._solvers.direct.row_space.factors import Gram, GramFactor
+from .._solvers.direct.row_space.factors import Gram
 from .._source.source import Source
 from .._types import Array
 from .spectrum import Spectrum
@@ -130,10 +130,9 @@ def _solve_duals(gram: Gram, spectrum: Spectrum, shifts: Array) -> Planes:
     accurate = np.zeros(len(shifts), bool)
     for i, (shift, inverses) in enumerate(zip(shifts, spectrum.inverses(shifts), strict=True)):
         if 0 < gram.norm + shift < min(_REFINABLE / inverses.max(), 1e100):
-            # A single fit's bound, which needs only the norm of the inverse's root.
-            factor = GramFactor(equations, np.sqrt(inverses)[None], gram.rank, gram.largest + shift)
             own = slice(i * targets, (i + 1) * targets)
-            accurate[i] = factor.error_of(Step(slopes[:, own], duals[:, own], level)) < PROMISE
+            step = Step(slopes[:, own], duals[:, own], level)
+            accurate[i] = gram.error_of(step, inverses.sum(), shift) < PROMISE
     places = np.flatnonzero(accurate)
     slopes = slopes.T.reshape(len(shifts), targets, -1)[places]
     return Planes(places, rows.centre, slopes, np.tile(rows.level + level, (len(places), 1)))

@@ -12,8 +12,8 @@ from .._errors import GridEdgeWarning, warn
 from .._moments.promise import PROMISE
 from .._problem.options import Options
 from .._problem.problem import Problem
+from .._solvers.costs import in_row_space
 from .._solvers.direct.outcome import Outcome
-from .._solvers.direct.solve import in_row_space
 from .._types import Array
 from .folds import Splits
 from .grids import DataScales, Grid, Progress, default_l1s, default_l2s

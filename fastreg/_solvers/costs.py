@@ -3,15 +3,19 @@
 from .._passes.reduce import moments_size
 from .._source.source import Source
 from .._source.subsets import chunk_ranges
-from .direct.solve import in_row_space
 
 _CELL = 0.2  # to sweep a dense number
 _ENTRY = 1.0  # to sweep a sparse entry
 _PRODUCT = 0.007  # for a flop of dense linear algebra
 _SPARSE_PRODUCT = 3.0  # for a scattered double-double product
 _CALL = 30_000.0  # for the Python around a sweep
+_NARROW = 128  # features whose moments cost little even with fewer rows than that
 
 EXPECTED_EPOCHS = 35  # of conjugate gradients, on well-conditioned data
+
+
+def in_row_space(source: Source) -> bool:
+    return source.features > max(source.rows, _NARROW)
 
 
 def sweep_cost(source: Source) -> float:

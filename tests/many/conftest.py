@@ -2,7 +2,7 @@
 
 import pytest
 
-from fastreg._solvers.direct.solve import solve_directly
+from fastreg._solvers.choice import solve_directly
 
 
 @pytest.fixture

@@ -66,15 +66,15 @@ def test_conditions_up_to_a_billion_never_warn(seed, m, digits, scales):
 
 @pytest.mark.kernel_route
 @pytest.mark.parametrize(
-    ("digits", "rung"),
+    ("digits", "level"),
     [(1, "float64"), (3.5, "mixed"), (8, "mixed"), (3.5, "refined"), (8, "extended")],
 )
-def test_the_promise_holds_at_each_precision_at_millions_of_rows(digits, rung, monkeypatch):
-    if rung != "mixed":
+def test_the_promise_holds_at_each_precision_at_millions_of_rows(digits, level, monkeypatch):
+    if level != "mixed":
         monkeypatch.setattr(reduce, "_MOST_COLUMNS", 0)
     X, y, _ = hard_problem(0, 1009, 4, digits, ())
     fit = fr.fit(np.tile(X, (2000, 1)), np.tile(y, 2000))
-    assert fit._result.solved.rung == rung
+    assert fit._result.solved.precision_level == level
     assert reference.promised_error(fit.coef, reference.solve_exactly(X, y)[0][1:], X, y) < 1e-10
 
 

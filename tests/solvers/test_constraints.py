@@ -106,7 +106,7 @@ def test_the_answer_is_optimal(drawn, solver):
 def test_a_working_set_reaches_the_same_answer(drawn, hold):
     X, y, options = drawn
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("fastreg._solvers.direct.solve.wants_working_set", lambda *_: True)
+        patch.setattr("fastreg._solvers.choice.wants_working_set", lambda *_: True)
         patch.setattr(working_set, "_FEWEST_ADDED", 1)
         fit, warned = noting_warnings(fr.fit, hold(X), y, **options)
     assert set(warned) <= {fr.CollinearityWarning}

@@ -75,7 +75,7 @@ def test_usual_hard_data_takes_one_pass(monkeypatch):
         fr.fit(X, X.sum(axis=1) + 1e-6 * rng.normal(size=len(y))),
         fr.fit(x, x**2 + y, expand=fr.Polynomial(4)),
     ):
-        assert fit._result.solved.rung == "mixed"
+        assert fit._result.solved.precision_level == "mixed"
 
 
 def test_powers_are_mixed_before_they_are_rounded():
@@ -95,7 +95,7 @@ def test_a_full_set_of_dummies(collinear, rare):
     codes[1234 : 1234 + rare] = 5 + np.arange(rare)  # levels that no sample sees
     X = np.column_stack([X, np.eye(5 + rare)[codes]])
     fit, warned = noting_warnings(fr.fit, X, y, collinear=collinear)
-    assert warned == [fr.CollinearityWarning] and fit._result.solved.rung == "mixed"
+    assert warned == [fr.CollinearityWarning] and fit._result.solved.precision_level == "mixed"
     dropped = np.append(reference.solve(X[:, :-1], y), 0)
     close(fit.theta, dropped if collinear == "drop" else reference.solve(X, y), 1e-11)
     close(fit.stderr[1:3], fr.fit(X[:, :-1], y).stderr[1:3])

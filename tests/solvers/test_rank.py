@@ -79,7 +79,7 @@ def test_constant_columns_need_no_extended_pass(n):
     X, y = problem(2000, n)
     X[:, 1], X[:, 3] = 0.0, 0.1
     fit = redundant_fit(X, y, "'x2', 'x4'")
-    assert (fit.rank, fit._result.solved.rung) == (n - 1, "float64")
+    assert (fit.rank, fit._result.solved.precision_level) == (n - 1, "float64")
     close(np.delete(fit.theta, [2, 4]), reference.solve(np.delete(X, [1, 3], 1), y))
     assert not fit.theta[[2, 4]].any()
 

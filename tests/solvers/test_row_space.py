@@ -105,7 +105,7 @@ def mostly_zeros(rng, m=600, n=60):
 
 @pytest.mark.kernel_route
 def test_a_large_sparse_row_space_takes_the_highest_precision(monkeypatch):
-    monkeypatch.setattr("fastreg._solvers.direct.row_space.solve.DENSE_CELLS", 0)
+    monkeypatch.setattr("fastreg._solvers.direct.row_space.solve._DENSE_CELLS", 0)
     rng = np.random.default_rng(4)
     X = mostly_zeros(rng, 20, 200)
     X[1] = X[0] * (1 + 1e-7 * rng.normal(size=200))

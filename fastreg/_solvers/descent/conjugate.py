@@ -11,9 +11,8 @@ from typing import TypeAlias
 import numpy as np
 
 from ..._types import Array
-from .objective import Objective, dot
-from .scaling import Scaling
-from .schedule import Advance, Ending, Schedule
+from .descended import Advance, Ending, Schedule
+from .objective import Objective, Scaling, dot
 
 _TRIAL = 12  # epochs before the pace is judged
 _ROUNDING = 1e-15  # steps below this gradient follow noise, and can wander along redundancies
@@ -22,7 +21,7 @@ Sizes: TypeAlias = Array | float
 Measure: TypeAlias = Callable[[Array, Array], Array]  # from the gradient and theta, for each target
 
 
-def is_hopeless(first: Sizes, now: Sizes, goal: Sizes, done: int, epochs: int) -> Array:
+def _is_hopeless(first: Sizes, now: Sizes, goal: Sizes, done: int, epochs: int) -> Array:
     """Whether, at the pace so far, even twice the epochs would not reach the goal."""
     on_pace = first * (goal / (first + goal)) ** (done / epochs / 2)
     return np.logical_and(done >= _TRIAL, now > on_pace)
@@ -82,8 +81,8 @@ class _Search:
             active = active & (size > goal) & (length > 0)
             self.epochs_left -= 1
             self.advance(1)
-            if self.schedule.hurried:
-                hopeless = is_hopeless(first_size, size, goal, len(gains), self.schedule.epochs)
+            if self.schedule.may_give_up:
+                hopeless = _is_hopeless(first_size, size, goal, len(gains), self.schedule.epochs)
                 if hopeless[active].any():
                     self.epochs_left = 0
         return gains

@@ -1,16 +1,37 @@
-"""A finished descent, which holds no rows and gives its results in the user's units."""
+"""What a descent is asked to do, how it ended, and its results in the user's units."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from ..._moments.parts import PointEstimates
-from ..._source.source import Coordinates
+from ..._source.source import Coordinates, observations
 from ..._types import Array
-from .objective import dot
-from .scaling import Scaling
-from .schedule import Ending
+from .objective import Objective, Scaling, dot
+
+Advance: TypeAlias = Callable[[int], object]  # is told of so many more epochs
+
+
+class Schedule(NamedTuple):
+    method: str = "conjugate"
+    rate: float | None = None  # None for automatic
+    epochs: int = 10_000
+    tol: float = 1e-10
+    scaling: str | None = "std"
+    start: Array | None = None
+    progress: bool = False
+    may_give_up: bool = False  # whether another solver is waiting to take over
+
+
+class Ending(NamedTuple):
+    theta: Array  # as the objective takes it
+    costs: Array  # (epochs + 1, k)
+    converged: bool
+    rate: float = 0.0  # of batch descent
+    reached: float = float("nan")  # by conjugate gradients: the least tol that they met
+    too_slow: bool = False  # whether their epochs ran out, or were sure to
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,3 +119,21 @@ class Descended(NamedTuple):
             scaler_scale=unit / scale[:n],
             theta_scaled=self._parameters(offset, unit),
         )
+
+
+def result_of(
+    objective: Objective, scaling: Scaling, schedule: Schedule, ending: Ending
+) -> Descended:
+    source = objective.source
+    return Descended(
+        solver="gradient_descent" if schedule.method == "batch" else "conjugate_gradient",
+        kept=observations(source) if source.has_counts else objective.summary.kept,
+        ending=ending,
+        coordinates=objective.coordinates,
+        scaling=scaling,
+        scaled=schedule.scaling is not None,
+        intercept=objective.options.intercept,
+        weight=objective.weight,
+        l2=objective.l2,
+        spread=objective.sizes.spread[source.features :],
+    )

@@ -4,19 +4,13 @@ import numpy as np
 
 from ..._errors import ConvergenceWarning, warn
 from ..._problem.options import Options
-from ..._source.source import Source, observations
+from ..._source.source import Source
 from ..costs import EXPECTED_EPOCHS, cheaper_on_moments
 from .batch import descend
 from .conjugate import conjugate_gradients
-from .descended import Descended
-from .objective import Objective
-from .scaling import Scaling
-from .schedule import Ending, Schedule
-from .summary import summarise_moments, summarise_rows
+from .descended import Descended, Ending, Schedule, result_of
+from .objective import Objective, Scaling, summarise_moments, summarise_rows
 
-__all__ = ["Schedule", "iterate", "result_of", "warn_if_unconverged"]
-
-_SOLVERS = {"batch": "gradient_descent", "conjugate": "conjugate_gradient"}
 _SWEEPS_FOR_A_RATE = 20
 _ORDINARY_STALL = 1e-13  # well-conditioned data gets its gradient under this
 
@@ -49,24 +43,6 @@ def iterate(source: Source, options: Options, schedule: Schedule) -> Descended:
         ending = _run(objective, scaling, schedule)
         ending.costs[-1] = objective.accurate_cost(ending.theta, ending.costs[-1])
     return result_of(objective, scaling, schedule, ending)
-
-
-def result_of(
-    objective: Objective, scaling: Scaling, schedule: Schedule, ending: Ending
-) -> Descended:
-    source = objective.source
-    return Descended(
-        solver=_SOLVERS[schedule.method],
-        kept=observations(source) if source.has_counts else objective.summary.kept,
-        ending=ending,
-        coordinates=objective.coordinates,
-        scaling=scaling,
-        scaled=schedule.scaling is not None,
-        intercept=objective.options.intercept,
-        weight=objective.weight,
-        l2=objective.l2,
-        spread=objective.sizes.spread[source.features :],
-    )
 
 
 def _cure(descended: Descended, schedule: Schedule) -> str:

@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..._double_double import DoubleDouble
 from ..._kernels.mixing import judge_mixed
 from ..._kernels.single import solve_one
 from ..._kernels.solve import FIXED_ROWS, ROW
 from ..._moments.moments import Moments
 from ..._moments.promise import EXTENDED_ROUNDOFF, Verdict
-from ..._moments.solution import Factor, Solution
+from ..._moments.solution import InverseFactor, Solution
 from ..._problem.options import Options
 from ..._types import Array
-from .shortest import shorten
 
 # Each sum of the kernels' flags, without one that `reduce` has already seen to.
 _VERDICTS = [Verdict(flags) & ~Verdict.EXTREME for flags in range(2 * Verdict.EXTREME)]
@@ -27,7 +27,7 @@ def read_solution(
     """Name what the kernels left in the high parts of their ``system``, and in their report."""
     n = moments.features
     k = moments.columns - n
-    factor = Factor(
+    factor = InverseFactor(
         system[:n, :n], rows[ROW.inverse, :n], rows[ROW.whitened_centre, :n], rows[ROW.floor, :n]
     )
     theta = rows[FIXED_ROWS:]
@@ -76,7 +76,7 @@ def _solve(moments: Moments, options: Options, l2: Array, extended: bool) -> Sol
     solution = read_solution(moments, options, high, rows, extended)
     if doubts:
         solution.verdict |= doubts
-    return shorten(solution) if by_lapack and solution.verdict & Verdict.REDUNDANT else solution
+    return _shorten(solution) if by_lapack and solution.verdict & Verdict.REDUNDANT else solution
 
 
 def _in_better_order(solution: Solution, l2: Array) -> Solution:
@@ -136,3 +136,35 @@ def solve_by_elimination(moments: Moments, options: Options, extended: bool) -> 
     if solution.verdict & Verdict.REDUNDANT and not (extended and moments.extended):
         _confirm_constants(solution)
     return solution
+
+
+def _shorten(solution: Solution) -> Solution:
+    """Turn a solution whose redundant features have slope 0 into the one of least norm.
+
+    If the redundant features are ``C`` times the others, which have the slopes ``b``, then giving
+    them the slopes ``u`` leaves ``b - C'u`` for the others. The least norm is a least-squares
+    problem, which is solved through its smaller side.
+    """
+    from scipy.linalg import qr, solve_triangular
+
+    moments = solution.moments
+    redundant = solution.factor.redundant
+    scale = moments.coordinates.scale[: moments.features]
+    multiples = -np.tril(solution.factor.rows)[np.ix_(redundant, ~redundant)]
+    # In the user's units, and without the entries that are only rounding.
+    C = multiples * (solution.tied * scale)[~redundant] / scale[redundant, None]
+    b = (solution.slopes * scale)[:, ~redundant].T
+    count, rank = C.shape
+    if count <= rank:
+        q, r = qr(np.vstack([C.T, np.eye(count)]), mode="economic")
+        u = solve_triangular(r, q[:rank].T @ b)
+    elif rank:
+        q, r = qr(np.vstack([C, np.eye(rank)]), mode="economic")
+        u = q[:count] @ solve_triangular(r, b, trans="T")
+    else:
+        return solution
+    slopes = solution.slopes.copy()
+    slopes[:, redundant] = u.T / scale[redundant]
+    slopes[:, ~redundant] -= slopes[:, redundant] @ multiples
+    moved = ((DoubleDouble.of(slopes) - solution.slopes) * solution.centre).T.sum()
+    return replace(solution, slopes=slopes, intercepts=(solution.intercepts - moved).rounded())

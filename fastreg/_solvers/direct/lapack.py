@@ -21,7 +21,7 @@ from ..._moments.promise import (
     slope_verdict,
     target_error,
 )
-from ..._moments.solution import Factor, Solution
+from ..._moments.solution import InverseFactor, Solution
 from ..._problem.options import Options
 from ..._types import Array
 
@@ -38,7 +38,7 @@ class ColumnFacts(NamedTuple):
 
 
 class _Eliminated(NamedTuple):
-    rows: Array  # these three are as in `Factor`
+    rows: Array  # these three are as in `InverseFactor`
     inverses: Array
     whitened_centre: Array
     slopes: DoubleDouble
@@ -63,7 +63,11 @@ def describe_columns(
 
 
 def _invert_triangle(lower: Array) -> None:
-    """Invert in place, by halves, which takes a sixth of a general inverse's work."""
+    """Invert in place, by halves.
+
+    NumPy has only a general inverse, which takes 3 times as long at 200 rows and 5 times at 512.
+    SciPy has a triangular one, but importing it would cost a first fit 0.15 s.
+    """
     if len(lower) <= 32:
         lower[:] = np.linalg.inv(lower.T).T  # an upper triangle needs no pivoting
         return
@@ -181,7 +185,7 @@ def _solve(moments: Moments, options: Options, extended: bool) -> Solution:
     return Solution(
         moments=moments,
         options=options,
-        factor=Factor(found.rows, found.inverses, found.whitened_centre, columns.floor[:n]),
+        factor=InverseFactor(found.rows, found.inverses, found.whitened_centre, columns.floor[:n]),
         slopes=found.slopes.rounded(),
         intercepts=(precise_centre[n:] - (found.slopes * precise_centre[:n]).T.sum()).rounded(),
         centre=centre,

@@ -101,7 +101,7 @@ def was_refined(result: object) -> bool:
     return any(solution.refined for solution in _solutions(result))
 
 
-_LEAST_SHARE = 1e-6  # of a redundant feature, for another to be named with it
+_LEAST_MULTIPLE = 1e-6  # of a redundant feature, for another to be named with it
 
 
 def _with_partners(options: Options, outcome: Outcome) -> Array:
@@ -116,8 +116,8 @@ def _with_partners(options: Options, outcome: Outcome) -> Array:
     others = np.setdiff1d(np.flatnonzero(~is_flat), tied)
     sizes = np.sqrt(np.where(is_flat, np.inf, products.diagonal()))
     cosines = products / sizes / sizes[:, None]
-    shares = np.linalg.lstsq(cosines[others][:, others], cosines[others][:, tied], rcond=None)[0]
-    return np.union1d(tied, others[(np.abs(shares) > _LEAST_SHARE).any(axis=1)])
+    multiples = np.linalg.lstsq(cosines[others][:, others], cosines[others][:, tied], rcond=None)[0]
+    return np.union1d(tied, others[(np.abs(multiples) > _LEAST_MULTIPLE).any(axis=1)])
 
 
 def _redundancy_under_constraints(design: Design, options: Options, outcome: Outcome) -> str:
@@ -129,17 +129,11 @@ def _redundancy_under_constraints(design: Design, options: Options, outcome: Out
     )
 
 
-def _redundancy(design: Design, outcome: Outcome) -> str:
-    tied = listing([design.layout.names[j] for j in outcome.tied])
-    found = f"The features {tied} are redundant: they are linearly dependent"
-    if len(outcome.tied) == 1:
-        found = (
-            f"The feature {tied} is redundant: it is {'constant' if design.intercept else 'zero'}"
-        )
-    parameters = len(design.names)
-    if outcome.kept < parameters:
-        found += f", with only {outcome.kept:,} rows for {parameters:,} parameters"
-    return found
+def describe_redundancy(design: Design, tied: Array) -> str:
+    names = listing([design.layout.names[j] for j in tied])
+    if len(tied) != 1:
+        return f"The features {names} are redundant: they are linearly dependent"
+    return f"The feature {names} is redundant: it is {'constant' if design.intercept else 'zero'}"
 
 
 def _warn_of_redundancy(design: Design, options: Options, outcome: Outcome) -> None:
@@ -147,7 +141,9 @@ def _warn_of_redundancy(design: Design, options: Options, outcome: Outcome) -> N
     if options.constraints:
         found = _redundancy_under_constraints(design, options, outcome)
     else:
-        found = _redundancy(design, outcome)
+        found = describe_redundancy(design, outcome.tied)
+        if outcome.kept < len(design.names):
+            found += f", with only {outcome.kept:,} rows for {len(design.names):,} parameters"
     if options.collinear == "raise":
         raise CollinearityError(f'{found}. Remove some, add l2=, or pass collinear="min_norm".')
     done = 'The slopes are the smallest that fit. Remove some, add l2=, or pass collinear="drop".'

@@ -9,7 +9,7 @@ from ..._kernels.penalised.path import Path, Work, build_gram, follow_path
 from ..._kernels.solve import FIXED_ROWS, ROW
 from ..._moments.moments import Moments
 from ..._moments.promise import EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF, Verdict
-from ..._moments.solution import Factor, Solution
+from ..._moments.solution import InverseFactor, Solution
 from ..._passes.compiled.minimiser import minimiser
 from ..._problem.options import Options
 from ..._types import Array
@@ -90,7 +90,7 @@ def solve_path(
         tied |= work.state[state.ROW.tied, :n] > 0
     found = Path._make(np.stack(parts, axis=1) for parts in zip(*paths, strict=True))
     verdicts = np.bitwise_or.reduce(found.verdict.astype(int), axis=1).tolist()
-    factor = Factor(np.zeros((0, n)), np.zeros(0), np.zeros(0), np.zeros(0))
+    factor = InverseFactor(np.zeros((0, n)), np.zeros(0), np.zeros(0), np.zeros(0))
     return [
         Solution(
             moments=moments,

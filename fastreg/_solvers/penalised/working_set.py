@@ -1,8 +1,8 @@
 """With many features, form the moments of only those that the answer needs.
 
-Solve for a *working set* of features, with the rest at rest: at 0, or the bound nearest to it.
-Sweep the rows for the gradient of them all, and add those that want to move. When none does, the
-answer is that of the whole problem.
+Solve for a *working set* of features, with the others *inactive*: at 0, or the bound nearest to it.
+Sweep the rows for the gradient of them all, and add those that violate the optimality conditions.
+When none does, the answer is that of the whole problem.
 """
 
 import math
@@ -32,7 +32,7 @@ Solver = Callable[[Source, Options, Array], Solution]  # the last is the slopes 
 
 
 def wants_working_set(source: Source, options: Options) -> bool:
-    """Whether the answer is likely to rest most features, or their moments to be too large."""
+    """Whether most features are likely to stay inactive, or their moments to be too large."""
     n = source.features
     if n <= _MANY:
         return False
@@ -51,7 +51,7 @@ class WorkingSet:
         self.source = source
         self.solver = solver
         self.low, self.high = options.constraints.bounds_for(n)
-        self.rest = np.clip(0.0, self.low, self.high)
+        self.inactive_slopes = np.clip(0.0, self.low, self.high)
         extents = measure(source)
         self.weight = extents.weight
         self.scale = extents.scale
@@ -63,7 +63,7 @@ class WorkingSet:
         if options.standardize:
             for_constant = options.intercept | (extents.mean[:n] == 0)
             self.units = np.where(extents.deviation[:n] > 0, extents.deviation[:n], for_constant)
-        self.slopes = np.tile(self.rest, (source.targets, 1))  # in the user's units
+        self.slopes = np.tile(self.inactive_slopes, (source.targets, 1))  # in the user's units
         self.chosen = np.zeros(0, int)
 
     def _gradient(self, options: Options) -> tuple[Array, Array]:
@@ -91,58 +91,59 @@ class WorkingSet:
             return float(floor.max())
         return float(ceiling.min()) if len(ceiling) else float(np.median(up))
 
-    def _eagerness(self, options: Options) -> Array:
-        """How far each resting feature is past wanting to move, or -inf if it is far from it."""
+    def _violations(self, options: Options) -> Array:
+        """How far each inactive feature is from optimal, or -inf if it clearly is optimal."""
         n = self.source.features
         gradients, residuals = self._gradient(options)
-        share = self.scale[:n]
+        scale = self.scale[:n]
         norms = np.where(self.norms[:n] > 0, self.norms[:n], 1.0)
-        eagerness = np.full(n, -np.inf)
+        violations = np.full(n, -np.inf)
         for t, slopes in enumerate(self.slopes):
             l1 = options.constraints.l1_for(n) * self.units * self.weight * self.scale[n + t]
-            up = (gradients[t] + np.where(slopes >= 0, l1, -l1)) / share
-            down = (gradients[t] + np.where(slopes > 0, l1, -l1)) / share
+            up = (gradients[t] + np.where(slopes >= 0, l1, -l1)) / scale
+            down = (gradients[t] + np.where(slopes > 0, l1, -l1)) / scale
             price = 0.0 if options.constraints.sum_to is None else self._price(slopes, up, down)
             rising = np.where(slopes < self.high, price - up, -np.inf)
             falling = np.where(slopes > self.low, down - price, -np.inf)
-            gain = np.maximum(rising, falling) * share / norms
-            size = self.norms[n + t] + np.abs(slopes * self.scale[n + t] / share) @ self.norms[:n]
+            gain = np.maximum(rising, falling) * scale / norms
+            size = self.norms[n + t] + np.abs(slopes * self.scale[n + t] / scale) @ self.norms[:n]
             slack = -_NEAR * residuals[t] - _ROUNDING * size
             if residuals[t] <= _PERFECT * size and not l1.any():
                 slack = _PERFECT * size  # every gradient is rounding, and many answers serve
             inert = (self.norms[:n] == 0) & (gain <= 0)
-            eagerness = np.maximum(
-                eagerness, np.where((gain > slack) & ~inert, gain / (size or 1), -np.inf)
+            violations = np.maximum(
+                violations, np.where((gain > slack) & ~inert, gain / (size or 1), -np.inf)
             )
-        eagerness[self.chosen] = -np.inf
-        return eagerness
+        violations[self.chosen] = -np.inf
+        return violations
 
     def _first_features(self, options: Options, order: Array) -> Array:
-        """The most eager, and as many more as the sum needs."""
+        """The worst violators, and as many more as the sum needs."""
         count = _FEWEST_ADDED
         if options.constraints.sum_to is not None:
-            lacking = options.constraints.sum_to - self.rest.sum()
-            room = (self.high - self.rest if lacking > 0 else self.rest - self.low)[order]
-            count += int(np.searchsorted(np.cumsum(room), abs(lacking)))
+            shortfall = options.constraints.sum_to - self.inactive_slopes.sum()
+            bound = self.high if shortfall > 0 else self.low
+            room = np.abs(bound - self.inactive_slopes)[order]
+            count += int(np.searchsorted(np.cumsum(room), abs(shortfall)))
         return order[:count]
 
     def _solve_chosen(self, options: Options) -> Solution:
-        """The resting features' part of the prediction is one more feature, with the slope 1."""
+        """The inactive features' part of the prediction is one more feature, with the slope 1."""
         source = self.source
         n = source.features
         chosen = self.chosen
-        resting = self.rest.copy()
-        resting[chosen] = 0.0
+        inactive = self.inactive_slopes.copy()
+        inactive[chosen] = 0.0
         extra = None
-        if resting.any():
+        if inactive.any():
             features = source.replace(source.inputs, [], None)
-            extra = predict(features, 0.0, resting[None], 0.0, allow_nan=None)
+            extra = predict(features, 0.0, inactive[None], 0.0, allow_nan=None)
         fixed = np.ones(int(extra is not None))
         total = options.constraints.sum_to
         constraints = Constraints(
             l1=np.append(options.constraints.l1_for(n)[chosen], 0 * fixed),
             bounds=Bounds(np.append(self.low[chosen], fixed), np.append(self.high[chosen], fixed)),
-            sum_to=None if total is None else math.fsum([total, *fixed, *-resting]),
+            sum_to=None if total is None else math.fsum([total, *fixed, *-inactive]),
         )
         l2 = np.append(options.penalties(n)[chosen], 0 * fixed)
         own = options._replace(l2=l2).with_constraints(constraints)
@@ -152,19 +153,21 @@ class WorkingSet:
     def solve(self, options: Options) -> Outcome:
         """The options may differ from the first ones in ``l1`` and ``l2``."""
         if not len(self.chosen):
-            order = np.argsort(-self._eagerness(options), kind="stable")
+            order = np.argsort(-self._violations(options), kind="stable")
             self.chosen = np.sort(self._first_features(options, order))
         while True:
             solution = self._solve_chosen(options)
             theta = solution.theta[int(options.intercept) :]
             self.slopes[:, self.chosen] = theta[: len(self.chosen)].T
-            eagerness = self._eagerness(options)
-            eager = np.flatnonzero(eagerness > -np.inf)
-            if not len(eager):
+            violations = self._violations(options)
+            violators = np.flatnonzero(violations > -np.inf)
+            if not len(violators):
                 break
-            moved = np.count_nonzero((self.slopes != self.rest).any(axis=0))
+            moved = np.count_nonzero((self.slopes != self.inactive_slopes).any(axis=0))
             most = max(_FEWEST_ADDED, moved)
-            self.chosen = np.union1d(self.chosen, eager[np.argsort(-eagerness[eager])[:most]])
+            self.chosen = np.union1d(
+                self.chosen, violators[np.argsort(-violations[violators])[:most]]
+            )
         tied = self.chosen[solution.tied[: len(self.chosen)]]
         parts = self._for_all_features(solution.parts(), options)
         return Outcome(parts, solution.moments.count, solution.verdict, tied)
@@ -175,10 +178,10 @@ class WorkingSet:
         centre[self.chosen] = chosen.estimates.centre[: len(self.chosen)]
         slopes = self.slopes.T.copy()
         theta = np.vstack([chosen.theta[:1], slopes]) if options.intercept else slopes
-        resting = self.rest * self.units / self.scale[:n]
-        resting[self.chosen] = 0.0
-        paid = options.constraints.l1_for(n) @ np.abs(resting)
-        paid += options.penalties(n) @ resting**2 / (2 * chosen.covariance.weight)
+        inactive = self.inactive_slopes * self.units / self.scale[:n]
+        inactive[self.chosen] = 0.0
+        paid = options.constraints.l1_for(n) @ np.abs(inactive)
+        paid += options.penalties(n) @ inactive**2 / (2 * chosen.covariance.weight)
         cost = chosen.estimates.cost + paid
         return DirectParts(
             replace(chosen.estimates, theta=theta, centre=centre, cost=cost),

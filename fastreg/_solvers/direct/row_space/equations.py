@@ -1,4 +1,4 @@
-"""The equations that the row space solves.
+"""The equations that the row space solves, and their iterative refinement.
 
 With ``Z`` the centred, weighted features, the slopes and a *dual* vector ``a`` satisfy::
 
@@ -13,12 +13,16 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ...._moments.promise import RANK_CUT
+from ...._double_double import DoubleDouble
+from ...._moments.promise import EXTENDED_ROUNDOFF, RANK_CUT, Verdict, slope_verdict
+from ...._moments.solution import generic
 from ...._passes.wide import WideRows
 from ...._problem.options import Options
 from ...._types import Array
 
 EPS = 2.0**-52
+_MOST_STEPS = 16
+_SETTLED = 1e-14
 
 
 class Triplets(NamedTuple):
@@ -45,13 +49,13 @@ class Step(NamedTuple):
     level: Array
 
 
-class Factor(Protocol):
+class RowFactor(Protocol):
     """Solves approximately for the penalised features, with the free ones projected out."""
 
     rank: int
 
-    def solve(self, gaps: Array | None, rest: Array) -> tuple[Array, Array]:
-        """The slopes and dual for ``penalties * slopes - Z' a = gaps`` and a target ``rest``."""
+    def solve(self, gaps: Array | None, rhs: Array) -> tuple[Array, Array]:
+        """The slopes and dual for ``penalties * slopes - Z' a = gaps`` and targets ``rhs``."""
 
 
 def _earliest_columns(rows: WideRows, candidates: Array, basis: Array) -> Array:
@@ -114,21 +118,100 @@ class Equations:
         size = np.linalg.norm(spreads * slopes / scale, axis=0).clip(1)
         return float((np.linalg.norm(spreads * change / scale, axis=0) / size).max())
 
-    def solve(self, factor: Factor, rest: Array, gaps: Array | None = None) -> Step:
+    def solve(self, factor: RowFactor, rhs: Array, gaps: Array | None = None) -> Step:
         """Solve in float64. ``gaps`` has a last row for the intercept."""
         rows = self.rows
         left, values, right = self.triplets
         norms = rows.norms[self.free, None]
-        forced = np.zeros_like(rest)  # the part of the dual that the free columns' gaps fix
+        forced = np.zeros_like(rhs)  # the part of the dual that the free columns' gaps fix
         if gaps is not None:
             forced -= self.ones * gaps[-1] / rows.weight**0.5
             forced -= left @ (right @ (gaps[self.free] / norms) / values[:, None])
             gaps = gaps[:-1] + rows.transposed_times(forced)
-            rest = rest - forced * self.damping * self.damping
-        slopes, dual = factor.solve(gaps, self.without_free(rest))
+            rhs = rhs - forced * self.damping * self.damping
+        slopes, dual = factor.solve(gaps, self.without_free(rhs))
         if gaps is not None or len(values):
-            rest = rest - rows.times(slopes)
-        level = (self.ones * rest).sum(axis=0) / rows.weight**0.5 * self.intercept
-        rest = rest - rows.root_weights * level
-        slopes[self.free] = right.T @ (left.T @ rest / values[:, None]) / norms
+            rhs = rhs - rows.times(slopes)
+        level = (self.ones * rhs).sum(axis=0) / rows.weight**0.5 * self.intercept
+        rhs = rhs - rows.root_weights * level
+        slopes[self.free] = right.T @ (left.T @ rhs / values[:, None]) / norms
         return Step(slopes, dual + forced, level)
+
+
+class Answer(NamedTuple):
+    factor: RowFactor
+    slopes: Array
+    level: Array  # the prediction at the centre
+    residuals: Array  # each times the root of its weight
+    error: float  # as the accuracy promise measures it
+
+    @property
+    def verdict(self) -> Verdict:
+        return Verdict(int(slope_verdict(self.error)))
+
+
+def _dual_sums(equations: Equations, weighted_dual: DoubleDouble) -> DoubleDouble:
+    """``Z' a``, with a last row for the intercept."""
+    n = len(equations.roots)
+    sums = DoubleDouble.of(np.zeros((n + 1, weighted_dual.high.shape[1])))
+    sums[:n] = equations.rows.precise_transposed_times(weighted_dual)
+    if equations.intercept:
+        sums[n] = weighted_dual.sum()
+    return sums
+
+
+def _noise_floor(equations: Equations, factor: RowFactor, slopes: Array, dual: Array) -> float:
+    """The error that the double-double sums' own rounding can leave, and no step reveals."""
+    rows = equations.rows
+    probes = 2
+    sums_noise = np.outer(rows.norms * (rows.sizes > 0), np.hypot.reduce(dual, axis=0))
+    gaps = np.vstack([sums_noise, np.zeros(slopes.shape[1])])
+    rhs = rows.root_weights * (rows.sizes @ np.abs(slopes))
+    worst = 0.0
+    for signs in generic(probes * (len(gaps) + len(rhs))).reshape(probes, -1) * EXTENDED_ROUNDOFF:
+        for_gaps, for_rhs = np.split(signs[:, None], [len(gaps)])
+        step = equations.solve(factor, rhs * for_rhs, gaps * for_gaps)
+        worst = max(worst, equations.relative_size(step.slopes, slopes))
+    return worst
+
+
+def refine(equations: Equations, factor: RowFactor, first: Step | None = None) -> Answer:
+    """Correct with double-double residuals until the answer settles, and so learn its error."""
+    rows = equations.rows
+    first = first or equations.solve(factor, rows.y)
+    weights = rows.weights[:, None]
+    unit = equations.unit
+    damping = equations.damping
+    rows_are_dependent = factor.rank + equations.free_basis.shape[1] < rows.count
+    slopes = DoubleDouble.of(first.slopes)
+    level = DoubleDouble.of(first.level) + rows.level
+    # Held times the roots of the weights, so that the exact equations have no roots in them.
+    weighted_dual = DoubleDouble.of(first.dual * rows.root_weights)
+    changes = [np.inf, np.inf]
+    for _ in range(_MOST_STEPS):
+        gaps = _dual_sums(equations, weighted_dual)
+        gaps[:-1] = gaps[:-1] - slopes * unit * equations.penalties[:, None] * unit
+        residuals = rows.targets - level - rows.precise_times(slopes)
+        unexplained = residuals - weighted_dual * damping * damping / weights
+        rhs = unexplained.rounded() * rows.root_weights
+        if rows_are_dependent:
+            # Float64 cannot cleanly remove the part that no slopes can fit, but Z' ignores it.
+            sums = _dual_sums(equations, unexplained * weights).rounded()
+            rhs = -equations.solve(factor, np.zeros_like(rhs), sums).dual
+        step = equations.solve(factor, rhs, gaps.rounded())
+        change = equations.relative_size(step.slopes, slopes.high)
+        stalled = not change < changes[-2] / 4  # progress may pause for one step
+        changes.append(change if np.isfinite(change) else np.inf)
+        if stalled:
+            break
+        slopes = slopes + step.slopes
+        level = level + step.level
+        weighted_dual = weighted_dual + step.dual * rows.root_weights
+        if change < _SETTLED and changes[-2] < _SETTLED**0.5:
+            break
+    dual = weighted_dual.high / rows.root_weights
+    error = changes[-1] + _noise_floor(equations, factor, slopes.high, dual)
+    residual_values = residuals.rounded() * rows.root_weights
+    if not rows_are_dependent:
+        residual_values = dual * damping * damping  # which does not cancel
+    return Answer(factor, slopes.rounded(), level.rounded(), residual_values, error)

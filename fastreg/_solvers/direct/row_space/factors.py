@@ -1,6 +1,7 @@
 """Two ways to factor the row space: the quick Gram matrix, and the careful orthogonal one."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -19,37 +20,22 @@ class GramFactor:
     equations: Equations
     root: Array
     rank: int
-    largest: float  # of the Gram matrix's entries
 
-    def solve(self, gaps: Array | None, rest: Array) -> tuple[Array, Array]:
+    @cached_property
+    def inverse_trace(self) -> float:
+        return float(np.einsum("ij,ij", self.root, self.root))
+
+    def solve(self, gaps: Array | None, rhs: Array) -> tuple[Array, Array]:
         rows = self.equations.rows
         roots = self.equations.roots[:, None]
         if gaps is not None:
-            rest = self.equations.without_free(rest - rows.times(roots * gaps * roots))
-        whitened = np.einsum("ri,ik->rk", self.root, rest)
+            rhs = self.equations.without_free(rhs - rows.times(roots * gaps * roots))
+        whitened = np.einsum("ri,ik->rk", self.root, rhs)
         dual = self.equations.without_free(np.einsum("ri,rk", self.root, whitened))
         sums = rows.transposed_times(dual)
         if gaps is not None:
             sums += gaps
         return roots * sums * roots, dual
-
-    def error_of(self, step: Step) -> float:
-        """Bound the error that float64 leaves in a first solution."""
-        rows = self.equations.rows
-        roots = self.equations.roots
-        noise = BLAS_ROUNDOFF * np.hypot.reduce(step.dual, axis=0)
-        # The Gram matrix's rounding moves the dual, and any feature may bear all of that.
-        from_gram = np.zeros(len(roots))
-        worst = (rows.spreads * roots).argmax()
-        from_gram[worst] = roots[worst] * self.largest * _frobenius_norm(self.root)
-        # Each slope is a sum of products with the dual, which may cancel.
-        norms = rows.norms if rows.sparse else rows.spreads * rows.weight**0.5
-        from_sums = roots * norms * roots
-        return self.equations.relative_size(np.outer(from_gram + from_sums, noise), step.slopes)
-
-
-def _frobenius_norm(matrix: Array) -> float:
-    return float(np.einsum("ij,ij", matrix, matrix) ** 0.5)
 
 
 class Gram:
@@ -68,12 +54,30 @@ class Gram:
         self.matrix.flat[:: len(products) + 1] += ridge
         self.rank = len(products) - free.shape[1]
 
+    def error_of(self, step: Step, inverse_trace: float, shift: float = 0.0) -> float:
+        """Bound the error that float64 leaves in a first solution.
+
+        ``inverse_trace`` is that of the matrix with ``shift`` added to its diagonal.
+        """
+        rows = self.equations.rows
+        roots = self.equations.roots
+        noise = BLAS_ROUNDOFF * np.hypot.reduce(step.dual, axis=0)
+        # The Gram matrix's rounding moves the dual, and any feature may bear all of that.
+        from_gram = np.zeros(len(roots))
+        worst = (rows.spreads * roots).argmax()
+        from_gram[worst] = roots[worst] * (self.largest + shift) * inverse_trace**0.5
+        # Each slope is a sum of products with the dual, which may cancel.
+        norms = rows.norms if rows.sparse else rows.spreads * rows.weight**0.5
+        from_sums = roots * norms * roots
+        return self.equations.relative_size(np.outer(from_gram + from_sums, noise), step.slopes)
+
     def by_cholesky(self) -> GramFactor | None:
         """None if the matrix is too ill-conditioned."""
         root = inverse_root(self.matrix) if 1e-100 < self.norm < 1e100 else None
-        if root is None or not self.norm * _frobenius_norm(root) ** 2 < _REFINABLE:
+        if root is None:
             return None
-        return GramFactor(self.equations, root, self.rank, self.largest)
+        factor = GramFactor(self.equations, root, self.rank)
+        return factor if self.norm * factor.inverse_trace < _REFINABLE else None
 
     def by_eigenvectors(self) -> tuple[GramFactor, bool]:
         """Leave out the directions lost in rounding, and say whether they were truly empty."""
@@ -86,7 +90,7 @@ class Gram:
         probe = vectors[:, ~kept] @ np.cos(np.arange(lost))[:, None]
         leak = np.abs(rows.transposed_times(probe)[:, 0] / rows.norms).max()
         root = (vectors[:, kept] / np.sqrt(values[kept])).T
-        return GramFactor(self.equations, root, self.rank - lost, self.largest), leak < 1e-12
+        return GramFactor(self.equations, root, self.rank - lost), leak < 1e-12
 
 
 def orthogonal_size(equations: Equations) -> int:
@@ -135,19 +139,19 @@ class OrthogonalFactor:
         workspace = 64 * values.shape[1]
         return dormqr("L", "T" if transposed else "N", *self.reflectors, values, workspace)[0]
 
-    def solve(self, gaps: Array | None, rest: Array) -> tuple[Array, Array]:
+    def solve(self, gaps: Array | None, rhs: Array) -> tuple[Array, Array]:
         from scipy.linalg.blas import dtrsm
 
         roots = self.equations.roots[:, None]
         n = len(roots)
-        stacked = np.zeros((n + self.rank, rest.shape[1]))
+        stacked = np.zeros((n + self.rank, rhs.shape[1]))
         if not self.rank:
-            return stacked, np.zeros_like(rest)
+            return stacked, np.zeros_like(rhs)
         if gaps is not None:
             stacked[:n] = roots * gaps
         rotated = self._reflect(stacked[self.order], transposed=True)
         basis = self.basis[:, self.pivots]
-        head = dtrsm(1.0, self.triangle, basis.T @ rest, trans_a=True)
+        head = dtrsm(1.0, self.triangle, basis.T @ rhs, trans_a=True)
         dual = basis @ dtrsm(1.0, self.triangle, head - rotated[: self.rank])
         rotated[: self.rank] = head
         stacked[self.order] = self._reflect(rotated, transposed=False)
@@ -162,5 +166,5 @@ class NoFactor:
     def __init__(self, equations: Equations) -> None:
         self.features = len(equations.roots)
 
-    def solve(self, gaps: Array | None, rest: Array) -> tuple[Array, Array]:
-        return np.zeros((self.features, rest.shape[1])), np.zeros_like(rest)
+    def solve(self, gaps: Array | None, rhs: Array) -> tuple[Array, Array]:
+        return np.zeros((self.features, rhs.shape[1])), np.zeros_like(rhs)
