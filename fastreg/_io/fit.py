@@ -75,6 +75,8 @@ _FIELDS: dict[type, _Fields] = {
         "f_freedom": _Saved("f_freedom", read=float),
         "expected_meat": _Saved("shares", "uu", optional=True),
         "whitened_slopes": _Saved("whitened_slopes", "rk", optional=True),
+        "satterthwaite_freedom": _Saved("satterthwaite_freedom", "p", optional=True),
+        "variance_ratio": _Saved("variance_ratio", "p", optional=True),
     },
     Descent: {
         "cost_history": _Saved("cost_history", "ek"),

@@ -99,6 +99,9 @@ class RobustCovariance:
     f_freedom: float  # of the F test's denominator, or NaN if that is unknown
     expected_meat: Array | None = None  # (u, u): under independent noise, if far from the identity
     whitened_slopes: Array | None = None  # (r, k): for the F test, where redundancy hides them
+    # Each (p,), and NaN but for the coefficients that rest on a few clusters or rows.
+    satterthwaite_freedom: Array | None = None
+    variance_ratio: Array | None = None  # the robust variance's expectation, over the true one
 
 
 @dataclass(frozen=True, eq=False)

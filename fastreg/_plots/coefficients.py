@@ -44,7 +44,7 @@ def _chosen_keys(models: Sequence[Model], names: str | Iterable[str] | None) -> 
 def _reach(model: Model, level: float) -> Array:
     if not model.fit._is_direct:
         return model.stderr
-    return model.stderr * model.fit._inference.quantile(level)
+    return model.fit._inference.margins(level)[:, model.target]
 
 
 def coefficients(

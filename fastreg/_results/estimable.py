@@ -59,7 +59,9 @@ def warn_of_undetermined(
         rows = np.union1d(rows, others)
     if len(rows):
         cure = "Fit with such rows, remove the redundant features, or add l2=."
-        if model.first_stage is not None:  # instrumented fits take no penalty
+        if model.effects is not None:  # a penalty would only make an absorbed feature's slope 0
+            cure = "Fit with such rows, or remove the features that are redundant or absorbed."
+        elif model.first_stage is not None:  # instrumented fits take no penalty
             cure = "Fit with such rows, or remove the redundant features."
         warn(
             f"The fitted data does not determine {len(rows):,} of these rows, from row {rows[0]}: "

@@ -30,9 +30,11 @@ from .._types import Array, Data, Unseen
 from . import summary
 from .estimable import warn_of_undetermined
 from .inference import reasons
+from .inference.classical import Inference
 from .inference.dependence import read_dependence
 from .inference.instrument_tests import with_robust_tests
 from .inference.robust import robust_covariance, sandwich_of
+from .inference.satterthwaite import with_satterthwaite
 from .prediction import Predictor
 from .scaler import Scaler
 from .statistics import Statistics
@@ -371,7 +373,7 @@ class Fit(Statistics):
             with np.errstate(divide="ignore", invalid="ignore"):  # no weight, no limits
                 noise = inference.sigma / np.sqrt(new_weights)
             errors = np.where(np.isnan(errors), np.nan, np.hypot(errors, noise))
-        return self._interval(middle, errors, level)
+        return self._interval(middle, inference.quantile(level) * errors)
 
     def robust(
         self,
@@ -391,7 +393,8 @@ class Fit(Statistics):
 
         A fit with effects or instruments follows fixest where the two differ. An error that the
         residuals cannot give, as for a coefficient that rests on one row or cluster, is NaN,
-        with an `AccuracyWarning`.
+        with an `AccuracyWarning`. One that rests on a few has Satterthwaite's degrees of freedom
+        in its p value and interval.
 
         Parameters
         ----------
@@ -428,7 +431,9 @@ class Fit(Statistics):
         sandwich = sandwich_of(inference, fitted, dependence)
         robust = robust_covariance(inference, fitted, dependence, sandwich, use_t)
         first_stage = with_robust_tests(inference, fitted, dependence)
-        result = Fit(self._design, replace(self._model, robust=robust, first_stage=first_stage))
+        model = replace(self._model, robust=robust, first_stage=first_stage)
+        robust = with_satterthwaite(Inference(model), fitted, dependence, sandwich.correction)
+        result = Fit(self._design, replace(model, robust=robust))
         for note in reasons.of_robust_errors(self._design, result._inference, kind):
             warn(note, AccuracyWarning)
         warn_of_instruments(self._design, first_stage)

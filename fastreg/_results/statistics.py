@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from .._effects.rows import FittedRows, keyed_rows, with_level_effects
-from .._errors import UnavailableError
+from .._errors import AccuracyWarning, UnavailableError, warn
 from .._frozen import Frozen, freeze, read_only
 from .._iv.reading import prepare_fitted
 from .._model import Model, Result, compose
@@ -14,6 +14,7 @@ from .._problem.problem import prepare_like
 from .._problem.response import complete_arguments
 from .._source.design import Design
 from .._types import Array, Data
+from .inference import reasons
 from .inference.classical import Inference
 from .inference.hypotheses import read_hypothesis
 from .inference.inflation import variance_inflation
@@ -87,13 +88,18 @@ class Statistics(Frozen):
     def stderr(self) -> Array:
         return self._shown(self._inference.stderr)
 
+    def _tested(self, values: Array) -> Array:
+        for note in reasons.of_exact_fit(self._design, self._inference):
+            warn(note, AccuracyWarning)
+        return self._shown(values)
+
     @property
     def tvalues(self) -> Array:
-        return self._shown(self._inference.tvalues)
+        return self._tested(self._inference.tvalues)
 
     @property
     def pvalues(self) -> Array:
-        return self._shown(self._inference.pvalues)
+        return self._tested(self._inference.pvalues)
 
     @property
     def sigma(self) -> float | Array:
@@ -132,14 +138,18 @@ class Statistics(Frozen):
         """
         return read_only(variance_inflation(self._inference))
 
-    def _interval(self, middle: Array, errors: Array, level: float) -> Array:
-        reach = self._inference.quantile(level) * errors
+    def _interval(self, middle: Array, reach: Array) -> Array:
         mirror = self._design.mirror
         return np.stack([mirror(middle - reach), mirror(middle + reach)], axis=-1)
 
     def conf_int(self, level: float = 0.95) -> Array:
         """The confidence interval of each entry of ``theta``, of shape (p, 2)."""
-        return self._interval(self._model.theta, self._inference.stderr, level)
+        inference = self._inference
+        margins = inference.margins(level)
+        if not inference.valid:
+            why, cure = reasons.why_no_errors(inference), reasons.cure_for_no_errors(inference)
+            warn(f"The intervals are NaN: {why}. {cure}", AccuracyWarning)
+        return self._interval(self._model.theta, margins)
 
     def test(self, hypothesis: Data, values: Data = None) -> Tested:
         """A Wald test of linear restrictions, with this fit's own covariance.

@@ -17,7 +17,7 @@ def _columns(fit: Statistics, tests: bool) -> dict[str, Array]:
 
 
 def _limits(fit: Statistics, level: float) -> tuple[Array, Array]:
-    reach = fit._inference.quantile(level) * fit._inference.stderr
+    reach = fit._inference.margins(level)
     return fit._model.theta - reach, fit._model.theta + reach
 
 

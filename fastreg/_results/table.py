@@ -1,6 +1,6 @@
 """The results of many regressions."""
 
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import Literal, TypeAlias, get_args
 
 import numpy as np
@@ -9,6 +9,7 @@ from .. import _display as display
 from .._data.checks import check_choice
 from .._data.containers import check_aligned
 from .._data.keys import KeyColumn, Keys, listed_keys, read_keys, split_off_keys
+from .._errors import AccuracyWarning, warn
 from .._frozen import Frozen, read_only
 from .._io import storage
 from .._io.table import Kind, SavedTable, encode_table
@@ -22,6 +23,8 @@ from .._problem.response import in_fitted_order
 from .._source.design import Design
 from .._source.source import Source
 from .._types import Array, Data
+from .inference.classical import EXACT
+from .inference.reasons import ONLY_ROUNDING
 from .unseen import set_aside
 
 RaiseOrNan: TypeAlias = Literal["raise", "nan"]
@@ -140,7 +143,26 @@ class FitTable(Frozen):
     @cached_property
     def tvalues(self) -> Array:
         with np.errstate(all="ignore"):
-            return read_only(self.theta / self.stderr)
+            tvalues = self.theta / self.stderr
+            only_rounding = self._only_rounding(np.abs(tvalues))
+        if only_rounding.any():
+            warn(f"{only_rounding.sum():,} t and p are NaN: {ONLY_ROUNDING}.", AccuracyWarning)
+            tvalues[only_rounding] = np.nan
+        return read_only(tvalues)
+
+    def _only_rounding(self, t: Array) -> Array:
+        """As `Inference.only_rounding`, with the largest t standing for the spread of y."""
+        eps = np.finfo(float).eps
+        relative = np.full(len(self.names), EXACT)
+        relative[: int(self._design.intercept)] = eps
+        t = np.moveaxis(t, 1, 0)
+        reach = reduce(np.fmax, (each * own for each, own in zip(relative, t, strict=True)))
+        is_exact = (self.df_resid <= reach.T**2).T
+        if not is_exact.any():
+            return is_exact
+        size = np.abs(np.moveaxis(self.theta, 1, 0))
+        is_small = np.where(np.isinf(reach), size <= eps * np.fmax.reduce(size), t <= reach)
+        return np.moveaxis(is_exact & is_small, 0, 1) & ~np.isnan(self.stderr)
 
     @cached_property
     def pvalues(self) -> Array:

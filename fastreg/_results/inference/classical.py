@@ -17,6 +17,7 @@ from ..._types import Array
 
 _SINGULAR = 1e-13  # a robust variance this small beside the largest is only rounding
 _VANISHED = 1e-18  # as is one this small beside the classical variance
+EXACT = 1e-13  # of what varies in y: residuals this small are only rounding
 _LARGE_OFFSET = 1e5  # in deviations, past which a mean's rounding starts to show
 LEAST_SHARE = 0.2  # of a variance, that a robust estimate must be expected to find: see shares.py
 
@@ -100,16 +101,50 @@ class Inference:
         return cov
 
     @cached_property
+    def rounding(self) -> Array:
+        """The norm of what rounding leaves of an exact fit. NaN if the residuals are larger."""
+        estimates = self.estimates
+        with np.errstate(all="ignore"):
+            offsets = np.abs(estimates.level) + np.abs(estimates.centre) @ np.abs(self.slopes)
+            of_a_row = np.finfo(float).eps * offsets
+            if self.model.effects is not None:
+                of_a_row += EXACT * np.nanmean(np.abs(self.model.effects.values), axis=0)
+            norm = EXACT * self.covariance.target_norm + of_a_row * self.covariance.weight**0.5
+        return np.where(self.covariance.residual_norm <= norm, norm, np.nan)
+
+    @cached_property
+    def only_rounding(self) -> Array:
+        """Marks the estimates that are as much rounding as their errors are."""
+        reach = classical_errors(self.basis.T, self.rounding)
+        return (np.abs(self.estimates.theta) <= reach) & ~np.isnan(self.stderr)
+
+    @cached_property
     def tvalues(self) -> Array:
         with np.errstate(all="ignore"):
-            return self.estimates.theta / self.stderr
+            return np.where(self.only_rounding, np.nan, self.estimates.theta / self.stderr)
+
+    @cached_property
+    def satterthwaite(self) -> tuple[Array, Array, Array]:
+        """The coefficients that rest on few clusters, their t's freedom and their errors' bias."""
+        robust = self.model.robust
+        if robust is None or robust.satterthwaite_freedom is None or robust.variance_ratio is None:
+            return np.zeros(0, int), np.zeros((0, 1)), np.zeros((0, 1))
+        few = np.flatnonzero(~np.isnan(robust.variance_ratio))
+        return few, robust.satterthwaite_freedom[few, None], robust.variance_ratio[few, None] ** 0.5
+
+    def two_tails(self, tvalues: Array) -> Array:
+        """The p values of a t statistic for each coefficient."""
+        from scipy.special import ndtr, stdtr
+
+        tail = -np.abs(tvalues)
+        pvalues = ndtr(tail) if self.t_freedom is None else stdtr(self.t_freedom, tail)
+        few, freedom, bias = self.satterthwaite
+        pvalues[few] = stdtr(freedom, tail[few] * bias)
+        return 2 * pvalues
 
     @cached_property
     def pvalues(self) -> Array:
-        from scipy.special import ndtr, stdtr
-
-        tail = -np.abs(self.tvalues)
-        return 2 * (ndtr(tail) if self.t_freedom is None else stdtr(self.t_freedom, tail))
+        return self.two_tails(self.tvalues)
 
     def quantile(self, level: float) -> float:
         """How many standard errors an interval reaches on each side."""
@@ -119,6 +154,15 @@ class Inference:
             raise ValueError(f"level must be between 0 and 1, such as 0.95; got {level}.")
         tail = (1 - level) / 2
         return -float(ndtri(tail) if self.t_freedom is None else stdtrit(self.t_freedom, tail))
+
+    def margins(self, level: float) -> Array:
+        """How far each coefficient's interval reaches on each side."""
+        from scipy.special import stdtrit
+
+        margins = self.quantile(level) * self.stderr
+        few, freedom, bias = self.satterthwaite
+        margins[few] = -stdtrit(freedom, (1 - level) / 2) * self.stderr[few] / bias
+        return margins
 
     def had_rows(self, count: float, weight: float) -> bool:
         """Whether so many kept rows, of this total weight, may be those that were fitted."""
@@ -179,9 +223,12 @@ class Inference:
         effects = self.model.effects
         assert effects is not None
         if effects.level_weights is None or self.meat is not None or self.instrumented:
+            cure = "pass the keys to OneHot, or write them as C(key), in place of absorbing them"
+            if effects.level_weights is not None and not self.instrumented:
+                cure = "use the fit with classical errors: leave out robust, errors=, by= and lags="
             raise UnavailableError(
                 "The effects' own errors are known only for one set of them, with classical errors "
-                "and no instruments. For intervals, pass the other keys to OneHot instead."
+                f"and no instruments. For intervals, {cure}."
             )
         levels = levels._replace(codes=levels.codes.clip(0))  # a row with no level predicts NaN
         errors = np.empty((source.rows, len(self.sigma)))
@@ -214,12 +261,14 @@ class Inference:
         if not self.valid or not count:
             return unknown
         with np.errstate(all="ignore"):
-            if self.meat is None and self.model.first_stage is not None:
-                return (self.model.first_stage.explained_norm / self.sigma) ** 2 / count
             if self.meat is None:
-                return ((self.covariance.target_norm / self.sigma) ** 2 - self.freedom).clip(
-                    0
-                ) / count
+                if self.model.first_stage is None:
+                    explained = self.covariance.target_norm
+                    squares = ((explained / self.sigma) ** 2 - self.freedom).clip(0)
+                else:
+                    explained = self.model.first_stage.explained_norm
+                    squares = (explained / self.sigma) ** 2
+                return np.where(explained <= self.rounding, np.nan, squares / count)
         if self.whitened_slopes is None:
             return unknown
         directions = np.eye(len(self.basis))[:, int(self.intercept) :]
@@ -227,6 +276,8 @@ class Inference:
 
     @cached_property
     def f_pvalue(self) -> Array:
+        if len(self.slopes) == 1 and len(self.basis.T) - 1 in self.satterthwaite[0]:
+            return self.pvalues[-1]  # it is the same test
         return f_tail(self, self.fvalue, self.free_slopes)
 
     @cached_property
@@ -294,7 +345,8 @@ def wald_statistic(
     their estimates are ``distances`` from the hypothesis.
     """
     with np.errstate(all="ignore"):
-        scaled = (distances / inference.sigma).T
+        only_rounding = np.abs(distances).max(axis=0) <= inference.rounding
+        scaled = np.where(only_rounding, np.nan, distances / inference.sigma).T
         if inference.meat is None:
             return (scaled**2).sum(axis=1), np.zeros(len(scaled), bool)
         variances, axes = np.linalg.eigh(directions.T @ inference.meat @ directions)

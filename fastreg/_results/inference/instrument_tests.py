@@ -50,6 +50,7 @@ def _wald(
     auxiliary.whitened_slopes = slopes  # which spares a pass to find them
     covariance = robust_covariance(auxiliary, fitted, dependence, sandwich)
     robust = Inference(replace(auxiliary.model, robust=covariance))
+    robust.rounding = np.array(np.nan)  # exact fits never come here
     directions = np.eye(len(robust.basis))[:, -len(slopes) :]
     return wald_statistic(robust, directions, slopes)[0], sandwich
 

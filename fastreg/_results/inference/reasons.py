@@ -13,6 +13,7 @@ SINGULAR_COVARIANCE = (
     "the robust covariance cannot bear this test, as happens with more restrictions than its "
     "degrees of freedom, or with a combination that rests on one row or cluster"
 )
+ONLY_ROUNDING = "the fit is exact, so that both what is tested and its error are 0 but for rounding"
 NO_ERRORS_FROM_DESCENT = "Descent gives no errors or tests. For them, use fr.normal_equation(X, y)."
 
 
@@ -78,6 +79,11 @@ def of_robust_errors(
     ]
 
 
+def of_exact_fit(design: Design, inference: Inference, targets: slice = slice(None)) -> list[str]:
+    marks = inference.only_rounding[:, targets].any(axis=1)
+    return [f"t and p of {_named(design, marks)} are NaN: {ONLY_ROUNDING}."] if marks.any() else []
+
+
 def of_intervals(inference: Inference, kind: str, unknown: Array) -> str:
     """Why the predictions for these rows have no robust interval."""
     cause = _why_not_positive(kind) if inference.expected_meat is None else _why_collapsed(kind)
@@ -106,10 +112,13 @@ def _of_coefficients(design: Design, inference: Inference, kind: str, t: int) ->
             "unidentified."
         )
     notes += of_robust_errors(design, inference, kind, slice(t, t + 1))
-    exact = np.isnan(inference.tvalues[:, t]) & ~np.isnan(inference.stderr[:, t])
-    if exact.any():
+    notes += of_exact_fit(design, inference, slice(t, t + 1))
+    few, freedom, _ = inference.satterthwaite
+    if len(few):
         notes.append(
-            f"t and p of {_named(design, exact)} are NaN: both the estimate and its error are 0."
+            f"The p values and intervals of {listing([design.names[j] for j in few], most=6)} "
+            f"allow for resting on few {'clusters' if kind == 'cluster' else 'rows'}: t has as "
+            f"few as {freedom.min():.1f} degrees of freedom, and the errors' bias is taken out."
         )
     return notes
 
@@ -121,7 +130,7 @@ def _of_f(inference: Inference, t: int) -> list[str]:
         return []
     if not inference.free_slopes:
         return ["F is NaN: there are no slopes to test."]
-    if not inference.sigma[t] > 0 or inference.meat is None:
+    if inference.rounding[t] >= 0 or inference.meat is None:
         return ["F is NaN: the residuals are all 0."]
     if inference.whitened_slopes is None:
         return ["F is NaN: the file lacks what redundant features need. Call robust again."]

@@ -61,6 +61,15 @@ def kept_weights(source: Source) -> Array:
     return np.where(kept_rows(source), source.weight_values(), 0.0)
 
 
+def some_rows(fitted: FittedRows, rows: Array | slice) -> FittedRows:
+    """With what the effects explain of them, but no keys."""
+    effects = fitted.effects
+    if effects is not None:
+        levels = effects.levels._replace(codes=effects.levels.codes[:, rows])
+        effects = effects._replace(levels=levels)
+    return FittedRows(fitted.source.take(rows), effects=effects)
+
+
 def scores_of(inference: Inference, fitted: FittedRows) -> Iterator[Scores]:
     """At the end it checks that these were the fitted rows."""
     source = fitted.source

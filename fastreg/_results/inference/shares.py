@@ -12,14 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._data.panel import Effects
 from ..._effects.rows import FittedRows
 from ..._moments.solution import generic
 from ..._types import Array
 from .classical import LEAST_SHARE, Inference
 from .dependence import Dependence
 from .score_sums import cluster_leverage
-from .scores import FULL_LEVERAGE, kept_weights
+from .scores import FULL_LEVERAGE, kept_weights, some_rows
 
 # Variance that leaves no trace in the residuals is counted so many more times, so that a tenth of
 # it brings a share under the least, whatever the other clusters show.
@@ -50,12 +49,7 @@ class _Rows:
         self._held: Array | None = None
 
     def _load(self, rows: Array | slice) -> Array:
-        source, _, effects, _ = self._fitted
-        if effects is not None:
-            effects = Effects(
-                effects.levels._replace(codes=effects.levels.codes[:, rows]), effects[1]
-            )
-        some = source.take(rows)
+        some, _, effects, _ = some_rows(self._fitted, rows)
         z = np.empty((some.rows, self.width))
         for place, (_, weights, _), whitened in self._inference.chunks(some, effects):
             np.multiply(whitened[:, self._first :], np.sqrt(weights)[:, None], out=z[place])

@@ -15,7 +15,7 @@ from ..tested import Tested
 from .classical import Inference, f_tail, wald_statistic
 from .echelon import CANCELLED, echelon
 from .hypotheses import Hypothesis
-from .reasons import SINGULAR_COVARIANCE, why_no_errors
+from .reasons import ONLY_ROUNDING, SINGULAR_COVARIANCE, why_no_errors
 
 _UNSEEN = 1e-9  # the relative rounding of a product with the slopes that change no fitted value
 
@@ -90,6 +90,8 @@ def _statistic(inference: Inference, restrictions: _Restrictions) -> Array:
     statistic, singular = wald_statistic(inference, directions, distances)
     if singular.any():
         warn(f"The test is NaN: {SINGULAR_COVARIANCE}. Test fewer at once.", AccuracyWarning)
+    elif (np.isnan(statistic) & ~np.isnan(inference.rounding)).any():
+        warn(f"The test is NaN: {ONLY_ROUNDING}.", AccuracyWarning)
     return statistic
 
 
@@ -111,4 +113,8 @@ def wald_test(design: Design, inference: Inference, hypothesis: Hypothesis) -> T
     else:
         statistic = statistic / df
         pvalue = f_tail(inference, statistic, df)
+    involved = np.flatnonzero(hypothesis.matrix.any(axis=0))
+    if len(involved) == 1 and involved[0] in inference.satterthwaite[0]:
+        tvalues = np.broadcast_to(np.sqrt(statistic), inference.stderr.shape)
+        pvalue = inference.two_tails(tvalues)[involved[0]]
     return Tested(design.mirror(statistic), design.mirror(pvalue), df)
