@@ -12,20 +12,18 @@ from ._batches.base_levels import spanned_bases, without_bases
 from ._batches.panel_totals import (
     AnyTotal,
     KeyedReading,
-    PanelTotal,
     add_totals,
     read_keyed,
     reduce_keyed,
-    solve_panel_total,
     too_many_sets,
 )
 from ._batches.partitions import Delayed, UnequalBlocksError, pair_rows
-from ._batches.totals import Total, reduce_batch, solve_total
+from ._batches.solve import solve_total
+from ._batches.totals import Total, reduce_batch
 from ._data.counts import Counts
 from ._problem.options import Options, read_options
 from ._problem.problem import Reading, read_first, warn_of_lost_row
 from ._results.fit import Fit
-from ._solvers.direct.outcome import warn_of_outcome
 from ._source.faults import empty_columns, no_rows_because
 from ._terms.expansions import Expand
 from ._terms.training import Learned, PendingStatistics, UnlearnedError, merge_pending
@@ -147,18 +145,21 @@ def _reduce_all(job: _Job, blocks: list[Delayed]) -> tuple[_Job, _Report]:
 
 def _fit_blocks(job: _Job, blocks: list[Delayed]) -> Fit:
     job, (total, lost_row, empty, _) = _reduce_all(job, blocks)
-    total = without_bases(total, spanned_bases(total))
+    spanned = spanned_bases(total)
+    total = without_bases(total, spanned)
     if total.design is None:
         raise no_rows_because(empty or ())
 
-    options = job.options.for_design(total.design)
-    if isinstance(total, PanelTotal):
-        warn_of_lost_row(lost_row)
-        return Fit(*solve_panel_total(total, options))
-    outcome = solve_total(total, options)
+    def levels() -> Iterator[AnyTotal]:
+        yield total
+        # Partitions of very unlike sizes can each pass in float64, and their total still not.
+        if job.options.precision == "auto":
+            extended = job._replace(options=job.options._replace(precision="extended"))
+            again = _map_and_merge(partial(_reduce, extended), _merge, blocks).total
+            yield without_bases(again, spanned)
+
     warn_of_lost_row(lost_row)
-    warn_of_outcome(total.design, options, outcome)
-    return Fit(total.design, outcome)
+    return Fit(*solve_total(levels(), job.options.for_design(total.design)))
 
 
 def _one_set(X: Data, absorb: Data) -> Data:

@@ -13,10 +13,10 @@ from .._batches.panel_totals import (
     mixed_batches,
     read_keyed,
     reduce_keyed,
-    solve_panel_total,
     too_many_sets,
 )
-from .._batches.totals import Total, reduce_batch, resumed, solve_total
+from .._batches.solve import solve_total
+from .._batches.totals import Total, reduce_batch, resumed
 from .._data.columns import Columns
 from .._data.containers import as_columns
 from .._data.keys import split_off_keys
@@ -26,7 +26,6 @@ from .._io.accumulator import encode_accumulator, plain_settings
 from .._problem.options import read_options
 from .._problem.problem import Reading, read_first, read_more, target_names, warn_of_lost_row
 from .._results.fit import Fit
-from .._solvers.direct.outcome import warn_of_outcome
 from .._source.design import Design
 from .._source.faults import empty_columns, no_rows_because
 from .._terms.expansions import LEVELS_CURE, Expand, learns_levels
@@ -269,11 +268,7 @@ class Accumulator:
         assert total.design is not None
         options = options.for_design(total.design)
         cure = "" if total.extended else _ROUGH_START_CURE
-        if isinstance(total, PanelTotal):
-            return Fit(*solve_panel_total(total, options, cure))
-        outcome = solve_total(total, options)
-        warn_of_outcome(total.design, options, outcome, cure)
-        return Fit(total.design, outcome)
+        return Fit(*solve_total([total], options, cure))
 
     def save(self, path: storage.FilePath) -> None:
         """Write the accumulator to a JSON file, atomically. `load` resumes it."""

@@ -1,4 +1,4 @@
-"""Batches that absorb one set of effects: reduce each to its levels' means, merge, and solve."""
+"""Batches that absorb one set of effects: reduce each to its levels' means, and merge."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,14 +8,8 @@ import numpy as np
 
 from .._data.panel import Effects
 from .._double_double import DoubleDouble
-from .._effects.absorb import find_lost_column, only_singletons, outlying_singleton
-from .._effects.counting import EffectCounts
-from .._effects.least_squares import solve_within, warn_of_within
 from .._effects.reading import PanelData, read_panel
-from .._effects.result import Absorbed, Explained, Structure, with_effects
-from .._frozen import side_by_side
 from .._moments.moments import Moments
-from .._moments.promise import EXTENDED_ROUNDOFF
 from .._moments.within import within_moments
 from .._problem.options import Options
 from .._problem.problem import Reading
@@ -25,7 +19,15 @@ from .._source.source import Coordinates, Source, kept_rows
 from .._source.subsets import split_targets
 from .._types import Array, Data
 from .pooling import LevelMeans, add_remainders, as_remainder, check_same_kinds, pool
-from .totals import Total, as_extended, batch_starts_extended, column_order, combine, stays_accurate
+from .totals import (
+    Total,
+    as_extended,
+    batch_starts_extended,
+    column_order,
+    combine,
+    reordered,
+    stays_accurate,
+)
 
 UNNAMED = "key"  # what a set is called if its keys have no name
 _MOST_TABLES = 64  # past which even those that are small beside the first are pooled
@@ -90,15 +92,13 @@ def _in_order(ours: Total, total: PanelTotal) -> PanelTotal:
     orders = column_order(ours.design, total.design, total.remainders)
     if orders is None:
         return total
-    n = ours.design.layout.features
-
-    def reordered(table: LevelMeans) -> LevelMeans:
+    tables = []
+    for table in total.tables:
         pairs = zip(table.means, orders, strict=True)
-        return table._replace(means=tuple(means.take(order, axis=2) for means, order in pairs))
-
-    pairs = zip(total.remainders, orders, strict=True)
-    remainders = tuple(moments.select(order[:n], order[n:]) for moments, order in pairs)
-    return total._replace(remainders=remainders, tables=tuple(map(reordered, total.tables)))
+        tables.append(
+            table._replace(means=tuple(each.take(order, axis=2) for each, order in pairs))
+        )
+    return total._replace(remainders=reordered(total.remainders, orders), tables=tuple(tables))
 
 
 def _merge(ours: PanelTotal, theirs: PanelTotal) -> PanelTotal:
@@ -122,76 +122,6 @@ def add_totals(*totals: AnyTotal) -> AnyTotal:
     for total in keyed[1:]:
         whole = _merge(whole, total)
     return _pooled_if_due(whole)
-
-
-def _within(total: PanelTotal, chunk: int) -> Moments:
-    """The within moments of a pooled total."""
-    remainder = total.remainders[chunk]
-    plain = total.plain.chunks[chunk]
-    # The levels' means are held about zero, so their rounding grows with the columns' own.
-    sizes = np.abs(plain.means) * np.sqrt(plain.weight)
-    noise = remainder.noise[:-1] + EXTENDED_ROUNDOFF / 32 * sizes * np.sqrt(remainder.squares)
-    within = within_moments(remainder.products.copy(), plain, noise, extended=True)
-    within.noise[-1] = remainder.noise[-1]
-    return replace(within, roundoff=remainder.roundoff)
-
-
-def _spread(means: DoubleDouble, weights: Array, within: Array) -> Array:
-    """The sums of squares of some levels' rows, from their means and their sums ``within``."""
-    gaps = (means - means[int(weights.argmax())]).rounded()
-    gaps -= np.average(gaps, axis=0, weights=weights)
-    return within + np.einsum("l,lk,lk->k", weights, gaps, gaps)
-
-
-def _explained(total: PanelTotal, chunk: int, within: Moments) -> Explained:
-    (table,) = total.tables
-    plain = total.plain.chunks[chunk]
-    n = plain.features
-    scale = plain.coordinates.scale
-    means = DoubleDouble(*table.means[chunk] * scale[:-1])
-    counted = table.counts > 1
-    weights = table.weights[counted] * scale[-1]
-    squares = _spread(means[counted], weights, total.remainders[chunk].squares)
-    spreads = np.sqrt(squares) / np.sqrt(scale[-1]) / scale[:-1]
-    column = find_lost_column(within, plain, spreads)
-    if column is not None and not counted.all():
-        level = table.keys.labels[np.where(counted, 0, np.abs(means.high[:, column])).argmax()]
-        raise outlying_singleton(level)
-    return Explained(
-        ((means.high - plain.means) + means.low) / scale[:-1],
-        spreads[n:],
-        plain.log_weight - float(np.log(table.weights[~counted]).sum()),
-    )
-
-
-def solve_panel_total(
-    total: PanelTotal, options: Options, cure: str = ""
-) -> tuple[Design, Absorbed]:
-    """Solve, and warn. ``cure`` says how to gain precision."""
-    total = total.pooled()
-    (table,) = total.tables
-    assert total.design is not None
-    design = total.design._replace(absorbed=(replace(table.keys, name=total.name),))
-    levels = len(table.counts)
-    singletons = int(np.count_nonzero(table.counts == 1))
-    if singletons == levels:
-        raise only_singletons(design.absorbed)
-    effect_counts = EffectCounts(
-        singletons, [levels - singletons], singleton_levels=table.counts == 1
-    )
-    structure = Structure([levels], table.weights, effect_counts)
-
-    solutions = []
-    chunks = []
-    for chunk, plain in enumerate(total.plain.chunks):
-        within = _within(total, chunk)
-        explained = _explained(total, chunk, within)
-        solution, parts = solve_within(within, plain, options)
-        solutions.append(solution)
-        chunks.append(with_effects(parts, within.count, structure, explained, design.intercept))
-    result = side_by_side(chunks)
-    warn_of_within(design, options, solutions, result, cure)
-    return design, result
 
 
 def too_many_sets(count: int) -> ValueError:

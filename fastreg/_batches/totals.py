@@ -1,6 +1,6 @@
-"""Reduce batches that cannot be revisited, merge them, and solve.
+"""Reduce batches to totals, and merge those.
 
-So each batch's precision is settled while its rows are at hand.
+A batch may never come again, so its precision is settled while its rows are at hand.
 """
 
 import math
@@ -14,8 +14,7 @@ from .._moments.moments import Moments
 from .._moments.promise import EXTENDED_ROUNDOFF, needs_precision, residual_verdict, slope_verdict
 from .._passes.reduce import merge, reduce
 from .._problem.options import Options
-from .._solvers.direct.outcome import Outcome, outcome_of
-from .._solvers.direct.precision import solve_accurately, solve_moments, starts_extended
+from .._solvers.direct.precision import solve_moments, starts_extended
 from .._source.design import Design
 from .._source.source import Source
 from .._source.subsets import split_targets
@@ -153,12 +152,8 @@ def column_order(design: Design, theirs: Design, chunks: tuple[Moments, ...]) ->
     ]
 
 
-def _in_order(design: Design, theirs: Design, chunks: tuple[Moments, ...]) -> tuple[Moments, ...]:
-    """The moments of another design, with features and targets matched by name to this one's."""
-    orders = column_order(design, theirs, chunks)
-    if orders is None:
-        return chunks
-    n = design.layout.features
+def reordered(chunks: tuple[Moments, ...], orders: list[Array]) -> tuple[Moments, ...]:
+    n = chunks[0].features
     pairs = zip(chunks, orders, strict=True)
     return tuple(moments.select(order[:n], order[n:]) for moments, order in pairs)
 
@@ -171,10 +166,7 @@ def combine(*totals: Total) -> Total:
         if whole.design is None:
             whole = Total(design, chunks)
         else:
-            chunks = _in_order(whole.design, design, chunks)
+            if orders := column_order(whole.design, design, chunks):
+                chunks = reordered(chunks, orders)
             whole = Total(whole.design, tuple(map(merge, whole.chunks, chunks)))
     return whole
-
-
-def solve_total(total: Total, options: Options) -> Outcome:
-    return outcome_of([solve_accurately(moments, options) for moments in total.chunks])

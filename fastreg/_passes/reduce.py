@@ -15,17 +15,12 @@ from .._types import Array
 from .engine import Engine, engine_for, engine_of
 from .extents import measure
 
-SMALL = 10_000  # products under which extended precision is all but free
 _MOST_SHIFTS = 8  # each finds about 15 more digits of the means
 
 
 def moments_size(columns: int) -> int:
     """The bytes that the moments and their solver need."""
     return 32 * columns**2
-
-
-def is_small(source: Source) -> bool:
-    return source.rows * (source.columns + 1) ** 2 <= SMALL
 
 
 def engine_for_products(source: Source, extended: bool) -> Engine:

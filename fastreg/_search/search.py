@@ -12,7 +12,6 @@ from .._errors import GridEdgeWarning, warn
 from .._moments.promise import PROMISE
 from .._problem.options import Options
 from .._problem.problem import Problem
-from .._solvers.costs import in_row_space
 from .._solvers.direct.outcome import Outcome
 from .._types import Array
 from .folds import Splits
@@ -85,7 +84,7 @@ def grid_solver(problem: Problem, splits: Splits, penalty: Penalty) -> GridSolve
     source = problem.source
     n = source.features
     if penalty == "l2":
-        wide = in_row_space(source)
+        wide = source.is_wide
     else:
         wide = n > _FEW_FEATURES and (
             n > min(source.rows, _MANY_FEATURES) or source.sparse is not None

@@ -8,8 +8,8 @@ from .._problem.options import Options
 from .._source.design import Design
 from .._source.source import Source
 from .._source.subsets import split_targets
-from .costs import EXPECTED_EPOCHS, direct_cost, direct_size, in_row_space, sweep_cost
-from .descent.bounded import iterate_to_promise
+from .costs import EXPECTED_EPOCHS, direct_cost, direct_size, sweep_cost
+from .descent.conjugate import iterate_to_promise
 from .descent.descended import Descended, Schedule
 from .direct.outcome import Outcome, describe_redundancy, join, outcome_of
 from .direct.precision import solve_rows
@@ -62,7 +62,7 @@ def solve_directly(source: Source, options: Options) -> Outcome:
     if options.constraints and wants_working_set(source, options):
         chunks = split_targets(source)
         return join([WorkingSet(chunk, options, solve_rows).solve(options) for chunk in chunks])
-    if in_row_space(source) and not options.constraints:
+    if source.is_wide and not options.constraints:
         return solve_in_row_space(source, options, solve_directly)
     if source.targets == 1:
         return outcome_of([solve_rows(source, options)])

@@ -9,13 +9,8 @@ _ENTRY = 1.0  # to sweep a sparse entry
 _PRODUCT = 0.007  # for a flop of dense linear algebra
 _SPARSE_PRODUCT = 3.0  # for a scattered double-double product
 _CALL = 30_000.0  # for the Python around a sweep
-_NARROW = 128  # features whose moments cost little even with fewer rows than that
 
 EXPECTED_EPOCHS = 35  # of conjugate gradients, on well-conditioned data
-
-
-def in_row_space(source: Source) -> bool:
-    return source.features > max(source.rows, _NARROW)
 
 
 def sweep_cost(source: Source) -> float:
@@ -46,7 +41,7 @@ def moments_cost(source: Source) -> float:
 def direct_cost(source: Source) -> float:
     m = source.rows
     n = source.features
-    if not in_row_space(source):
+    if not source.is_wide:
         factoring = _PRODUCT * n**3 + 10 * n**2
         return moments_cost(source) + factoring
     gram = _PRODUCT * m * m * n if source.sparse is None else 5 * source.sparse.nnz**2 / n
@@ -56,7 +51,7 @@ def direct_cost(source: Source) -> float:
 
 def direct_size(source: Source) -> int:
     """In bytes."""
-    return 48 * source.rows**2 if in_row_space(source) else moments_size(_chunk_columns(source))
+    return 48 * source.rows**2 if source.is_wide else moments_size(_chunk_columns(source))
 
 
 def cheaper_on_moments(source: Source, sweeps: int) -> bool:

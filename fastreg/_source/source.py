@@ -92,6 +92,11 @@ class Source:
         return self.origin.y is not None and self.origin.y.ndim == 1
 
     @property
+    def is_wide(self) -> bool:
+        """More features than rows, and over the 128 whose moments cost little even so."""
+        return self.features > max(self.rows, 128)
+
+    @property
     def mostly_zeros(self) -> bool:
         """Whether visiting a sparse X's entries is faster than reading its rows in full."""
         return self.sparse is not None and self.sparse.nnz < self.rows * self.features / 12

@@ -352,3 +352,17 @@ def test_what_was_persisted_in_a_certain_order_pairs_up(scheduler):
     tied = g.set_index("k")
     with pytest.raises(ValueError, match="may not pair up"):
         fastreg.dask.fit(tied[["a", "b"]].persist(), tied.y.persist())
+
+
+@pytest.mark.parametrize("keyed", [False, True])
+def test_partitions_are_summed_again_if_their_total_falls_short(keyed, monkeypatch):
+    monkeypatch.setattr("fastreg._batches.totals.stays_accurate", lambda *_, **__: True)
+    monkeypatch.setattr("fastreg._batches.panel_totals.stays_accurate", lambda *_, **__: True)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(24_000, 5))
+    X[:, 1] = X[:, 0] + 1e-5 * X[:, 1]
+    y = X.sum(axis=1) + rng.normal(size=24_000)
+    keys = np.arange(24_000) % 7 if keyed else None
+    fit, warned = noting_warnings(fastreg.dask.fit, da.from_array(X, (8000, 5)), y, absorb=keys)
+    assert not warned
+    close(fit.coef, fr.fit(X, y, absorb=keys, precision="extended").coef)

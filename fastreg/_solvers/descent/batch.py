@@ -30,7 +30,7 @@ class _Curvatures(NamedTuple):
     greatest: float
 
 
-def curvatures(objective: Objective, scaling: Scaling) -> _Curvatures:
+def _curvatures(objective: Objective, scaling: Scaling) -> _Curvatures:
     """The extreme eigenvalues of the scaled Hessian H, by Lanczos' iteration.
 
     In an orthonormal basis of v, H v, H H v, ..., H is tridiagonal and has nearly the same ones.
@@ -65,7 +65,7 @@ def curvatures(objective: Objective, scaling: Scaling) -> _Curvatures:
 
 def _automatic_rate(objective: Objective, scaling: Scaling) -> float:
     """The fastest fixed rate, less a margin for the estimate of the greatest curvature."""
-    least, greatest = curvatures(objective, scaling)
+    least, greatest = _curvatures(objective, scaling)
     if greatest == np.inf:
         raise ValueError('X is too large for descent without scaling. Pass scaling="std".')
     if greatest <= 0:
@@ -185,7 +185,7 @@ def _plan(objective: Objective, scaling: Scaling, start: Array, rate: float, tol
 def _divergence(
     objective: Objective, scaling: Scaling, schedule: Schedule, costs: Array, rate: float
 ) -> DivergenceError:
-    limit = 2 / curvatures(objective, scaling).greatest
+    limit = 2 / _curvatures(objective, scaling).greatest
     costs = objective.in_users_units(costs)
     y = objective.source.origin.y
     cure = "" if schedule.scaling else ', or scaling="std"'

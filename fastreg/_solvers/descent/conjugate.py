@@ -3,25 +3,37 @@
 With the scaled gradient g and the Hessian H, each epoch takes
 
     d = -g + d * (g'g) / (the previous g'g),    theta += d * (g'g) / (d' H d).
+
+`iterate_to_promise` goes on until a bound on the slopes' error keeps the accuracy promise.
 """
 
-from collections.abc import Callable
-from typing import TypeAlias
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from ..._moments.promise import PROMISE, RANK_CUT
+from ..._problem.options import Options
+from ..._source.source import Source
 from ..._types import Array
-from .descended import Advance, Ending, Schedule
-from .objective import Objective, Scaling, dot
+from .descended import Advance, Descended, Ending, Schedule, result_of
+from .objective import Objective, Scaling, dot, for_parameters, summarise_rows
 
 _TRIAL = 12  # epochs before the pace is judged
 _ROUNDING = 1e-15  # steps below this gradient follow noise, and can wander along redundancies
+_GONE = 1e-6  # the length that counts as nothing, and about the chance of missing an eigenvalue
+_USELESS = 1e7  # a |p'(0)| at which no float64 gradient is small enough to keep the promise
+_REDUCTIONS = (1e-12, 1e-6)  # of the gradient: first, and again once it is recomputed
+_LEAST_ENTRY = 1e-9  # of a null vector's largest entry, for a feature to be part of it
+_SEED = 0x9E3779B9  # any that users' own random data is unlikely to share
+_EPS = 2.0**-53
+_WITHIN_REACH = 1e5  # the most that a bound may magnify the gradient, which rounding spoils
 
-Sizes: TypeAlias = Array | float
+Values: TypeAlias = Array | float
 Measure: TypeAlias = Callable[[Array, Array], Array]  # from the gradient and theta, for each target
 
 
-def _is_hopeless(first: Sizes, now: Sizes, goal: Sizes, done: int, epochs: int) -> Array:
+def _is_hopeless(first: Values, now: Values, goal: Values, done: int, epochs: int) -> Array:
     """Whether, at the pace so far, even twice the epochs would not reach the goal."""
     on_pace = first * (goal / (first + goal)) ** (done / epochs / 2)
     return np.logical_and(done >= _TRIAL, now > on_pace)
@@ -120,3 +132,201 @@ def conjugate_gradients(
     converged = reached <= schedule.tol
     too_slow = not search.epochs_left
     return Ending(search.theta, np.array(costs), converged, reached=reached, too_slow=too_slow)
+
+
+class _Probed(NamedTuple):
+    least: float  # a bound on the scaled eigenvalues outside the null space, or 0 for none
+    tied: Array  # marks the features that the null space involves
+
+
+class _Probe:
+    """Bound the Hessian's least eigenvalue from below, by descending from a random start.
+
+    Conjugate gradients on ``x' H x`` leave ``p(H) x``, for a polynomial with p(0) = 1 and positive
+    roots. It is over 1/2 up to ``1 / (2 |p'(0)|)``, so the start keeps half of its part along any
+    eigenvector with a smaller eigenvalue. If next to nothing is left, there is no such eigenvector,
+    unless the start happened to have next to no part along it. Unlike a Lanczos estimate, this also
+    speaks of the eigenvalues that the iteration never met.
+    """
+
+    def __init__(self, objective: Objective, scaling: Scaling, schedule: Schedule) -> None:
+        self.objective = objective
+        self.scaling = scaling
+        self.schedule = schedule
+        start = np.random.default_rng(_SEED).standard_normal(objective.source.features)
+        self.point = for_parameters(0.0, start) * np.isfinite(scaling.unit)  # scaled
+        self.derivative = 0.0  # |p'(0)|
+        self.epochs = 0
+
+    @property
+    def is_gone(self) -> bool:
+        return bool(dot(self.point, self.point) < _GONE**2)
+
+    def along(self, direction: Array) -> tuple[Array, float]:
+        """``H d`` and ``d' H d``."""
+        change, half = self.objective.along(self.scaling.from_scaled(direction[None]))
+        return self.scaling.to_scaled(change)[0], 2 * float(half[0])
+
+    def descend(self, reduction: float) -> bool:
+        """Until the point is gone or the gradient is so reduced. False if it gives up."""
+        gradient, _ = self.along(self.point)
+        direction = -gradient
+        steepness = first = float(dot(gradient, gradient))
+        at_zero = 1.0  # the direction's polynomial at the eigenvalue 0
+        done = 0
+        while steepness > reduction**2 * first and not self.is_gone:
+            change, curvature = self.along(direction)
+            if not curvature > 0:
+                return False
+            length = steepness / curvature
+            self.point += length * direction
+            self.derivative += length * at_zero
+            gradient += length * change
+            previous, steepness = steepness, float(dot(gradient, gradient))
+            direction = direction * (steepness / previous) - gradient
+            at_zero = at_zero * (steepness / previous) + 1
+            self.epochs += 1
+            done += 1
+            if self.epochs >= self.schedule.epochs or not self.derivative < _USELESS:
+                return False
+            goal = reduction**2 * first
+            if self.schedule.may_give_up and _is_hopeless(
+                first, steepness, goal, done, self.schedule.epochs
+            ):
+                return False
+        return True
+
+    def is_null(self) -> bool:
+        """Whether the point is a redundancy, by the direct solver's rule."""
+        summary = self.objective.summary
+        slopes = self.scaling.from_scaled(self.point[None])[0, 1:]
+        squares = (summary.variance + summary.mean**2)[: len(slopes)]
+        return bool(self.along(self.point)[1] <= RANK_CUT**2 * dot(slopes**2, squares))
+
+
+def _probe(objective: Objective, scaling: Scaling, schedule: Schedule) -> _Probed:
+    """Features of an infinite ``unit`` take no part."""
+    walk = _Probe(objective, scaling, schedule)
+    none = np.zeros(objective.source.features, bool)
+    for reduction in _REDUCTIONS:
+        if not walk.descend(reduction):
+            return _Probed(0.0, none)
+        if walk.is_gone:
+            return _Probed(1 / max(2 * walk.derivative, 1.0), none)
+    sizes = np.abs(walk.point[1:])
+    tied = sizes > _LEAST_ENTRY * sizes.max()
+    if not walk.is_null() or objective.l2[1:][tied].any():
+        return _Probed(0.0, none)
+    return _Probed(1 / (2 * walk.derivative), tied)
+
+
+class Bounded(NamedTuple):
+    descended: Descended  # which is ``converged`` if it keeps the promise
+    error: float  # a bound, as the promise measures it
+    tied: Array  # the redundant features
+
+
+class _Bound:
+    """The error as the promise measures it, given the diagonal ``floor`` under the Hessian.
+
+    The error is ``inverse(H) g``, for the Hessian H and the gradient g. With a diagonal ``D <= H``,
+    ``|s e|**2 <= max(s**2 / D) * sum(g**2 / D)``. The ridge penalties are one such matrix, and a
+    `_Probe` finds another.
+    """
+
+    def __init__(self, objective: Objective, floor: Array) -> None:
+        source = objective.source
+        n = source.features
+        self.spread = objective.sizes.spread[:n]
+        self.target_size = objective.target_size
+        varies = self.spread > 0
+        self.magnification = (self.spread / floor).max(where=varies, initial=0.0)
+        weights = np.where(varies, np.sqrt(self.magnification / floor), 0.0)
+        self.weights = for_parameters(1.0, weights)
+        # The rows' own rounding, which a small gradient cannot show. Only plain dense columns
+        # are centred before they are rounded.
+        centred = source.sparse is None and source.layout.terms is None
+        squares = self.spread + objective.summary.mean[:n] ** 2 * (not centred)
+        self.rounding = _EPS * float(np.sqrt(dot(weights**2, squares) / objective.summary.kept))
+
+    def __call__(self, gradient: Array, theta: Array) -> Array:
+        weighted = gradient * self.weights
+        size = np.maximum(np.sqrt(dot(theta[:, 1:] ** 2, self.spread)), self.target_size)
+        return np.sqrt(dot(weighted, weighted)) / size
+
+
+class _Attempt(NamedTuple):
+    bound: _Bound
+    scaling: Scaling
+    tied: Array  # marks the features in dependencies
+    sound: bool = True  # or else the bound only says how far to go
+
+
+def _evened(scaling: Scaling, tied: Array, scale: Array) -> Scaling:
+    """Steps from 0 keep the scaled slopes smallest, so the ``tied`` get one of the user's units."""
+    units = scaling.unit[1:]
+    common = np.median((units / scale)[tied]) * scale
+    return scaling._replace(unit=for_parameters(1.0, np.where(tied, common, units)))
+
+
+def _attempts(objective: Objective, scaling: Scaling, schedule: Schedule) -> Iterator[_Attempt]:
+    """The penalties' bound comes first, if it is within reach, since it costs nothing."""
+    n = objective.source.features
+    none = np.zeros(n, bool)
+    penalties = objective.l2[1:] / objective.weight
+    by_ridge = _Bound(objective, penalties)
+    if by_ridge.magnification <= _WITHIN_REACH:
+        yield _Attempt(by_ridge, scaling, none)
+    least, tied = _probe(objective, scaling, schedule)
+    squared_units = scaling.unit[1:] ** 2
+    if least:
+        floor = np.maximum(least * squared_units, penalties) / 2  # under their mean
+        if tied.any():
+            scaling = _evened(scaling, tied, objective.coordinates.scale[:n])
+        yield _Attempt(_Bound(objective, floor), scaling, tied)
+    elif not schedule.may_give_up:
+        if np.isfinite(by_ridge.magnification):
+            yield _Attempt(by_ridge, scaling, none)
+        else:
+            yield _Attempt(_Bound(objective, squared_units / _WITHIN_REACH), scaling, none, False)
+
+
+def _continued(earlier: Ending | None, later: Ending) -> Ending:
+    if earlier is None:
+        return later
+    return later._replace(costs=np.concatenate([earlier.costs[:-1], later.costs]))
+
+
+def iterate_to_promise(
+    source: Source, options: Options, schedule: Schedule, resolve: bool
+) -> Bounded | None:
+    """None if a schedule that ``may_give_up`` falls short, or on redundancy without ``resolve``."""
+    n = source.features
+    objective = Objective(source, options, summarise_rows(source, options))
+    scaling = objective.scaling("std", automatic_rate=True)
+    constant = objective.sizes.spread[:n] == 0
+    redundant = constant & (options.penalties(n) == 0)
+    if redundant.any() and not resolve:
+        return None
+    # An infinite unit holds a constant's slope at 0.
+    moving = scaling._replace(unit=np.where(np.append(False, constant), np.inf, scaling.unit))
+    theta = np.zeros((source.targets, n + 1))
+    ending = None
+    error = np.inf
+    with np.errstate(all="ignore"):  # a bound that is not finite is not met
+        for bound, steps, tied, sound in _attempts(objective, moving, schedule):
+            if tied.any() and not resolve:
+                return None
+            redundant |= tied
+            goal = schedule._replace(tol=PROMISE / 2)
+            later = conjugate_gradients(objective, steps, goal, measure=bound, theta=theta)
+            ending = _continued(ending, later)
+            theta = ending.theta
+            error = ending.reached + bound.rounding if sound else np.inf
+            if error <= PROMISE or ending.too_slow:
+                break
+    if ending is None or (schedule.may_give_up and not error <= PROMISE):
+        return None
+    ending = ending._replace(converged=bool(error <= PROMISE))
+    descended = result_of(objective, scaling, schedule, ending)
+    return Bounded(descended, float(error), np.flatnonzero(redundant))

@@ -50,21 +50,19 @@ def starts_extended(source: Source, options: Options) -> bool:
     return options.precision == "extended" or products <= FEW_PRODUCTS
 
 
-def _lacks_precision(result: Judged) -> bool:
-    if not result.verdict:
-        return False
-    if isinstance(result, Solution) and result.moments.mixed is not None:
-        return slopes_need_precision(result.verdict)  # a residual that these lose needs the rows
-    return needs_precision(result.verdict)
-
-
-def raise_precision(levels: Iterator[Result]) -> Result:
+def raise_precision(levels: Iterator[Result], for_residual: bool = True) -> Result:
     """The first result that keeps the promise, or else the last.
 
-    ``levels`` is a generator, so a level costs nothing unless those before it fall short.
+    ``levels`` is a generator, so a level costs nothing unless those before it fall short. Without
+    ``for_residual``, only the slopes and the rank are worth another level.
     """
     for result in levels:
-        if not _lacks_precision(result):
+        if not result.verdict:
+            break
+        # A residual that even a better basis loses needs the rows, and no other moments.
+        is_mixed = isinstance(result, Solution) and result.moments.mixed is not None
+        falls_short = needs_precision if for_residual and not is_mixed else slopes_need_precision
+        if not falls_short(result.verdict):
             break
     return result
 
@@ -228,7 +226,7 @@ def solve_accurately(
     """Solve at the lowest precision that keeps the promise, or else the highest within reach.
 
     An array can give both its moments again in double-double, and its ``rows``. Folds can give
-    only the first, and batches neither. A constrained fit is quicker from a ``start``: nearly
+    only the first, and totals neither. A constrained fit is quicker from a ``start``: nearly
     right slopes of shape (k, n), in the user's units.
     """
     if options.route is None:  # the moments are all that this call has
