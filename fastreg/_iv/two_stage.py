@@ -91,9 +91,8 @@ def _slopes_error(first: FirstStage, second: Solution, residuals: _Residuals) ->
     # Each entry of X'X - V'V is rounded by itself, so those errors cancel in no combination.
     each = _rounding_of(first.solution.slopes, spread[places.explaining] * EXTENDED_ROUNDOFF)
     adds_means = not (second.options.intercept or second.extended)  # afterwards, in float64
-    each += np.sqrt(
-        spread[places.explained] * (FLOAT_ROUNDOFF if adds_means else EXTENDED_ROUNDOFF)
-    )
+    roundoff = FLOAT_ROUNDOFF if adds_means else EXTENDED_ROUNDOFF
+    each += np.sqrt(spread[places.explained] * roundoff)
     through_entries = np.abs(inverse[:, places.endogenous]) @ each[: len(places.endogenous)]
     in_residuals = np.abs(residuals.combinations[:, places.explained]) @ each
     moved += np.linalg.norm(through_entries) * in_residuals
