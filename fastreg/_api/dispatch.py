@@ -10,11 +10,11 @@ from .._problem.options import Options
 from .._problem.problem import Problem, is_column_of, read_problem
 from .._results.fit import Fit
 from .._route import kernels_in_charge
-from .._solvers.choice import iterate_if_better
-from .._solvers.descent.iterative import Schedule, iterate, warn_if_unconverged
+from .._solvers.choice import iterate_if_better, solve_directly
+from .._solvers.descent.descended import Schedule
+from .._solvers.descent.iterative import iterate, warn_if_unconverged
 from .._solvers.direct.outcome import warn_of_outcome
 from .._solvers.direct.small import solve_small, solve_small_source
-from .._solvers.direct.solve import solve_directly
 from .._types import Data
 
 _ALWAYS_DIRECT = 1000  # features or rows
