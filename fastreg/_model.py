@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 from ._effects.result import Absorbed, AbsorbedEffects
 from ._iv.result import FirstStageResult, TwoStage
+from ._losses.loss import SQUARED, Loss
 from ._moments.parts import Covariance, FittedConstraints, PointEstimates, RobustCovariance
 from ._search.result import SearchResult
 from ._solvers.descent.descended import Descended, Descent
@@ -33,6 +34,7 @@ class Model:
     search: SearchResult | None = None
     effects: AbsorbedEffects | None = None
     first_stage: FirstStageResult | None = None
+    loss: Loss = SQUARED  # gives inference its scores and dispersion, and predictions their link
 
     @property
     def theta(self) -> Array:

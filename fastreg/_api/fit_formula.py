@@ -7,13 +7,15 @@ import numpy as np
 from .._data.checks import check_choice
 from .._data.containers import as_columns
 from .._data.encoding import factorise
+from .._data.keys import key_columns
 from .._effects.reading import read_absorbed
 from .._iv.reading import Roles, prepare_roles
 from .._problem.formula import Model, read_model
 from .._problem.options import Options, read_options
 from .._problem.problem import Problem, prepare, without_rows
 from .._results.fit import Fit
-from .._results.inference.dependence import KINDS, check_kind, columns_of, names_in
+from .._results.inference.dependence import names_in
+from .._results.inference.robust import KINDS, check_kind
 from .._source.design import Design
 from .._source.source import Source
 from .._types import Collinear, Data, Missing, Precision
@@ -65,7 +67,7 @@ def _without_keyless_rows(model: Model, keys: dict[str, Data]) -> Model:
     """Give no weight to the rows that lack a cluster or a time."""
     keyless = np.zeros(model.frame.shape[0], bool)
     for argument, given in keys.items():
-        for data, j in columns_of(given, model.frame, argument):
+        for data, j in key_columns(given, model.frame, argument):
             keyless |= factorise(data, j, sort=False).codes < 0
     if not keyless.any():
         return model

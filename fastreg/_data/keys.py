@@ -177,8 +177,11 @@ def _pieces(X: Columns, by: Data) -> list[Data]:
     pieces = list(by) if _lists_columns(X, by, labels) else [by]
     for piece in pieces:
         if isinstance(piece, str) and joined_names(piece, labels)[0] not in labels:
+            parts = [part.strip() for part in piece.split(":")]
+            absent = [part for part in parts if part not in labels]
+            name = absent[0] if len(absent) < len(parts) else piece
             raise ValueError(
-                f"X has no column {piece!r}.{near_miss(piece, labels)} Name one, or pass a value "
+                f"X has no column {name!r}.{near_miss(name, labels)} Name one, or pass a value "
                 "for each row."
             )
     return pieces

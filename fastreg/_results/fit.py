@@ -10,8 +10,7 @@ from .. import _display as display
 from .._data.checks import check_choice, check_positive
 from .._data.containers import as_columns
 from .._data.counts import Counts
-from .._effects.level_effects import LevelEffects
-from .._effects.result import AbsorbedEffects
+from .._effects.result import AbsorbedEffects, LevelEffects
 from .._effects.rows import new_keys, warn_of_unsaved
 from .._errors import AccuracyWarning, UnavailableError, warn
 from .._io import storage
@@ -33,12 +32,12 @@ from .inference import reasons
 from .inference.classical import Inference
 from .inference.dependence import read_dependence
 from .inference.instrument_tests import with_robust_tests
-from .inference.robust import robust_covariance, sandwich_of
+from .inference.robust import KINDS, check_kind, with_robust_errors
 from .inference.satterthwaite import with_satterthwaite
+from .inference.wald import Tested
 from .prediction import Predictor
 from .scaler import Scaler
 from .statistics import Statistics
-from .tested import Tested
 
 
 def _weighted_rows(design: Design, X: Data, weights: Data) -> tuple[Source, Array | float]:
@@ -316,7 +315,9 @@ class Fit(Statistics):
             raise TypeError("predict's second argument is unseen. Pass the keys as absorb=.")
         check_choice("unseen", unseen, ("raise", "nan", "average"))
         predictions = self._predictor.of_few(X) if absorb is None else None
-        return self._predictor.of_data(X, absorb, unseen) if predictions is None else predictions
+        if predictions is None:
+            predictions = self._predictor.of_data(X, absorb, unseen)
+        return self._model.loss.inverse_link(predictions)
 
     def residuals(self, X: Data, y: Data = None, absorb: Data = None) -> Array:
         """``y`` minus the predictions for ``X``. A fit from a formula can find ``y`` in ``X``."""
@@ -324,7 +325,8 @@ class Fit(Statistics):
         source = prepare_like(self._design, X, y)
         keys = new_keys(self._design, source, absorb)
         features = source.replace(source.inputs, [], None)
-        errors = source.target_values() - self._predictor.of_source(features, keys)
+        means = self._model.loss.inverse_link(self._predictor.of_source(features, keys))
+        errors = source.target_values() - means
         if not np.isfinite(errors).all():
             checked = source.replace(source.inputs, source.outputs, None, self._design.drop)
             raise_on_non_finite(checked, droppable=False)
@@ -373,7 +375,8 @@ class Fit(Statistics):
             with np.errstate(divide="ignore", invalid="ignore"):  # no weight, no limits
                 noise = inference.sigma / np.sqrt(new_weights)
             errors = np.where(np.isnan(errors), np.nan, np.hypot(errors, noise))
-        return self._interval(middle, inference.quantile(level) * errors)
+        ends = self._interval(middle, inference.quantile(level) * errors)
+        return self._model.loss.inverse_link(ends)
 
     def robust(
         self,
@@ -425,15 +428,14 @@ class Fit(Statistics):
         >>> fr.fit(x, y).robust(x, y, "HC1").stderr.round(3)
         array([0.23 , 0.164])
         """
-        inference = self._inference
-        fitted = self._read_rows(X, y, weights, absorb, instruments)
-        dependence = read_dependence(fitted, kind, by, times, lags)
-        sandwich = sandwich_of(inference, fitted, dependence)
-        robust = robust_covariance(inference, fitted, dependence, sandwich, use_t)
-        first_stage = with_robust_tests(inference, fitted, dependence)
-        model = replace(self._model, robust=robust, first_stage=first_stage)
-        robust = with_satterthwaite(Inference(model), fitted, dependence, sandwich.correction)
-        result = Fit(self._design, replace(model, robust=robust))
+        scores = self._scores(X, y, weights, absorb, instruments)
+        check_choice("kind", kind, tuple(KINDS))
+        check_kind("kind", kind, by, times, lags)
+        dependence = read_dependence(scores.fitted, kind, by, times, lags)
+        model, sandwich = with_robust_errors(scores, dependence, use_t)
+        robust = with_satterthwaite(Inference(model), scores.fitted, dependence, sandwich)
+        first_stage = with_robust_tests(scores, dependence)
+        result = Fit(self._design, replace(model, robust=robust, first_stage=first_stage))
         for note in reasons.of_robust_errors(self._design, result._inference, kind):
             warn(note, AccuracyWarning)
         warn_of_instruments(self._design, first_stage)

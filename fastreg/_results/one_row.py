@@ -17,7 +17,7 @@ from .._data.keys import joined_key
 from .._data.labels import NUMBERS, TEXT, ZONED, Label
 from .._data.panel import spans_of
 from .._data.values import EXACT_INTEGERS
-from .._effects.rows import LINKED
+from .._effects.rows import CONNECTED
 from .._model import Model
 from .._source import program as op
 from .._source.expressions import PIECE_HEAD
@@ -125,7 +125,7 @@ class OneRow:
         self._joined = design.response.joined if design.response else {}
         self._kinds = {keys.name: keys.kinds for keys in design.absorbed}
         self._effects = None if model.effects is None else model.effects.values
-        self._unlinked = None if model.effects is None else model.effects.unlinked
+        self._disconnected = None if model.effects is None else model.effects.dummy_null_vector
 
     def _read(self, column: int, value: Data) -> float:
         if column in self._levels:
@@ -157,7 +157,7 @@ class OneRow:
             prediction += table[int(slots[column])]
         if self._effects is not None:
             places = [first + codes[self._key(row, name)] for name, codes, first in self._sets]
-            if self._unlinked is not None and abs(self._unlinked[places].sum()) > LINKED:
+            if self._disconnected is not None and abs(self._disconnected[places].sum()) > CONNECTED:
                 return None
             prediction += self._effects[places].sum(axis=0)
         if self._has_products:

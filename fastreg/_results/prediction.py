@@ -1,17 +1,28 @@
-"""Predict from a fit's parts, by the quickest way that suits the rows."""
+"""Predict from a fit's parts, by the quickest way that suits the rows, and score predictions.
+
+What `Predictor` gives is the hypothesis, to which `Fit` applies the loss's inverse link.
+"""
 
 from collections.abc import Callable
 from functools import cache, cached_property
 
 import numpy as np
 
-from .._effects.rows import UNSEEN, RowKeys, find_unlinked, new_keys, warn_of_unlinked
+from .._effects.rows import (
+    UNSEEN,
+    FittedRows,
+    RowKeys,
+    find_disconnected,
+    new_keys,
+    warn_of_disconnected,
+)
 from .._model import Model
 from .._passes.sweep import predict
 from .._problem.problem import prepare_like
 from .._problem.response import in_fitted_order
 from .._route import kernels_in_charge
-from .._source.source import Source
+from .._source.faults import raise_on_non_finite
+from .._source.source import Source, kept_rows
 from .._types import Array, Data, Unseen
 from .estimable import warn_of_undetermined
 from .one_row import OneRow, one_row_of
@@ -92,9 +103,9 @@ class Predictor:
         effects = self._model.effects
         if keys is not None and effects is not None:
             predictions += keys.add_up(effects.values)
-            unlinked = find_unlinked(effects, keys)
-            warn_of_unlinked(unlinked if among is None else unlinked & among)
-            predictions[unlinked] = np.nan
+            disconnected = find_disconnected(effects, keys)
+            warn_of_disconnected(disconnected if among is None else disconnected & among)
+            predictions[disconnected] = np.nan
         return predictions
 
     def of_data(self, X: Data, absorb: Data, unseen: Unseen) -> Array:
@@ -115,3 +126,40 @@ class Predictor:
             consequence = "Their predictions are one choice among many."
             warn_of_undetermined(self._model, familiar, consequence, keys, among, guesses)
         return self._design.mirror(predictions)
+
+
+def _r2(y: Array, residuals: Array, weights: Array) -> Array:
+    shares = weights / weights.max()
+    deviations = y - y[shares.argmax()]  # exact, so that a constant y leaves nothing
+    deviations -= shares @ deviations / shares.sum()
+    size = np.abs(deviations).max(axis=0)  # the squares of extreme units would overflow
+    with np.errstate(all="ignore"):
+        unexplained = shares @ (residuals / size) ** 2 / (shares @ (deviations / size) ** 2)
+    return np.where(size > 0, 1 - unexplained, np.nan)
+
+
+def r2_on(model: Model, rows: FittedRows) -> Array:
+    """About these rows' own weighted mean, whether or not the fit has an intercept."""
+    source = rows.source
+    kept = kept_rows(source)
+    if not kept.any():
+        raise ValueError("There are no rows to score: none is complete and has a positive weight.")
+    counted = slice(None) if kept.all() else kept
+    features = source.replace(source.inputs, [], None)
+    estimates = model.estimates
+    explained = predict(features, estimates.centre, estimates.slopes.T.copy(), 0.0, allow_nan=None)
+    if rows.keys is not None and model.effects is not None:
+        explained += rows.keys.add_up(model.effects.values)
+    y = source.target_values()[counted]
+    weights = source.weight_values()[counted]
+    with np.errstate(invalid="ignore"):
+        residuals = y - estimates.level - explained[counted]
+    if not (np.isfinite(residuals).all() and ((weights > 0) & (weights < np.inf)).all()):
+        raise_on_non_finite(source, droppable=False)
+    if rows.keys is not None and model.effects is not None:
+        disconnected = find_disconnected(model.effects, rows.keys) & kept
+        warn_of_disconnected(disconnected, "The score is NaN.")
+        residuals[disconnected[counted]] = np.nan
+    if model.kept >= len(estimates.theta):  # with fewer, guessing is the whole point
+        warn_of_undetermined(model, features, "The score is one among many.", rows.keys, kept)
+    return _r2(y, residuals, weights)

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from .._effects.rows import FittedRows, keyed_rows, with_level_effects
+from .._effects.rows import keyed_rows, with_level_effects
 from .._errors import AccuracyWarning, UnavailableError, warn
 from .._frozen import Frozen, freeze, read_only
 from .._iv.reading import prepare_fitted
@@ -15,14 +15,13 @@ from .._problem.response import complete_arguments
 from .._source.design import Design
 from .._types import Array, Data
 from .inference import reasons
-from .inference.classical import Inference
+from .inference.classical import Inference, variance_inflation
+from .inference.dependence import engine_of
 from .inference.hypotheses import read_hypothesis
-from .inference.inflation import variance_inflation
 from .inference.influence import Influence, check_available, influence_of
-from .inference.score_sums import recentred
-from .inference.wald import wald_test
-from .scoring import r2_on
-from .tested import Tested
+from .inference.scores import Scores, recentred
+from .inference.wald import Tested, wald_test
+from .prediction import r2_on
 
 _Part = TypeVar("_Part")
 
@@ -179,29 +178,18 @@ class Statistics(Frozen):
         inference = self._inference
         return wald_test(self._design, inference, read_hypothesis(self._design, hypothesis, values))
 
-    def _read_rows(
-        self,
-        X: Data,
-        y: Data,
-        weights: Data,
-        absorb: Data,
-        instruments: Data = None,
-        *,
-        fitted: bool = True,
-    ) -> FittedRows:
-        """Rows with their targets. Only the ``fitted`` ones need any instruments."""
-        design = self._design
+    def _scores(
+        self, X: Data, y: Data, weights: Data, absorb: Data, instruments: Data = None
+    ) -> Scores:
+        """From the fitted rows, given again."""
+        design, inference = self._design, self._inference
         X, y, weights = complete_arguments(design, X, y, weights)
-        if fitted:
-            source = prepare_fitted(design, X, y, weights, instruments)
-            rows = keyed_rows(design, source, absorb)
-            inference = self._inference
-            if (effects := self._model.effects) is not None:
-                centre, _ = inference.whitening()
-                rows = with_level_effects(rows, effects, centre, inference.slopes)
-            return recentred(inference, rows)
-        source = prepare_like(design, X, y, weights, drop=design.drop)
-        return keyed_rows(design, source, absorb)
+        source = self._model.loss.working_rows(prepare_fitted(design, X, y, weights, instruments))
+        rows = keyed_rows(design, source, absorb)
+        if (effects := self._model.effects) is not None:
+            centre, _ = inference.whitening()
+            rows = with_level_effects(rows, effects, centre, inference.slopes)
+        return Scores(inference, recentred(inference, rows), engine_of(rows))
 
     def score(
         self, X: Data, y: Data = None, weights: Data = None, absorb: Data = None
@@ -229,7 +217,9 @@ class Statistics(Frozen):
         >>> round(fr.fit([0, 1, 2], [1, 3, 5]).score([3, 4, 5], [7, 9, 12]), 3)
         0.921
         """
-        rows = self._read_rows(X, y, weights, absorb, fitted=False)
+        design = self._design
+        source = prepare_like(design, *complete_arguments(design, X, y, weights), drop=design.drop)
+        rows = keyed_rows(design, source, absorb)
         return self._by_target(r2_on(self._model, rows))
 
     def influence(
@@ -258,5 +248,4 @@ class Statistics(Frozen):
         array([0.7, 0.3, 0.3, 0.7])
         """
         check_available(self._inference)
-        rows = self._read_rows(X, y, weights, absorb)
-        return influence_of(self._design, self._inference, rows)
+        return influence_of(self._design, self._scores(X, y, weights, absorb))

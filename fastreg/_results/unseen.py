@@ -7,8 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from .._effects.result import AbsorbedEffects
-from .._effects.rows import LINKED, MISSING, UNSEEN, RowKeys, warn_of_unlinked
-from .._effects.unseen import handed_over
+from .._effects.rows import (
+    CONNECTED,
+    MISSING,
+    UNSEEN,
+    RowKeys,
+    averaged_over_sets,
+    warn_of_disconnected,
+)
 from .._model import Model
 from .._passes.sweep import predict
 from .._source.design import Design, Layout
@@ -183,14 +189,16 @@ class Averages:
     def _effects_without(
         self, absorbed: AbsorbedEffects, unseen: tuple[int, ...]
     ) -> tuple[Array, Array]:
-        """Each level's outputs after its entry of ``unlinked``, and what all rows get besides."""
+        """Each level's entry of ``dummy_null_vector`` and outputs, and what all rows get too."""
         if unseen not in self._tables:
             null_vector = self._null_vector
             zeros = np.zeros(len(absorbed.values))
             changes = zeros if null_vector is None else -absorbed.of_null_vector(null_vector)
-            unlinked = zeros if absorbed.unlinked is None else absorbed.unlinked
-            table = np.column_stack([unlinked, absorbed.values, changes])
-            table, common = handed_over(self._design.absorbed, absorbed, table, unseen)
+            disconnected = (
+                zeros if absorbed.dummy_null_vector is None else absorbed.dummy_null_vector
+            )
+            table = np.column_stack([disconnected, absorbed.values, changes])
+            table, common = averaged_over_sets(self._design.absorbed, absorbed, table, unseen)
             common[1:-1] *= absorbed.level_parts is not None  # as fitted, each set averages zero
             self._tables[unseen] = table, common
         return self._tables[unseen]
@@ -220,10 +228,10 @@ class Averages:
                     shares = absorbed.relative_weights[span]
                     factors.append((alike, _LevelOffsets(table[span, 1:], shares)))
         outputs[(codes == MISSING).any(axis=0)] = np.nan
-        unlinked = np.zeros(keys.levels.codes.shape[1], bool)
-        unlinked[rows] = np.abs(outputs[:, 0]) > LINKED
-        warn_of_unlinked(unlinked)
-        outputs[unlinked[rows]] = np.nan
+        disconnected = np.zeros(keys.levels.codes.shape[1], bool)
+        disconnected[rows] = np.abs(outputs[:, 0]) > CONNECTED
+        warn_of_disconnected(disconnected)
+        outputs[disconnected[rows]] = np.nan
         return outputs[:, 1:], factors
 
     def _are_open(self, recoded: Source, rows: Array, outputs: Array) -> Array:

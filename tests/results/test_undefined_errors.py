@@ -146,7 +146,7 @@ def test_effects_that_dwarf_the_noise_leave_the_test_of_the_slopes():
 @pytest.mark.parametrize("container", [pl.DataFrame, sparse.csr_array, np.asfortranarray])
 @pytest.mark.parametrize("absorbed", [False, True])
 def test_rows_too_many_to_hold_are_read_by_cluster(container, absorbed, monkeypatch):
-    monkeypatch.setattr("fastreg._results.inference.shares._AT_ONCE", 5000)
+    monkeypatch.setattr("fastreg._results.inference.leverage._AT_ONCE", 5000)
     data = panel(5, 4000)
     X = container(data[["x", "d"]].to_numpy())
     keys = {"absorb": [data.s, data.t]} if absorbed else {}

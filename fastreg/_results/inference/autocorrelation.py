@@ -8,34 +8,34 @@ import math
 
 import numpy as np
 
-from ..._effects.census import count_distinct
-from ..._effects.rows import FittedRows
+from ..._data.panel import RowLevels
+from ..._effects.counting import count_distinct
 from ..._source.source import kept_rows
 from ..._types import Array
 from .classical import Inference
 from .clusters import Sandwich, effects_by_cluster, freedom_beside, nested_sets, with_intercept
 from .dependence import Dependence, Way
-from .score_sums import cluster_scores
-from .scores import scores_of
-from .shares import Partition
+from .leverage import Partition
+from .scores import Scores
 
 _MOST_OFFSETS = 4
 _AT_A_TIME = 2**16  # numbers in a block of windows
 
 
-def _of_rows(inference: Inference, fitted: FittedRows, lags: int) -> Array:
+def _of_rows(scores: Scores, lags: int) -> Array:
     """The meat of the kept rows, in their order."""
+    inference = scores.inference
     padding = recent = np.zeros((len(inference.sigma), lags + 1, len(inference.basis)))
 
-    def slide(scores: Array) -> Array:
+    def slide(values: Array) -> Array:
         nonlocal recent
-        joined = np.concatenate([recent, scores], axis=1)
+        joined = np.concatenate([recent, values], axis=1)
         totals = joined.cumsum(axis=1)
         recent = joined[:, -lags - 1 :]
         windows = totals[:, lags + 1 :] - totals[:, : -lags - 1]
         return windows.transpose(0, 2, 1) @ windows
 
-    meat = sum(slide(some.values()) for some in scores_of(inference, fitted))
+    meat = sum(slide(some.values()) for some in scores.chunks())
     return (meat + slide(padding)) / (lags + 1)
 
 
@@ -88,18 +88,20 @@ def _check_lags(lags: int, count: int, what: str) -> None:
         raise ValueError(f"lags must be under the {count} {what}; got {lags}.")
 
 
-def _in_row_order(inference: Inference, fitted: FittedRows, lags: int) -> Sandwich:
+def _in_row_order(scores: Scores, lags: int) -> Sandwich:
+    inference, fitted, _ = scores
     _check_lags(lags, inference.count, "rows")
-    meat = _of_rows(inference, fitted, lags)
+    meat = _of_rows(scores, lags)
     places = (np.cumsum(kept_rows(fitted.source)) - 1).clip(0)
     blocks = _blocks(places, np.arange(inference.count), lags)
     return Sandwich(meat, _t_freedom(inference, inference.count, lags), 1.0, blocks)
 
 
-def autocorrelated(inference: Inference, fitted: FittedRows, dependence: Dependence) -> Sandwich:
-    _, engine, units, times, lags = dependence
+def autocorrelated(scores: Scores, dependence: Dependence) -> Sandwich:
+    inference, fitted, engine = scores
+    _, units, times, lags = dependence
     if times is None:
-        return _in_row_order(inference, fitted, lags)
+        return _in_row_order(scores, lags)
     _check_lags(lags, times.size, "distinct times")
     cells = times
     clock = np.arange(times.size)
@@ -109,7 +111,11 @@ def autocorrelated(inference: Inference, fitted: FittedRows, dependence: Depende
         clock = engine.number_integers(units[0].codes * stride + times.codes, codes).levels
         cells = Way(codes, len(clock))
     windows = _Windows(clock, lags)
-    meat = cluster_scores(engine, inference, fitted, cells, windows.products)
+
+    def finish(table: Array, whitening: Array) -> Array:
+        return windows.products(table[:, : whitening.shape[1]] @ whitening.T)
+
+    meat = scores.by_cluster(RowLevels(cells.codes[None], (cells.size,)), finish)
 
     counted = fitted.counted()
     rows = slice(None) if counted is None else counted

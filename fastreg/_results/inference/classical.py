@@ -19,7 +19,7 @@ _SINGULAR = 1e-13  # a robust variance this small beside the largest is only rou
 _VANISHED = 1e-18  # as is one this small beside the classical variance
 EXACT = 1e-13  # of what varies in y: residuals this small are only rounding
 _LARGE_OFFSET = 1e5  # in deviations, past which a mean's rounding starts to show
-LEAST_SHARE = 0.2  # of a variance, that a robust estimate must be expected to find: see shares.py
+LEAST_RATIO = 0.2  # of a robust variance's expectation to the true one: see leverage.py
 
 
 class Chunk(NamedTuple):
@@ -56,7 +56,7 @@ class Inference:
         self.t_freedom = self.freedom if robust is None else robust.t_freedom
         self.f_freedom = self.freedom if robust is None else robust.f_freedom
         self.free_slopes = len(covariance.whitener) if self.absorbed else self.rank - self.intercept
-        self.sigma = covariance.sigma(self.count)
+        self.sigma = model.loss.scale(covariance.sigma(self.count))
         self.safe_sigma = np.where(self.sigma > 0, self.sigma, 1.0)  # to divide by
         self.valid = covariance.gives_errors(self.count)
 
@@ -84,7 +84,7 @@ class Inference:
         if self.expected_meat is None:
             return np.zeros(len(combinations), bool)
         unit, _ = unit_rows(combinations)
-        return ((unit @ self.expected_meat - LEAST_SHARE * unit) * unit).sum(axis=1) < 0
+        return ((unit @ self.expected_meat - LEAST_RATIO * unit) * unit).sum(axis=1) < 0
 
     @cached_property
     def stderr(self) -> Array:
@@ -356,6 +356,31 @@ def wald_statistic(
         singular |= directions.shape[1] > inference.f_freedom
         if inference.expected_meat is not None:
             expected = directions.T @ inference.expected_meat @ directions
-            singular |= np.linalg.eigvalsh(expected)[0] < LEAST_SHARE
+            singular |= np.linalg.eigvalsh(expected)[0] < LEAST_RATIO
         statistic = (np.einsum("ki,kij->kj", scaled, axes) ** 2 / variances).sum(axis=1)
     return np.where(singular, np.nan, statistic), singular
+
+
+def variance_inflation(inference: Inference) -> Array:
+    """``S[j, j] * inv(S)[j, j]`` for the features' centred products ``S``.
+
+    With the whitener ``W``, ``inv(S)`` is ``W'W``. Feature ``j`` is the combination ``a`` of
+    orthonormal ones that solves ``W'a = e_j``, so ``S[j, j]`` is ``a'a``.
+    """
+    if inference.covariance.regularised:
+        raise UnavailableError(
+            "vif describes least squares with no penalty, bounds or sum. Use fr.fit(X, y).vif."
+        )
+    whitener = inference.covariance.whitener
+    factors = np.full(whitener.shape[1], np.inf)
+    identified = inference.covariance.identified[int(inference.intercept) :]
+    if not identified.any():
+        return factors
+    used = whitener.any(axis=0)
+    unit = whitener[:, used] / np.abs(whitener[:, used]).max(axis=0)  # units cancel
+    if unit.shape[0] == unit.shape[1]:
+        combinations = np.linalg.inv(unit)
+    else:
+        combinations = np.linalg.pinv(unit, 0.0)
+    factors[used] = (unit**2).sum(axis=0) * (combinations**2).sum(axis=1)
+    return np.where(identified, factors.clip(1.0), np.inf)

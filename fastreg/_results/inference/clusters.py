@@ -1,21 +1,21 @@
 """Clustered errors, from one pass that sums the rows' scores by cluster."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._data.panel import RowLevels
-from ..._effects.census import count_distinct, is_nested
+from ..._effects.counting import count_distinct, is_nested
 from ..._effects.passes.engine import Engine
 from ..._effects.rows import FittedRows
 from ..._source.source import kept_rows
 from ..._types import Array
 from .classical import Inference
 from .dependence import Dependence, Way
-from .intersections import Intersections, intersect
-from .score_sums import cluster_products
-from .shares import Partition
+from .leverage import Partition
+from .scores import Scores, whitened_products
+
+_ROWS_AN_ENTRY = 8  # with which a table's entries cost less than another pass
 
 
 class Sandwich(NamedTuple):
@@ -23,28 +23,63 @@ class Sandwich(NamedTuple):
     t_freedom: int  # should its tests use the t distribution
     correction: float  # the factor for small samples that is in the meat, or in its first way
     partitions: list[Partition]  # the clusters that make it up, unless those are the observations
+    power: int = 0  # of 1 - leverage, that each row's products were divided by
 
 
-def _side_by_side(ways: Sequence[Way | Intersections]) -> RowLevels:
-    codes = np.stack([way.codes for way in ways]) if ways[1:] else ways[0].codes[None]
-    return RowLevels(codes, tuple(way.size for way in ways))
+class _Intersections(NamedTuple):
+    """Of two ways of clustering, whose products both ways count.
+
+    Often most rows have one to themselves, as with workers and years. A table of those would be
+    as large as the data, so their products are summed straight from the rows.
+    """
+
+    codes: Array  # each row's entry in a table
+    size: int  # of that table
+    lone_products: Array | None = None  # for each target, of the rows that have the code 0
+
+    def count(self, counted: Array | None) -> int:
+        """How many the ``counted`` rows lie in."""
+        codes = self.codes if counted is None else self.codes[counted]
+        if self.lone_products is None:
+            return count_distinct(codes)
+        rows = np.bincount(codes)
+        return int(rows[0] + np.count_nonzero(rows[1:]))
 
 
-def _products(
-    engine: Engine,
-    inference: Inference,
-    fitted: FittedRows,
-    ways: list[Way],
-    both: Intersections | None,
-) -> Array:
+def _intersect(scores: Scores, left: Way, right: Way) -> _Intersections:
+    cheap_entries = scores.fitted.source.rows // _ROWS_AN_ENTRY
+    possible = left.size * right.size
+    if possible <= cheap_entries:
+        return _Intersections(left.codes * np.int32(right.size) + right.codes, possible)
+
+    codes = np.empty_like(left.codes)
+    size = 1 + scores.engine.number_pairs(left.codes, right.codes, codes)
+    lone = codes == 0
+    lone_rows = int(np.count_nonzero(lone))
+    if lone_rows > cheap_entries:
+        products = scores.summed_products(lone)
+        if products is not None:
+            return _Intersections(codes, size, products)
+    codes[lone] = np.arange(size, size + lone_rows)
+    return _Intersections(codes, size + lone_rows)
+
+
+def _products(scores: Scores, ways: list[Way], both: _Intersections | None) -> Array:
     """For each target, the products of each way's clusters, and then of any intersections."""
-    levels = _side_by_side(ways if both is None else [*ways, both])
+    each: list[Way | _Intersections] = [*ways] if both is None else [*ways, both]
+    codes = np.stack([way.codes for way in each]) if each[1:] else each[0].codes[None]
+    levels = RowLevels(codes, tuple(way.size for way in each))
     spans = levels.spans
-    if both is None or both.lone_products is None:
-        return cluster_products(engine, inference, fitted, levels, spans)
-    spans[2] = slice(spans[2].start + 1, spans[2].stop)  # the first entry has the lone rows
-    products = cluster_products(engine, inference, fitted, levels, spans)
-    products[:, 2] += both.lone_products
+    lone = None if both is None else both.lone_products
+    if lone is not None:
+        spans[2] = slice(spans[2].start + 1, spans[2].stop)  # the first entry has the lone rows
+
+    def finish(table: Array, whitening: Array) -> Array:
+        return np.array([whitened_products(table[span], whitening) for span in spans])
+
+    products = scores.by_cluster(levels, finish)
+    if lone is not None:
+        products[:, 2] += lone
     return products
 
 
@@ -121,10 +156,11 @@ def _partitions(engine: Engine, ways: list[Way]) -> list[Partition]:
     return [Partition(lambda: left.codes), Partition(lambda: right.codes), Partition(pairs, -1.0)]
 
 
-def clustered(inference: Inference, fitted: FittedRows, dependence: Dependence) -> Sandwich:
-    _, engine, ways, _, _ = dependence
-    both = intersect(engine, inference, fitted, *ways) if len(ways) == 2 else None
-    by_target = _products(engine, inference, fitted, ways, both)
+def clustered(scores: Scores, dependence: Dependence) -> Sandwich:
+    inference, fitted, engine = scores
+    ways = dependence.ways
+    both = _intersect(scores, *ways) if len(ways) == 2 else None
+    by_target = _products(scores, ways, both)
 
     counted = fitted.counted()
     clusters = [way.size if counted is None else count_distinct(way.codes[counted]) for way in ways]

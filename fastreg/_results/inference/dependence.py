@@ -5,22 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._data.checks import check_choice, check_count
+from ..._data.checks import check_count
 from ..._data.columns import Columns
-from ..._data.keys import JoinedKeys, key_columns
+from ..._data.keys import joined_names, key_columns
 from ..._data.labels import plain_labels
-from ..._effects.keys import number_keys
 from ..._effects.passes.engine import Engine, panel_engine
+from ..._effects.reading import number_keys
 from ..._effects.rows import FittedRows
 from ..._errors import listing
 from ..._source.source import kept_rows
 from ..._types import Array, Data
-
-KINDS = ("HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
-_USAGE = (
-    '"HC0" to "HC3" take no by=, times= or lags=. "cluster" needs by=. "HAC" needs lags=, and '
-    "takes times= (Driscoll-Kraay), or times= and by= (Newey-West within each unit)."
-)
 
 
 class Way(NamedTuple):
@@ -33,7 +27,6 @@ class Way(NamedTuple):
 
 class Dependence(NamedTuple):
     kind: str
-    engine: Engine
     ways: list[Way]  # of clustering, or the units of "HAC"
     times: Way | None  # numbered in order, among those of the kept rows
     lags: int
@@ -46,52 +39,11 @@ def engine_of(fitted: FittedRows) -> Engine:
     return panel_engine(source.rows, source.columns, sets=1, route=source.route)
 
 
-def check_kind(argument: str, kind: str, by: Data, times: Data, lags: int | None) -> None:
-    """Check that these arguments belong together."""
-    keys = {"by": by, "times": times, "lags": lags}
-    given = [name for name, value in keys.items() if value is not None]
-    needed = {"cluster": ["by"], "HAC": ["lags"] if by is None else ["times", "lags"]}.get(kind, [])
-    lacking = [f"{name}=" for name in needed if name not in given]
-    needless = [f"{name}=" for name in given if name not in needed and kind != "HAC"]
-    if lacking:
-        raise ValueError(f'{argument}="{kind}" needs {" and ".join(lacking)} here. {_USAGE}')
-    if needless:
-        raise ValueError(f'{argument}="{kind}" takes no {" or ".join(needless)}. {_USAGE}')
-
-
-def _pieces(keys: Data, X: Columns) -> list[Data]:
-    """``keys`` as a list of one item, or of each of a few names and columns."""
-    if not isinstance(keys, (list, tuple)) or len(keys) > 2:
-        return [keys]
-    return list(keys) if any(_parts(key, X)[1:] for key in keys) else [keys]
-
-
-def _parts(key: Data, X: Columns) -> list[str]:
-    """The columns that a name such as ``"state:year"`` stands for."""
-    if not isinstance(key, str):
-        return []
-    return [key] if key in (X.labels or ()) else [part.strip() for part in key.split(":")]
-
-
 def names_in(keys: Data, X: Columns) -> list[str]:
     """The columns of X that ``keys`` names."""
     listed = keys if isinstance(keys, (list, tuple)) and len(keys) <= 2 else [keys]
-    return [name for key in listed for name in _parts(key, X)]
-
-
-def columns_of(
-    keys: Data, X: Columns, argument: str, y: Columns | None = None
-) -> list[tuple[Columns, int]]:
-    """As `key_columns`, and ``"a:b"`` is one column of the pairs."""
-    columns: list[tuple[Columns, int]] = []
-    for piece in _pieces(keys, X):
-        parts = _parts(piece, X)
-        if parts[1:]:
-            places = [key_columns(part, X, argument)[0][1] for part in parts]
-            columns.append((JoinedKeys(X, places, piece), 0))
-        else:
-            columns += key_columns(piece, X, argument, y)
-    return columns
+    names = [key for key in listed if isinstance(key, str)]
+    return [part for name in names for part in joined_names(name, X.labels or ())]
 
 
 def _number(
@@ -113,7 +65,7 @@ def _number(
 
 def _read_ways(engine: Engine, fitted: FittedRows, by: Data, kind: str) -> list[Way]:
     X, _, y = fitted.source.origin
-    columns = columns_of(by, X, "by", y)
+    columns = key_columns(by, X, "by", y)
     if len(columns) > (1 if kind == "HAC" else 2):
         wanted = ', the unit of "HAC"' if kind == "HAC" else ", or two for two ways"
         raise ValueError(
@@ -167,7 +119,7 @@ def _in_time_order(levels: Array, declared: list[Data] | None) -> Array:
 
 def _read_times(engine: Engine, fitted: FittedRows, times: Data) -> Way:
     X, _, y = fitted.source.origin
-    columns = columns_of(times, X, "times", y)
+    columns = key_columns(times, X, "times", y)
     if len(columns) > 1:
         raise ValueError(
             f'times must have one column; got {len(columns)}. times="year:month" makes one of two.'
@@ -184,8 +136,6 @@ def _read_times(engine: Engine, fitted: FittedRows, times: Data) -> Way:
 def read_dependence(
     fitted: FittedRows, kind: str, by: Data, times: Data, lags: int | None
 ) -> Dependence:
-    check_choice("kind", kind, KINDS)
-    check_kind("kind", kind, by, times, lags)
     lags = 0 if lags is None else check_count("lags", lags, 0)
     source = fitted.source
     if kind == "HAC" and times is None and fitted.keys is not None:
@@ -201,4 +151,4 @@ def read_dependence(
     engine = engine_of(fitted)
     ways = [] if by is None else _read_ways(engine, fitted, by, kind)
     in_order = None if times is None else _read_times(engine, fitted, times)
-    return Dependence(kind, engine, ways, in_order, lags)
+    return Dependence(kind, ways, in_order, lags)

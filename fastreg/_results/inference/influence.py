@@ -5,14 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ... import _display as display
-from ..._effects.rows import FittedRows
 from ..._errors import UnavailableError
 from ..._frozen import Frozen, read_only
 from ..._source.design import Design
 from ..._types import Array, Data
 from .classical import Inference
 from .reasons import why_no_errors
-from .scores import FULL_LEVERAGE, Scores, leverages_of, scores_of
+from .scores import FULL_LEVERAGE, RowScores, Scores
 
 _MOSTLY_CANCELLED = 1e-3  # of the residual sum of squares, once a row's part is taken from it
 
@@ -106,21 +105,20 @@ def check_available(inference: Inference) -> None:
         )
 
 
-def _joined(parts: list[Scores]) -> Scores:
-    return Scores(*(np.concatenate(field) for field in zip(*parts, strict=True)))
+def _joined(parts: list[RowScores]) -> RowScores:
+    return RowScores(*(np.concatenate(field) for field in zip(*parts, strict=True)))
 
 
-def _squares_without(
-    inference: Inference, fitted: FittedRows, outliers: Scores, room: Array
-) -> Array:
+def _squares_without(scores: Scores, outliers: RowScores, room: Array) -> Array:
     """The residual sums of squares without each of a few rows, summed afresh, of shape (few, k).
 
     Leaving out row ``i`` adds ``H[j, i] * e[i] / (1 - H[i, i])`` to the residual of row ``j``.
     """
+    inference, fitted, _ = scores
     shifts = outliers.residuals * (outliers.precisions / room)[:, None]
     squares = np.zeros(shifts.shape)
     skip = int(inference.intercept and inference.absorbed)  # the levels hold the intercept
-    for some in scores_of(inference, fitted):
+    for some in scores.chunks():
         for i, row in enumerate(outliers.rows):
             hat = some.whitened[:, skip:] @ outliers.whitened[i, skip:]
             if fitted.keys is not None and inference.level_weights is not None:
@@ -136,20 +134,21 @@ def _room(leverages: Array) -> Array:
     return np.where(leverages < FULL_LEVERAGE, 1 - leverages, np.nan)
 
 
-def influence_of(design: Design, inference: Inference, fitted: FittedRows) -> Influence:
+def influence_of(design: Design, scores: Scores) -> Influence:
     """With leverage ``h`` and weight ``w``, the internal residual is ``t = e √w / (s √(1 - h))``.
 
     Without that row the squares of the residuals over ``s`` sum to ``df - t²``, and Cook's
     distance is ``t² h / (1 - h) / rank``.
     """
+    inference, fitted, _ = scores
     source = fitted.source
     freedom = inference.freedom
     leverage = np.full(source.rows, np.nan)
     internal = np.full((source.rows, source.targets), np.nan)
     total = np.zeros(source.targets)  # `freedom`, but with the rounding that the rows have
     outliers = []
-    for some in scores_of(inference, fitted):
-        leverages = leverages_of(inference, fitted, some)
+    for some in scores.chunks():
+        leverages = scores.leverages(some)
         scaled = some.residuals * np.sqrt(some.precisions / _room(leverages))[:, None]
         scaled[:, inference.sigma == 0] = np.nan
         leverage[some.rows] = leverages.clip(max=1.0)
@@ -157,14 +156,14 @@ def influence_of(design: Design, inference: Inference, fitted: FittedRows) -> In
         total += some.weights @ some.residuals**2
         dominant = (scaled**2 > (1 - _MOSTLY_CANCELLED) * freedom).any(axis=1)
         if dominant.any() and freedom > 1:
-            outliers.append(Scores(*(field[dominant] for field in some)))
+            outliers.append(RowScores(*(field[dominant] for field in some)))
     if inference.singletons:
         leverage[fitted.counted() == 0] = np.nan
 
     squares = total - internal**2
     if outliers:  # the subtraction left them too few digits
         few = _joined(outliers)
-        squares[few.rows] = _squares_without(inference, fitted, few, _room(leverage[few.rows]))
+        squares[few.rows] = _squares_without(scores, few, _room(leverage[few.rows]))
     with np.errstate(all="ignore"):
         external = internal * np.sqrt((freedom - 1 or np.nan) / squares)
         cooks = internal**2 * (leverage / _room(leverage) / inference.rank)[:, None]

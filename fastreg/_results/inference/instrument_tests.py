@@ -17,9 +17,8 @@ from ..._types import Array
 from .classical import Inference, wald_statistic
 from .clusters import Sandwich
 from .dependence import Dependence
-from .robust import robust_covariance, sandwich_of
-from .score_sums import recentred
-from .scores import kept_weights
+from .robust import with_robust_errors
+from .scores import Scores, kept_weights, recentred
 
 
 def _auxiliary(
@@ -42,14 +41,11 @@ def _auxiliary(
     return auxiliary
 
 
-def _wald(
-    auxiliary: Inference, fitted: FittedRows, dependence: Dependence, slopes: Array
-) -> tuple[Array, Sandwich]:
+def _wald(auxiliary: Scores, dependence: Dependence, slopes: Array) -> tuple[Array, Sandwich]:
     """Chi-squared for each target, that the last whitened ``slopes`` are zero."""
-    sandwich = sandwich_of(auxiliary, fitted, dependence)
-    auxiliary.whitened_slopes = slopes  # which spares a pass to find them
-    covariance = robust_covariance(auxiliary, fitted, dependence, sandwich)
-    robust = Inference(replace(auxiliary.model, robust=covariance))
+    auxiliary.inference.whitened_slopes = slopes  # which spares a pass to find them
+    model, sandwich = with_robust_errors(auxiliary, dependence)
+    robust = Inference(model)
     robust.rounding = np.array(np.nan)  # exact fits never come here
     directions = np.eye(len(robust.basis))[:, -len(slopes) :]
     return wald_statistic(robust, directions, slopes)[0], sandwich
@@ -71,12 +67,12 @@ def _with_zero_targets(engine: Engine, fitted: FittedRows, count: int) -> Fitted
 
 
 def _first_stage_f(
-    inference: Inference,
+    scores: Scores,
     classical: FirstStageResult,
     regressions: AuxiliaryRegressions,
-    fitted: FittedRows,
     dependence: Dependence,
 ) -> Array:
+    inference, fitted, engine = scores
     f = classical.f.copy()
     some = np.flatnonzero(np.isfinite(f))  # the others have no residuals, whatever the errors
     if not len(some):
@@ -88,14 +84,14 @@ def _first_stage_f(
     )
     slopes = -regressions.combinations[some].T
     first = _auxiliary(inference, covariance, regressions.whitener, slopes, np.zeros(len(some)))
-    rows = recentred(first, _with_zero_targets(dependence.engine, fitted, len(some)))
-    statistics, _ = _wald(first, rows, dependence, regressions.slopes[:, some])
+    rows = recentred(first, _with_zero_targets(engine, fitted, len(some)))
+    statistics, _ = _wald(Scores(first, rows, engine), dependence, regressions.slopes[:, some])
     f[some] = statistics / (classical.sargan_df + 1)
     return f
 
 
-def _share_left(inference: Inference, kind: str, sandwich: Sandwich) -> float:
-    """The share of the scores' variance that absorbed effects leave."""
+def _variance_left(inference: Inference, kind: str, sandwich: Sandwich) -> float:
+    """The part of the scores' variance that absorbed effects leave."""
     freedom: float = inference.freedom
     if kind == "cluster":  # as their correction counts it: nested effects take nothing from a sum
         freedom = (inference.count - 1) * (1 + 1 / sandwich.t_freedom) / sandwich.correction
@@ -103,10 +99,9 @@ def _share_left(inference: Inference, kind: str, sandwich: Sandwich) -> float:
 
 
 def _hansen_j(
-    inference: Inference,
+    scores: Scores,
     classical: FirstStageResult,
     regressions: AuxiliaryRegressions,
-    fitted: FittedRows,
     dependence: Dependence,
 ) -> tuple[Array, float | None]:
     """The test that the residuals have no slope on the instruments that the fit did not use up.
@@ -114,6 +109,7 @@ def _hansen_j(
     It is the least value of the two-step GMM objective, and has no small-sample correction.
     With effects, the second value scales it for its p value.
     """
+    inference, fitted, engine = scores
     untestable = np.isnan(classical.sargan)
     if untestable.all():
         return classical.sargan, None
@@ -125,23 +121,21 @@ def _hansen_j(
     residuals = _auxiliary(inference, inference.covariance, whitener, inference.slopes, level)
     if dependence.kind.startswith("HC"):
         dependence = dependence._replace(kind="HC0")
-    rows = recentred(residuals, fitted)
-    statistics, sandwich = _wald(residuals, rows, dependence, spare @ regressions.residual_slopes)
-    scale = _share_left(inference, dependence.kind, sandwich) if inference.absorbed else None
+    auxiliary = Scores(residuals, recentred(residuals, fitted), engine)
+    statistics, sandwich = _wald(auxiliary, dependence, spare @ regressions.residual_slopes)
+    scale = _variance_left(inference, dependence.kind, sandwich) if inference.absorbed else None
     return np.where(untestable, np.nan, statistics * sandwich.correction), scale
 
 
-def with_robust_tests(
-    inference: Inference, fitted: FittedRows, dependence: Dependence
-) -> FirstStageResult | None:
+def with_robust_tests(scores: Scores, dependence: Dependence) -> FirstStageResult | None:
     """The fit's first stage, if it has one, with the tests under this dependence."""
-    first_stage = inference.model.first_stage
+    first_stage = scores.inference.model.first_stage
     if first_stage is None:
         return None
     regressions = first_stage.auxiliary
     if regressions is None:
         tests = RobustTests(first_stage.f * np.nan, first_stage.sargan * np.nan)
     else:
-        f = _first_stage_f(inference, first_stage, regressions, fitted, dependence)
-        tests = RobustTests(f, *_hansen_j(inference, first_stage, regressions, fitted, dependence))
+        f = _first_stage_f(scores, first_stage, regressions, dependence)
+        tests = RobustTests(f, *_hansen_j(scores, first_stage, regressions, dependence))
     return replace(first_stage, robust=tests)

@@ -80,7 +80,7 @@ def of_robust_errors(
 
 
 def of_exact_fit(design: Design, inference: Inference, targets: slice = slice(None)) -> list[str]:
-    marks = inference.only_rounding[:, targets].any(axis=1)
+    marks: Array = np.logical_or.reduce(inference.only_rounding[:, targets], axis=1)
     return [f"t and p of {_named(design, marks)} are NaN: {ONLY_ROUNDING}."] if marks.any() else []
 
 

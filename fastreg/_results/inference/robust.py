@@ -1,59 +1,78 @@
-"""Sandwich covariances, from a second look at the rows.
+"""Sandwich covariances: the table of their kinds, and what tests need beside the meat.
 
-The conventions are statsmodels' for ordinary fits, and fixest's with effects or instruments.
+The bread is the classical covariance's factor, and the meat is made of `Scores`. The conventions
+are statsmodels' for ordinary fits, and fixest's with effects or instruments.
 """
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._data.checks import check_flag
 from ..._effects.rows import FittedRows
+from ..._model import Model
 from ..._moments.parts import RobustCovariance
-from ..._types import Array
+from ..._types import Array, Data
 from .autocorrelation import autocorrelated
 from .classical import Inference
 from .clusters import Sandwich, clustered
 from .dependence import Dependence
-from .score_sums import row_products
-from .scores import FULL_LEVERAGE, leverages_of, scores_of
-from .shares import expected_shares
+from .leverage import expected_meat
+from .scores import Scores
+
+_USAGE = (
+    '"HC0" to "HC3" take no by=, times= or lags=. "cluster" needs by=. "HAC" needs lags=, and '
+    "takes times= (Driscoll-Kraay), or times= and by= (Newey-West within each unit)."
+)
 
 
-def _row_by_row(inference: Inference, fitted: FittedRows, power: float | None) -> Array:
-    """The products of the scores, each over its ``1 - leverage`` to any ``power``."""
-    meat = np.zeros(())
-    for some in scores_of(inference, fitted):
-        scores = some.values()
-        if power:
-            leverages = leverages_of(inference, fitted, some)
-            # A row that a parameter has to itself leaves no residual to judge its variance by.
-            room = np.where(leverages < FULL_LEVERAGE, 1 - leverages, np.inf)
-            scores /= (room**power)[:, None]
-        meat = meat + scores.transpose(0, 2, 1) @ scores
-    return meat
-
-
-def _heteroskedastic(inference: Inference, fitted: FittedRows, dependence: Dependence) -> Sandwich:
-    kind = dependence.kind
-    power = {"HC2": 0.5, "HC3": 1.0}.get(kind)
+def _heteroskedastic(
+    scores: Scores, dependence: Dependence, power: int = 0, corrected: bool = False
+) -> Sandwich:
+    inference = scores.inference
     if power and not inference.has_leverages:
         raise ValueError(
-            f"{kind} needs each row's leverage, which is not known with several sets of effects. "
-            'Pass kind="HC1", or kind="cluster" and by=.'
+            f"{dependence.kind} needs each row's leverage, which is not known with several sets of "
+            'effects. Pass kind="HC1", or kind="cluster" and by=.'
         )
-    meat = None if power else row_products(dependence.engine, inference, fitted)
-    if meat is None:
-        meat = _row_by_row(inference, fitted, power)
-    correction = inference.count / inference.freedom if kind == "HC1" else 1.0
-    return Sandwich(meat * correction, inference.freedom, correction, [])
+    correction = inference.count / inference.freedom if corrected else 1.0
+    meat = scores.row_products(power) * correction
+    return Sandwich(meat, inference.freedom, correction, [], power)
 
 
-def sandwich_of(inference: Inference, fitted: FittedRows, dependence: Dependence) -> Sandwich:
-    if not inference.valid:
-        raise ValueError(
-            "Robust errors need l2=0, no l1, bounds or sum_to, and more rows than parameters."
-        )
-    estimate = {"cluster": clustered, "HAC": autocorrelated}.get(dependence.kind, _heteroskedastic)
-    return estimate(inference, fitted, dependence)
+class Kind(NamedTuple):
+    sandwich: Callable[[Scores, Dependence], Sandwich]
+    needs: tuple[str, ...] = ()  # of by, times and lags
+    takes: tuple[str, ...] = ()  # besides
+    uses_t: bool = False  # by default, since many rows may still be few clusters or windows
+
+
+KINDS = {
+    "HC0": Kind(_heteroskedastic),
+    "HC1": Kind(partial(_heteroskedastic, corrected=True)),
+    "HC2": Kind(partial(_heteroskedastic, power=1)),
+    "HC3": Kind(partial(_heteroskedastic, power=2)),
+    "cluster": Kind(clustered, needs=("by",), uses_t=True),
+    "HAC": Kind(autocorrelated, needs=("lags",), takes=("by", "times"), uses_t=True),
+}
+
+
+def check_kind(argument: str, kind: str, by: Data, times: Data, lags: int | None) -> None:
+    """Check that these arguments belong together. Classical errors take none of them."""
+    keys = {"by": by, "times": times, "lags": lags}
+    given = [name for name, value in keys.items() if value is not None]
+    _, needs, takes, _ = KINDS.get(kind, KINDS["HC0"])
+    if "times" in takes and by is not None:  # the units' rows have no order without them
+        needs = ("times", *needs)
+    absent = [f"{name}=" for name in needs if name not in given]
+    needless = [f"{name}=" for name in given if name not in needs + takes]
+    if absent:
+        raise ValueError(f'{argument}="{kind}" needs {" and ".join(absent)} here. {_USAGE}')
+    if needless:
+        raise ValueError(f'{argument}="{kind}" takes no {" or ".join(needless)}. {_USAGE}')
 
 
 def _whitened_slopes(inference: Inference, fitted: FittedRows) -> Array:
@@ -66,26 +85,30 @@ def _whitened_slopes(inference: Inference, fitted: FittedRows) -> Array:
     return products[int(inference.intercept) :]
 
 
-def robust_covariance(
-    inference: Inference,
-    fitted: FittedRows,
-    dependence: Dependence,
-    sandwich: Sandwich,
-    use_t: bool | None = None,
-) -> RobustCovariance:
-    """The ``sandwich``, with what tests need beside it."""
-    if use_t is None:  # many rows may still be few clusters or windows
-        use_t = inference.follows_fixest or dependence.kind in ("cluster", "HAC")
+def with_robust_errors(
+    scores: Scores, dependence: Dependence, use_t: bool | None = None
+) -> tuple[Model, Sandwich]:
+    """The model with this kind of covariance, and the sandwich that it came from."""
+    inference, fitted, _ = scores
+    if not inference.valid:
+        raise ValueError(
+            "Robust errors need l2=0, no l1, bounds or sum_to, and more rows than parameters."
+        )
+    kind = KINDS[dependence.kind]
+    sandwich = kind.sandwich(scores, dependence)
+    meat, freedom, _, partitions, power = sandwich
+    if use_t is None:
+        use_t = inference.follows_fixest or kind.uses_t
     earlier = inference.model.robust
     whitened_slopes = None if earlier is None else earlier.whitened_slopes
     if inference.whitened_slopes is None:
         whitened_slopes = _whitened_slopes(inference, fitted)
-    meat = sandwich.meat
-    return RobustCovariance(
+    robust = RobustCovariance(
         kind=dependence.kind,
         meat=meat,
-        t_freedom=sandwich.t_freedom if check_flag("use_t", use_t) else None,
-        f_freedom=sandwich.t_freedom,
-        expected_meat=expected_shares(inference, fitted, dependence, meat, sandwich.partitions),
+        t_freedom=freedom if check_flag("use_t", use_t) else None,
+        f_freedom=freedom,
+        expected_meat=expected_meat(scores, dependence, meat, partitions, power),
         whitened_slopes=whitened_slopes,
     )
+    return replace(inference.model, robust=robust), sandwich

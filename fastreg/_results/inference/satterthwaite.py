@@ -17,6 +17,7 @@ from ..._moments.parts import RobustCovariance, unit_rows
 from ..._passes.sweep import in_chunks, predict
 from ..._types import Array
 from .classical import Inference
+from .clusters import Sandwich
 from .dependence import Dependence
 from .scores import kept_weights, some_rows
 
@@ -119,7 +120,7 @@ def _looks_even(
 
 
 def with_satterthwaite(
-    inference: Inference, fitted: FittedRows, dependence: Dependence, correction: float
+    inference: Inference, fitted: FittedRows, dependence: Dependence, sandwich: Sandwich
 ) -> RobustCovariance:
     """The fit's robust covariance, with the degrees of freedom of any such coefficients."""
     robust = inference.model.robust
@@ -131,8 +132,8 @@ def with_satterthwaite(
     directions /= np.linalg.norm(directions, axis=1, keepdims=True).clip(1)
     ways = [way.codes for way in dependence.ways]
     convention = _Convention(
-        1.0 if inference.absorbed else correction,  # which then makes up for the effects
-        {"HC2": 1, "HC3": 2}.get(robust.kind, 0),
+        1.0 if inference.absorbed else sandwich.correction,  # which then makes up for the effects
+        sandwich.power,
         robust.f_freedom if ways else robust.t_freedom or np.inf,
     )
 

@@ -11,13 +11,84 @@ import numpy as np
 from ..._errors import AccuracyWarning, CollinearityWarning, UnavailableError, listing, warn
 from ..._source.design import Design
 from ..._types import Array
-from ..tested import Tested
 from .classical import Inference, f_tail, wald_statistic
-from .echelon import CANCELLED, echelon
 from .hypotheses import Hypothesis
 from .reasons import ONLY_ROUNDING, SINGULAR_COVARIANCE, why_no_errors
 
 _UNSEEN = 1e-9  # the relative rounding of a product with the slopes that change no fitted value
+_CANCELLED = 1e-14  # a difference this small beside its terms is only their rounding
+
+
+class Tested(NamedTuple):
+    """A test's result. With several targets, ``statistic`` and ``pvalue`` have one for each."""
+
+    statistic: float | Array
+    pvalue: float | Array
+    df: int
+
+
+class _Elimination:
+    """The rows of ``[matrix, values]``, and what it takes to judge their rounding."""
+
+    def __init__(self, hypothesis: Hypothesis) -> None:
+        self.table = np.hstack(hypothesis)
+        self.kept: list[int] = []
+        self.pivots: list[int] = []
+        self._terms = np.abs(self.table)  # the largest that was added into each entry
+        self._mixtures = np.eye(len(self.table))  # each row, as a combination of the given ones
+
+    def rounding(self, i: int) -> Array:
+        """How large each entry of row ``i`` could be if it were truly zero.
+
+        Errors reach it through the rows that it combines, and through the multiples that were
+        taken of them. Bounds that were passed on at each step would grow exponentially instead.
+        """
+        combined = np.flatnonzero(self._mixtures[i])
+        direct = _CANCELLED * np.abs(self._mixtures[i, combined]) @ self._terms[combined]
+        in_multiples = direct[self.pivots]
+        steps = np.flatnonzero(in_multiples)
+        taken = self.table[np.array(self.kept, int)[steps]]
+        return direct + in_multiples[steps] @ np.abs(taken)
+
+    def eliminate(self, i: int, pivot: int) -> None:
+        """Clear a column from the rows after ``i``."""
+        row = self.table[i]
+        mixture = self._mixtures[i, : i + 1]
+        mixture /= row[pivot]
+        row /= row[pivot]
+        later = i + 1 + np.flatnonzero(self.table[i + 1 :, pivot])
+        multiples = self.table[later, pivot, None]
+        self.table[later] -= multiples * row
+        added = self._terms[later, pivot, None] * np.abs(row)  # a multiple may itself be rounding
+        self._terms[later] = np.maximum(self._terms[later], added)
+        self._mixtures[later, : i + 1] -= multiples * mixture
+        self.kept.append(i)
+        self.pivots.append(pivot)
+
+
+def _echelon(hypothesis: Hypothesis, sizes: Array) -> tuple[Hypothesis, list[int]]:
+    """The same hypothesis in independent rows, each with a 1 in a column that later rows lack.
+
+    That column is the one with the largest ``sizes``, which would dwarf the rest of each row.
+    """
+    p = len(sizes)
+    elimination = _Elimination(hypothesis)
+    for i, row in enumerate(elimination.table):
+        is_zero = np.abs(row) <= elimination.rounding(i)
+        row[:p][is_zero[:p]] = 0.0
+        present = np.flatnonzero(row[:p])
+        if len(present):
+            pivot = present[(np.abs(row[present]) * sizes[present]).argmax()]
+            elimination.eliminate(i, int(pivot))
+        elif not is_zero[p:].all():
+            raise ValueError(
+                f"The hypothesis contradicts itself: restriction {i} follows from those "
+                "before it, but has another value. Remove it."
+            )
+    if not elimination.kept:
+        raise ValueError("The hypothesis restricts nothing: its matrix has only zeros.")
+    rows = elimination.table[elimination.kept]
+    return Hypothesis(rows[:, :p], rows[:, p:]), elimination.pivots
 
 
 class _Restrictions(NamedTuple):
@@ -29,7 +100,7 @@ def _restrictions(inference: Inference, hypothesis: Hypothesis) -> _Restrictions
     sizes = np.abs(inference.basis).max(axis=0, initial=0.0)
     if inference.intercept:
         sizes[0] = np.inf  # so that it is left in one row only
-    (matrix, values), pivots = echelon(hypothesis, sizes)
+    (matrix, values), pivots = _echelon(hypothesis, sizes)
     whitened = matrix @ inference.basis.T
     gaps = matrix @ inference.estimates.theta - values
     if not (inference.intercept and 0 in pivots):
@@ -67,7 +138,7 @@ def _undetermined(inference: Inference, matrix: Array) -> Array:
         rounding = _UNSEEN * (np.abs(matrix) @ terms)
         if inference.intercept:
             rounding += (
-                CANCELLED * np.abs(matrix[:, 0]) * (np.abs(inference.estimates.centre) @ terms[1:])
+                _CANCELLED * np.abs(matrix[:, 0]) * (np.abs(inference.estimates.centre) @ terms[1:])
             )
     return suspects & ~(changes <= rounding)
 

@@ -3,8 +3,8 @@
 A fit draws itself towards a row or cluster of high leverage, so that its residuals show little of
 its noise, and at a leverage of 1 nothing. With independent noise the meat is expected to be
 ``I - Σ Z'HZ``, summed over the clusters, where ``Z`` is a cluster's rows of the whitened features
-and ``H`` its block of the hat matrix. For a combination ``a`` of unit length, ``a' shares a`` is
-then the share of its variance that a robust estimate can be expected to find.
+and ``H`` its block of the hat matrix. For a combination ``a`` of unit length, ``a' expected a`` is
+then the variance ratio: what its robust variance is expected to be, over the true one.
 """
 
 from collections.abc import Callable, Iterator
@@ -15,16 +15,15 @@ import numpy as np
 from ..._effects.rows import FittedRows
 from ..._moments.solution import generic
 from ..._types import Array
-from .classical import LEAST_SHARE, Inference
+from .classical import LEAST_RATIO, Inference
 from .dependence import Dependence
-from .score_sums import cluster_leverage
-from .scores import FULL_LEVERAGE, kept_weights, some_rows
+from .scores import FULL_LEVERAGE, Scores, kept_weights, some_rows
 
 # Variance that leaves no trace in the residuals is counted so many more times, so that a tenth of
-# it brings a share under the least, whatever the other clusters show.
+# it brings a ratio under the least, whatever the other clusters show.
 _UNSEEN_COST = 7
-_UNSEEN = 0.02  # a share, or what a row's leverage lacks of 1, that is as good as none
-_SLIGHT = 0.05  # a cluster's total leverage, which bounds what it takes from any share
+_UNSEEN = 0.02  # a ratio, or what a row's leverage lacks of 1, that is as good as none
+_SLIGHT = 0.05  # a cluster's total leverage, which bounds what it takes from any ratio
 _SOUND_MEAT = 0.1  # of the classical variance
 _AT_ONCE = 2**22  # numbers
 _QUICK = 2**15  # numbers, which are sooner examined than screened
@@ -81,7 +80,7 @@ def _levels(fitted: FittedRows, weights: Array) -> list[_Levels]:
     return [_Levels(codes, np.bincount(codes, weights).clip(1e-300)) for codes in sets]
 
 
-def _of_rows(inference: Inference, fitted: FittedRows, rows: _Rows, kind: str) -> Array:
+def _of_rows(inference: Inference, fitted: FittedRows, rows: _Rows, power: int) -> Array:
     weights = kept_weights(fitted.source)
     copies = weights.clip(1) if fitted.source.has_counts else np.ones(rows.count)
     own = [weights / totals[codes] for codes, totals in _levels(fitted, weights)]
@@ -91,7 +90,7 @@ def _of_rows(inference: Inference, fitted: FittedRows, rows: _Rows, kind: str) -
     lost = np.zeros((rows.width, rows.width))
     for place, z in rows.blocks():
         leverages = (np.einsum("ij,ij->i", z, z) + of_effects[place]) / copies[place]
-        if kind in ("HC2", "HC3"):  # which make up for any leverage under 1
+        if power:  # which makes up for any leverage under 1
             losses = (leverages >= FULL_LEVERAGE) * (1.0 + _UNSEEN_COST)
         else:  # as against that of an average row
             losses = (1 - (1 - leverages) * inflation).clip(0)
@@ -128,7 +127,7 @@ def _through_effects(z: Array, roots: Array, codes: Array, totals: Array) -> Arr
 def _unseen_in(z: Array, lost: Array) -> Array:
     """The variance that rests on combinations of a cluster's rows that are fitted exactly."""
     parts, axes = np.linalg.eigh(z.T @ z)
-    large = parts > LEAST_SHARE
+    large = parts > LEAST_RATIO
     roots = np.sqrt(parts[large])
     leverages, mixtures = np.linalg.eigh(
         (axes[:, large] / roots).T @ lost @ (axes[:, large] / roots)
@@ -139,17 +138,17 @@ def _unseen_in(z: Array, lost: Array) -> Array:
 
 def _of_clusters(fitted: FittedRows, rows: _Rows, partitions: list[Partition]) -> Array:
     leverages = np.concatenate([np.einsum("ij,ij->i", z, z) for _, z in rows.blocks()])
-    shares = np.eye(rows.width)
+    expected = np.eye(rows.width)
     clusters = [partition.codes() for partition in partitions]
     largest = [np.bincount(codes, leverages).max() for codes in clusters]
     bound = sum(
         p.weight * most for p, most in zip(partitions, largest, strict=True) if p.weight > 0
     )
-    if bound < (1 - LEAST_SHARE if fitted.keys is None else LEAST_SHARE):  # effects add their own
-        return shares
+    if bound < (1 - LEAST_RATIO if fitted.keys is None else LEAST_RATIO):  # effects add their own
+        return expected
     weights = kept_weights(fitted.source)
     sets = _levels(fitted, weights)
-    unseen = np.zeros_like(shares)
+    unseen = np.zeros_like(expected)
     for partition, codes in zip(partitions, clusters, strict=True):
         for members in _members(codes, leverages):
             z = rows.at(members)
@@ -158,13 +157,13 @@ def _of_clusters(fitted: FittedRows, rows: _Rows, partitions: list[Partition]) -
                 roots = np.sqrt(weights[members])
                 each = (_through_effects(z, roots, own[members], sums) for own, sums in sets)
                 lost += max(each, key=np.trace)
-                if leverages[members].sum() > LEAST_SHARE:
+                if leverages[members].sum() > LEAST_RATIO:
                     unseen += max(partition.weight, 0) * _unseen_in(z, lost)
-            shares -= partition.weight * lost
+            expected -= partition.weight * lost
     if not sets:  # what a cluster fits exactly is then a combination of the features
-        values, axes = np.linalg.eigh(shares)
+        values, axes = np.linalg.eigh(expected)
         unseen = axes[:, values < _UNSEEN] @ axes[:, values < _UNSEEN].T
-    return shares - _UNSEEN_COST * unseen
+    return expected - _UNSEEN_COST * unseen
 
 
 def _exceeds(matrices: Array, least: float) -> bool:
@@ -184,66 +183,61 @@ def _sample_is_even(rows: _Rows, partitions: list[Partition]) -> bool:
     sample = np.sort(np.random.default_rng(0).choice(rows.count, size, replace=False))
     z = rows.at(sample) * np.sqrt(rows.count / size)
     leverages = np.einsum("ij,ij->i", z, z)
-    shares = z.T @ z
+    expected = z.T @ z
     for partition in partitions:
         if partition.weight > 0:
             for members in _members(partition.codes()[sample], leverages):
-                shares -= partition.weight * _through_features(z[members])
-    return _exceeds(shares, 0.6) and leverages.max() < _SLIGHT * 4
+                expected -= partition.weight * _through_features(z[members])
+    return _exceeds(expected, 0.6) and leverages.max() < _SLIGHT * 4
 
 
 def _looks_sound(
     inference: Inference, rows: _Rows, meat: Array, partitions: list[Partition]
 ) -> bool:
-    """Without effects, a share that has collapsed takes the meat itself with it."""
+    """Without effects, a ratio that has collapsed takes the meat itself with it."""
     return _sample_is_even(rows, partitions) if inference.absorbed else _exceeds(meat, _SOUND_MEAT)
 
 
-def _fitted_exactly(
-    inference: Inference, fitted: FittedRows, dependence: Dependence, meat: Array
-) -> Array | None:
-    """The shares, by one quick pass, if the meat is sound but for what clusters fit exactly.
+def _fitted_exactly(scores: Scores, dependence: Dependence, meat: Array) -> Array | None:
+    """The expected meat, by one quick pass, if the meat is sound but for what clusters fit exactly.
 
     That is so where the clusters' own indicators are among the features.
     """
-    if inference.absorbed or dependence.kind != "cluster" or len(dependence.ways) > 1:
+    if scores.inference.absorbed or dependence.kind != "cluster" or len(dependence.ways) > 1:
         return None
     values, axes = np.linalg.eigh(meat[0])
     null = axes[:, values < 1e-9]
     unseen = null @ null.T
     if not (null.size and _exceeds(meat + unseen, _SOUND_MEAT)):
         return None
-    # If a generic combination of them has no share, none has.
+    # If a generic combination of them has the ratio 0, all have.
     direction = null @ generic(null.shape[1])
-    leverage = cluster_leverage(dependence.engine, inference, fitted, dependence.ways[0], direction)
+    leverage = scores.cluster_leverage(dependence.ways[0], direction)
     if not abs(leverage / (direction @ direction) - 1) < 1e-9:
         return None
     return np.eye(len(unseen)) - (1 + _UNSEEN_COST) * unseen
 
 
-def expected_shares(
-    inference: Inference,
-    fitted: FittedRows,
-    dependence: Dependence,
-    meat: Array,
-    partitions: list[Partition],
+def expected_meat(
+    scores: Scores, dependence: Dependence, meat: Array, partitions: list[Partition], power: int
 ) -> Array | None:
-    """Of shape (parameters, parameters), or None if every combination has enough of a share.
+    """Of shape (parameters, parameters), or None if no combination's variance is much understated.
 
     Without ``partitions``, each observation is on its own.
     """
+    inference, fitted, _ = scores
     rows = _Rows(inference, fitted)
     if not rows.width:
         return None
     if rows.count * rows.width > _QUICK:
         if _looks_sound(inference, rows, meat, partitions):
             return None
-        if (shares := _fitted_exactly(inference, fitted, dependence, meat)) is not None:
-            return shares
-    shares = np.eye(len(inference.basis))
-    shares[-rows.width :, -rows.width :] = (
+        if (expected := _fitted_exactly(scores, dependence, meat)) is not None:
+            return expected
+    expected = np.eye(len(inference.basis))
+    expected[-rows.width :, -rows.width :] = (
         _of_clusters(fitted, rows, partitions)
         if partitions
-        else _of_rows(inference, fitted, rows, dependence.kind)
+        else _of_rows(inference, fitted, rows, power)
     )
-    return None if _exceeds(shares, LEAST_SHARE) else shares
+    return None if _exceeds(expected, LEAST_RATIO) else expected
