@@ -324,6 +324,3 @@ def with_level_effects(
     targets = table[:, source.features : source.columns]
     targets[:] = np.einsum("lj,jk->lk", features[:, : len(slopes)], slopes) + absorbed.values
     return FittedRows(source, keys, Effects(keys.levels, table), absorbed)
-
-
-LINKED, find_unlinked, warn_of_unlinked = CONNECTED, find_disconnected, warn_of_disconnected

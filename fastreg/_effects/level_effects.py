@@ -1,5 +1,0 @@
-"""Moved."""
-
-from .result import LevelEffects
-
-__all__ = ["LevelEffects"]
