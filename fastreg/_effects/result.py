@@ -72,13 +72,9 @@ class AbsorbedEffects:
     level_weights: Array | None = None  # (g,): with a single set
     level_proportions: Array | None = None  # (g,): of the weight, if sets' dependencies need them
     level_parts: Array | None = None  # (s, g): the component with each set, if any are split
-    unlinked: Array | None = None  # (g,): adds up to 0 in the rows that are estimable
+    dummy_null_vector: Array | None = None  # (g,): adds up to 0 in the rows that are estimable
     null_effects: Array | None = None  # (g,): the null vector's, once singletons' features are gone
     singleton_levels: Array | None = None  # (g,): marks those that have no other rows, until then
-
-    @property
-    def dummy_null_vector(self) -> Array | None:
-        return self.unlinked
 
     @property
     def relative_weights(self) -> Array:
@@ -202,7 +198,7 @@ def _with_dependencies(
         if parts.any():
             effects = replace(effects, level_parts=parts)
         if parts.any() or graph.null is not None:
-            effects = replace(effects, unlinked=_dummy_null_vector(graph))
+            effects = replace(effects, dummy_null_vector=_dummy_null_vector(graph))
     if effects.dummy_null_vector is not None or redundant_features:
         effects = replace(effects, level_proportions=weights / weights[: sizes[0]].sum())
     return effects

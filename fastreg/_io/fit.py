@@ -104,7 +104,7 @@ _FIELDS: dict[type, _Fields] = {
         "level_weights": _Saved("level_weights", "g", optional=True),
         "level_proportions": _Saved("level_shares", "g", optional=True),
         "level_parts": _Saved("level_parts", "sg", optional=True),
-        "unlinked": _Saved("unlinked", "g", optional=True),
+        "dummy_null_vector": _Saved("unlinked", "g", optional=True),
         "null_effects": _Saved("blind_effects", "g", optional=True),
     },
     FirstStageResult: {
