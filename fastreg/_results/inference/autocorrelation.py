@@ -49,10 +49,10 @@ class _Windows:
         changes = np.concatenate([times, times + lags + 1])
         order = np.argsort(changes, kind="stable")  # which merges the two sorted halves
         lengths = np.diff(changes[order])
-        lasting = np.flatnonzero(lengths)
-        self._stops = np.cumsum(order < len(times))[lasting]
-        self._starts = lasting + 1 - self._stops
-        self._roots = np.sqrt(lengths[lasting, None] / (lags + 1))
+        nonempty = np.flatnonzero(lengths)
+        self._stops = np.cumsum(order < len(times))[nonempty]
+        self._starts = nonempty + 1 - self._stops
+        self._roots = np.sqrt(lengths[nonempty, None] / (lags + 1))
 
     def products(self, scores: Array) -> Array:
         """From scores of shape (times, parameters)."""

@@ -69,8 +69,6 @@ def _of_proportions(d: Array, copies: Array | float, convention: _Convention) ->
     uneven = np.einsum("ij,ij->i", d, d * copies) > _EVEN
     if not uneven.any():
         return found
-    from scipy.special import stdtr, stdtrit
-
     d = d[uneven]
     room = (1 - d).clip(1e-10)
     inflated = d / room**convention.power
@@ -79,6 +77,11 @@ def _of_proportions(d: Array, copies: Array | float, convention: _Convention) ->
     squares = (copies * (inflated * room) ** 2 - off_diagonal * inflated * d).sum(axis=1)
     freedom = np.fmax(trace**2 / (squares + off_diagonal.sum(axis=1) ** 2), 1.0)
     ratio = trace * convention.correction
+    # Importing SciPy takes longer than most fits. This is t's normal approximation, at 90%.
+    if (3.84 * ratio * (1 - 0.25 / freedom) ** 2 > 2.7 * (1 + 1.92 * ratio / freedom)).all():
+        return found
+    from scipy.special import stdtr, stdtrit
+
     reach = stdtrit(convention.t_freedom, 0.975) * np.sqrt(ratio)
     found[:, uneven] = 1 - 2 * stdtr(freedom, -reach), freedom, ratio
     return found
