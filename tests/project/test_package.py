@@ -69,3 +69,12 @@ def test_imports_flow_one_way():
             allowed = LAYERS[: LAYERS.index(layer) + 1]
             upward += [(path, other) for other in layers_imported_by(path) if other not in allowed]
     assert upward == []
+
+
+def test_the_architecture_names_code_that_exists():
+    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    paths = re.findall(r"`(_[\w/]+(?:\.py|/))`", page)
+    assert paths and [path for path in paths if not (ROOT / "fastreg" / path).exists()] == []
+    for name, path in re.findall(r"`(\w+)` in `(_[\w/]+\.py)`", page):
+        source = (ROOT / "fastreg" / path).read_text(encoding="utf-8")
+        assert re.search(rf"^(def |class )?{name}\b", source, re.M), (name, path)
