@@ -1,5 +1,6 @@
 """A direct solver's answer, in the coordinates of the moments that it came from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -27,11 +28,15 @@ class InverseFactor(NamedTuple):
     redundant feature that leaves nothing, and its inverse is 0.
     """
 
-    rows: Array
+    triangle: Array | Callable[[], Array]  # the rows, or what makes them when they are needed
     inverses: Array
     whitened_centre: Array  # unscaled: the rows times the centre, which float64 could not recompute
     floors: Array  # a feature's sum of squares under this is zero
     order: Array | None = None  # of the features here, if not their own
+
+    @property
+    def rows(self) -> Array:
+        return self.triangle() if callable(self.triangle) else self.triangle
 
     def _in_own_order(self, values: Array) -> Array:
         return values if self.order is None else values[..., np.argsort(self.order)]
@@ -39,6 +44,11 @@ class InverseFactor(NamedTuple):
     @property
     def redundant(self) -> Array:
         return self._in_own_order(self.inverses == 0)
+
+    @property
+    def variances(self) -> Array:
+        """The diagonal of the inverse."""
+        return self._in_own_order(self.inverses @ np.tril(self.rows) ** 2)
 
     def whitener(self) -> tuple[Array, Array]:
         """Rows that make the centred features orthonormal, and their products with the centre."""

@@ -11,8 +11,11 @@ from ..._kernels.solve import FIXED_ROWS, ROW
 from ..._moments.moments import Moments
 from ..._moments.promise import EXTENDED_ROUNDOFF, Verdict
 from ..._moments.solution import InverseFactor, Solution
+from ..._passes.in_numpy import precise_gram
 from ..._problem.options import Options
+from ..._source.source import Coordinates
 from ..._types import Array
+from .diagonal import Block, block_first, find_block, whole_rows
 
 # Each sum of the kernels' flags, without one that `reduce` has already seen to.
 _VERDICTS = [Verdict(flags) & ~Verdict.EXTREME for flags in range(2 * Verdict.EXTREME)]
@@ -51,7 +54,29 @@ def read_solution(
     )
 
 
-def _solve(moments: Moments, options: Options, l2: Array, extended: bool) -> Solution:
+def _eliminate_block(
+    moments: Moments, intercept: bool, levels: int, work: Array, rows: Array
+) -> None:
+    """Do what the kernels would to a new double-double system that starts with a `Block`."""
+    block = Block.of(moments, np.arange(levels), rows[ROW.penalty, :levels], intercept)
+    others = DoubleDouble(*work[:, levels:-1])
+    cross = others[:, :levels]
+    shared = (cross * block.shares).T.sum()
+    step = (shared / block.outside)[:, None]
+    explained = precise_gram(cross / block.diagonal.sqrt()) + step * shared
+    others[:, levels:] = others[:, levels:] - explained
+    others[:, :levels] = -(cross / block.diagonal + step * block.shares)
+    # Only sums of like signs are taken from the block's own rows, so float64 serves them.
+    block.write_rows(work[0, :levels, :levels])
+    work[1, :levels, :levels] = 0.0
+    rows[ROW.pivot, :levels] = block.pivots
+    rows[ROW.inverse, :levels] = 1 / block.pivots
+
+
+def _solve(
+    moments: Moments, options: Options, l2: Array, extended: bool, levels: int = 0
+) -> Solution:
+    """So many ``levels`` at the start are a diagonal block."""
     n = moments.features
     columns = moments.columns
     system = np.zeros((2, columns + 1, columns) if extended else (columns + 1, columns))
@@ -63,9 +88,12 @@ def _solve(moments: Moments, options: Options, l2: Array, extended: bool) -> Sol
         rows[ROW.noise] *= EXTENDED_ROUNDOFF / moments.roundoff
     shortest = options.collinear != "drop" if extended else None
     problem = moments.products, l2, n, options.intercept, options.standardize
-    done = 0
+    if levels:
+        solve_one(*problem, shortest, system, rows, 0, 0)
+        _eliminate_block(moments, options.intercept, levels, system, rows)
+    done = levels
     while n > _LARGE and done < n - 1:
-        stop = min(done + max(1, _AT_A_TIME // columns**2), n - 1)
+        stop = min(done + max(1, _AT_A_TIME // (columns * (columns - levels))), n - 1)
         solve_one(*problem, shortest, system, rows, done, stop)
         done = stop
     dependencies = done - np.count_nonzero(rows[ROW.inverse]) if done else 0
@@ -94,6 +122,34 @@ def _in_better_order(solution: Solution, l2: Array) -> Solution:
     order = order[np.argsort(l2[order] > 0, kind="stable")]
     reordered = moments.select(order, np.arange(n, moments.columns))
     again = _solve(reordered, solution.options, np.append(l2[order], l2[n:]), extended=True)
+    return _in_own_order(again, moments, order)
+
+
+def _around_block(moments: Moments, options: Options, l2: Array) -> Solution | None:
+    """Solve in double-double with a diagonal block first, if there is one and it may go first."""
+    block = find_block(moments)
+    if block is None:
+        return None
+    levels = len(block)
+    order = block_first(block, moments.columns + 1)
+    products = np.zeros(moments.products.shape)
+    products[:, range(levels), range(levels)] = moments.products[:, block, block]
+    products[:, levels:] = whole_rows(moments.products, order[levels:], order)
+    shift, scale = moments.coordinates
+    coordinates = Coordinates(shift[order], scale[order])
+    moved = replace(moments, products=products, coordinates=coordinates, noise=moments.noise[order])
+    solution = _solve(moved, options, l2[order[:-1]], extended=True, levels=levels)
+    solution = _in_own_order(solution, moments, order[: moments.features])
+    # Of features that are tied, the last is the one to drop.
+    empty = (moments.squares == 0) & (shift[:-1] == 0)
+    overtaken = solution.factor.redundant & ~empty[: moments.features]
+    if options.collinear == "drop" and overtaken[: block[-1]].any():
+        return None
+    return None if solution.verdict & Verdict.AMBIGUOUS else solution
+
+
+def _in_own_order(again: Solution, moments: Moments, order: Array) -> Solution:
+    """The solution of some ``moments``, from one with their features in another ``order``."""
     back = np.argsort(order)
     return replace(
         again,
@@ -124,7 +180,8 @@ def _confirm_constants(solution: Solution) -> None:
 def solve_by_elimination(moments: Moments, options: Options, extended: bool) -> Solution:
     """Eliminate in float64, or in double-double, which also resolves redundant features."""
     l2 = options.scaled_penalties(moments.coordinates.scale, moments.features)
-    solution = _solve(moments, options, l2, extended or moments.mixed is not None)
+    solution = _around_block(moments, options, l2) if extended else None
+    solution = solution or _solve(moments, options, l2, extended or moments.mixed is not None)
     if not solution.verdict:
         return solution
     if moments.mixed is not None:  # its account of the errors holds only in this order
