@@ -4,13 +4,16 @@
 """
 
 from .._errors import MEMORY_LIMIT, AccuracyWarning, CollinearityWarning, gibibytes, warn
+from .._passes.extents import Extents
 from .._problem.options import Options
 from .._source.design import Design
 from .._source.source import Source
 from .._source.subsets import split_targets
+from .._types import Array
 from .costs import EXPECTED_EPOCHS, direct_cost, direct_size, sweep_cost
 from .descent.conjugate import iterate_to_promise
 from .descent.descended import Descended, Schedule
+from .descent.objective import Objective, summarise_rows
 from .direct.outcome import Outcome, describe_redundancy, join, outcome_of
 from .direct.precision import solve_rows
 from .direct.row_space.solve import solve_in_row_space
@@ -24,20 +27,33 @@ _WITH_RIDGE = 3
 _WITHOUT_RIDGE = 8
 
 
-def iterate_if_better(design: Design, source: Source, options: Options) -> Descended | None:
-    """None if the direct solver should do it after all."""
+def schedule_if_better(source: Source, options: Options) -> Schedule | None:
+    """The epochs that conjugate gradients get, or None if the direct solver is the one to try."""
     if direct_size(source) > MEMORY_LIMIT:
-        schedule = Schedule(epochs=max(_MOST_EPOCHS, source.features))
-    elif source.features >= source.rows and not options.ridge:
+        return Schedule(epochs=max(_MOST_EPOCHS, source.features))
+    if source.features >= source.rows and not options.ridge:
         return None  # only that one finds the smallest slopes
-    else:
-        sweeps = direct_cost(source) / sweep_cost(source)
-        if sweeps <= EXPECTED_EPOCHS * (_WITH_RIDGE if options.ridge else _WITHOUT_RIDGE):
-            return None
-        # Giving up at the direct solver's cost wastes at most that much.
-        schedule = Schedule(epochs=int(min(sweeps, _MOST_EPOCHS)), may_give_up=True)
+    sweeps = direct_cost(source) / sweep_cost(source)
+    if sweeps <= EXPECTED_EPOCHS * (_WITH_RIDGE if options.ridge else _WITHOUT_RIDGE):
+        return None
+    # Giving up at the direct solver's cost wastes at most that much.
+    return Schedule(epochs=int(min(sweeps, _MOST_EPOCHS)), may_give_up=True)
+
+
+def iterate_if_better(
+    design: Design,
+    source: Source,
+    options: Options,
+    start: Array | None = None,
+    extents: Extents | None = None,
+) -> Descended | None:
+    """None if the direct solver should do it after all. ``extents`` spare it a pass."""
+    schedule = schedule_if_better(source, options)
+    if schedule is None:
+        return None
     resolve = not schedule.may_give_up or source.features > _RESOLVABLE
-    found = iterate_to_promise(source, options, schedule, resolve)
+    objective = Objective(source, options, summarise_rows(source, options, extents))
+    found = iterate_to_promise(objective, schedule._replace(start=start), resolve)
     if found is None:
         return None
     descended, error, tied = found

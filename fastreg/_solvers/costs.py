@@ -8,6 +8,7 @@ _CELL = 0.2  # to sweep a dense number
 _ENTRY = 1.0  # to sweep a sparse entry
 _PRODUCT = 0.007  # for a flop of dense linear algebra
 _SPARSE_PRODUCT = 3.0  # for a scattered double-double product
+_EIGENVECTORS = 0.12  # times the cube of a symmetric matrix's side
 _CALL = 30_000.0  # for the Python around a sweep
 
 EXPECTED_EPOCHS = 35  # of conjugate gradients, on well-conditioned data
@@ -47,6 +48,11 @@ def direct_cost(source: Source) -> float:
     gram = _PRODUCT * m * m * n if source.sparse is None else 5 * source.sparse.nnz**2 / n
     factoring = _PRODUCT * m**3 + 30 * m**2
     return gram + factoring + 4 * sweep_cost(source)
+
+
+def spectrum_cost(source: Source) -> float:
+    """Of the eigenvectors that serve every ridge penalty, on the shorter side of X."""
+    return direct_cost(source) + _EIGENVECTORS * min(source.rows, source.features) ** 3
 
 
 def direct_size(source: Source) -> int:

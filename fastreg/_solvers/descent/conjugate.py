@@ -13,11 +13,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from ..._moments.promise import PROMISE, RANK_CUT
-from ..._problem.options import Options
-from ..._source.source import Source
 from ..._types import Array
 from .descended import Advance, Descended, Ending, Schedule, result_of
-from .objective import Objective, Scaling, dot, for_parameters, summarise_rows
+from .objective import Evaluation, Objective, Scaling, dot, for_parameters
 
 _TRIAL = 12  # epochs before the pace is judged
 _ROUNDING = 1e-15  # steps below this gradient follow noise, and can wander along redundancies
@@ -26,6 +24,7 @@ _USELESS = 1e7  # a |p'(0)| at which no float64 gradient is small enough to keep
 _REDUCTIONS = (1e-12, 1e-6)  # of the gradient: first, and again once it is recomputed
 _LEAST_ENTRY = 1e-9  # of a null vector's largest entry, for a feature to be part of it
 _SEED = 0x9E3779B9  # any that users' own random data is unlikely to share
+_CANCELLED = 1e-12  # of the cost at zero, below which a difference from it is mostly rounding
 _EPS = 2.0**-53
 _WITHIN_REACH = 1e5  # the most that a bound may magnify the gradient, which rounding spoils
 
@@ -297,20 +296,55 @@ def _continued(earlier: Ending | None, later: Ending) -> Ending:
     return later._replace(costs=np.concatenate([earlier.costs[:-1], later.costs]))
 
 
-def iterate_to_promise(
-    source: Source, options: Options, schedule: Schedule, resolve: bool
-) -> Bounded | None:
+def _holding_constants(objective: Objective, scaling: Scaling) -> Scaling:
+    """An infinite unit holds a constant's slope at 0."""
+    constant = objective.sizes.spread[: objective.source.features] == 0
+    return scaling._replace(unit=np.where(np.append(False, constant), np.inf, scaling.unit))
+
+
+def _start(objective: Objective, schedule: Schedule) -> Array:
+    """Any level is at its best where it fits the means, which is 0 in these coordinates."""
+    theta = objective.start(schedule.start)
+    theta[:, 0] = 0.0
+    return theta
+
+
+def iterate_for_predictions(
+    objective: Objective, schedule: Schedule, at_zero: Evaluation
+) -> Descended:
+    """Until the fitted values' error is under ``tol`` of the root of twice the cost.
+
+    For the error e and the penalties' diagonal D, that error's square is under ``e' H e``, which
+    is under ``sum(g**2 / D)``. This asks far less of the gradient than the promise does.
+    ``at_zero`` is the objective at zero, which is the same for every penalty.
+    """
+    n = objective.source.features
+    scaling = objective.scaling("std", automatic_rate=True)
+    theta = _start(objective, schedule)
+    with np.errstate(all="ignore"):  # a bound that is not finite is not met
+        varies = objective.sizes.spread[:n] > 0
+        inverses = for_parameters(1.0, np.where(varies, objective.weight / objective.l2[1:], 0.0))
+        least = _CANCELLED * objective.target_size**2
+
+        def bound(gradient: Array, theta: Array) -> Array:
+            twice_cost = 2 * at_zero.cost + dot(theta, gradient + at_zero.gradient)
+            return np.sqrt(dot(gradient * inverses, gradient) / np.maximum(twice_cost, least))
+
+        steps = _holding_constants(objective, scaling)
+        ending = conjugate_gradients(objective, steps, schedule, measure=bound, theta=theta)
+    return result_of(objective, scaling, schedule, ending)
+
+
+def iterate_to_promise(objective: Objective, schedule: Schedule, resolve: bool) -> Bounded | None:
     """None if a schedule that ``may_give_up`` falls short, or on redundancy without ``resolve``."""
-    n = source.features
-    objective = Objective(source, options, summarise_rows(source, options))
+    n = objective.source.features
     scaling = objective.scaling("std", automatic_rate=True)
     constant = objective.sizes.spread[:n] == 0
-    redundant = constant & (options.penalties(n) == 0)
+    redundant = constant & (objective.options.penalties(n) == 0)
     if redundant.any() and not resolve:
         return None
-    # An infinite unit holds a constant's slope at 0.
-    moving = scaling._replace(unit=np.where(np.append(False, constant), np.inf, scaling.unit))
-    theta = np.zeros((source.targets, n + 1))
+    moving = _holding_constants(objective, scaling)
+    theta = _start(objective, schedule)
     ending = None
     error = np.inf
     with np.errstate(all="ignore"):  # a bound that is not finite is not met

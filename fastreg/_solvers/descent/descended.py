@@ -6,8 +6,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..._moments.parts import PointEstimates
-from ..._source.source import Coordinates, observations
+from ..._moments.parts import Covariance, PointEstimates
+from ..._source.source import Coordinates, Source, kept_rows, observations
 from ..._types import Array
 from .objective import Objective, Scaling, dot
 
@@ -92,6 +92,13 @@ class Descended(NamedTuple):
         shift, scale = self.coordinates
         return self._parameters(shift[: self.features], scale[: self.features])
 
+    @property
+    def unexplained(self) -> Array:
+        """The residuals' mean square, in the coordinates."""
+        theta = self.ending.theta
+        paid = dot(theta * self.l2, theta) / self.weight
+        return (2 * self.ending.costs[-1] - paid).clip(0)
+
     def parts(self) -> tuple[PointEstimates, Descent]:
         n = self.features
         ending = self.ending
@@ -99,8 +106,6 @@ class Descended(NamedTuple):
         target_scale = scale[n:-1]
         offset = self.scaling.offset[1:]
         unit = self.scaling.unit[1:]
-        paid = dot(ending.theta * self.l2, ending.theta) / self.weight
-        unexplained = (2 * ending.costs[-1] - paid).clip(0)
         with np.errstate(over="ignore"):
             costs = ending.costs / target_scale / target_scale
         estimates = PointEstimates(
@@ -108,7 +113,7 @@ class Descended(NamedTuple):
             centre=shift[:n] / scale[:n],
             level=(ending.theta[:, 0] + shift[n:-1]) / target_scale,
             cost=costs[-1],
-            r2=1 - unexplained / np.where(self.spread > 0, self.spread, np.nan),
+            r2=1 - self.unexplained / np.where(self.spread > 0, self.spread, np.nan),
         )
         return estimates, Descent(
             cost_history=costs,
@@ -119,6 +124,25 @@ class Descended(NamedTuple):
             scaler_scale=unit / scale[:n],
             theta_scaled=self._parameters(offset, unit),
         )
+
+
+def covariance_of(source: Source, descended: Descended) -> Covariance:
+    """What a direct ridge fit would keep: the residuals' size, and no standard errors."""
+    n = source.features
+    parameters = n + descended.intercept
+    weights = source.weight_values()[kept_rows(source)]
+    to_norm = np.sqrt(weights.sum()) / descended.coordinates.scale[n:-1]
+    return Covariance(
+        rank=min(descended.kept, parameters),
+        regularised=True,
+        weight=weights.sum(),
+        log_weight=0.0 if source.has_counts else np.log(weights).sum(),
+        residual_norm=np.sqrt(descended.unexplained) * to_norm,
+        target_norm=np.sqrt(descended.spread) * to_norm,
+        identified=np.zeros(parameters, bool),
+        whitener=np.zeros((0, n)),
+        whitened_centre=np.zeros(0),
+    )
 
 
 def result_of(

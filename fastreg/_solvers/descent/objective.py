@@ -17,7 +17,7 @@ from ..._moments.descent import Quadratic
 from ..._moments.moments import Moments
 from ..._moments.promise import RANK_CUT
 from ..._moments.sums import Plane
-from ..._passes.extents import measure
+from ..._passes.extents import Extents, measure
 from ..._passes.reduce import about
 from ..._passes.sweep import sweep
 from ..._problem.options import Options
@@ -45,8 +45,8 @@ class Summary(NamedTuple):
         return Coordinates(shift, self.scale)
 
 
-def summarise_rows(source: Source, options: Options) -> Summary:
-    extents = measure(source)
+def summarise_rows(source: Source, options: Options, extents: Extents | None = None) -> Summary:
+    extents = extents or measure(source)
     scale = options.scale_for_penalties(extents.scale, source.features)
     change = (scale / extents.scale)[:-1]
     return Summary(
