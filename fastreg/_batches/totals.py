@@ -114,7 +114,8 @@ def resumed(total: Total, intercept: bool) -> Total:
         serves = moments.extended or moments.mixed is not None or stays_accurate(moments, intercept)
         return as_extended(moments) if serves else moments
 
-    return total._replace(chunks=tuple(map(ready, total.chunks)))
+    chunks = [chunk for moments in total.chunks for chunk in moments.chunks()]
+    return total._replace(chunks=tuple(map(ready, chunks)))
 
 
 def _feature_order(ours: Design, theirs: Design) -> list[int]:

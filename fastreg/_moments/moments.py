@@ -45,14 +45,24 @@ class Moments:
         return float(self.products[0, -1, -1])
 
     @property
+    def diagonal(self) -> Array:
+        """The sum of the squares of each entry of z."""
+        return self.products[0].diagonal()
+
+    @property
+    def sums(self) -> Array:
+        """The sum of each entry of z."""
+        return self.products[0, -1]
+
+    @property
     def squares(self) -> Array:
         """Each column's sum of squares about its shift."""
-        return self.products[0].diagonal()[:-1]
+        return self.diagonal[:-1]
 
     @property
     def offsets(self) -> Array:
         """The means minus the shift."""
-        return self.products[0, -1, :-1] / self.weight
+        return self.sums[:-1] / self.weight
 
     @property
     def means(self) -> Array:
@@ -75,11 +85,18 @@ class Moments:
 
     def centred_triangle(self, intercept: bool) -> Array:
         """The lower triangle of `centred`, with anything above it."""
-        centred = np.outer(self.offsets * -self.weight, self.offsets)
-        centred += self.products[0, :-1, :-1]
+        products = self.products[0, :-1, :-1]
+        width = products.shape[1]
+        centred = np.outer(self.offsets * -self.weight, self.offsets[:width])
+        centred += products
         if not intercept:
-            centred += np.outer(self.means * self.weight, self.means)
+            centred += np.outer(self.means * self.weight, self.means[:width])
         return centred
+
+    def spreads(self, intercept: bool) -> Array:
+        """The diagonal of `centred`."""
+        spreads = self.offsets * -self.weight * self.offsets + self.squares
+        return spreads if intercept else spreads + self.means * self.weight * self.means
 
     def centred(self, intercept: bool) -> Array:
         """The columns' products about their means or, without an intercept, about zero."""
@@ -123,6 +140,10 @@ class Moments:
             noise=np.ldexp(self.noise, 2 * powers + weight_power),
             mixed=None,
         )
+
+    def chunks(self) -> list["Moments"]:
+        """Moments that merge, for each chunk of the targets."""
+        return [self]
 
     def packed(self) -> tuple[Array, Array, int, float, float]:
         """The products' lower triangles; the shift, scale and noise as rows; and the numbers."""

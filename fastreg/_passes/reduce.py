@@ -5,16 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._errors import check_memory
+from .._errors import MEMORY_LIMIT, check_memory
 from .._moments.moments import Moments
 from .._moments.promise import EXTENDED_ROUNDOFF, LARGEST, SMALLEST
 from .._moments.sums import ProductSums
 from .._route import Route, choose_route
-from .._source.source import Coordinates, Source, observations
+from .._source.source import Coordinates, Source, load, observations
 from .._types import Array
 from .engine import Engine, engine_for, engine_of
 from .extents import measure
+from .in_numpy import mean_of
 
+_SAMPLE_ROWS = 32
 _MOST_SHIFTS = 8  # each finds about 15 more digits of the means
 
 
@@ -60,7 +62,7 @@ def reduce_mixed(source: Source, moments: Moments) -> Moments | None:
 
 def _in_range(moments: Moments) -> bool:
     """Whether no sum is NaN or near overflow, and none that is tiny can hide an underflow."""
-    squares = moments.products[0].diagonal().tolist()
+    squares = moments.diagonal.tolist()
     if not sum(squares) < LARGEST:
         return False
     if min(squares) > SMALLEST:
@@ -73,8 +75,8 @@ def _in_range(moments: Moments) -> bool:
 
 def _shift_is_far(moments: Moments) -> bool:
     """Whether centring would cancel digits, because the first rows were unlike the rest."""
-    *sums, weight = moments.products[0, -1].tolist()
-    columns = zip(sums, moments.products[0].diagonal().tolist(), strict=False)
+    *sums, weight = moments.sums.tolist()
+    columns = zip(sums, moments.diagonal.tolist(), strict=False)
     for total, square in columns:  # noqa: SIM110, as this is quicker on a hot path
         if total * total > 0.999 * square * weight:
             return True
@@ -122,6 +124,29 @@ def reduce(source: Source, extended: bool = False, mix: bool = False) -> Moments
             moments = _again(source, coordinates, extended, seek_shift=True)
     moments = _near_means(source, moments, extended)
     if source.has_counts:  # as if every row were repeated, with a weight of 1
+        return replace(moments, count=observations(source), log_weight=0.0)
+    return moments
+
+
+def reduce_many(source: Source) -> Moments | None:
+    """The `ManyMoments` of dense rows, or None if their values call for the care of `reduce`."""
+    from .compiled.many import sum_products  # which imports Numba and SciPy
+
+    if moments_size(source.features) > MEMORY_LIMIT:
+        return None
+    coordinates = source.identity()
+    # From all over, since targets are often sorted, as the indicators of classes are.
+    sample = source.take(np.arange(0, source.rows, 1 + source.rows // _SAMPLE_ROWS))
+    coordinates.shift[:-1] = mean_of(load(sample, 0, sample.rows))
+    with np.errstate(all="ignore"):
+        moments = sum_products(source, coordinates)
+        if not moments.count or (not _in_range(moments) and (measure(source).scale != 1).any()):
+            return None
+        if _shift_is_far(moments):
+            moments = sum_products(source, coordinates._replace(shift=np.append(moments.means, 0)))
+    if _shift_is_far(moments):
+        return None
+    if source.has_counts:
         return replace(moments, count=observations(source), log_weight=0.0)
     return moments
 

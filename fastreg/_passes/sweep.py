@@ -9,7 +9,27 @@ from .._source.faults import raise_on_non_finite
 from .._source.source import Coordinates, Loaded, Source
 from .._threads import run_blocks, split
 from .._types import Array
+from . import products
 from .engine import engine_of
+
+MANY_TARGETS = 8
+_MANY_SLOPES = 2048  # in all, from which BLAS outruns the kernels' threads
+
+
+def takes_products(source: Source, targets: int) -> bool:
+    """Whether a sweep of so many targets is best done by matrix products."""
+    many = targets >= MANY_TARGETS and targets * source.features >= _MANY_SLOPES
+    return many and source.sparse is None and not source.route.in_numpy()
+
+
+def sweep_by_products(
+    source: Source, coordinates: Coordinates, plane: Plane, split: bool
+) -> ResidualSums:
+    """With ``split``, the gradient of the float64 residuals has six more digits."""
+    from .compiled import many  # which imports Numba and SciPy
+
+    with np.errstate(all="ignore"):
+        return many.sweep(source, coordinates, plane, split)
 
 
 def sweep(
@@ -17,6 +37,8 @@ def sweep(
 ) -> ResidualSums:
     """With ``extended``, the sums are formed in double-double and then rounded."""
     targets = len(plane.slopes)
+    if not extended and takes_products(source, targets):
+        return sweep_by_products(source, coordinates, plane, split=False)
     work = targets * source.features / source.columns  # for each number
     if extended:
         engine = engine_of(source, 20 + 80 * work, calls=12 * targets)
@@ -45,8 +67,9 @@ def predict(
     if not source.rows:
         return np.empty((0, len(slopes)))
     plane = Plane(slopes, np.zeros(len(slopes)) + level, target_share=0.0)
-    engine = engine_of(source, 1 + len(slopes))
-    predictions, finite = engine.predict(source, _about(source, centre), plane)
+    by_product = len(slopes) >= MANY_TARGETS and source.sparse is None
+    predictor = products.predict if by_product else engine_of(source, 1 + len(slopes)).predict
+    predictions, finite = predictor(source, _about(source, centre), plane)
     if not finite and allow_nan is not None:
         checked = source.replace(source.inputs, [], None, drop=True) if allow_nan else source
         raise_on_non_finite(checked, droppable=False)

@@ -326,7 +326,7 @@ class Fit(Statistics):
         keys = new_keys(self._design, source, absorb)
         features = source.replace(source.inputs, [], None)
         means = self._model.loss.inverse_link(self._predictor.of_source(features, keys))
-        errors = source.target_values() - means
+        errors = np.subtract(source.target_values(), means, out=means)
         if not np.isfinite(errors).all():
             checked = source.replace(source.inputs, source.outputs, None, self._design.drop)
             raise_on_non_finite(checked, droppable=False)

@@ -98,7 +98,7 @@ def _pieces(parts: list[Part], size: int) -> Iterator[list[Part]]:
         yield piece
 
 
-def _in_chunks(source: Source, size: int) -> list[Source]:
+def targets_in_chunks(source: Source, size: int) -> list[Source]:
     weights = source.weights
     if source.drop:
         weights = np.where(kept_rows(source), source.weight_values(), 0.0)[:, None]
@@ -116,8 +116,8 @@ def split_targets(source: Source) -> list[Source]:
     ranges = chunk_ranges(source.features, source.targets)
     if len(ranges) == 1:
         return [source]
-    return _in_chunks(source, len(ranges[0]))
+    return targets_in_chunks(source, len(ranges[0]))
 
 
 def each_target(source: Source) -> list[Source]:
-    return [source] if source.targets == 1 else _in_chunks(source, 1)
+    return [source] if source.targets == 1 else targets_in_chunks(source, 1)

@@ -18,8 +18,17 @@ from ..in_numpy import first_mean
 from .slabs import Slabs
 
 _PRODUCTS_AT_A_TIME = 3e10  # about half a second, so that Ctrl-C is answered
-_LONGEST_SUM = 32_768  # rows that are added in float64
+LONGEST_SUM = 32_768  # rows that are added in float64
 _COPIED_ROWS = 2048
+
+
+def product(left: Array, right: Array, add_to: Array | None = None) -> Array:
+    """``left @ right`` in C order, which any ``add_to`` must have too. Neither is copied."""
+    a, turn_a = (right, True) if right.flags.f_contiguous else (right.T, False)
+    b, turn_b = (left, True) if left.flags.f_contiguous else (left.T, False)
+    if add_to is None:
+        return dgemm(1.0, a, b, trans_a=turn_a, trans_b=turn_b).T
+    return dgemm(1.0, a, b, 1.0, add_to.T, turn_a, turn_b, overwrite_c=True).T
 
 
 def _unshifted_matrix(source: Source, coordinates: Coordinates) -> Array | None:
@@ -38,8 +47,8 @@ def _unshifted_matrix(source: Source, coordinates: Coordinates) -> Array | None:
 def _in_place(X: Array, source: Source, coordinates: Coordinates, size: int) -> ProductSums:
     n = source.features
     products = np.zeros((2, source.columns + 1, source.columns + 1))
-    for first in range(0, source.rows, _LONGEST_SUM):
-        last = min(first + _LONGEST_SUM, source.rows)
+    for first in range(0, source.rows, LONGEST_SUM):
+        last = min(first + LONGEST_SUM, source.rows)
         square = np.zeros((n, n), order="F")
         for start in range(first, last, size):
             square = dsyrk(1.0, X[start : min(start + size, last)].T, 1.0, square, overwrite_c=True)
@@ -56,6 +65,19 @@ def _in_place(X: Array, source: Source, coordinates: Coordinates, size: int) -> 
     return ProductSums(products, source.rows, 0.0, BLAS_ROUNDOFF)
 
 
+def copy_weighed(slabs: Slabs, start: int, stop: int, buffer: Array) -> tuple[int, float]:
+    """Fill a row of ``buffer`` with each column, then zeros. Give the count kept and log-weight."""
+    kept = 0
+    log_weight = 0.0
+    for slab in slabs.between(start, stop):
+        at = slab.start - start
+        count, logs = copy_weighed_columns(slab.reader, slab.start, slab.stop, buffer, at)
+        kept += count
+        log_weight += logs
+    buffer[:, stop - start :] = 0.0
+    return kept, log_weight
+
+
 def _through_copies(source: Source, coordinates: Coordinates, size: int) -> ProductSums:
     slabs = Slabs(source, coordinates)
     width = source.columns + 1
@@ -67,14 +89,11 @@ def _through_copies(source: Source, coordinates: Coordinates, size: int) -> Prod
     log_weight = 0.0
     for turn, start in enumerate(range(0, source.rows, size), 1):
         stop = min(start + size, source.rows)
-        for slab in slabs.between(start, stop):
-            at = slab.start - start
-            count, logs = copy_weighed_columns(slab.reader, slab.start, slab.stop, buffer, at)
-            kept += count
-            log_weight += logs
-        buffer[:, stop - start :] = 0.0
+        count, logs = copy_weighed(slabs, start, stop, buffer)
+        kept += count
+        log_weight += logs
         square = dsyrk(1.0, buffer.T, 1.0, square, trans=True, overwrite_c=True)
-        if stop == source.rows or turn % (_LONGEST_SUM // size) == 0:
+        if stop == source.rows or turn % (LONGEST_SUM // size) == 0:
             add_triangles(products, square.T)
             square[:] = 0.0
     return ProductSums(products, kept, log_weight, BLAS_ROUNDOFF)

@@ -9,10 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._double_double import DoubleDouble
+from ..._moments.many import ManyMoments
 from ..._moments.moments import Moments
 from ..._moments.promise import (
     EXTENDED_ROUNDOFF,
     FLOAT_ROUNDOFF,
+    PROMISE,
     RANK_CUT,
     UNDERFLOW,
     Verdict,
@@ -22,6 +24,7 @@ from ..._moments.promise import (
     target_error,
 )
 from ..._moments.solution import InverseFactor, Solution
+from ..._passes.sweep import MANY_TARGETS
 from ..._problem.options import Options
 from ..._types import Array
 
@@ -77,12 +80,27 @@ def _invert_triangle(lower: Array) -> None:
     lower[half:, :half] = -lower[half:, half:] @ (lower[half:, :half] @ lower[:half, :half])
 
 
-def inverse_root(matrix: Array) -> Array | None:
+def product(left: Array, right: Array, by_scipy: bool) -> Array:
+    """``left @ right``, where ``left`` has a row for each target.
+
+    NumPy's BLAS threads would fight with SciPy's, so one fit keeps to one of the two.
+    """
+    if len(left) < MANY_TARGETS:
+        return np.einsum("kj,jr->kr", left, right)
+    if not by_scipy:
+        return left @ right
+    from scipy.linalg.blas import dgemm
+
+    turned = right.flags.f_contiguous
+    return dgemm(1.0, right if turned else right.T, left.T, trans_a=turned).T
+
+
+def inverse_root(matrix: Array, by_scipy: bool = False) -> Array | None:
     """``W`` such that ``W.T @ W`` inverts a symmetric matrix, or None if it is not definite.
 
     It reads only the lower triangle.
     """
-    if len(matrix) > _LARGE:
+    if by_scipy or len(matrix) > _LARGE:
         from scipy.linalg.lapack import dpotrf, dtrtri
 
         upper, failed = dpotrf(matrix.T)
@@ -95,16 +113,14 @@ def inverse_root(matrix: Array) -> Array | None:
     return root
 
 
-def _by_cholesky(system: Array, centre: Array) -> _Eliminated:
+def _by_cholesky(system: Array, spreads: Array, centre: Array, by_scipy: bool) -> _Eliminated:
     n = len(centre)
-    rows = inverse_root(system[:n, :n])
+    rows = inverse_root(system[:n, :n], by_scipy)
     if rows is None:
         rows = np.eye(n) * np.nan
-    # For few targets BLAS would gain little, and NumPy's threads would fight with SciPy's.
-    few = len(system) - n < 8
-    whitened = np.einsum("kj,rj->kr", system[n:, :n], rows, optimize=not few)
-    slopes = np.einsum("kr,rj->kj", whitened, rows, optimize=not few)
-    unexplained = system.diagonal()[n:] - (whitened**2).sum(axis=1)
+    whitened = product(system[n:, :n], rows.T, by_scipy)
+    slopes = product(whitened, rows, by_scipy)
+    unexplained = spreads[n:] - (whitened**2).sum(axis=1)
     roots = rows.diagonal().copy()
     rows /= roots[:, None]
     return _Eliminated(
@@ -134,7 +150,24 @@ def _by_elimination(system: DoubleDouble, centre: DoubleDouble) -> _Eliminated:
     )
 
 
-def _estimate_errors(found: _Eliminated, columns: ColumnFacts) -> tuple[float, Array, bool]:
+def _amplification(found: _Eliminated, columns: ColumnFacts) -> float:
+    """``spread @ V**2 @ error``, for the whole inverse V.
+
+    The usual ``growth * noise`` is the bound on this that V's diagonal gives.
+    """
+    from scipy.linalg.lapack import dlauum
+
+    n = len(found.inverses)
+    root = found.rows * np.sqrt(found.inverses)[:, None]
+    squares = dlauum(root.T, overwrite_c=True)[0] ** 2  # one triangle, and zeros
+    squares[np.diag_indices(n)] /= 2
+    spread, error = columns.spread[:n], columns.error[:n]
+    return np.einsum("ij,j", squares, error) @ spread + np.einsum("ij,j", squares, spread) @ error
+
+
+def _estimate_errors(
+    found: _Eliminated, columns: ColumnFacts, by_scipy: bool
+) -> tuple[float, Array, bool]:
     """The slopes' error, the residuals' errors, and whether no feature can be redundant."""
     n = len(found.inverses)
     variances = np.einsum("r,rj,rj->j", found.inverses, found.rows, found.rows)
@@ -142,10 +175,16 @@ def _estimate_errors(found: _Eliminated, columns: ColumnFacts) -> tuple[float, A
     growth = columns.spread[:n] @ variances
     noise = columns.error[:n] @ variances
     squared_slopes = found.slopes.high**2
-    errors = columns.error[n:] + squared_slopes @ columns.error[:n]
-    of_targets = target_error(errors, squared_slopes @ columns.spread[:n], columns.spread[n:]).sum()
+    errors = columns.error[n:] + np.einsum("kj,j", squared_slopes, columns.error[:n])
+    explained = np.einsum("kj,j", squared_slopes, columns.spread[:n])
+    of_worst = target_error(errors, explained, columns.spread[n:]).max()
+    error = float(slope_error(of_worst, growth, noise))
+    # The closer estimate is worth its n**3 / 3 where it may save a pass over many targets.
+    if by_scipy and len(errors) >= MANY_TARGETS and PROMISE <= error < PROMISE * n**0.5:
+        closer = float(np.sqrt(of_worst * _amplification(found, columns)))
+        error = closer if closer < PROMISE else error
     independent = (found.inverses >= 0) & (found.inverses * thresholds < 1)
-    return float(slope_error(of_targets, growth, noise)), errors, bool(independent.all())
+    return error, errors, bool(independent.all())
 
 
 def _solve(moments: Moments, options: Options, extended: bool) -> Solution:
@@ -154,28 +193,35 @@ def _solve(moments: Moments, options: Options, extended: bool) -> Solution:
     centre = precise_centre.rounded()[:n]
     if extended:
         precise = moments.precise_centred(options.intercept)
-        system = precise.high
+        spreads = precise.high.diagonal().copy()
     else:
-        system = moments.centred_triangle(options.intercept)
+        spreads = moments.spreads(options.intercept)
+    by_scipy = n > _LARGE or isinstance(moments, ManyMoments)  # whose BLAS made the moments
     roundoff = EXTENDED_ROUNDOFF if extended else FLOAT_ROUNDOFF
-    columns = describe_columns(moments, options, system.diagonal(), roundoff)
+    columns = describe_columns(moments, options, spreads, roundoff)
 
     # An exactly constant feature has a row of zeros, and any pivot gives it the slope 0.
-    constant = (
-        (system.diagonal()[:n] == 0) & (moments.squares[:n] == 0) & (columns.penalty[:n] == 0)
-    )
+    constant = (spreads[:n] == 0) & (moments.squares[:n] == 0) & (columns.penalty[:n] == 0)
     diagonal = np.diag_indices(n)
     if extended:
         precise[diagonal] = precise[diagonal] + (columns.penalty[:n] + constant)
         found = _by_elimination(precise, precise_centre[:n])
     else:
+        system = moments.centred_triangle(options.intercept)
         system[diagonal] += columns.penalty[:n] + constant
-        found = _by_cholesky(system, centre)
+        found = _by_cholesky(system, spreads, centre, by_scipy)
     found.inverses[constant] = 0.0
 
-    paid = (found.slopes * found.slopes * columns.penalty[:n]).T.sum() if options.ridge else 0.0
+    slopes = found.slopes
+    paid: DoubleDouble | Array | float = 0.0
+    if extended or len(slopes.high) < MANY_TARGETS:
+        at_centre = (slopes * precise_centre[:n]).T.sum()
+        paid = (slopes * slopes * columns.penalty[:n]).T.sum() if options.ridge else paid
+    else:  # double-doubles would take longer than the solving, for digits that the slopes lack
+        at_centre = DoubleDouble.of(np.einsum("kj,j", slopes.high, centre))
+        paid = np.einsum("kj,kj,j->k", slopes.high, slopes.high, columns.penalty[:n])
     residual = (found.unexplained - paid).rounded().clip(0)
-    error, residual_error, independent = _estimate_errors(found, columns)
+    error, residual_error, independent = _estimate_errors(found, columns, by_scipy)
     flags = slope_verdict(error) + residual_verdict(residual_error, residual).max()
     verdict = Verdict(int(flags))
     if constant.any():
@@ -186,8 +232,8 @@ def _solve(moments: Moments, options: Options, extended: bool) -> Solution:
         moments=moments,
         options=options,
         factor=InverseFactor(found.rows, found.inverses, found.whitened_centre, columns.floor[:n]),
-        slopes=found.slopes.rounded(),
-        intercepts=(precise_centre[n:] - (found.slopes * precise_centre[:n]).T.sum()).rounded(),
+        slopes=slopes.rounded(),
+        intercepts=(precise_centre[n:] - at_centre).rounded(),
         centre=centre,
         penalties=columns.penalty[:n],
         penalty_paid=DoubleDouble.of(paid).rounded() + np.zeros_like(residual),

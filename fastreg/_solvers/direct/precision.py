@@ -17,14 +17,15 @@ from ..._double_double import DoubleDouble
 from ..._moments.moments import Moments
 from ..._moments.promise import PROMISE, Verdict, needs_precision, slopes_need_precision
 from ..._moments.solution import Solution
-from ..._passes.reduce import reduce, reduce_mixed
-from ..._passes.sweep import sweep
+from ..._passes.reduce import reduce, reduce_many, reduce_mixed
+from ..._passes.sweep import sweep, sweep_by_products, takes_products
 from ..._problem.options import Options
 from ..._route import choose_route
 from ..._source.faults import no_rows
 from ..._source.source import Source
+from ..._source.subsets import split_targets
 from ..._types import Array
-from .lapack import solve_by_lapack
+from .lapack import product, solve_by_lapack
 
 FEW_PRODUCTS = 10_000  # which are all but free to sum in double-double
 _FEW_COLUMNS = 64  # whose double-double elimination costs next to nothing
@@ -34,6 +35,7 @@ _MOST_STEPS = 6
 _SWEEPS = 20  # a refinement's work for each cell, in steps of a double-double elimination
 # With fewer, LAPACK gains little over the kernels, and its threads then spin on and slow a pass.
 _LAPACK_FEATURES = 400
+_SHARING_TARGETS = 64  # from which their products with one another are worth leaving out
 
 
 class Judged(Protocol):
@@ -120,14 +122,18 @@ def _newton_step(solution: Solution, rows: Source, move_slopes: bool) -> Solutio
     shift = moments.coordinates.shift
     coordinates = moments.coordinates._replace(shift=shift * intercept)
     # A residual that kept a digit in the moments keeps six in a float64 sweep.
-    float64_serves = (
+    float64_residuals = (
         move_slopes
         and rows.sparse is None
-        and not solution.verdict & Verdict.INEXACT
-        and (solution.residual > 10 * solution.residual_error).all()
+        and (solution.residual >= 10 * solution.residual_error).all()
     )
+    inexact = bool(solution.verdict & Verdict.INEXACT)
+    by_products = takes_products(rows, rows.targets)
     plane = solution.plane_about(coordinates.shift)
-    sums = sweep(rows, coordinates, plane, extended=not float64_serves)
+    if by_products and float64_residuals and solution.error < _ONE_STEP:
+        sums = sweep_by_products(rows, coordinates, plane, split=inexact)
+    else:
+        sums = sweep(rows, coordinates, plane, extended=inexact or not float64_residuals)
 
     # Centring the sums is the step's part for the intercept.
     total = sums.total * intercept
@@ -136,8 +142,8 @@ def _newton_step(solution: Solution, rows: Source, move_slopes: bool) -> Solutio
 
     penalties = solution.penalties
     whitener, _ = solution.factor.whitener()
-    whitened = np.einsum("rj,kj->kr", whitener, gradient + penalties * solution.slopes)
-    step = -np.einsum("rj,kr->kj", whitener, whitened)
+    whitened = product(gradient + penalties * solution.slopes, whitener.T, by_products)
+    step = -product(whitened, whitener, by_products)
     curvature = (whitened**2).sum(axis=1) - (penalties * step**2).sum(axis=1)
     residual = (squares + 2 * (step * gradient).sum(axis=1) + curvature).clip(0)
     solution = replace(solution, residual=residual, verdict=solution.verdict & ~Verdict.CANCELLED)
@@ -247,3 +253,25 @@ def solve_rows(
     return solve_accurately(
         moments, options, lambda: moments_of(source, extended=True), source, start
     )
+
+
+def _solve_together(source: Source, options: Options) -> Solution | None:
+    """From one pass and one factor, and a refinement if need be. None if those fall short."""
+    moments = reduce_many(source)
+    if moments is None:
+        return None
+    solution = solve_by_lapack(moments, options, extended=False)
+    if not needs_precision(solution.verdict):
+        return solution
+    return _refine(solution, source) if _is_refinable(solution) else None
+
+
+def solve_targets(source: Source, options: Options) -> list[Solution]:
+    """One solution for all the targets, or else one for each chunk of them."""
+    is_plain = source.sparse is None and not source.layout.levels and not options.constraints
+    shares = source.targets >= _SHARING_TARGETS and is_plain and options.precision == "auto"
+    if shares and not source.route.in_numpy():
+        solution = _solve_together(source, options)
+        if solution is not None:
+            return [solution]
+    return [solve_rows(chunk, options) for chunk in split_targets(source)]
