@@ -40,7 +40,7 @@ def stays_accurate(moments: Moments, intercept: bool) -> bool:
     n = moments.features
     factor = solution.factor
     noise = moments.noise[:n]
-    variances = factor.inverses @ np.tril(factor.rows) ** 2
+    variances = factor.variances
     if_orthogonal = np.divide(noise, moments.squares[:n], out=np.zeros(n), where=noise > 0).sum()
     inflated = if_orthogonal + _MARGIN * (noise @ variances - if_orthogonal)
     return not slope_verdict(math.sqrt(2 * (moments.columns - n)) * inflated)

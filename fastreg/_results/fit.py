@@ -13,6 +13,7 @@ from .._data.counts import Counts
 from .._effects.result import AbsorbedEffects, LevelEffects
 from .._effects.rows import new_keys, warn_of_unsaved
 from .._errors import AccuracyWarning, UnavailableError, warn
+from .._frozen import read_only
 from .._io import storage
 from .._io.fit import encode_fit
 from .._iv.result import FirstStageResult, warn_of_instruments
@@ -95,6 +96,7 @@ class Fit(Statistics):
         Descent only. ``theta_scaled`` applies to the features as ``scaler`` transforms them.
     l2, cv_errors, path
         From `ridge_cv` and `lasso_cv` only. ``path[i]`` is the ``theta`` for candidate ``i``.
+        ``l2`` and ``cv_errors`` have an axis over the targets only with ``per_target=True``.
     l2s, l1s
         The candidates of `ridge_cv`, and those of `lasso_cv`.
     first_stage_f, sargan
@@ -218,8 +220,8 @@ class Fit(Statistics):
         return self._require(values, cure)
 
     @property
-    def l2(self) -> float:
-        return float(self._search.l2)
+    def l2(self) -> float | Array:
+        return read_only(self._search.l2)
 
     @property
     def l2s(self) -> Array:

@@ -25,6 +25,7 @@ from ..._source.faults import no_rows
 from ..._source.source import Source
 from ..._source.subsets import split_targets
 from ..._types import Array
+from .diagonal import solve_around_block
 from .lapack import product, solve_by_lapack
 
 FEW_PRODUCTS = 10_000  # which are all but free to sum in double-double
@@ -94,6 +95,8 @@ def solve_moments(
     n = moments.features
     if options.ridge:
         moments = moments.rescaled(options.scale_for_penalties(moments.coordinates.scale, n))
+    if not extended and (solution := solve_around_block(moments, options)):
+        return solution
     size = moments.columns
     nanoseconds = 5e5 + n * (1e5 + 20 * size**2) if extended else 3e5 + n * n * (30 + n / 50)
     for_lapack = n > _LAPACK_FEATURES and not extended
