@@ -67,6 +67,7 @@ def ridge_cv(
     y: Data,
     l2s: Data = None,
     *,
+    per_target: bool = False,
     folds: int | Data = 5,
     rule: Rule = "min",
     progress: bool = False,
@@ -86,6 +87,9 @@ def ridge_cv(
     l2s : array-like of shape (penalties,), optional
         The candidates. It warns if the best is the least (but not 0) or the greatest. By default
         they are scaled to the data, and rise from next to no shrinkage to slopes next to zero.
+    per_target : bool, default False
+        Choose a penalty for each column of ``y``. Then ``l2`` has the shape (k,), and
+        ``cv_errors`` (penalties, k).
     $search
     $intercept
     $weights
@@ -96,7 +100,8 @@ def ridge_cv(
     -------
     Fit
         Of all the rows, with ``l2``, ``l2s``, ``path`` and ``cv_errors``: the mean over folds
-        of the held-out mean squared error, weighted, and averaged over the targets.
+        of the held-out mean squared error, weighted, and averaged over targets that share a
+        penalty.
 
     Examples
     --------
@@ -113,6 +118,7 @@ def ridge_cv(
         precision=precision,
     )
     request = _read_request("l2", l2s, 1.0, rule, progress)
+    request = request._replace(per_target=check_flag("per_target", per_target))
     return _fit_best(X, y, weights, folds, options, request)
 
 

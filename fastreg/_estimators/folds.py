@@ -18,10 +18,10 @@ from .base import Sample, bounds_of
 Pairs: TypeAlias = list[tuple[Array, Array]]
 
 
-def split(cv: Data, sample: Sample, params: dict[str, Data]) -> Pairs:
-    """Each fold's training rows and test rows."""
+def split(cv: Data, sample: Sample, params: dict[str, Data], classes: bool = False) -> Pairs:
+    """Each fold's training rows and test rows. A count of folds of ``classes`` is stratified."""
     rows = np.arange(len(sample.y))  # which turns slices and masks into row numbers
-    pairs = check_cv(cv).split(sample.X, sample.y, **params)
+    pairs = check_cv(cv, sample.y, classifier=classes).split(sample.X, sample.y, **params)
     return [(rows[train], rows[test]) for train, test in pairs]
 
 
@@ -51,7 +51,22 @@ class FoldSearch:
         """The least that zeroes every slope."""
         return float(default_l1s(self.solver.scales(), self.options, 1.0)[0])
 
+    def _grid(self, values: Array, l1_ratio: float = 1.0) -> Grid:
+        return Grid(self.options, self.penalty, np.array(values), l1_ratio)
+
     def errors(self, values: Array, l1_ratio: float = 1.0) -> Array:
         """Mean squared errors, of shape (penalties, folds)."""
-        grid = Grid(self.options, self.penalty, np.array(values), l1_ratio)
-        return in_own_units(fold_errors(self.solver, grid, Progress()), self.solver)
+        errors = fold_errors(self.solver, self._grid(values, l1_ratio), Progress(), False)
+        return in_own_units(errors[..., 0], self.solver)
+
+    def errors_by_target(self, values: Array) -> Array:
+        """The same, of shape (penalties, folds, targets)."""
+        errors = fold_errors(self.solver, self._grid(values), Progress(), per_target=True)
+        return in_own_units(errors, self.solver)
+
+
+def ridge_path(sample: Sample, intercept: bool, alphas: Array) -> Array:
+    """Each penalty's theta, of shape (penalties, parameters, targets)."""
+    every_row = np.arange(len(sample.y))
+    search = FoldSearch(sample, [(every_row, every_row)], "l2", intercept, False)
+    return search.solver.path(search._grid(alphas), Progress())

@@ -14,7 +14,7 @@ from .._effects.result import AbsorbedEffects
 from .._iv.result import AuxiliaryRegressions, FirstStageResult, RobustTests
 from .._model import Model
 from .._moments.parts import Covariance, FittedConstraints, PointEstimates, RobustCovariance
-from .._search.result import SearchResult
+from .._search.result import SearchByTarget, SearchResult
 from .._solvers.descent.descended import Descent
 from .._source.design import Design
 from .._types import Array, Json
@@ -92,6 +92,14 @@ _FIELDS: dict[type, _Fields] = {
         "cv_errors": _Saved("cv_errors", "l"),
         "fold_errors": _Saved("fold_errors", "lf", optional=True),
         "path": _Saved("path", "lpk"),
+        "deviations": _Saved("deviations", "n", optional=True),
+    },
+    SearchByTarget: {
+        "l2": _Saved("target_l2", "k"),
+        "cv_errors": _Saved("target_cv_errors", "lk"),
+        "fold_errors": _Saved("target_fold_errors", "lfk"),
+        "path": _Saved("path", "lpk"),
+        "deviations": _Saved("deviations", "n", optional=True),
     },
     AbsorbedEffects: {
         "values": _Saved("effects", "gk"),
@@ -197,7 +205,8 @@ def decode_fit(content: Json) -> Model:
     search = None
     if reader.has(SearchResult):
         penalty: Literal["l1", "l2"] = "l1" if "l1s" in content["arrays"] else "l2"
-        search = reader.part(SearchResult, penalty=penalty, values=reader.array(f"{penalty}s", "l"))
+        kind = SearchByTarget if "target_l2" in content["arrays"] else SearchResult
+        search = reader.part(kind, penalty=penalty, values=reader.array(f"{penalty}s", "l"))
     first_stage = None
     if design.instruments is not None:
         auxiliary = reader.any_part(AuxiliaryRegressions)

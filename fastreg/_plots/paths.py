@@ -8,25 +8,31 @@ from .._types import Array
 from .canvas import MOST_LABELS, axes_or_new, by_target, legend
 
 
-def _path(fit: Fit, name: str, candidates: Array, chosen: float, ax: Axes | None) -> Axes:
+def _path(fit: Fit, name: str, candidates: Array, chosen: float | Array, ax: Axes | None) -> Axes:
     order = np.argsort(candidates)
     n = len(fit.coef)
     penalties = candidates[order]
-    slopes = fit.path[order, -n:].reshape(len(order), -1)
+    search = fit._search
+    # The penalty acts on standardised slopes, and raw ones would be ranked by their units.
+    units = np.ones(n) if search.deviations is None else search.deviations
+    slopes = (search.path[order, -n:] * units[:, None]).reshape(len(order), -1)
     names = [label for term in fit.names[-n:] for label in by_target(term, fit._design.targets)]
     largest = sorted(np.argsort(-np.abs(slopes).max(axis=0))[:MOST_LABELS])
     ax = axes_or_new(ax)
     lines = ax.plot(penalties, slopes, color="lightgrey")
     for colour, j in enumerate(largest):
         lines[j].set(color=f"C{colour}", zorder=3)
-    best = ax.axvline(chosen, color="black", linestyle=":")
+    distinct = np.unique(chosen)
+    best = [ax.axvline(each, color="black", linestyle=":") for each in distinct]
     if penalties[0] > 0:
         ax.set_xscale("log")
     elif penalties[-1] > 0:
         ax.set_xscale("symlog", linthresh=penalties[penalties > 0][0])
-    ax.set(xlabel=f"penalty {name}", ylabel="slope")
-    labels = [*(names[j] for j in largest), f"best {name}, {chosen:.3g}"]
-    legend(ax, [*(lines[j] for j in largest), best], labels)
+    kind = "slope" if search.deviations is None else "standardised slope"
+    ax.set(xlabel=f"penalty {name}", ylabel=kind)
+    span = f"{distinct[0]:.3g}" + (f" to {distinct[-1]:.3g} by target" if distinct[1:].size else "")
+    labels = [*(names[j] for j in largest), f"best {name}, {span}"]
+    legend(ax, [*(lines[j] for j in largest), best[0]], labels)
     return ax
 
 
@@ -36,7 +42,8 @@ def ridge_path(fit: Fit, ax: Axes | None = None) -> Axes:
     Parameters
     ----------
     fit : Fit
-        From `fastreg.ridge_cv`. The legend names the ten largest slopes.
+        From `fastreg.ridge_cv`. The legend names the ten largest slopes. After
+        ``standardize=True``, each is drawn times its feature's standard deviation.
     ax : Axes, optional
 
     Returns
@@ -58,7 +65,8 @@ def lasso_path(fit: Fit, ax: Axes | None = None) -> Axes:
     Parameters
     ----------
     fit : Fit
-        From `fastreg.lasso_cv`. The legend names the ten largest slopes.
+        From `fastreg.lasso_cv`. The legend names the ten largest slopes. After
+        ``standardize=True``, each is drawn times its feature's standard deviation.
     ax : Axes, optional
 
     Returns

@@ -59,6 +59,24 @@ def _figures(fit: Statistics, tests: bool) -> dict[str, Array]:
     return figures
 
 
+def _search_figures(fit: Statistics, t: int) -> dict[str, float]:
+    """The penalty that a search chose, and its error."""
+    search = fit._model.search
+    if search is None:
+        return {}
+    l2, errors = search.l2, search.cv_errors
+    if isinstance(l2, np.ndarray):
+        l2, errors = float(l2[t]), errors[:, t]
+    figures = {"l2": l2}
+    if search.penalty == "l1":
+        constraints = fit._model.constraints
+        l1 = 0.0 if constraints is None else float(constraints.l1[0])
+        figures = {"l1": l1} | (figures if l2 else {})
+    chosen = np.abs(search.values - figures[search.penalty]).argmin()
+    is_mean = search.cv_errors.ndim == 1 and search.path.shape[2] > 1
+    return figures | {"all targets' held-out MSE" if is_mean else "held-out MSE": errors[chosen]}
+
+
 def _notes(fit: Statistics, in_full: bool, t: int) -> list[str]:
     design = fit._design
     effects = fit._model.effects
@@ -77,13 +95,19 @@ def sections(fit: Statistics, in_full: bool, most: int | None = None) -> list[di
     title = _title(fit, tests)
     counts = _counts(fit, tests)
     figures = _figures(fit, tests)
+    covariance = fit._model.covariance
+    if tests and covariance is not None and covariance.regularised:  # a note says why
+        figures = {name: v for name, v in figures.items() if name == "R²" or not np.isnan(v).all()}
+        tests = False
     columns = _columns(fit, tests)
     if tests:
         columns["2.5%"], columns["97.5%"] = _limits(fit, 0.95)
     return [
         display.Section(
             f"{title}: {target}" if target else title,
-            counts | {name: values[t] for name, values in figures.items()},
+            counts
+            | {name: values[t] for name, values in figures.items()}
+            | _search_figures(fit, t),
             fit.names,
             {name: values[:, t] for name, values in columns.items()},
             _notes(fit, in_full, t),

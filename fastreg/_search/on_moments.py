@@ -22,6 +22,7 @@ from .folds import Blocks, Splits, cut_into_blocks
 from .grids import DataScales, Grid, Progress, scales_of_moments
 from .lasso import lasso_on_moments
 from .ridge import FEW_PENALTIES, ridge_on_moments
+from .targets import some_targets
 
 _HELD_OUT_PROMISE = 1e-8  # the relative error of a fold's sum of squared errors
 
@@ -265,19 +266,32 @@ class OnMoments:
         progress.advance(len(candidates))
         return thetas
 
-    def training_error(self, theta: Array) -> float:
+    def training_error(self, theta: Array) -> Array:
         edges = np.cumsum([chunk.source.targets for chunk in self.chunks])
         slopes = np.split(theta[int(self.options.intercept) :].T, edges[:-1])
         errors = [
             _training_errors(chunk, some, self.options.intercept, self.unit)
             for chunk, some in zip(self.chunks, slopes, strict=True)
         ]
-        return float(np.concatenate(errors).mean())
+        return np.concatenate(errors)
 
-    def least_training_error(self) -> float:
+    def least_training_error(self) -> Array:
         return self.training_error(self.solve(self.options).theta)
 
     def solve(self, options: Options) -> Outcome:
         return outcome_of(
             [solve_rows(chunk.source, options, moments=chunk.first.whole) for chunk in self.chunks]
         )
+
+    def solve_targets(self, options: Options, targets: Array) -> Outcome:
+        """`solve` for some of the targets, which are sorted."""
+        solutions = []
+        for chunk in self.chunks:
+            source = chunk.source
+            n = source.features
+            own = targets - source.first_target
+            own = own[(own >= 0) & (own < source.targets)]
+            if len(own):
+                moments = chunk.first.whole.select(np.arange(n), n + own)
+                solutions.append(solve_rows(some_targets(source, own), options, moments=moments))
+        return outcome_of(solutions)

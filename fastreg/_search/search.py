@@ -1,6 +1,7 @@
 """The search: score each penalty on each fold, choose one, and fit all the rows with it."""
 
 import math
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import cache
@@ -8,7 +9,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from .._errors import GridEdgeWarning, warn
+from .._errors import GridEdgeWarning, listing, warn
 from .._moments.promise import PROMISE
 from .._problem.options import Options
 from .._problem.problem import Problem
@@ -18,7 +19,8 @@ from .folds import Splits
 from .grids import DataScales, Grid, Progress, default_l1s, default_l2s
 from .on_moments import OnMoments
 from .on_rows import OnRows
-from .result import Penalty, SearchResult
+from .result import Penalty, SearchByTarget, SearchResult
+from .targets import solve_each, some_targets
 
 _FEW_FEATURES = 400  # whose moments cost little, however few or sparse the rows
 _MANY_FEATURES = 3000  # whose moments, for every fold, take gigabytes
@@ -49,10 +51,10 @@ class GridSolver(Protocol):
     def path(self, grid: Grid, progress: Progress) -> Array:
         """Each candidate's theta on all the rows."""
 
-    def training_error(self, theta: Array) -> float:
-        """On all the rows, of a theta from `path`."""
+    def training_error(self, theta: Array) -> Array | float:
+        """On all the rows and by target, of a theta from `path`."""
 
-    def least_training_error(self) -> float | None:
+    def least_training_error(self) -> Array | None:
         """The same with no penalty, or None if that would be dear to find."""
 
     def solve(self, options: Options) -> Outcome: ...
@@ -66,17 +68,20 @@ class Request(NamedTuple):
     l1_ratio: float
     one_standard_error: bool  # take the strongest penalty within that of the best
     progress: bool
+    per_target: bool = False
 
 
 class Choice(NamedTuple):
-    options: Options  # these two are of the chosen penalty
+    options: Options  # these two are of the chosen penalty, or the weakest of them
     outcome: Outcome
     result: SearchResult
 
 
 class _Trial(NamedTuple):
     grid: Grid
-    errors: Array  # (penalties, folds), in ``y * unit``
+    errors: (
+        Array  # (penalties, folds, choices), in ``y * unit``. A choice is for all targets, or one
+    )
     path: Array
 
 
@@ -92,10 +97,15 @@ def grid_solver(problem: Problem, splits: Splits, penalty: Penalty) -> GridSolve
     return (OnRows if wide else OnMoments)(source, splits, problem.options)
 
 
-def fold_errors(solver: GridSolver, grid: Grid, progress: Progress) -> Array:
-    """Of shape (penalties, folds), averaged over the targets."""
+def fold_errors(solver: GridSolver, grid: Grid, progress: Progress, per_target: bool) -> Array:
+    """Of shape (penalties, folds, targets), or with the targets' mean as the only one."""
     by_target = (solver.held_out_errors(fold, grid, progress) for fold in range(solver.folds))
-    return np.column_stack([errors.mean(axis=1) for errors in by_target])
+    return np.stack([_by_choice(errors, per_target) for errors in by_target], axis=1)
+
+
+def _by_choice(errors: Array | float, per_target: bool) -> Array:
+    errors = np.atleast_1d(errors)
+    return errors if per_target else errors.mean(axis=-1, keepdims=True)
 
 
 def in_own_units(errors: Array, solver: GridSolver) -> Array:
@@ -103,8 +113,9 @@ def in_own_units(errors: Array, solver: GridSolver) -> Array:
         return errors / solver.unit / solver.unit
 
 
-def _try_grid(solver: GridSolver, grid: Grid, progress: Progress) -> _Trial:
-    return _Trial(grid, fold_errors(solver, grid, progress), solver.path(grid, progress))
+def _try_grid(solver: GridSolver, grid: Grid, progress: Progress, per_target: bool) -> _Trial:
+    errors = fold_errors(solver, grid, progress, per_target)
+    return _Trial(grid, errors, solver.path(grid, progress))
 
 
 def _is_negligible(solver: GridSolver, grid: Grid, error: float) -> bool:
@@ -144,23 +155,28 @@ def _extend(solver: GridSolver, trial: _Trial, progress: Progress) -> _Trial:
     tolerance = min(_WORTHWHILE, _ONE_FEATURE / solver.rows)
     least_training_error = cache(solver.least_training_error)
 
+    per_target = trial.errors.shape[2] > 1
+
     def may_fall(trial: _Trial) -> bool:
         means = trial.errors.mean(axis=1)
+        least = means.min(axis=0)
         weakest, next_weakest = np.argsort(trial.grid.values)[:2]
-        if not means.min() > PROMISE**2 * means.max():  # a perfect fit
+        imperfect = least > PROMISE**2 * means.max(axis=0)
+        if not imperfect.any():
             return False
-        needed = means[weakest] - means.min() * (1 - tolerance)
+        needed = np.where(imperfect, means[weakest] - least * (1 - tolerance), np.inf)
         # A weak penalty adds an error that grows as its square, so the last step shows the rest.
         to_gain = (means[next_weakest] - means[weakest]) / (step**2 - 1)
-        if to_gain > max(needed, _WORTHWHILE * means.min()):
+        if (to_gain > np.maximum(needed, _WORTHWHILE * least)).any():
             return True
-        training = solver.training_error(trial.path[weakest])
-        if not training > needed:
+        training = _by_choice(solver.training_error(trial.path[weakest]), per_target)
+        has_room = training > needed
+        if not has_room.any():
             return False
         floor = least_training_error()
         if floor is None:
-            return not _is_negligible(solver, trial.grid, means.min())
-        return bool(training - floor > needed)
+            return not _is_negligible(solver, trial.grid, least[has_room].min())
+        return bool((training - _by_choice(floor, per_target) > needed).any())
 
     stride = 1
     while may_fall(trial):
@@ -176,7 +192,7 @@ def _extend(solver: GridSolver, trial: _Trial, progress: Progress) -> _Trial:
         count = math.ceil(stride / math.log10(step))
         more = replace(trial.grid, values=weakest / step ** np.arange(1.0, count + 1))
         progress.expect(count * (solver.folds + 1))
-        trial = _joined(trial, _try_grid(solver, more, progress))
+        trial = _joined(trial, _try_grid(solver, more, progress, per_target))
         stride = min(stride + 1, _LONGEST_STRIDE)
     return trial
 
@@ -193,16 +209,36 @@ def _strongest(grid: Grid, allowed: Array) -> int:
     return int(np.where(allowed, grid.values, -1.0).argmax())
 
 
-def _choose(trial: _Trial, one_standard_error: bool) -> tuple[int, int]:
-    """The places of the least error and of the chosen penalty."""
-    means = trial.errors.mean(axis=1)
+def _choose(grid: Grid, errors: Array, one_standard_error: bool) -> tuple[int, int]:
+    """The places of the least error and of the chosen penalty, from errors (penalties, folds)."""
+    means = errors.mean(axis=1)
     least = int(means.argmin())
-    if trial.grid.penalty == "l1":  # all that zero every slope tie
-        least = _strongest(trial.grid, means == means[least])
+    if grid.penalty == "l1":  # all that zero every slope tie
+        least = _strongest(grid, means == means[least])
     if not one_standard_error:
         return least, least
-    limit = means[least] + _standard_error(trial.errors[least])
-    return least, _strongest(trial.grid, means <= limit)
+    limit = means[least] + _standard_error(errors[least])
+    return least, _strongest(grid, means <= limit)
+
+
+def _warn_of_targets_at_edges(
+    trial: _Trial, least: Array, chosen: Array, names: Sequence[str]
+) -> None:
+    """`_warn_of_edge` for a ridge penalty on each target."""
+    values = trial.grid.values
+    compared = np.ptp(trial.errors.mean(axis=1), axis=0) > 0  # as a constant target's are not
+    weak_edge = (values[least] == values.min()) & (values.min() > 0)
+    strong_edge = values[chosen] == values.max()
+    for marks, edge, side in (
+        (weak_edge, values.min(), "smaller"),
+        (strong_edge, values.max(), "larger"),
+    ):
+        if at_edge := [names[t] for t in np.flatnonzero(marks & compared).tolist()]:
+            warn(
+                f"The best l2 for {listing(at_edge)}, {edge:g}, is at the edge of the grid. "
+                f"Add {side} ones.",
+                GridEdgeWarning,
+            )
 
 
 def _warn_of_edge(trial: _Trial, least: int, chosen: int, features: int) -> None:
@@ -229,9 +265,24 @@ def _warn_of_edge(trial: _Trial, least: int, chosen: int, features: int) -> None
         )
 
 
+def _solve_by_target(problem: Problem, splits: Splits, solver: GridSolver, l2s: Array) -> Outcome:
+    def solve(l2: float, targets: Array) -> Outcome:
+        options = problem.options._replace(l2=l2)
+        if len(targets) == len(l2s):
+            return solver.solve(options)
+        if isinstance(solver, OnMoments):
+            return solver.solve_targets(options, targets)
+        fewer = problem._replace(source=some_targets(problem.source, targets))
+        return grid_solver(fewer, splits, "l2").solve(options)
+
+    return solve_each(l2s, solve)
+
+
 def search(problem: Problem, splits: Splits, request: Request) -> Choice:
     penalty = request.penalty
     options = problem.options
+    names = problem.design.targets or ()
+    per_target = request.per_target and bool(names)  # a flat y has no axis to choose along
     solver = grid_solver(problem, splits, penalty)
     if request.values is not None:
         values = request.values
@@ -240,22 +291,34 @@ def search(problem: Problem, splits: Splits, request: Request) -> Choice:
     else:
         values = default_l2s(solver.scales()[0])
     with closing(Progress(request.progress, (solver.folds + 1) * len(values))) as progress:
-        trial = _try_grid(solver, Grid(options, penalty, values, request.l1_ratio), progress)
+        grid = Grid(options, penalty, values, request.l1_ratio)
+        trial = _try_grid(solver, grid, progress, per_target)
         if request.values is None:
             trial = _extend(solver, trial, progress)
 
-    least, chosen = _choose(trial, request.one_standard_error)
-    options = trial.grid.candidates(solver.weight)[chosen]
-    outcome = solver.solve(options)
-    trial.path[chosen] = outcome.theta
-    if request.values is not None:
-        _warn_of_edge(trial, least, chosen, problem.source.features)
-    result = SearchResult(
+    grid = trial.grid
+    choices = np.moveaxis(trial.errors, 2, 0)
+    least, chosen = np.transpose(
+        [_choose(grid, each, request.one_standard_error) for each in choices]
+    )
+    options = grid.candidates(solver.weight)[chosen[grid.values[chosen].argmin()]]
+    if per_target:
+        outcome = _solve_by_target(problem, splits, solver, grid.values[chosen])
+    else:
+        outcome = solver.solve(options)
+    trial.path[chosen, :, np.arange(problem.source.targets)] = outcome.theta.T
+    if request.values is not None and per_target:
+        _warn_of_targets_at_edges(trial, least, chosen, names)
+    elif request.values is not None:
+        _warn_of_edge(trial, least[0], chosen[0], problem.source.features)
+    errors = trial.errors if per_target else trial.errors[..., 0]
+    result = (SearchByTarget if per_target else SearchResult)(
         penalty=penalty,
-        values=trial.grid.values,
-        l2=float(options.l2),
-        cv_errors=in_own_units(trial.errors.mean(axis=1), solver),
-        fold_errors=in_own_units(trial.errors, solver),
+        values=grid.values,
+        l2=grid.values[chosen] if per_target else float(options.l2),
+        cv_errors=in_own_units(errors.mean(axis=1), solver),
+        fold_errors=in_own_units(errors, solver),
         path=trial.path,
+        deviations=solver.scales()[0].units if options.standardize else None,
     )
     return Choice(options, outcome, result)
