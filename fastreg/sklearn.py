@@ -5,6 +5,7 @@ from ._estimators.elastic_net import ElasticNet, Lasso
 from ._estimators.elastic_net_cv import ElasticNetCV, LassoCV
 from ._estimators.linear import LinearRegression
 from ._estimators.ridge import Ridge
+from ._estimators.ridge_classifier import RidgeClassifier, RidgeClassifierCV
 from ._estimators.ridge_cv import RidgeCV
 
 __all__ = [
@@ -16,6 +17,8 @@ __all__ = [
     "LinearRegression",
     "Ridge",
     "RidgeCV",
+    "RidgeClassifier",
+    "RidgeClassifierCV",
 ]
 
 # Pickles then name this module, and outlive any move of the private ones.

@@ -18,9 +18,9 @@ from .._results.fit import Fit
 from .._types import Array, Data, Matrix
 
 # The fit finds values that are not finite without another pass.
-_CHECKS = {"accept_sparse": ("csr", "csc"), "ensure_all_finite": False}
+CHECKS = {"accept_sparse": ("csr", "csc"), "ensure_all_finite": False}
 
-Self = TypeVar("Self", bound="Regressor")
+Self = TypeVar("Self", bound="LinearModel")
 
 
 class Sample(NamedTuple):
@@ -63,7 +63,7 @@ def _with_vectors_spread(X: Data) -> Data:
     return X
 
 
-def _check_weights(given: Array, rows: int) -> Array:
+def check_weights(given: Array, rows: int) -> Array:
     numbers = given.astype(np.float64) if given.dtype == object else given
     weights = check_numbers("sample_weight", numbers)
     if weights.shape != (rows,):
@@ -79,7 +79,7 @@ def bounds_of(positive: bool) -> tuple[float, None] | None:
     return (0.0, None) if check_flag("positive", positive) else None
 
 
-class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+class LinearModel(BaseEstimator):  # type: ignore[misc]
     _loss = SQUARED
 
     def _named(self, X: Matrix) -> Columns:
@@ -89,10 +89,14 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             columns.labels = tuple(self.feature_names_in_)
         return columns
 
+    def _validate(self, X: Data, y: Data, reset: bool) -> tuple[Matrix, Array]:
+        X, y = validate_data(self, X, y, reset=reset, multi_output=True, y_numeric=True, **CHECKS)
+        return X, y
+
     def _read(self, X: Data, y: Data, sample_weight: Data, reset: bool = True) -> Sample:
         X = _with_gaps_as_nan(_with_vectors_spread(X))
         y = _with_gaps_as_nan(y)
-        X, y = validate_data(self, X, y, reset=reset, multi_output=True, y_numeric=True, **_CHECKS)
+        X, y = self._validate(X, y, reset)
         if is_column_of(X, y):  # which scikit-learn's own checks expect to be fitted
             y = y.copy()
         weights = None
@@ -107,7 +111,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         check_flag("fit_intercept", self.fit_intercept)
         X, y, weights = self._read(X, y, sample_weight)
         if weights is not None:
-            weights = _check_weights(weights, len(y))
+            weights = check_weights(weights, len(y))
         return Sample(X, np.asarray(y, np.float64), weights)
 
     def _keep(self: Self, result: Fit) -> Self:
@@ -128,11 +132,10 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         same_slopes = np.array_equal(self.coef_, result.coef.T)
         return same_slopes and bool(np.all(self.intercept_ == result.intercept))
 
-    def predict(self, X: Data) -> Array:
-        """Predict from ``X`` of shape (m, n), with ``coef_`` and ``intercept_``."""
+    def _fitted_values(self, X: Data) -> Array:
         check_is_fitted(self)
         X = _with_gaps_as_nan(_with_vectors_spread(X))
-        X = validate_data(self, X, reset=False, **_CHECKS)
+        X = validate_data(self, X, reset=False, **CHECKS)
         result = getattr(self, "fit_", None)
         if result is not None and self._matches(result):
             return result.predict(X)  # which keeps the digits of large offsets
@@ -142,5 +145,15 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        return tags
+
+
+class Regressor(RegressorMixin, LinearModel):  # type: ignore[misc]
+    def predict(self, X: Data) -> Array:
+        """Predict from ``X`` of shape (m, n), with ``coef_`` and ``intercept_``."""
+        return self._fitted_values(X)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags

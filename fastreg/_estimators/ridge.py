@@ -6,10 +6,18 @@ from .._api.fits import fit
 from .._data.checks import check_penalties
 from .._results.fit import Fit
 from .._types import Array, Data
-from .base import Regressor, Sample, Self, bounds_of
+from .base import LinearModel, Regressor, Sample, Self, bounds_of
 
 
-class RidgeRegressor(Regressor):
+class RidgeModel(LinearModel):
+    def _fit_given(self: Self, sample: Sample) -> Self:
+        """With the estimator's ``alpha``."""
+        targets = sample.y.shape[1] if sample.y.ndim == 2 else 1
+        fits = self._fit_ridge(sample, _for_each_target(self.alpha, targets), self.positive)
+        self.solver_ = fits[0].solver
+        self.n_iter_ = np.array([getattr(result, "epochs", 1) for result in fits])
+        return self
+
     def _fit_ridge(self, sample: Sample, alphas: Array, positive: bool = False) -> list[Fit]:
         """Keep the fit with one penalty for each target. Returns the `Fit` behind each."""
         X = self._named(sample.X)
@@ -46,7 +54,7 @@ def _for_each_target(alpha: Data, targets: int) -> Array:
     return np.broadcast_to(alphas, targets)
 
 
-class Ridge(RidgeRegressor):
+class Ridge(Regressor, RidgeModel):
     """Minimise ``sum(w * (h - y)**2) + alpha * sum(slopes**2)``, by `fastreg.fit`.
 
     Parameters
@@ -98,11 +106,6 @@ class Ridge(RidgeRegressor):
         self.positive = positive
         self.random_state = random_state
 
-    def fit(self: Self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> "Ridge":
         """Fit ``X`` of shape (m, n) to ``y`` of shape (m,) or (m, k)."""
-        sample = self._read(X, y, sample_weight)
-        targets = sample.y.shape[1] if sample.y.ndim == 2 else 1
-        fits = self._fit_ridge(sample, _for_each_target(self.alpha, targets), self.positive)
-        self.solver_ = fits[0].solver
-        self.n_iter_ = np.array([getattr(result, "epochs", 1) for result in fits])
-        return self
+        return self._fit_given(self._read(X, y, sample_weight))

@@ -4,19 +4,20 @@ from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator, RegressorMixin, is_classifier
 from sklearn.metrics import check_scoring, get_scorer
 from sklearn.model_selection import GridSearchCV
 from sklearn.utils import assert_all_finite
 from sklearn.utils.metadata_routing import MetadataRouter
 
+from .._api.cost import hypothesis
 from .._api.fits import fit
 from .._data.checks import check_flag, check_penalties
 from .._search.leave_one_out import leave_one_out
 from .._types import Array, Data
-from .base import Sample
-from .folds import FoldSearch, Pairs, split
-from .ridge import Ridge, RidgeRegressor
+from .base import LinearModel, Regressor, Sample
+from .folds import FoldSearch, Pairs, ridge_path, split
+from .ridge import Ridge, RidgeModel
 from .routing import route, router_for, routing_is_on
 
 Scorer: TypeAlias = Callable[..., float]
@@ -57,12 +58,167 @@ def _left_out_residuals(sample: Sample, intercept: bool, alphas: Array) -> Itera
         yield residuals
 
 
+def _variances(sample: Sample, rows: Array) -> Array:
+    """Of each target over some rows: exactly 0 for a constant, and if no row has weight."""
+    weights = np.ones(len(rows)) if sample.weights is None else sample.weights[rows]
+    y = sample.y[rows].reshape(len(rows), -1)
+    if not weights.any():
+        return np.zeros(y.shape[1])
+    y -= y[weights.argmax()]
+    y -= np.average(y, axis=0, weights=weights)
+    return np.average(y * y, axis=0, weights=weights)
+
+
 def _best(scores: Array) -> Array:
     """The first of the greatest along the first axis, where a NaN is the worst."""
     return np.where(np.isnan(scores), -np.inf, scores).argmax(axis=0)
 
 
-class RidgeCV(RidgeRegressor):
+class RidgeSearch(RidgeModel):
+    """What `RidgeCV` and `RidgeClassifierCV` share. ``y`` is what scorers and splitters see."""
+
+    _default_scoring = "r2"
+    alpha_per_target = False
+
+    def _candidate(self) -> LinearModel:
+        """An estimator for one penalty."""
+        return Ridge(fit_intercept=self.fit_intercept)
+
+    def _echo(self) -> BaseEstimator:
+        return _Echo()
+
+    def _folds_share_targets(self, y: Array, pairs: Pairs) -> bool:
+        """Whether a fit of any fold's rows alone would have the same columns of targets."""
+        return True
+
+    def _scorer(self) -> Scorer:
+        if self.scoring is not None:
+            return check_scoring(self, self.scoring)
+        scorer = get_scorer(self._default_scoring)
+        return scorer.set_score_request(sample_weight=True) if routing_is_on() else scorer
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Say that the extra arguments of `fit` go to the splitter and the scorer."""
+        return router_for(self, self._scorer())
+
+    def _score(self, predictions: Array, y: Array, params: dict[str, Data]) -> Array:
+        """One score, or one for each target."""
+        scorer = self._scorer()
+        if predictions.shape[1] == 1:
+            return np.array([scorer(self._echo(), predictions[:, 0], y.ravel(), **params)])
+        if not self.alpha_per_target:
+            return np.array([scorer(self._echo(), predictions, y, **params)])
+        columns = zip(predictions.T, y.T, strict=True)
+        return np.array([scorer(self._echo(), *pair, **params) for pair in columns])
+
+    def _scores_left_out(
+        self, sample: Sample, y: Array, alphas: Array, params: dict[str, Data]
+    ) -> Array:
+        """Of shape (penalties, 1), or (penalties, k) to choose for each target."""
+        if not alphas.all():
+            raise ValueError("Leave-one-out needs alphas above 0. Remove the 0, or pass cv=5.")
+        assert_all_finite(sample.X, input_name="X")
+        rows = len(sample.y)
+        weights = np.ones(rows) if sample.weights is None else sample.weights
+        table = Sample(sample.X, sample.y.reshape(rows, -1), weights)
+        results: Iterator[Array]
+        if self.scoring is None:
+            residuals = _left_out_residuals(table, self.fit_intercept, alphas)
+            results = (each**2 * weights[:, None] for each in residuals)
+        else:
+            results = _left_out_predictions(table, self.fit_intercept, alphas)
+
+        if self.store_cv_results:
+            self.cv_results_ = np.empty((*sample.y.shape, len(alphas)))
+        scores = []
+        for i, result in enumerate(results):
+            if self.store_cv_results:
+                self.cv_results_[..., i] = result.reshape(sample.y.shape)
+            if self.scoring is None:
+                scores.append(-result.mean(axis=0 if self.alpha_per_target else None))
+            else:
+                scores.append(self._score(result, y, params))
+        return np.reshape(scores, (len(alphas), -1))
+
+    def _scores_from_errors(self, sample: Sample, alphas: Array, pairs: Pairs) -> Array | None:
+        """From one pass for all the folds, if the score follows from squared errors alone."""
+        scoring = self.scoring or self._default_scoring
+        if is_classifier(self) or scoring not in ("r2", "neg_mean_squared_error"):
+            return None
+        variances = [_variances(sample, test) for _, test in pairs]
+        if not np.all(variances):  # R² has special cases there, and a fold may have no weight
+            return None
+        errors = FoldSearch(sample, pairs, "l2", self.fit_intercept, False).errors_by_target(alphas)
+        return (1 - errors / variances if scoring == "r2" else -errors).mean(axis=2)
+
+    def _scores_from_paths(self, sample: Sample, y: Array, alphas: Array, pairs: Pairs) -> Array:
+        """From one decomposition a fold, for any score of the predictions."""
+        scores = np.empty((len(alphas), len(pairs)))
+        for fold, (train, test) in enumerate(pairs):
+            path = ridge_path(sample.take(train), self.fit_intercept, alphas)
+            X, _, weights = sample.take(test)
+            weighting = {} if weights is None else {"sample_weight": weights}
+            for i, theta in enumerate(path):
+                predictions = hypothesis(X, theta, intercept=self.fit_intercept)
+                scores[i, fold] = self._score(predictions, y[test], weighting).item()
+        return scores
+
+    def _scores_over_folds(
+        self, sample: Sample, y: Array, alphas: Array, params: dict[str, Data]
+    ) -> Array:
+        """Of shape (penalties, 1)."""
+        for name in ("store_cv_results", "alpha_per_target"):
+            if getattr(self, name):
+                raise ValueError(f"{name}=True is for leave-one-out only. Pass cv=None.")
+        routed = route(self, sample.weights, params)
+        pairs = split(self.cv, sample._replace(y=y), routed.split, is_classifier(self))
+        weighting = {} if sample.weights is None else {"sample_weight": sample.weights}
+        # A callable may look at the whole estimator, and one named scorer takes no weights.
+        is_named = not callable(self.scoring) and not str(self.scoring).endswith("max_error")
+        is_plain = is_named and routed.score.keys() == weighting.keys()
+        if is_plain and self._folds_share_targets(y, pairs):
+            scores = self._scores_from_errors(sample, alphas, pairs)
+            if scores is None:
+                scores = self._scores_from_paths(sample, y, alphas, pairs)
+            return scores.mean(axis=1, keepdims=True)
+
+        ridge = self._candidate()
+        if routing_is_on():
+            ridge.set_fit_request(sample_weight=True)
+        search = GridSearchCV(
+            ridge,
+            {"alpha": alphas},
+            scoring=self._scorer(),
+            cv=pairs,
+            refit=False,
+            error_score="raise",
+        )
+        search.fit(sample.X, y, **(routed.score | weighting))
+        return search.cv_results_["mean_test_score"][:, None]
+
+    def _search(self, sample: Sample, y: Array, params: dict[str, Data]) -> None:
+        alphas = np.atleast_1d(check_penalties("alphas", self.alphas))
+        if not len(alphas):
+            raise ValueError("alphas must have at least one penalty.")
+        check_flag("store_cv_results", self.store_cv_results)
+        check_flag("alpha_per_target", self.alpha_per_target)
+        if hasattr(self, "cv_results_"):  # of an earlier fit
+            del self.cv_results_
+        if self.cv is None:
+            routed = route(self, sample.weights, params)
+            scores = self._scores_left_out(sample, y, alphas, routed.score)
+        else:
+            scores = self._scores_over_folds(sample.squeezed(), y, alphas, params)
+
+        best = _best(scores)
+        chosen = alphas[best]
+        best_scores = scores[best, np.arange(len(best))]
+        self.alpha_ = chosen if len(best) > 1 else chosen.item()
+        self.best_score_ = best_scores if len(best) > 1 else best_scores.item()
+        self._fit_ridge(sample, chosen)
+
+
+class RidgeCV(Regressor, RidgeSearch):
     """`Ridge`, with the penalty that predicts held-out rows best.
 
     Parameters
@@ -115,113 +271,11 @@ class RidgeCV(RidgeRegressor):
         self.store_cv_results = store_cv_results
         self.alpha_per_target = alpha_per_target
 
-    def _scorer(self) -> Scorer:
-        if self.scoring is not None:
-            return check_scoring(self, self.scoring)
-        r2 = get_scorer("r2")
-        return r2.set_score_request(sample_weight=True) if routing_is_on() else r2
-
-    def get_metadata_routing(self) -> MetadataRouter:
-        """Say that the extra arguments of `fit` go to the splitter and the scorer."""
-        return router_for(self, self._scorer())
-
-    def _score(self, predictions: Array, y: Array, params: dict[str, Data]) -> Array:
-        """One score, or one for each target."""
-        scorer = self._scorer()
-        if not self.alpha_per_target and y.shape[1] > 1:
-            return np.array([scorer(_Echo(), predictions, y, **params)])
-        columns = zip(predictions.T, y.T, strict=True)
-        return np.array([scorer(_Echo(), *pair, **params) for pair in columns])
-
-    def _scores_left_out(self, sample: Sample, alphas: Array, params: dict[str, Data]) -> Array:
-        """Of shape (penalties, 1), or (penalties, k) to choose for each target."""
-        if not alphas.all():
-            raise ValueError("Leave-one-out needs alphas above 0. Remove the 0, or pass cv=5.")
-        assert_all_finite(sample.X, input_name="X")
-        rows = len(sample.y)
-        weights = np.ones(rows) if sample.weights is None else sample.weights
-        table = Sample(sample.X, sample.y.reshape(rows, -1), weights)
-        results: Iterator[Array]
-        if self.scoring is None:
-            residuals = _left_out_residuals(table, self.fit_intercept, alphas)
-            results = (each**2 * weights[:, None] for each in residuals)
-        else:
-            results = _left_out_predictions(table, self.fit_intercept, alphas)
-
-        if self.store_cv_results:
-            self.cv_results_ = np.empty((*sample.y.shape, len(alphas)))
-        scores = []
-        for i, result in enumerate(results):
-            if self.store_cv_results:
-                self.cv_results_[..., i] = result.reshape(sample.y.shape)
-            if self.scoring is None:
-                scores.append(-result.mean(axis=0 if self.alpha_per_target else None))
-            else:
-                scores.append(self._score(result, table.y, params))
-        return np.reshape(scores, (len(alphas), -1))
-
-    def _scores_from_errors(self, sample: Sample, alphas: Array, pairs: Pairs) -> Array | None:
-        """From one pass for all the penalties, if the score follows from squared errors alone."""
-        if sample.weights is not None:  # whether a scorer gets them is up to GridSearchCV
-            return None
-        if self.scoring == "neg_mean_squared_error":
-            return -FoldSearch(sample, pairs, "l2", self.fit_intercept, False).errors(alphas)
-        if self.scoring not in (None, "r2") or sample.y.ndim > 1:
-            return None
-        if not all(np.ptp(sample.y[test]) for _, test in pairs):  # R² has special cases there
-            return None
-        errors = FoldSearch(sample, pairs, "l2", self.fit_intercept, False).errors(alphas)
-        return 1 - errors / [sample.y[test].var() for _, test in pairs]
-
-    def _scores_over_folds(self, sample: Sample, alphas: Array, params: dict[str, Data]) -> Array:
-        """Of shape (penalties, 1)."""
-        for name in ("store_cv_results", "alpha_per_target"):
-            if getattr(self, name):
-                raise ValueError(f"{name}=True is for leave-one-out only. Pass cv=None.")
-        routed = route(self, sample.weights, params)
-        pairs = split(self.cv, sample, routed.split)
-        scores = None if routed.score else self._scores_from_errors(sample, alphas, pairs)
-        if scores is not None:
-            return scores.mean(axis=1, keepdims=True)
-
-        ridge = Ridge(fit_intercept=self.fit_intercept)
-        if routing_is_on():
-            ridge.set_fit_request(sample_weight=True)
-        weighting = {} if sample.weights is None else {"sample_weight": sample.weights}
-        search = GridSearchCV(
-            ridge,
-            {"alpha": alphas},
-            scoring=self._scorer(),
-            cv=pairs,
-            refit=False,
-            error_score="raise",
-        )
-        search.fit(sample.X, sample.y, **(routed.score | weighting))
-        return search.cv_results_["mean_test_score"][:, None]
-
     def fit(self, X: Data, y: Data, sample_weight: Data = None, **params: Data) -> "RidgeCV":
         """Choose the penalty and fit ``X`` of shape (m, n) to ``y`` of shape (m,) or (m, k).
 
         Under metadata routing, ``params`` such as ``groups`` go to the splitter and the scorer.
         """
-        alphas = np.atleast_1d(check_penalties("alphas", self.alphas))
-        if not len(alphas):
-            raise ValueError("alphas must have at least one penalty.")
-        check_flag("store_cv_results", self.store_cv_results)
-        check_flag("alpha_per_target", self.alpha_per_target)
         sample = self._read_checked(X, y, sample_weight)
-        if hasattr(self, "cv_results_"):  # of an earlier fit
-            del self.cv_results_
-        if self.cv is None:
-            routed = route(self, sample.weights, params)
-            scores = self._scores_left_out(sample, alphas, routed.score)
-        else:
-            scores = self._scores_over_folds(sample.squeezed(), alphas, params)
-
-        best = _best(scores)
-        chosen = alphas[best]
-        best_scores = scores[best, np.arange(len(best))]
-        self.alpha_ = chosen if len(best) > 1 else chosen.item()
-        self.best_score_ = best_scores if len(best) > 1 else best_scores.item()
-        self._fit_ridge(sample, chosen)
+        self._search(sample, sample.squeezed().y, params)
         return self

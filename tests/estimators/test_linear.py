@@ -22,6 +22,7 @@ from tests.problems import close, problem, some_weights
     [
         *(getattr(estimators, name)() for name in estimators.__all__ if "CV" not in name),
         estimators.RidgeCV(),
+        estimators.RidgeClassifierCV(),
         estimators.LassoCV(alphas=10),
         estimators.ElasticNetCV(alphas=10),
     ]
