@@ -15,6 +15,7 @@ from .._problem.options import Options
 from .._problem.problem import Problem
 from .._solvers.direct.outcome import Outcome
 from .._types import Array
+from .by_iterating import ByIterating, wants_iterating
 from .folds import Splits
 from .grids import DataScales, Grid, Progress, default_l1s, default_l2s
 from .on_moments import OnMoments
@@ -89,6 +90,8 @@ def grid_solver(problem: Problem, splits: Splits, penalty: Penalty) -> GridSolve
     source = problem.source
     n = source.features
     if penalty == "l2":
+        if wants_iterating(source, problem.options, len(splits.folds)):
+            return ByIterating(problem, splits)
         wide = source.is_wide
     else:
         wide = n > _FEW_FEATURES and (
@@ -171,6 +174,10 @@ def _extend(solver: GridSolver, trial: _Trial, progress: Progress) -> _Trial:
             return True
         training = _by_choice(solver.training_error(trial.path[weakest]), per_target)
         has_room = training > needed
+        # Where weak penalties are dear, stop once overfitting has cost more than they can repay.
+        if isinstance(solver, ByIterating):
+            withheld = solver.withheld(trial.grid.values[weakest], trial.path[weakest])
+            has_room &= _by_choice(withheld, per_target) >= means[weakest] - least
         if not has_room.any():
             return False
         floor = least_training_error()
@@ -290,6 +297,8 @@ def search(problem: Problem, splits: Splits, request: Request) -> Choice:
         values = default_l1s(solver.scales(), options, request.l1_ratio)
     else:
         values = default_l2s(solver.scales()[0])
+        if isinstance(solver, ByIterating):
+            values = solver.first_l2s(values)
     with closing(Progress(request.progress, (solver.folds + 1) * len(values))) as progress:
         grid = Grid(options, penalty, values, request.l1_ratio)
         trial = _try_grid(solver, grid, progress, per_target)
