@@ -70,8 +70,8 @@ class _WarmWorkingSet:
 def lasso_on_rows(
     source: Source, grid: Sequence[Options], places: Array
 ) -> Iterator[tuple[int, Outcome]]:
-    """Each of the ``places`` and its fit, from the moments of only the features that it needs."""
+    """Each of the ``places`` and a fit that is near enough to score, without all the moments."""
     order = _strongest_first(grid, places)
     chunks = [_WarmWorkingSet(chunk, grid[order[0]]) for chunk in split_targets(source)]
     for place in order:
-        yield place, join([chunk.working_set.solve(grid[place]) for chunk in chunks])
+        yield place, join([chunk.working_set.solve(grid[place], exact=False) for chunk in chunks])

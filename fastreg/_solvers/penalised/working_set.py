@@ -3,30 +3,40 @@
 Solve for a *working set* of features, with the others *inactive*: at 0, or the bound nearest to it.
 Sweep the rows for the gradient of them all, and add those that violate the optimality conditions.
 When none does, the answer is that of the whole problem.
+
+Where X is sparse or wide, coordinate descent finds the set first, and may find the answer too.
 """
 
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..._moments.parts import DirectParts, FittedConstraints
+from ..._moments.parts import Covariance, DirectParts, FittedConstraints, PointEstimates
+from ..._moments.promise import Verdict
 from ..._moments.solution import Solution
 from ..._moments.sums import Plane
-from ..._passes.extents import measure
+from ..._passes.extents import Extents, measure
 from ..._passes.sweep import predict, sweep
 from ..._problem.options import Bounds, Constraints, Options
-from ..._source.source import Coordinates, Source
+from ..._source.source import Coordinates, Source, kept_rows
 from ..._source.subsets import some_features
 from ..._types import Array
 from ..direct.outcome import Outcome
+
+if TYPE_CHECKING:
+    from .coordinate import CoordinateDescent
 
 _MANY = 400  # features
 _FEWEST_ADDED = 64
 _NEAR = 1e-7  # a gradient this close to moving its slope is left to the moments to judge
 _ROUNDING = 1e-15  # so is one within the rounding of the predictions
 _PERFECT = 1e-13  # the residual of a perfect fit, as a share of the terms that cancel in it
+_FEW_FREE = 100  # slopes, whose moments cost less than descending to the promise
+_FAR = 1e4  # deviations from 0, at which a mean spoils descent's uncentred sums
+_MOST_MADE = 2**25  # cells of terms that descent may hold
 
 Solver = Callable[[Source, Options, Array], Solution]  # the last is the slopes to start from
 
@@ -40,6 +50,27 @@ def wants_working_set(source: Source, options: Options) -> bool:
         n > source.rows
         or bool(np.any(options.constraints.l1))
         or (source.sparse is not None and n > 4000)
+    )
+
+
+def _suits_descent(source: Source, options: Options, extents: Extents) -> bool:
+    """On tall dense data a cycle over the rows costs more than the moments do."""
+    n = source.features
+    constraints = options.constraints
+    if source.sparse is None and (
+        n <= source.rows or (source.layout.terms is not None and n * source.rows > _MOST_MADE)
+    ):
+        return False
+    # With nothing to hold them back, descent would spread a perfect fit over all the slopes.
+    is_held = np.any(constraints.l1) or np.isfinite(constraints.bounds_for(n)).all()
+    deviation = extents.deviation
+    is_far = (np.abs(extents.mean) > _FAR * deviation) & (deviation > 0)
+    return bool(
+        (is_held or options.ridge or n <= source.rows)
+        and constraints.sum_to is None
+        and (extents.scale == 1).all()
+        and deviation[n:].all()
+        and not is_far[:n].any()
     )
 
 
@@ -65,6 +96,13 @@ class WorkingSet:
             self.units = np.where(extents.deviation[:n] > 0, extents.deviation[:n], for_constant)
         self.slopes = np.tile(self.inactive_slopes, (source.targets, 1))  # in the user's units
         self.chosen = np.zeros(0, int)
+        self.descent: CoordinateDescent | None = None
+        if _suits_descent(source, options, extents):
+            from . import coordinate  # which imports Numba and SciPy
+
+            self.descent = coordinate.CoordinateDescent(
+                source, options, extents, self.norms, self.units
+            )
 
     def _gradient(self, options: Options) -> tuple[Array, Array]:
         """Of half the sum of squares and the ridge, in scaled units. Also the residuals' norms."""
@@ -150,8 +188,36 @@ class WorkingSet:
         start = np.hstack([self.slopes[:, chosen], np.tile(fixed, (source.targets, 1))])
         return self.solver(some_features(source, chosen, extra), own, start)
 
-    def solve(self, options: Options) -> Outcome:
-        """The options may differ from the first ones in ``l1`` and ``l2``."""
+    def _start_from(self, slopes: Array, options: Options) -> None:
+        """Choose the features that descent left free, and hold the others where they are."""
+        resting = np.clip(0.0, self.low, self.high)
+        self.slopes = slopes
+        if len(slopes) > 1:  # the targets share their inactive slopes
+            self.chosen = np.flatnonzero((slopes != resting).any(axis=0))
+            return
+        self.inactive_slopes = slopes[0].copy()
+        room = np.minimum(slopes[0] - self.low, self.high - slopes[0])
+        free = np.flatnonzero((room > 0) & (slopes[0] != resting))
+        if not options.ridge and not np.any(options.constraints.l1):
+            # So many are free only in a perfect fit, which some of them can complete.
+            by_room = np.argsort(-room[free] * self.norms[free], kind="stable")
+            free = np.sort(free[by_room[: 2 * self.source.rows]])
+        self.chosen = free
+
+    def solve(self, options: Options, exact: bool = True) -> Outcome:
+        """The options may differ from the first ones in ``l1`` and ``l2``.
+
+        Unless ``exact``, the slopes may be those that coordinate descent finds near the minimum.
+        """
+        descent = self.descent
+        if descent is not None:
+            is_done = descent.approach(options)
+            if is_done and (exact or options.precision != "auto"):
+                is_large = int(descent.slopes.any(axis=0).sum()) > _FEW_FREE
+                is_done = is_large and options.precision == "auto" and descent.finish(options)
+            if is_done:
+                return self._descended(descent, options)
+            self._start_from(descent.in_own_units(), options)
         if not len(self.chosen):
             order = np.argsort(-self._violations(options), kind="stable")
             self.chosen = np.sort(self._first_features(options, order))
@@ -171,6 +237,35 @@ class WorkingSet:
         tied = self.chosen[solution.tied[: len(self.chosen)]]
         parts = self._for_all_features(solution.parts(), options)
         return Outcome(parts, solution.moments.count, solution.verdict, tied)
+
+    def _descended(self, descent: "CoordinateDescent", options: Options) -> Outcome:
+        source = self.source
+        n = source.features
+        slopes = descent.in_own_units()
+        centre, level = np.split(self.coordinates.shift[:-1], [n])
+        intercepts = level - np.einsum("kj,j", slopes, centre)
+        theta = np.vstack([intercepts, slopes.T]) if options.intercept else slopes.T
+        residuals = descent.residual_norms()
+        penalised = np.abs(slopes * self.units)
+        cost = (residuals**2 + (options.penalties(n) * penalised**2).sum(axis=1)) / 2 / self.weight
+        cost += (options.constraints.l1_for(n) * penalised).sum(axis=1)
+        weights = source.weight_values()[kept_rows(source)]
+        parts = DirectParts(
+            PointEstimates(theta, centre, level, cost, r2=1 - (residuals / self.norms[n:]) ** 2),
+            Covariance(
+                rank=min(int(slopes.any(axis=0).sum()) + options.intercept, len(weights)),
+                regularised=True,
+                weight=self.weight,
+                log_weight=float(np.log(weights).sum()),
+                residual_norm=residuals,
+                target_norm=self.norms[n:],
+                identified=np.zeros(len(theta), bool),
+                whitener=np.zeros((0, n)),
+                whitened_centre=np.zeros(0),
+            ),
+            FittedConstraints.of(options.constraints, n),
+        )
+        return Outcome(parts, len(weights), Verdict.ACCEPTED)
 
     def _for_all_features(self, chosen: DirectParts, options: Options) -> DirectParts:
         n = self.source.features

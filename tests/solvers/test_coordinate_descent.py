@@ -1,0 +1,120 @@
+"""Lassos and boxes on sparse or wide data, checked by their optimality conditions in NumPy."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from scipy import optimize, sparse
+
+import fastreg as fr
+from fastreg._solvers.penalised.working_set import WorkingSet
+from tests.problems import close
+
+
+def text(rows, words, per_row=12, seed=0):
+    """Counts of words whose frequencies follow Zipf's law, so that rare ones repeat each other."""
+    rng = np.random.default_rng(seed)
+    shares = 1 / np.arange(1, words + 1)
+    used = rng.choice(words, rows * per_row, p=shares / shares.sum())
+    entries = np.ones(len(used)), (np.arange(len(used)) // per_row, used)
+    X = sparse.csr_array(entries, shape=(rows, words))
+    return X, X @ rng.normal(size=words) + rng.normal(size=rows)
+
+
+def assert_optimal(
+    coef, X, y, l1=0.0, l2=0.0, weights=None, intercept=True, standardize=False, bounds=(None, None)
+):
+    weights = np.ones(len(y)) if weights is None else weights
+    centred = X - np.average(X, axis=0, weights=weights)
+    units = np.sqrt(np.average(centred**2, axis=0, weights=weights)) if standardize else 1.0
+    if intercept:
+        X, y = centred, y - np.average(y, weights=weights)
+    pulls = (X.T @ (weights * (y - X @ coef)) - l2 * units**2 * coef) / weights.sum()
+    low = -np.inf if bounds[0] is None else bounds[0]
+    high = np.inf if bounds[1] is None else bounds[1]
+    assert ((low <= coef) & (coef <= high)).all()
+    up = pulls - l1 * units * np.where(coef >= 0, 1, -1)
+    down = l1 * units * np.where(coef > 0, 1, -1) - pulls
+    assert up[coef < high].max() < 1e-12
+    assert down[coef > low].max() < 1e-12
+
+
+OPTIONS = [
+    {},
+    {"l2": 0.5},
+    {"standardize": True, "l1": 0.04},
+    {"bounds": (0, None)},
+    {"bounds": (-0.25, 0.5)},
+    {"intercept": False},
+    {"weights": np.arange(900) % 4 / 2},
+]
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=lambda options: "-".join(options))
+def test_many_free_sparse_slopes_need_no_moments(options, monkeypatch):
+    X, y = text(900, 1500)
+    options = {"l1": 0.002} | options
+    dense = fr.fit(X.toarray(), y, **options)
+    monkeypatch.delattr(WorkingSet, "_solve_chosen")
+    fit = fr.fit(X, y, **options)
+    assert fit.rank > 100
+    for each in (fit, dense):
+        assert_optimal(each.coef, X.toarray(), y, **options)
+    close(fit.cost, dense.cost, 1e-12)
+    close(fit.r2, dense.r2, 1e-10)
+    close(fit.predict(X), X @ fit.coef + fit.intercept, 1e-12)
+
+
+def test_one_of_several_copies_takes_the_slope():
+    X, y = text(900, 600)
+    once = fr.fit(X, y, l1=0.002)
+    fit = fr.fit(sparse.hstack([X / 2, X, X]).tocsc(), y, l1=0.002)
+    assert not fit.coef[:600].any() and not fit.coef[1200:].any()
+    close(fit.predict(sparse.hstack([X / 2, X, X])), once.predict(X), 1e-10)
+
+
+def test_a_near_copy_is_told_from_a_copy():
+    X, y = text(900, 600)
+    X = X.toarray()
+    X[:, 1] = X[:, 0] * (1 + 1e-7 * np.sin(np.arange(900)))
+    options = {"l1": np.where(np.arange(600) < 2, 0, 0.002)}
+    exact = fr.fit(X, y, precision="extended", **options)
+    close(fr.fit(sparse.csr_array(X), y, **options).coef, exact.coef, 1e-9)
+
+
+def test_redundant_features_with_no_penalty_still_warn():
+    X, y = text(900, 600)
+    with pytest.warns(fr.CollinearityWarning):
+        fr.fit(sparse.hstack([X[:, :1], X]), y, l1=np.where(np.arange(601) < 2, 0, 0.002))
+
+
+@pytest.mark.parametrize("hold", [sparse.csr_array, np.asfortranarray, np.float32])
+def test_several_targets_with_missing_rows(hold):
+    X, y = text(300, 700)
+    X = X.toarray()
+    Y = np.column_stack([y, np.roll(y, 1) * 3])
+    X[0, 5] = Y[1] = np.nan
+    fit = fr.fit(hold(X), Y, l1=0.01, missing="drop")
+    for coef, target in zip(fit.theta[1:].T, Y.T, strict=True):
+        assert_optimal(coef, X[2:], target[2:], l1=0.01)
+
+
+@pytest.mark.parametrize("limit", [0.001, 0.003, 0.1])
+def test_a_wide_box_costs_what_scipy_finds(limit):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(40, 500)), rng.normal(size=40)
+    fit = fr.fit(X, y, bounds=(-limit, limit), intercept=False)
+    assert_optimal(fit.coef, X, y, bounds=(-limit, limit), intercept=False)
+    least = optimize.lsq_linear(X, y, (-limit, limit), method="bvls").cost / 40
+    assert fit.cost == pytest.approx(least, abs=1e-12)
+
+
+def test_memory_does_not_grow_with_the_free_slopes_squared():
+    X, y = text(8000, 6000, per_row=20)
+    fr.fit(X[:500], y[:500], l1=0.002)
+    tracemalloc.start()
+    fit = fr.fit(X, y, l1=2e-4)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert fit.rank > 2500
+    assert peak < 15e6
