@@ -1,17 +1,20 @@
 """Send a `Problem` to its solver, and make the `Fit`. docs/solvers.md has the same table."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from .._effects.least_squares import solve_absorbed
 from .._effects.reading import PanelData, read_absorbed
 from .._iv import result as instrumented
 from .._iv.solve import solve_absorbed_iv, solve_instrumented
+from .._model import compose
 from .._problem.options import Options
 from .._problem.problem import Problem, is_column_of, read_problem
 from .._results.fit import Fit
 from .._route import kernels_in_charge
 from .._solvers.choice import iterate_if_better, solve_directly
-from .._solvers.descent.descended import Schedule
+from .._solvers.descent.descended import Schedule, covariance_of
 from .._solvers.descent.iterative import iterate, warn_if_unconverged
 from .._solvers.direct.outcome import warn_of_outcome
 from .._solvers.direct.small import solve_small, solve_small_source
@@ -34,7 +37,9 @@ def solve(problem: Problem, *, may_iterate: bool = False) -> Fit:
     if may_iterate and is_large and not options.needs_direct_solver:
         descended = iterate_if_better(design, source, options)
         if descended is not None:
-            return Fit(design, descended)
+            # Ridge has no standard errors, so it lacks nothing that the direct solver gives.
+            covariance = covariance_of(source, descended) if np.all(options.l2) else None
+            return Fit(design, replace(compose(design, descended), covariance=covariance))
     outcome = solve_directly(source, options)
     warn_of_outcome(design, options, outcome)
     return Fit(design, outcome)

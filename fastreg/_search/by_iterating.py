@@ -56,7 +56,11 @@ def wants_iterating(source: Source, options: Options, folds: int) -> bool:
     if side <= _FEW or options.needs_direct_solver:
         return False
     held = direct_size(source) if source.is_wide else 48 * folds * side**2
-    return held > MEMORY_LIMIT or spectrum_cost(source) > _SWEEPS_A_GRID * sweep_cost(source)
+    if held > MEMORY_LIMIT:
+        return True
+    # Dense features are seldom independent enough for weak penalties to converge quickly.
+    is_dear = spectrum_cost(source) > _SWEEPS_A_GRID * sweep_cost(source)
+    return is_dear and source.sparse is not None
 
 
 def _extrapolated(l2: float, l2s: list[float], thetas: list[Array]) -> Array | None:

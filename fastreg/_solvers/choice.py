@@ -3,6 +3,8 @@
 ``fit`` takes those where the direct solver is too large, or much dearer.
 """
 
+import numpy as np
+
 from .._errors import MEMORY_LIMIT, AccuracyWarning, CollinearityWarning, gibibytes, warn
 from .._passes.extents import Extents
 from .._problem.options import Options
@@ -15,8 +17,9 @@ from .descent.conjugate import iterate_to_promise
 from .descent.descended import Descended, Schedule
 from .descent.objective import Objective, summarise_rows
 from .direct.outcome import Outcome, describe_redundancy, join, outcome_of
-from .direct.precision import solve_rows
+from .direct.precision import solve_rows, solve_targets
 from .direct.row_space.solve import solve_in_row_space
+from .foresight import foresee
 from .penalised.working_set import WorkingSet, wants_working_set
 
 _RESOLVABLE = 3000  # features past which resolving a redundancy would take minutes
@@ -25,6 +28,8 @@ _MOST_EPOCHS = 10_000
 # errors, and a verdict on redundancy.
 _WITH_RIDGE = 3
 _WITHOUT_RIDGE = 8
+_MARGIN = 1.5  # the same, over epochs that are foreseen from the data
+_WORTH_FORESEEING = 30  # sweeps, half of which a float32 factor saves, less the few that it adds
 
 
 def schedule_if_better(source: Source, options: Options) -> Schedule | None:
@@ -34,10 +39,16 @@ def schedule_if_better(source: Source, options: Options) -> Schedule | None:
     if source.features >= source.rows and not options.ridge:
         return None  # only that one finds the smallest slopes
     sweeps = direct_cost(source) / sweep_cost(source)
-    if sweeps <= EXPECTED_EPOCHS * (_WITH_RIDGE if options.ridge else _WITHOUT_RIDGE):
-        return None
     # Giving up at the direct solver's cost wastes at most that much.
-    return Schedule(epochs=int(min(sweeps, _MOST_EPOCHS)), may_give_up=True)
+    schedule = Schedule(epochs=int(min(sweeps, _MOST_EPOCHS)), may_give_up=True)
+    if source.sparse is None and sweeps > _WORTH_FORESEEING and np.all(options.l2):
+        epochs, bounded = foresee(source, options)
+        if sweeps > _MARGIN * epochs:
+            return schedule
+        if bounded and source.rows > source.features:
+            return schedule._replace(whitened=True)
+    dearer = _WITH_RIDGE if options.ridge else _WITHOUT_RIDGE
+    return schedule if sweeps > EXPECTED_EPOCHS * dearer else None
 
 
 def iterate_if_better(
@@ -82,4 +93,4 @@ def solve_directly(source: Source, options: Options) -> Outcome:
         return solve_in_row_space(source, options, solve_directly)
     if source.targets == 1:
         return outcome_of([solve_rows(source, options)])
-    return outcome_of([solve_rows(chunk, options) for chunk in split_targets(source)])
+    return outcome_of(solve_targets(source, options))

@@ -142,3 +142,43 @@ def test_iterating_does_not_hide_redundancy(n, solver, monkeypatch):
     assert fr.fit(X, y).solver == "conjugate_gradient"
     with pytest.warns(fr.CollinearityWarning, match=f"features 'x1', 'x{n + 1}' are"):
         assert fr.fit(sparse.hstack([X, 1000 * X[:, [0]]]), y).solver == solver
+
+
+@pytest.fixture
+def foreseeing(monkeypatch):
+    """Make small dense ridge fits choose as large ones do."""
+    monkeypatch.setattr("fastreg._api.dispatch._ALWAYS_DIRECT", 10)
+    monkeypatch.setattr(choice, "direct_cost", lambda source: 100 * choice.sweep_cost(source))
+
+
+@pytest.mark.pairwise
+@pytest.mark.parametrize("hold", [np.asarray, np.asfortranarray, np.float32])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("options", [{}, {"intercept": False}, {"standardize": True}])
+def test_a_float32_factor_leads_to_ten_digits_in_a_few_epochs(foreseeing, hold, weighted, options):
+    rng = np.random.default_rng(4)
+    X = rng.normal(size=(500, 60)).cumsum(axis=1) / 4 + 1
+    X[:, 1] = X[:, 0]
+    X[:, 2] = 0.0
+    X = hold(X)
+    Y = X @ rng.normal(size=(60, 2)) + rng.normal(size=(500, 2))
+    options = options | {"l2": 1.0, "weights": rng.integers(0, 3, 500) if weighted else None}
+    fit = fr.fit(X, Y, **options)
+    direct = fr.fit(X, Y, precision="extended", **options)
+    assert fit.solver == "conjugate_gradient" and fit.epochs < 12
+    np.testing.assert_allclose(fit.theta, direct.theta, atol=1e-10)
+    np.testing.assert_allclose([fit.sigma, fit.aic], [direct.sigma, direct.aic], rtol=1e-9)
+    if len(options) == 2:
+        assert_promise(fit.coef, by_lstsq(X.astype(float), Y, **options), X, Y)
+
+
+def test_wide_ridge_iterates_in_the_row_space(foreseeing):
+    X, y = problem(40, 600)
+    fit = fr.fit(X, y, l2=1)
+    assert fit.solver == "conjugate_gradient" and fit.epochs < 30
+    assert_promise(fit.coef, by_lstsq(X, y, 1.0), X, y)
+
+
+def test_a_penalty_too_weak_to_bound_the_error_goes_to_the_direct_solver(foreseeing):
+    X, y = problem(500, 60)
+    assert fr.fit(X.cumsum(axis=1), y, l2=1e-4).solver == "normal_equation"

@@ -16,6 +16,7 @@ from ..._moments.promise import PROMISE, RANK_CUT
 from ..._types import Array
 from .descended import Advance, Descended, Ending, Schedule, result_of
 from .objective import Evaluation, Objective, Scaling, dot, for_parameters
+from .preconditioners import Whitening, in_row_space, whitening
 
 _TRIAL = 12  # epochs before the pace is judged
 _ROUNDING = 1e-15  # steps below this gradient follow noise, and can wander along redundancies
@@ -26,7 +27,7 @@ _LEAST_ENTRY = 1e-9  # of a null vector's largest entry, for a feature to be par
 _SEED = 0x9E3779B9  # any that users' own random data is unlikely to share
 _CANCELLED = 1e-12  # of the cost at zero, below which a difference from it is mostly rounding
 _EPS = 2.0**-53
-_WITHIN_REACH = 1e5  # the most that a bound may magnify the gradient, which rounding spoils
+WITHIN_REACH = 1e5  # the most that a bound may magnify the gradient, which rounding spoils
 
 Values: TypeAlias = Array | float
 Measure: TypeAlias = Callable[[Array, Array], Array]  # from the gradient and theta, for each target
@@ -48,7 +49,7 @@ class _Search:
     def __init__(
         self,
         objective: Objective,
-        scaling: Scaling,
+        scaling: Scaling | Whitening,
         schedule: Schedule,
         advance: Advance,
         measure: Measure | None,
@@ -101,7 +102,7 @@ class _Search:
 
 def conjugate_gradients(
     objective: Objective,
-    scaling: Scaling,
+    scaling: Scaling | Whitening,
     schedule: Schedule,
     advance: Advance = lambda epochs: None,
     measure: Measure | None = None,
@@ -256,7 +257,7 @@ class _Bound:
 
 class _Attempt(NamedTuple):
     bound: _Bound
-    scaling: Scaling
+    scaling: Scaling | Whitening
     tied: Array  # marks the features in dependencies
     sound: bool = True  # or else the bound only says how far to go
 
@@ -274,8 +275,13 @@ def _attempts(objective: Objective, scaling: Scaling, schedule: Schedule) -> Ite
     none = np.zeros(n, bool)
     penalties = objective.l2[1:] / objective.weight
     by_ridge = _Bound(objective, penalties)
-    if by_ridge.magnification <= _WITHIN_REACH:
-        yield _Attempt(by_ridge, scaling, none)
+    within_reach = by_ridge.magnification <= WITHIN_REACH
+    if schedule.whitened:
+        if within_reach and (whitened := whitening(objective, scaling)):
+            yield _Attempt(by_ridge, whitened, none)
+        return
+    if within_reach:
+        yield _Attempt(by_ridge, in_row_space(objective, scaling), none)
     least, tied = _probe(objective, scaling, schedule)
     squared_units = scaling.unit[1:] ** 2
     if least:
@@ -287,7 +293,7 @@ def _attempts(objective: Objective, scaling: Scaling, schedule: Schedule) -> Ite
         if np.isfinite(by_ridge.magnification):
             yield _Attempt(by_ridge, scaling, none)
         else:
-            yield _Attempt(_Bound(objective, squared_units / _WITHIN_REACH), scaling, none, False)
+            yield _Attempt(_Bound(objective, squared_units / WITHIN_REACH), scaling, none, False)
 
 
 def _continued(earlier: Ending | None, later: Ending) -> Ending:

@@ -23,6 +23,7 @@ class Schedule(NamedTuple):
     start: Array | None = None
     progress: bool = False
     may_give_up: bool = False  # whether another solver is waiting to take over
+    whitened: bool = False  # whether a float32 factor of the Hessian preconditions the steps
 
 
 class Ending(NamedTuple):
