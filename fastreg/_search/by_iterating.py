@@ -5,7 +5,7 @@ Krylov space could serve them all, but only without the preconditioner, which ev
 columns of common and rare words and saves more.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -14,7 +14,6 @@ from .._errors import MEMORY_LIMIT
 from .._moments.parts import DirectParts, PointEstimates
 from .._moments.promise import Verdict
 from .._passes.extents import Extents, measure
-from .._passes.sweep import predict
 from .._problem.options import Options
 from .._problem.problem import Problem
 from .._solvers.choice import iterate_if_better, schedule_if_better, solve_directly
@@ -27,7 +26,8 @@ from .._source.source import Source
 from .._types import Array
 from .folds import Splits
 from .grids import Grid, Progress
-from .on_rows import OnRows
+from .on_rows import OnRows, as_planes
+from .ridge import Planes
 
 _FEW = 1000  # rows or features, whose spectrum is always cheap
 _SWEEPS_A_GRID = 1000  # for one fold of a long grid
@@ -79,7 +79,7 @@ def _extrapolated(l2: float, l2s: list[float], thetas: list[Array]) -> Array | N
 
 
 def _downwards(
-    candidates: list[Options], solve: Callable[[Options, Array | None], _Fitted]
+    candidates: Sequence[Options], solve: Callable[[Options, Array | None], _Fitted]
 ) -> Iterator[tuple[int, _Fitted]]:
     """Each place in the grid and its fit, from the strongest penalty to the weakest."""
     penalties = [float(options.l2) for options in candidates]
@@ -90,14 +90,6 @@ def _downwards(
         l2s = [*l2s, penalties[place]][-_MOST_GUIDES:]
         thetas = [*thetas, fitted.theta][-_MOST_GUIDES:]
         yield place, fitted
-
-
-def _weighted_rows(source: Source, weights: Array) -> Source:
-    """The rows of some weight, with those weights."""
-    rows = np.flatnonzero(weights)
-    taken = source.take(rows)
-    column = None if (weights[rows] == 1).all() else weights[rows, None]
-    return taken.replace(taken.inputs, [taken.target_values()], column)
 
 
 class ByIterating(OnRows):
@@ -158,23 +150,18 @@ class ByIterating(OnRows):
 
         return solve
 
-    def held_out_errors(self, fold: int, grid: Grid, progress: Progress) -> Array:
-        source = self.source
-        train_weights = self.weights * self.splits.folds[fold].times_trained(source.rows)
-        test_weights = self.weights * self.splits.folds[fold].times_tested(source.rows)
-        held = np.flatnonzero(test_weights)
-        test = source.replace(source.inputs, [], None).take(held)
-        y = source.target_values()[held]
-        candidates = grid.candidates(train_weights.sum())
-        solve = self._fold_solver(_weighted_rows(source, train_weights))
-        errors = np.empty((len(candidates), source.targets))
-        for place, fitted in _downwards(candidates, solve):
-            plane = _estimates_of(fitted)
-            predictions = predict(test, plane.centre, plane.slopes.T, plane.level, None)
-            residuals = (predictions - y) * self.unit
-            errors[place] = np.average(residuals**2, axis=0, weights=test_weights[held])
-            progress.advance(1)
-        return errors
+    def training_rows(self, weights: Array) -> Source:
+        """A sparse X's are copied, or every epoch would pass over the other rows too."""
+        if self.source.sparse is None:
+            return super().training_rows(weights)
+        rows = np.flatnonzero(weights)
+        taken = self.source.take(rows)
+        column = None if (weights[rows] == 1).all() else weights[rows, None]
+        return taken.replace(taken.inputs, [taken.target_values()], column)
+
+    def fold_planes(self, train: Source, grid: Sequence[Options]) -> Iterator[Planes]:
+        for place, fitted in _downwards(grid, self._fold_solver(train)):
+            yield as_planes(place, _estimates_of(fitted))
 
     def path(self, grid: Grid, progress: Progress) -> Array:
         source = self.source

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from .._moments.parts import PointEstimates
 from .._passes.extents import measure
 from .._passes.sweep import predict
 from .._problem.options import Options
@@ -17,20 +18,18 @@ from .lasso import lasso_on_rows
 from .ridge import Planes, ridge_on_rows
 
 
-def _as_planes(place: int, outcome: Outcome, features: int) -> Planes:
-    estimates = outcome.parts().estimates
-    slopes = estimates.theta[-features:].T
+def as_planes(place: int, estimates: PointEstimates) -> Planes:
+    slopes = estimates.slopes.T
     return Planes(np.array([place]), estimates.centre, slopes[None], estimates.level[None])
 
 
 def _solve_grid(source: Source, grid: Sequence[Options]) -> Iterator[Planes]:
     """A fit for every penalty: together where that keeps the promise, and otherwise alone."""
-    n = source.features
     constrained = np.flatnonzero([bool(options.constraints) for options in grid])
     together: Iterator[Planes]
     if len(constrained):
         lassos = lasso_on_rows(source, grid, constrained)
-        together = (_as_planes(place, outcome, n) for place, outcome in lassos)
+        together = (as_planes(place, outcome.parts().estimates) for place, outcome in lassos)
     else:
         together = ridge_on_rows(source, grid)
     solved = np.zeros(len(grid), bool)
@@ -38,7 +37,7 @@ def _solve_grid(source: Source, grid: Sequence[Options]) -> Iterator[Planes]:
         solved[planes.places] = True
         yield planes
     for i in np.flatnonzero(~solved).tolist():
-        yield _as_planes(i, solve_directly(source, grid[i]), n)
+        yield as_planes(i, solve_directly(source, grid[i]).parts().estimates)
 
 
 class OnRows:
@@ -58,17 +57,24 @@ class OnRows:
     def scales(self) -> list[DataScales]:
         return [scales_of_rows(self.source, self.extents, self.options)]
 
+    def training_rows(self, weights: Array) -> Source:
+        return self.source.replace(self.source.inputs, self.source.outputs, weights[:, None])
+
+    def fold_planes(self, train: Source, grid: Sequence[Options]) -> Iterator[Planes]:
+        """Fits for all the penalties, in any order, to be scored on held-out rows."""
+        return _solve_grid(train, grid)
+
     def held_out_errors(self, fold: int, grid: Grid, progress: Progress) -> Array:
         source = self.source
         train_weights = self.weights * self.splits.folds[fold].times_trained(source.rows)
         test_weights = self.weights * self.splits.folds[fold].times_tested(source.rows)
         held = np.flatnonzero(test_weights)
-        train = source.replace(source.inputs, source.outputs, train_weights[:, None])
+        train = self.training_rows(train_weights)
         test = source.replace(source.inputs, [], None).take(held)
         y = source.target_values()[held, None]
         candidates = grid.candidates(train_weights.sum())
         errors = np.empty((len(candidates), source.targets))
-        for places, centre, slopes, levels in _solve_grid(train, candidates):
+        for places, centre, slopes, levels in self.fold_planes(train, candidates):
             fitted = predict(test, centre, np.concatenate(slopes), levels.ravel(), None)
             residuals = (fitted.reshape(-1, *levels.shape) - y) * self.unit
             errors[places] = np.average(residuals**2, axis=0, weights=test_weights[held])
@@ -87,7 +93,7 @@ class OnRows:
             progress.advance(len(places))
         return thetas
 
-    def training_error(self, theta: Array) -> float:
+    def training_error(self, theta: Array) -> Array:
         source = self.source
         n = source.features
         kept = np.flatnonzero(self.weights)
@@ -95,7 +101,7 @@ class OnRows:
         features = source.replace(source.inputs, [], None)
         fitted = predict(features, means[:n], theta[-n:].T, means[n:], None)
         residuals = (fitted[kept] - source.target_values()[kept]) * self.unit
-        return float(np.average((residuals**2).mean(axis=1), weights=self.weights[kept]))
+        return np.average(residuals**2, axis=0, weights=self.weights[kept])
 
     def least_training_error(self) -> None:
         """Without a penalty, so many features would need a solver of their own."""

@@ -204,7 +204,7 @@ class _Probe:
         return bool(self.along(self.point)[1] <= RANK_CUT**2 * dot(slopes**2, squares))
 
 
-def _probe(objective: Objective, scaling: Scaling, schedule: Schedule) -> _Probed:
+def probe(objective: Objective, scaling: Scaling, schedule: Schedule) -> _Probed:
     """Features of an infinite ``unit`` take no part."""
     walk = _Probe(objective, scaling, schedule)
     none = np.zeros(objective.source.features, bool)
@@ -282,7 +282,7 @@ def _attempts(objective: Objective, scaling: Scaling, schedule: Schedule) -> Ite
         return
     if within_reach:
         yield _Attempt(by_ridge, in_row_space(objective, scaling), none)
-    least, tied = _probe(objective, scaling, schedule)
+    least, tied = probe(objective, scaling, schedule)
     squared_units = scaling.unit[1:] ** 2
     if least:
         floor = np.maximum(least * squared_units, penalties) / 2  # under their mean

@@ -11,7 +11,7 @@ from ..._passes.extents import Extents
 from ..._problem.options import Options
 from ..._source.source import Source
 from ..._types import Array
-from ..descent.conjugate import _probe
+from ..descent.conjugate import probe
 from ..descent.descended import Schedule
 from ..descent.objective import Objective, Summary, dot
 from .columns import Columns, DenseColumns, SparseColumns
@@ -143,7 +143,7 @@ class CoordinateDescent:
         scaling = objective.scaling("std", automatic_rate=True)
         unit = np.where(np.append(True, marked), scaling.unit, np.inf)
         schedule = Schedule(epochs=max(int(marked.sum()), 1000))
-        return _probe(objective, scaling._replace(unit=unit), schedule)
+        return probe(objective, scaling._replace(unit=unit), schedule)
 
     def _error(self, columns: SparseColumns, options: Options, limits: Limits, t: int) -> float:
         """A bound on the error as the promise measures it, or infinity if there is none.
