@@ -126,6 +126,9 @@ def _effects() -> None:
     ring[0][:2] = -1, 8000  # a singleton, and a row out of order
     model = fit(X, y, absorb=ring, precision="extended")
     model.robust(X, y, "cluster", by=ring, absorb=ring)
+    periods = rows % 400
+    cohorts = periods + rows // 400 % 5
+    fit(X, y, absorb=[periods, cohorts, periods + cohorts])
 
 
 def _shared_features() -> None:

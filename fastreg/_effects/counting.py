@@ -7,7 +7,7 @@ Rows link their levels into a graph. A number that is added to one set's effects
 another's, throughout a connected component, changes no fitted value. So two sets have the rank of
 their levels less their components. A further set adds its levels, less what it shares with the
 others. Nearly always that is only what it shares with them in pairs, and a random null vector of
-the dummies can show so. If it does not, as for age, period and cohort, their products are factored.
+the dummies can show so. If it does not, as for age, period and cohort, the dummies are eliminated.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,13 +15,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data.encoding import factorise_array
+from .._data.encoding import Encoding, combine, factorise_array
 from .._data.panel import RowLevels
 from .._types import Array
+from .kernels.graph import PRIME
 from .passes.engine import Engine
 
 _NULL_NOISE = 1e-8  # in a null vector that started as standard normal effects
 MOST_FACTORED = 8000  # levels beside the largest set, whose products take 0.5 GB
+_FEW_FACTORED = 300  # which take less time than a walk over the rows
+_STEP_COST = 100  # of a step modulo the prime, in those of a dense factor's cube
+_MOST_MODULAR_STEPS = 1e9  # some seconds
 _MOST_STEPS = 300  # that the search for a proof may take
 
 
@@ -179,19 +183,18 @@ def move_shared(
         effects[spans[t]] += effect[components(t, s)]
 
 
-def _factored_rank(graph: PanelGraph, sets: Sequence[int]) -> int:
+def _factored_rank(levels: RowLevels) -> int:
     """By pivoted Cholesky. The first set is the largest, and is eliminated beforehand."""
     from scipy.linalg.lapack import dpstrf
     from scipy.sparse import csr_array
 
-    sizes = graph.levels.sizes
-    groups = graph.codes(sets[0])
-    firsts = np.cumsum([0, *(sizes[s] for s in sets[1:])])
-    places = np.column_stack([graph.codes(s) + firsts[i] for i, s in enumerate(sets[1:])])
+    groups = levels.codes[0]
+    firsts = levels.firsts[1:] - levels.sizes[0]
+    places = levels.codes[1:].T + firsts[:-1]
     starts = np.arange(len(groups) + 1) * places.shape[1]
     dummies = csr_array((np.ones(places.size), places.ravel(), starts), (len(groups), firsts[-1]))
     # Unlike the groups' means, one row of each leaves whole numbers, whose products are exact.
-    examples = np.full(sizes[sets[0]], -1)
+    examples = np.empty(levels.sizes[0], int)
     examples[groups] = np.arange(len(groups))
     differences = dummies - dummies[examples[groups]]
     products = (differences.T @ differences).toarray(order="F")
@@ -200,7 +203,71 @@ def _factored_rank(graph: PanelGraph, sets: Sequence[int]) -> int:
     products /= lengths[:, None]
     rounding = 16 * len(products) * np.finfo(float).eps
     rank = dpstrf(products, tol=rounding, lower=1, overwrite_a=1)[2]
-    return int(np.count_nonzero(examples >= 0) + rank)
+    return len(examples) + int(rank)
+
+
+def _substituted_rank(engine: Engine, core: RowLevels, most_steps: float) -> int | None:
+    """By sparse elimination modulo a prime, which rounds nothing. None if that would be dear.
+
+    Substitution leaves every level a combination of a few parameters. Each row that these do not
+    cancel in yet determines one more.
+    """
+    places = (core.codes + core.firsts[:-1, None]).astype(np.int32)
+    levels = sum(core.sizes)
+    sets, count = places.shape
+    bounds = np.append(0, np.bincount(places.ravel(), minlength=levels).cumsum())
+    rows = engine.order_by_group(places.ravel(), None, bounds) % count
+    stacks = np.empty((2, count), np.int64)
+
+    def substitute(values: Array) -> int:
+        unknown = np.repeat(np.array([sets, 1], np.int32), [count, levels])
+        return engine.substitute_levels(places, bounds, rows, unknown, stacks, values)
+
+    parameters = substitute(np.zeros((levels, 0), np.int64))
+    if parameters * (places.size + parameters * levels) > most_steps:
+        return None
+    values = np.zeros((levels, parameters), np.int64)
+    substitute(values)
+    directions = values.T.copy()
+    rank = levels - parameters
+    for j, direction in enumerate(directions):
+        misfits = direction.take(places).sum(axis=0) % PRIME
+        row = misfits.argmax()
+        if misfits[row]:
+            rank += 1
+            later = directions[j + 1 :]
+            theirs = later[:, places[:, row]].sum(axis=1) % PRIME
+            later[:] = (later * misfits[row] - np.outer(theirs, direction)) % PRIME
+    return rank
+
+
+def _core(graph: PanelGraph, sets: Sequence[int]) -> tuple[int, RowLevels | None]:
+    """Of the distinct rows: how many are singletons, and the others with the largest set first."""
+    sizes = tuple(graph.levels.sizes[s] for s in sets)
+    columns = [Encoding(np.arange(graph.levels.sizes[s]), graph.codes(s)) for s in sets]
+    codes = np.ascontiguousarray(combine(columns).levels.T, np.int32)
+    counts = [np.bincount(own, minlength=size) for own, size in zip(codes, sizes, strict=True)]
+    kept = without_singletons(graph.engine, RowLevels(codes, sizes), counts, None, None)
+    rest = codes if kept is None else codes[:, kept]
+    singletons = codes.shape[1] - rest.shape[1]
+    if not rest.size:
+        return singletons, None
+    found = sorted((factorise_array(own, "absorb") for own in rest), key=lambda e: -len(e.levels))
+    renumbered = np.array([each.codes for each in found], np.int32)
+    return singletons, RowLevels(renumbered, tuple(len(each.levels) for each in found))
+
+
+def _rank_together(graph: PanelGraph, sets: Sequence[int]) -> int | None:
+    """Of sets that share more than their pairs do. None if both ways are too dear."""
+    singletons, core = _core(graph, sets)
+    if core is None:
+        return singletons
+    factored = sum(core.sizes[1:])
+    steps = min(factored**3 / _STEP_COST, _MOST_MODULAR_STEPS)
+    rank = _substituted_rank(graph.engine, core, steps) if factored > _FEW_FACTORED else None
+    if rank is None and factored <= MOST_FACTORED:
+        rank = _factored_rank(core)
+    return None if rank is None else singletons + rank
 
 
 def _shared_in_pairs(graph: PanelGraph, s: int, others: Sequence[int]) -> int:
@@ -231,7 +298,7 @@ def _separable_set(graph: PanelGraph, null: Array | None, sets: Sequence[int]) -
 
 
 def rank_of(graph: PanelGraph) -> int:
-    """Exact, unless over `MOST_FACTORED` levels need factoring. Pairs count even then."""
+    """Exact, unless `_rank_together` is needed and too dear. Pairs count even then."""
     sizes = graph.levels.sizes
     if len(sizes) == 1:
         return count_distinct(graph.codes(0))
@@ -241,8 +308,9 @@ def rank_of(graph: PanelGraph) -> int:
     while len(sets) > 2:
         s = _separable_set(graph, null, sets)
         if s is None:
-            if sum(sizes[t] for t in sets[1:]) <= MOST_FACTORED:
-                return rank + _factored_rank(graph, sets)
+            together = _rank_together(graph, sets)
+            if together is not None:
+                return rank + together
             s = sets[-1]
             null = None  # it does not cancel without that set
         sets.remove(s)

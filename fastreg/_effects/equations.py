@@ -30,6 +30,7 @@ GiveUp: TypeAlias = Callable[[int, float], bool]  # from the steps taken, and th
 _GOAL = 1e-24  # for the squared residual, relative to a column's sum of squares
 MOST_STEPS = 3000
 _NEAR = 1e4  # within this factor of its goal, a column that stops improving has met rounding
+_BANDED_NEAR = 1e-11  # the same, of its first residual, since that factor magnifies rounding
 _RECENT = 3  # steps over which the rate of progress is judged, at the least
 _FEW_LEVELS = 50  # whose directions conjugate gradients find sooner than a factor is made
 _PATIENCE = 40  # steps that a fit with a factor costs at the least
@@ -78,9 +79,9 @@ class LevelEquations:
         own = sums[self._largest]
         residual = sums[self._others] - self._balance(x, own, np.empty_like(own))
         while True:
-            precondition, give_up = self._stage
+            precondition, give_up, balance, near = self._stage
             sizes, done = conjugate_gradients(
-                self._balance, precondition, x, residual, goals, give_up
+                balance or self._balance, precondition, x, residual, goals, give_up, near
             )
             if done or give_up is None:
                 break
@@ -128,6 +129,7 @@ def conjugate_gradients(
     residual: Array,
     goals: Array,
     give_up: GiveUp | None,
+    near: float = 0.0,
 ) -> tuple[Array, bool]:
     """Improve ``x`` and its ``residual`` in place, until ``r' M r`` is under each column's goal.
 
@@ -137,6 +139,7 @@ def conjugate_gradients(
     direction = precondition(residual)
     sizes = _dots(residual, direction)
     active = sizes > goals
+    rounding = np.maximum(_NEAR * goals, near * sizes)
     excesses: list[float] = []
     for taken in range(MOST_STEPS):
         if not active.any():
@@ -154,7 +157,7 @@ def conjugate_gradients(
         new_sizes = _dots(residual, preconditioned)
 
         # The equations are singular, so steps that chase their rounding would soon diverge.
-        stalled = active & (new_sizes >= sizes) & (sizes < _NEAR * goals)
+        stalled = active & (new_sizes >= sizes) & (sizes < rounding)
         if stalled.any():
             residual += product * stalled
             active &= ~stalled
@@ -169,6 +172,8 @@ def conjugate_gradients(
 class Stage(NamedTuple):
     precondition: Operator
     give_up: GiveUp | None = None  # says when to move on to the next stage, if there is one
+    balance: Operator | None = None  # in place of the engine's
+    near: float = 0.0  # the share of the first squared residual under which a stall is rounding
 
 
 def _laplacians() -> ModuleType:
@@ -220,6 +225,11 @@ def stages(grouped: Grouped, level_weights: Array) -> Iterator[Stage]:
         return solution
 
     yield Stage(by_set, partial(_is_factor_cheaper, grouped, pair_graphs) if pairs else None)
+
+    from .passes.banded import factor_banded  # which imports SciPy
+
+    if (banded := factor_banded(grouped)) is not None:
+        yield Stage(banded.by_band, None, banded.balance, _BANDED_NEAR)
 
     pair_solvers = [_laplacians().solver_of(graph, grouped.rows) for graph in pair_graphs()]
 

@@ -8,12 +8,19 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastreg as fr
 from fastreg._effects import equations
+from fastreg._effects.passes import banded
 from tests.panels import Dummies, chain, data_for, effects_of, panel, ring
 
 
 def three_large_sets(rng):
     row = np.arange(900)
     return [row // 4, (row + 2) // 6, (row + rng.integers(4, size=900)) // 7]
+
+
+def lexis(rng, levels, rows):
+    first = rng.integers(levels, size=rows)
+    second = first + rng.integers(5, size=rows)
+    return [first, second, first + second]
 
 
 def broken_chain(rng):
@@ -29,8 +36,10 @@ def broken_chain(rng):
         (broken_chain, "by_set"),
         (lambda rng: ring(rng, 160, 133), "by_set"),
         (three_large_sets, "by_pair"),
+        (three_large_sets, "by_band"),
+        (lambda rng: lexis(rng, 70, 900), "by_band"),
     ],
-    ids=["chain", "broken chain", "ring", "three large sets"],
+    ids=["chain", "broken chain", "ring", "three large sets", "in a band", "sums of keys"],
 )
 def test_the_stronger_preconditioners(make, stage, weighted, monkeypatch):
     reached = []
@@ -45,6 +54,8 @@ def test_the_stronger_preconditioners(make, stage, weighted, monkeypatch):
     monkeypatch.setattr(equations, "_CHEAP_ROWS", 0)
     monkeypatch.setattr(equations, "_PATIENCE", 2)
     monkeypatch.setattr(equations, "_EDGE_COST", 0)
+    if stage == "by_pair":
+        monkeypatch.setattr(banded, "_MOST_ENTRIES", 0)
     rng = np.random.default_rng(0)
     keys = make(rng)
     X, y = data_for(keys, rng)
@@ -68,6 +79,18 @@ def test_a_long_chain():
     wider = np.hstack([X, effects_of(keys, rng)])
     with pytest.warns(fr.CollinearityWarning, match="absorb 'x4'"):
         assert_allclose(fr.fit(wider, y, absorb=keys).coef, [*right, 0], rtol=1e-10)
+
+
+def test_a_long_band_loses_none_of_its_smooth_effects():
+    rng = np.random.default_rng(0)
+    keys = lexis(rng, 2000, 60_000)
+    X, y = rng.normal(size=(60_000, 2)), rng.normal(size=60_000)
+    right = fr.fit(X, y, absorb=keys)
+    # These nearly cancel, and leave a pattern that no two of the sets explain.
+    curved = (2 * keys[0] ** 3 + 2 * keys[1] ** 3 - keys[2] ** 3 / 2) / 4096
+    fit = fr.fit(X + curved[:, None], y + curved, absorb=keys)
+    assert_allclose(fit.coef, right.coef, atol=1e-11)
+    assert_allclose(fit.sigma, right.sigma)
 
 
 @pytest.mark.both_routes

@@ -73,7 +73,7 @@ def large_panels():
 
 @pytest.mark.parametrize("keys", list(large_panels()))
 def test_pairs_and_nested_sets_count_past_the_limit(keys, monkeypatch):
-    monkeypatch.setattr(counting, "MOST_FACTORED", 0)
+    monkeypatch.setattr(counting, "_rank_together", lambda *_: None)
     X, y = data_for(keys, np.random.default_rng(0))
     expected = 3 + np.linalg.matrix_rank(dummies(keys))
     assert fr.fit(X, y, absorb=keys).rank == expected
@@ -81,8 +81,28 @@ def test_pairs_and_nested_sets_count_past_the_limit(keys, monkeypatch):
     assert fr.fit(X, y, absorb=keys[::-1]).rank == expected
 
 
+@pytest.mark.both_routes
+@pytest.mark.parametrize("seed", range(12))
+def test_substitution_finds_the_rank_of_the_dummies(seed, monkeypatch):
+    monkeypatch.setattr(counting, "_FEW_FACTORED", 0)
+    monkeypatch.setattr(counting, "_STEP_COST", 1e-9)
+    monkeypatch.setattr(counting, "_factored_rank", None)
+    monkeypatch.setattr(counting, "_separable_set", lambda *_: None)
+    rng = np.random.default_rng(seed)
+    rows = rng.integers(150, 400)
+    a = rng.integers(40, size=rows)
+    b = a + rng.integers(2 + seed, size=rows)
+    keys = [a, b, a + b, a + 3 * b, rng.integers(9, size=rows)][: 3 + seed % 3]
+    X, y = data_for(keys, rng)
+    weights = rng.random(rows) < 0.9
+    fit = fr.fit(X, y, absorb=keys, weights=weights)
+    assert fit.df_resid == weights.sum() - 3 - np.linalg.matrix_rank(dummies(keys)[weights])
+
+
 def test_age_and_year_are_factored_without_a_large_set_that_is_well_linked(monkeypatch):
     monkeypatch.setattr(counting, "MOST_FACTORED", 25)
+    monkeypatch.setattr(counting, "_FEW_FACTORED", 0)
+    monkeypatch.setattr(counting, "_MOST_MODULAR_STEPS", 0)
     rng = np.random.default_rng(0)
     worker, year = grid(80, 6)
     keys = [worker, rng.integers(40, size=480), year, year + worker % 7]

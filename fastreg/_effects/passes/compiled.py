@@ -24,6 +24,7 @@ from .shapes import Grouped, LevelSums, Numbered
 
 join_components = kernel(graph.join_components)
 peel_singletons = kernel(graph.peel_singletons)
+substitute_levels = kernel(graph.substitute_levels)
 
 _NOTHING = np.zeros(0)
 _NO_TABLE = np.zeros((0, 0))

@@ -60,6 +60,16 @@ class Engine(Protocol):
         alone: Array,
     ) -> None: ...
 
+    def substitute_levels(
+        self,
+        places: Array,
+        bounds: Array,
+        rows: Array,
+        unknown: Array,
+        stacks: Array,
+        values: Array,
+    ) -> int: ...
+
 
 def panel_engine(rows: int, columns: int, sets: int, route: Route | None = None) -> Engine:
     """One engine serves a whole fit, since the width of its tables is its own affair."""

@@ -8,7 +8,7 @@ from ..._double_double import DoubleDouble
 from ..._passes.in_numpy import gram, precise_gram
 from ..._source.source import Coordinates, Source, load
 from ..._types import Array
-from ..kernels.graph import join_components, peel_singletons
+from ..kernels.graph import join_components, peel_singletons, substitute_levels
 from .shapes import Grouped, LevelSums, Numbered
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "number_pairs",
     "order_by_group",
     "peel_singletons",
+    "substitute_levels",
     "sum_by_level",
     "sum_within",
 ]
