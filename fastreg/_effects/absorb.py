@@ -35,6 +35,7 @@ from .equations import LevelEquations
 from .passes.engine import Engine
 from .reading import PanelData, keep_rows
 from .result import Absorbed, Explained, Structure, with_effects
+from .sparse import absorb_sparse
 
 _Found = TypeVar("_Found")
 
@@ -119,6 +120,12 @@ class Within:
         self.total = total = moments_of(source, extended=False)
         self.coordinates = Coordinates(np.append(total.means, 0.0), total.coordinates.scale)
         self._squares = total.variances * total.weight
+        sparse = absorb_sparse(engine, source, panel.levels, total)
+        self._is_precise = sparse is not None
+        if sparse is not None:
+            self.table, level_weights, self.moments = sparse
+            self.equations = LevelEquations(engine, panel, None, level_weights)
+            return
         self.table = engine.sum_by_level(source, self.coordinates, panel.levels).table
         if equations is None:
             weights = None
@@ -136,6 +143,8 @@ class Within:
 
     def refine(self) -> Moments:
         """Correct the effects from what they leave in double-double, and sum the moments so too."""
+        if self._is_precise:
+            return self.moments
         columns = self.source.columns
         table = np.zeros((2, *self.table.shape))
         table[0] = self.table

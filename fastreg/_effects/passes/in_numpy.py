@@ -52,16 +52,16 @@ def _totals(codes: Array, size: int, columns: Array) -> Array:
     return np.transpose([np.bincount(codes, column, size) for column in columns])
 
 
-def _precise_totals(codes: Array, size: int, columns: DoubleDouble) -> Array:
+def precise_totals(codes: Array, size: int, columns: DoubleDouble) -> DoubleDouble:
     """The same, however much cancels: float64 sums multiples of a coarse unit exactly."""
     rest = columns.high
     totals = DoubleDouble.of(_totals(codes, size, columns.low))
     for _ in range(2):
-        rounder = 4 * np.abs(rest).sum(axis=1, keepdims=True)
+        rounder = 4 * _totals(codes, size, np.abs(rest)).T[:, codes]
         coarse = (rest + rounder) - rounder
         totals = totals + _totals(codes, size, coarse)
         rest = rest - coarse
-    return (totals + _totals(codes, size, rest)).rounded()
+    return totals + _totals(codes, size, rest)
 
 
 def _within(
@@ -99,7 +99,8 @@ def sum_by_level(
     sets = zip(levels.codes, levels.sizes, strict=True)
     if less is not None and less.table.ndim == 3:
         precise = z * weights
-        return LevelSums(np.vstack([_precise_totals(codes, size, precise) for codes, size in sets]))
+        tables = [precise_totals(codes, size, precise).rounded() for codes, size in sets]
+        return LevelSums(np.vstack(tables))
     squares = 0.0
     with np.errstate(all="ignore"):
         if combination is not None:
