@@ -6,12 +6,17 @@ from typing import TypeAlias
 import numpy as np
 from sklearn.model_selection import check_cv
 
+from .._moments.moments import Moments
 from .._problem.options import read_options
 from .._problem.problem import read_problem
-from .._search.folds import read_folds
+from .._results.fit import Fit
+from .._search.folds import NO_FOLDS, read_folds
 from .._search.grids import Grid, Progress, default_l1s
+from .._search.on_moments import OnMoments
 from .._search.result import Penalty
 from .._search.search import fold_errors, grid_solver, in_own_units
+from .._solvers.direct.outcome import warn_of_outcome
+from .._source.design import default_targets
 from .._types import Array, Data
 from .base import Sample, bounds_of
 
@@ -38,11 +43,19 @@ class FoldSearch:
     """It reads the rows once, for any number of grids."""
 
     def __init__(
-        self, sample: Sample, folds: int | Pairs, penalty: Penalty, intercept: bool, positive: bool
+        self,
+        sample: Sample,
+        folds: int | Pairs | None,
+        penalty: Penalty,
+        intercept: bool,
+        positive: bool,
     ) -> None:
         options = read_options(intercept=intercept, bounds=bounds_of(positive))
         problem = read_problem(*sample, options)
-        splits = read_folds(problem.source, folds, sample.X, sample.y)
+        splits = (
+            NO_FOLDS if folds is None else read_folds(problem.source, folds, sample.X, sample.y)
+        )
+        self.design = problem.design
         self.options = problem.options
         self.penalty = penalty
         self.solver = grid_solver(problem, splits, penalty)
@@ -64,9 +77,24 @@ class FoldSearch:
         errors = fold_errors(self.solver, self._grid(values), Progress(), per_target=True)
         return in_own_units(errors, self.solver)
 
+    def path(self, values: Array) -> Array:
+        """Each penalty's theta on all the rows, of shape (penalties, parameters, targets)."""
+        return self.solver.path(self._grid(values), Progress())
 
-def ridge_path(sample: Sample, intercept: bool, alphas: Array) -> Array:
-    """Each penalty's theta, of shape (penalties, parameters, targets)."""
-    every_row = np.arange(len(sample.y))
-    search = FoldSearch(sample, [(every_row, every_row)], "l2", intercept, False)
-    return search.solver.path(search._grid(alphas), Progress())
+    @property
+    def moments(self) -> Moments | None:
+        """Of all the rows, for their features and some of the targets, if it has summed them."""
+        return self.solver.chunks[0].first.whole if isinstance(self.solver, OnMoments) else None
+
+    def fit_ridge(self, l2: float, targets: Array | None = None) -> Fit:
+        """Of all the rows, from the `moments`. ``targets`` are the places of some, if not all."""
+        assert isinstance(self.solver, OnMoments)
+        options = self.options._replace(l2=float(l2))
+        design = self.design
+        if targets is None:
+            outcome = self.solver.solve(options)
+        else:
+            outcome = self.solver.solve_targets(options, targets)
+            design = design._replace(targets=default_targets(len(targets)))
+        warn_of_outcome(design, options, outcome)
+        return Fit(design, outcome)

@@ -7,6 +7,7 @@ from .._data.checks import check_penalties
 from .._results.fit import Fit
 from .._types import Array, Data
 from .base import LinearModel, Regressor, Sample, Self, bounds_of
+from .folds import FoldSearch
 
 
 class RidgeModel(LinearModel):
@@ -18,21 +19,29 @@ class RidgeModel(LinearModel):
         self.n_iter_ = np.array([getattr(result, "epochs", 1) for result in fits])
         return self
 
-    def _fit_ridge(self, sample: Sample, alphas: Array, positive: bool = False) -> list[Fit]:
+    def _fit_ridge(
+        self,
+        sample: Sample,
+        alphas: Array,
+        positive: bool = False,
+        search: FoldSearch | None = None,
+    ) -> list[Fit]:
         """Keep the fit with one penalty for each target. Returns the `Fit` behind each."""
-        X = self._named(sample.X)
-        options = {
-            "intercept": self.fit_intercept,
-            "weights": sample.weights,
-            "bounds": bounds_of(positive),
-        }
+
+        def fit_some(l2: float, targets: Array | None = None) -> Fit:
+            if search is not None and search.moments is not None:
+                return search.fit_ridge(l2, targets)
+            y = sample.squeezed().y if targets is None else sample.y[:, targets]
+            X, weights, bounds = self._named(sample.X), sample.weights, bounds_of(positive)
+            return fit(X, y, l2=l2, intercept=self.fit_intercept, weights=weights, bounds=bounds)
+
         distinct, which = np.unique(alphas, return_inverse=True)
         if len(distinct) == 1:
-            result = fit(X, sample.squeezed().y, l2=distinct[0], **options)
+            result = fit_some(distinct[0])
             self._keep_squeezed(result, sample.y)
             return [result] * len(alphas)
 
-        fits = [fit(X, sample.y[:, alphas == l2], l2=l2, **options) for l2 in distinct]
+        fits = [fit_some(l2, np.flatnonzero(alphas == l2)) for l2 in distinct]
         slopes = np.empty((len(alphas), sample.X.shape[1]))
         intercepts = np.empty(len(alphas))
         for l2, result in zip(distinct, fits, strict=True):

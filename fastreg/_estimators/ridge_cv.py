@@ -1,7 +1,7 @@
 """The estimator for ridge with a penalty chosen by cross-validation."""
 
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin, is_classifier
@@ -13,10 +13,11 @@ from sklearn.utils.metadata_routing import MetadataRouter
 from .._api.cost import hypothesis
 from .._api.fits import fit
 from .._data.checks import check_flag, check_penalties
-from .._search.leave_one_out import leave_one_out
+from .._moments.moments import Moments
+from .._search.leave_one_out import LeaveOneOut, check_size
 from .._types import Array, Data
 from .base import LinearModel, Regressor, Sample
-from .folds import FoldSearch, Pairs, ridge_path, split
+from .folds import FoldSearch, Pairs, split
 from .ridge import Ridge, RidgeModel
 from .routing import route, router_for, routing_is_on
 
@@ -30,32 +31,36 @@ class _Echo(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return predictions
 
 
-def _left_out_predictions(sample: Sample, intercept: bool, alphas: Array) -> Iterator[Array]:
-    """For each penalty. A row of zero weight is left out of the ordinary fit already."""
+def _leaving_out(sample: Sample, intercept: bool, moments: Moments | None) -> LeaveOneOut:
+    """Of the rows that have weight."""
     assert sample.weights is not None
     counts = sample.weights > 0
-    weightless = sample.X[~counts]
-    for alpha, residuals in zip(
-        alphas, _left_out_residuals(sample, intercept, alphas), strict=True
-    ):
-        predictions = sample.y - residuals
-        if not counts.all():
+    X, y, _ = sample if counts.all() else sample.take(counts)
+    return LeaveOneOut(X, y, sample.weights[counts], intercept, moments)
+
+
+def _left_out_results(
+    sample: Sample, residuals: Iterator[Array], alphas: Array, intercept: bool, squared: bool
+) -> Iterator[Array]:
+    """For each penalty, every row's weighted ``squared`` error, or else its prediction."""
+    assert sample.weights is not None
+    counts = sample.weights > 0
+    for found, alpha in zip(residuals, alphas, strict=True):
+        errors = np.zeros_like(sample.y)
+        errors[counts] = found
+        if squared:
+            yield errors**2 * sample.weights[:, None]
+            continue
+        predictions = sample.y - errors
+        if not counts.all():  # such a row is left out of the ordinary fit already
             whole = fit(sample.X, sample.y, intercept=intercept, weights=sample.weights, l2=alpha)
-            predictions[~counts] = whole.predict(weightless)
+            predictions[~counts] = whole.predict(sample.X[~counts])
         yield predictions
 
 
-def _left_out_residuals(sample: Sample, intercept: bool, alphas: Array) -> Iterator[Array]:
-    """For each penalty, with 0 for the rows of zero weight."""
-    assert sample.weights is not None
-    counts = sample.weights > 0
-    if counts.sum() < 2:
-        raise ValueError("Leave-one-out needs at least two rows with weight; got 1 sample.")
-    X, y, _ = sample if counts.all() else sample.take(counts)
-    for found in leave_one_out(X, y, sample.weights[counts], intercept, alphas):
-        residuals = np.zeros_like(sample.y)
-        residuals[counts] = found
-        yield residuals
+class _Scored(NamedTuple):
+    scores: Array  # (penalties, 1), or (penalties, k) to choose for each target
+    search: FoldSearch | None = None  # which has read all the rows, for the final fit
 
 
 def _variances(sample: Sample, rows: Array) -> Array:
@@ -111,23 +116,33 @@ class RidgeSearch(RidgeModel):
         columns = zip(predictions.T, y.T, strict=True)
         return np.array([scorer(self._echo(), *pair, **params) for pair in columns])
 
+    def _read_folds(self, sample: Sample, folds: Pairs | None) -> FoldSearch:
+        named = sample.squeezed()._replace(X=self._named(sample.X))
+        return FoldSearch(named, folds, "l2", self.fit_intercept, False)
+
     def _scores_left_out(
         self, sample: Sample, y: Array, alphas: Array, params: dict[str, Data]
-    ) -> Array:
-        """Of shape (penalties, 1), or (penalties, k) to choose for each target."""
+    ) -> _Scored:
         if not alphas.all():
             raise ValueError("Leave-one-out needs alphas above 0. Remove the 0, or pass cv=5.")
         assert_all_finite(sample.X, input_name="X")
         rows = len(sample.y)
         weights = np.ones(rows) if sample.weights is None else sample.weights
         table = Sample(sample.X, sample.y.reshape(rows, -1), weights)
-        results: Iterator[Array]
-        if self.scoring is None:
-            residuals = _left_out_residuals(table, self.fit_intercept, alphas)
-            results = (each**2 * weights[:, None] for each in residuals)
-        else:
-            results = _left_out_predictions(table, self.fit_intercept, alphas)
+        kept, features = int(np.count_nonzero(weights)), sample.X.shape[1]
+        check_size(kept, features)
+        search = self._read_folds(sample, None) if kept > features + 1 else None
+        left_out = _leaving_out(table, self.fit_intercept, search.moments if search else None)
+        if self.scoring is None and not self.store_cv_results:
+            errors = left_out.squared_errors(alphas) / rows
+            return _Scored(
+                -(errors if self.alpha_per_target else errors.mean(1, keepdims=True)), search
+            )
 
+        residuals = left_out.residuals(alphas)
+        results = _left_out_results(
+            table, residuals, alphas, self.fit_intercept, self.scoring is None
+        )
         if self.store_cv_results:
             self.cv_results_ = np.empty((*sample.y.shape, len(alphas)))
         scores = []
@@ -138,9 +153,9 @@ class RidgeSearch(RidgeModel):
                 scores.append(-result.mean(axis=0 if self.alpha_per_target else None))
             else:
                 scores.append(self._score(result, y, params))
-        return np.reshape(scores, (len(alphas), -1))
+        return _Scored(np.reshape(scores, (len(alphas), -1)), search)
 
-    def _scores_from_errors(self, sample: Sample, alphas: Array, pairs: Pairs) -> Array | None:
+    def _scores_from_errors(self, sample: Sample, alphas: Array, pairs: Pairs) -> _Scored | None:
         """From one pass for all the folds, if the score follows from squared errors alone."""
         scoring = self.scoring or self._default_scoring
         if is_classifier(self) or scoring not in ("r2", "neg_mean_squared_error"):
@@ -148,25 +163,26 @@ class RidgeSearch(RidgeModel):
         variances = [_variances(sample, test) for _, test in pairs]
         if not np.all(variances):  # R² has special cases there, and a fold may have no weight
             return None
-        errors = FoldSearch(sample, pairs, "l2", self.fit_intercept, False).errors_by_target(alphas)
-        return (1 - errors / variances if scoring == "r2" else -errors).mean(axis=2)
+        search = self._read_folds(sample, pairs)
+        errors = search.errors_by_target(alphas)
+        scores = 1 - errors / variances if scoring == "r2" else -errors
+        return _Scored(scores.mean(axis=(1, 2))[:, None], search)
 
-    def _scores_from_paths(self, sample: Sample, y: Array, alphas: Array, pairs: Pairs) -> Array:
+    def _scores_from_paths(self, sample: Sample, y: Array, alphas: Array, pairs: Pairs) -> _Scored:
         """From one decomposition a fold, for any score of the predictions."""
         scores = np.empty((len(alphas), len(pairs)))
         for fold, (train, test) in enumerate(pairs):
-            path = ridge_path(sample.take(train), self.fit_intercept, alphas)
+            path = self._read_folds(sample.take(train), None).path(alphas)
             X, _, weights = sample.take(test)
             weighting = {} if weights is None else {"sample_weight": weights}
             for i, theta in enumerate(path):
                 predictions = hypothesis(X, theta, intercept=self.fit_intercept)
                 scores[i, fold] = self._score(predictions, y[test], weighting).item()
-        return scores
+        return _Scored(scores.mean(axis=1, keepdims=True))
 
     def _scores_over_folds(
         self, sample: Sample, y: Array, alphas: Array, params: dict[str, Data]
-    ) -> Array:
-        """Of shape (penalties, 1)."""
+    ) -> _Scored:
         for name in ("store_cv_results", "alpha_per_target"):
             if getattr(self, name):
                 raise ValueError(f"{name}=True is for leave-one-out only. Pass cv=None.")
@@ -177,10 +193,8 @@ class RidgeSearch(RidgeModel):
         is_named = not callable(self.scoring) and not str(self.scoring).endswith("max_error")
         is_plain = is_named and routed.score.keys() == weighting.keys()
         if is_plain and self._folds_share_targets(y, pairs):
-            scores = self._scores_from_errors(sample, alphas, pairs)
-            if scores is None:
-                scores = self._scores_from_paths(sample, y, alphas, pairs)
-            return scores.mean(axis=1, keepdims=True)
+            scored = self._scores_from_errors(sample, alphas, pairs)
+            return scored or self._scores_from_paths(sample, y, alphas, pairs)
 
         ridge = self._candidate()
         if routing_is_on():
@@ -194,7 +208,7 @@ class RidgeSearch(RidgeModel):
             error_score="raise",
         )
         search.fit(sample.X, y, **(routed.score | weighting))
-        return search.cv_results_["mean_test_score"][:, None]
+        return _Scored(search.cv_results_["mean_test_score"][:, None])
 
     def _search(self, sample: Sample, y: Array, params: dict[str, Data]) -> None:
         alphas = np.atleast_1d(check_penalties("alphas", self.alphas))
@@ -206,16 +220,16 @@ class RidgeSearch(RidgeModel):
             del self.cv_results_
         if self.cv is None:
             routed = route(self, sample.weights, params)
-            scores = self._scores_left_out(sample, y, alphas, routed.score)
+            scores, search = self._scores_left_out(sample, y, alphas, routed.score)
         else:
-            scores = self._scores_over_folds(sample.squeezed(), y, alphas, params)
+            scores, search = self._scores_over_folds(sample.squeezed(), y, alphas, params)
 
         best = _best(scores)
         chosen = alphas[best]
         best_scores = scores[best, np.arange(len(best))]
         self.alpha_ = chosen if len(best) > 1 else chosen.item()
         self.best_score_ = best_scores if len(best) > 1 else best_scores.item()
-        self._fit_ridge(sample, chosen)
+        self._fit_ridge(sample, chosen, search=search)
 
 
 class RidgeCV(Regressor, RidgeSearch):

@@ -42,6 +42,9 @@ class Splits(NamedTuple):
     partition: bool  # whether each row that counts is held out once, and trained on otherwise
 
 
+NO_FOLDS = Splits([], partition=True)  # for a search that only fits all the rows
+
+
 def _times_listed(listed: Rows, rows: int) -> Array:
     if not isinstance(listed, slice):
         return np.bincount(listed, minlength=rows)

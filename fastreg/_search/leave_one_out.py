@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._errors import AccuracyWarning, check_memory, warn
+from .._moments.moments import Moments
 from .._passes.wide import WideRows
 from .._problem.options import DEFAULTS
 from .._problem.problem import read_problem
@@ -32,7 +33,7 @@ _WORST_ERROR = 1e-6  # past this, warn
 
 
 class _Batch(NamedTuple):
-    residuals: Array  # of shape (penalties, targets, rows)
+    values: Array  # residuals (penalties, targets, rows), or their weighted sums of squares
     errors: Array  # each penalty's estimated relative error
 
 
@@ -41,14 +42,14 @@ def _slices(length: int, width: int) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, length, step))
 
 
-def _gram_error(spectrum: Spectrum, cancelled: float, l2s: Array) -> Array | float:
-    """The relative error that the Gram matrix's rounding leaves in each inverse.
+def _gram_rounding(spectrum: Spectrum, cancelled: float) -> float:
+    """The norm of the error in the Gram matrix, or 0 if the spectrum did not come from that.
 
     ``cancelled`` is the size of any larger numbers that cancelled in making that matrix.
     """
     if spectrum.gram is None:
         return 0.0
-    return EPSILON * max(cancelled, spectrum.values.max()) / (spectrum.values.min() + l2s)
+    return EPSILON * max(cancelled, float(spectrum.values.max()))
 
 
 def _centred_targets(y: Array, weights: Array, intercept: bool) -> Array:
@@ -59,15 +60,16 @@ def _centred_targets(y: Array, weights: Array, intercept: bool) -> Array:
 
 
 class _Tall:
-    def __init__(self, X: Matrix, y: Array, weights: Array, intercept: bool) -> None:
+    def __init__(
+        self, X: Matrix, y: Array, weights: Array, intercept: bool, moments: Moments | None
+    ) -> None:
         n = X.shape[1]
-        # The pass needs a target, but the products of many with one another would be wasted.
-        source = read_problem(
-            X, y[:, 0], None if (weights == 1).all() else weights, DEFAULTS
-        ).source
-        moments = moments_of(source, extended=False)
+        if moments is None:
+            # The pass needs a target, but the products of many with one another would be wasted.
+            source = read_problem(X, y[:, 0], weights, DEFAULTS).source
+            moments = moments_of(source, extended=False)
         moments = moments.select(np.arange(n), np.arange(0)).rescaled(np.ones(n + 1))
-        self.sparse = source.sparse is not None
+        self.sparse = hasattr(X, "tocsr")
         self.X = X.tocsr() if self.sparse else X
         self.y = _centred_targets(y, weights, intercept)
         self.weights = weights
@@ -89,32 +91,52 @@ class _Tall:
         """The rows of a matrix whose square is the Gram matrix."""
         return (self._centred(rows) * np.sqrt(self.weights[rows, None]) for rows in self._blocks())
 
-    def solve(self, spectrum: Spectrum, l2s: Array) -> _Batch:
+    def _rotated(self, spectrum: Spectrum, rows: slice) -> Array:
         # Sparse rows may stay uncentred while the estimated error allows for that cancellation.
-        stay_sparse = self.sparse and spectrum.gram is not None
-        weighted_y = self.y * self.weights[:, None]
-        if stay_sparse:
-            products = (self.X.T @ weighted_y).T
-        else:
-            parts = (weighted_y[rows].T @ self._centred(rows) for rows in self._blocks())
-            products = reduce(np.add, parts)
-        slopes = spectrum.components(products, l2s).reshape(-1, len(self.gram))
-        inverses = spectrum.inverses(l2s)
+        if self.sparse and spectrum.gram is not None:
+            return self.X[rows] @ spectrum.vectors - self.mean.high @ spectrum.vectors
+        return self._centred(rows) @ spectrum.vectors
 
-        residuals = np.empty((len(l2s), *self.y.T.shape))
+    def _products(self, spectrum: Spectrum) -> Array:
+        """Of each target with the centred features."""
+        if self.sparse and spectrum.gram is not None:
+            return (self.X.T @ (self.y * self.weights[:, None])).T
+        parts = (
+            self.y[rows].T * self.weights[rows] @ self._centred(rows) for rows in self._blocks()
+        )
+        return reduce(np.add, parts)
+
+    def solve(self, spectrum: Spectrum, l2s: Array, summed: bool) -> _Batch:
+        targets = self.y.shape[1]
+        components = self._products(spectrum) @ spectrum.vectors
+        inverses = spectrum.inverses(l2s)
+        # The slopes of a few penalties at a time share one product with the rows.
+        step = max(1, _LEAST_BLOCK * 8 // targets)
+        groups = [slice(first, first + step) for first in range(0, len(l2s), step)]
+        slopes = components * inverses[:, None]
+
+        values = np.zeros((len(l2s), targets) if summed else (len(l2s), *self.y.T.shape))
         least_slack = np.ones(len(l2s))
-        for rows in self._blocks(len(slopes)):
-            if stay_sparse:
-                rotated = self.X[rows] @ spectrum.vectors - self.mean.high @ spectrum.vectors
-            else:
-                rotated = self._centred(rows) @ spectrum.vectors
-            fitted = (slopes @ rotated.T).reshape(len(l2s), -1, len(rotated))
+        for rows in self._blocks(min(step, len(l2s)) * targets):
+            rotated = self._rotated(spectrum, rows)
             leverage = inverses @ (rotated**2).T * self.weights[rows]
             slack = np.maximum(1 - leverage - self.intercept_leverage[rows], EPSILON)
-            residuals[..., rows] = (self.y[rows].T - fitted) / slack[:, None]
             least_slack = np.minimum(least_slack, slack.min(axis=1))
-        error = EPSILON + _gram_error(spectrum, self.cancelled, l2s)
-        return _Batch(residuals, error / least_slack)
+            y = np.ascontiguousarray(self.y[rows].T)
+            for some in groups:
+                residuals = np.tensordot(slopes[some], rotated.T, axes=1)
+                np.subtract(y, residuals, out=residuals)
+                if summed:
+                    factors = self.weights[rows] / slack[some] ** 2
+                    values[some] += np.einsum("pkr,pkr,pr->pk", residuals, residuals, factors)
+                else:
+                    values[some, :, rows] = residuals / slack[some, None]
+        # A direction in which no row varies moves no fitted value, however weak its penalty.
+        rounding = _gram_rounding(spectrum, self.cancelled)
+        error = EPSILON + rounding * ((spectrum.values + rounding) * inverses * inverses).max(
+            axis=1
+        )
+        return _Batch(values, error / least_slack)
 
 
 class _Wide:
@@ -136,47 +158,76 @@ class _Wide:
         blocks = _slices(self.rows.source.features, self.rows.count)
         return (self.rows.columns(columns).T @ self.basis for columns in blocks)
 
-    def solve(self, spectrum: Spectrum, l2s: Array) -> _Batch:
+    def solve(self, spectrum: Spectrum, l2s: Array, summed: bool) -> _Batch:
         vectors = self.basis @ spectrum.vectors
         inverses = spectrum.inverses(l2s)
         duals = np.tensordot(spectrum.components(self.y, l2s), vectors.T, axes=1)
         diagonals = inverses @ (vectors**2).T
         residuals = duals / (diagonals * self.roots.T)[:, None]
+        if summed:
+            residuals = residuals**2 @ self.rows.weights
         condition = np.sqrt(spectrum.values.max() * inverses.max(axis=1))
-        return _Batch(residuals, EPSILON * condition + _gram_error(spectrum, self.cancelled, l2s))
+        of_gram = _gram_rounding(spectrum, self.cancelled) * inverses.max(axis=1)
+        return _Batch(residuals, EPSILON * condition + of_gram)
 
 
-def leave_one_out(
-    X: Matrix, y: Array, weights: Array, intercept: bool, l2s: Array
-) -> Iterator[Array]:
-    """For each penalty, ``y`` less each row's prediction from the others, of shape (m, k).
-
-    It needs finite values, at least two rows, and positive weights and penalties.
-    """
-    rows, features = X.shape
+def check_size(rows: int, features: int) -> None:
+    if rows < 2:
+        raise ValueError("Leave-one-out needs at least two rows with weight; got 1 sample.")
     check_memory(
         8 * _SQUARES_HELD * min(rows, features) ** 2,
         f"Leaving out each of {rows:,} rows of {features:,} features",
         "Pass cv=5.",
     )
-    with np.errstate(all="ignore"):
-        data = (_Tall if rows - intercept > features else _Wide)(X, y, weights, intercept)
-    if not np.isfinite(data.gram).all():
-        raise ValueError("The products of X overflow float64. Divide it by a common factor.")
-    spectrum = Spectrum.of_gram(data.gram)
-    inaccurate: list[float] = []
-    step = max(1, _BATCH_CELLS // y.size)
-    for start in range(0, len(l2s), step):
-        some = l2s[start : start + step]
-        batch = data.solve(spectrum, some)
-        if spectrum.gram is not None and batch.errors.max() > _GRAM_ERROR:
-            spectrum = Spectrum.of_blocks(data.blocks_of_root(), len(data.gram))
-            batch = data.solve(spectrum, some)
-        inaccurate.extend(some[batch.errors > _WORST_ERROR])
-        yield from batch.residuals.swapaxes(1, 2)
-    if inaccurate:
-        warn(
-            f"With alphas of {max(inaccurate):g} or less, the leave-one-out errors may have under "
-            "six digits. Scale the features, use larger alphas, or pass cv=5.",
-            AccuracyWarning,
-        )
+
+
+class LeaveOneOut:
+    """It needs finite values, positive weights and penalties, and a shape that `check_size` takes.
+
+    Any ``moments`` are of these rows and features, with whatever targets.
+    """
+
+    def __init__(
+        self, X: Matrix, y: Array, weights: Array, intercept: bool, moments: Moments | None
+    ) -> None:
+        self._shape = y.shape
+        self._data: _Tall | _Wide
+        with np.errstate(all="ignore"):
+            if len(y) - intercept > X.shape[1]:
+                self._data = _Tall(X, y, weights, intercept, moments)
+            else:
+                self._data = _Wide(X, y, weights, intercept)
+        if not np.isfinite(self._data.gram).all():
+            raise ValueError("The products of X overflow float64. Divide it by a common factor.")
+
+    def residuals(self, l2s: Array) -> Iterator[Array]:
+        """For each penalty, ``y`` less each row's prediction from the others, of shape (m, k)."""
+        for values in self._batches(l2s, summed=False):
+            yield from values.swapaxes(1, 2)
+
+    def squared_errors(self, l2s: Array) -> Array:
+        """The residuals' weighted sums of squares, of shape (penalties, k)."""
+        return np.concatenate(list(self._batches(l2s, summed=True)))
+
+    def _batches(self, l2s: Array, summed: bool) -> Iterator[Array]:
+        data = self._data
+        spectrum = Spectrum.of_gram(data.gram)
+        rows, targets = self._shape
+        # Each batch rotates all the rows, so it may hold as much as two copies of y.
+        cells = max(_BATCH_CELLS, 2 * rows * targets)
+        step = max(1, cells // (targets * (len(data.gram) + 1 if summed else rows)))
+        inaccurate: list[float] = []
+        for start in range(0, len(l2s), step):
+            some = l2s[start : start + step]
+            batch = data.solve(spectrum, some, summed)
+            if spectrum.gram is not None and batch.errors.max() > _GRAM_ERROR:
+                spectrum = Spectrum.of_blocks(data.blocks_of_root(), len(data.gram))
+                batch = data.solve(spectrum, some, summed)
+            inaccurate.extend(some[batch.errors > _WORST_ERROR])
+            yield batch.values
+        if inaccurate:
+            warn(
+                f"With alphas of {max(inaccurate):g} or less, the leave-one-out errors may have "
+                "under six digits. Scale the features, use larger alphas, or pass cv=5.",
+                AccuracyWarning,
+            )

@@ -1,6 +1,7 @@
 """Fit and score every penalty from the folds' moments, which take one pass over the rows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from functools import partial, reduce
 from itertools import accumulate
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.columns import Rows
+from .._double_double import DoubleDouble
 from .._errors import check_memory
 from .._moments.moments import Moments
 from .._passes.reduce import merge
@@ -21,10 +23,11 @@ from .._types import Array
 from .folds import Blocks, Splits, cut_into_blocks
 from .grids import DataScales, Grid, Progress, scales_of_moments
 from .lasso import lasso_on_moments
-from .ridge import FEW_PENALTIES, ridge_on_moments
+from .ridge import FEW_PENALTIES, HELD_OUT_PROMISE, Decomposed, ridge_near, ridge_on_moments
 from .targets import some_targets
 
-_HELD_OUT_PROMISE = 1e-8  # the relative error of a fold's sum of squared errors
+_REFINED_FEATURES = 400  # past which a sweep for each penalty costs less than double-double
+_FEW_TARGETS = 8
 
 
 class _Split(NamedTuple):
@@ -46,6 +49,8 @@ class _Fits(NamedTuple):
 
 def _split_partition(source: Source, folds: Sequence[Rows], extended: bool) -> _Split:
     """No fold is ever subtracted from the whole, which could cancel."""
+    if not folds:
+        return _Split([], [], moments_of(source, extended))
     tests = [moments_of(source.take(rows), extended) for rows in folds]
     add = partial(merge, route=source.route)
     up_to = list(accumulate(tests, add))
@@ -102,45 +107,64 @@ def _constrained(grid: Sequence[Options], places: Array) -> Array:
     return np.array([bool(grid[i].constraints) for i in places.tolist()], bool)
 
 
-def _solve_together(moments: Moments, grid: Sequence[Options], places: Array) -> Iterator[_Fits]:
+class _Side(NamedTuple):
+    """The rows that a grid is fitted to: a fold's training rows, or all of them."""
+
+    chunk: _FoldMoments
+    fold: int | None
+    known: dict[bool, Decomposed]
+
+    def moments(self, extended: bool) -> Moments:
+        split = self.chunk.split(extended)
+        return split.whole if self.fold is None else split.trains[self.fold]
+
+    def test(self, extended: bool) -> Moments | None:
+        return None if self.fold is None else self.chunk.split(extended).tests[self.fold]
+
+
+def _solve_together(
+    side: _Side, extended: bool, grid: Sequence[Options], places: Array
+) -> Iterator[_Fits]:
+    moments = side.moments(extended)
     constrained = _constrained(grid, places)
     if solutions := lasso_on_moments(moments, grid, places[constrained]):
         found = list(solutions.values())
         slopes = np.array([solution.slopes for solution in found])
         yield _Fits(np.array(list(solutions)), slopes, found[0].moments)
-    for some, slopes in ridge_on_moments(moments, grid, places[~constrained]):
+    ridges = ridge_on_moments(moments, grid, places[~constrained], side.known, side.test(extended))
+    for some, slopes in ridges:
         yield _Fits(some, slopes, moments)
 
 
 def _solve_grid(
-    moments: Moments, precise: Callable[[], Moments], grid: Sequence[Options], places: Array
+    side: _Side, extended: bool, grid: Sequence[Options], places: Array
 ) -> Iterator[_Fits]:
     """A fit for each of the ``places``: together where that keeps the promise, or else alone."""
-    solved = np.zeros(len(grid), bool)
-    for fits in _solve_together(moments, grid, places):
+    moments = side.moments(extended)
+    solved = np.ones(len(grid), bool)
+    solved[places] = False
+    for fits in _solve_together(side, extended, grid, places):
         solved[fits.places] = True
         yield fits
     places = places[~solved[places]]
     # A single lasso has no warm start, so many that need more precision get it as one path.
     if not moments.extended and _constrained(grid, places).sum() > FEW_PENALTIES:
-        yield from _solve_grid(precise(), precise, grid, places)
+        yield from _solve_grid(side, True, grid, places)
         return
-    for place in places.tolist():
-        alone = solve_accurately(moments, grid[place], precise)
+    refines = side.fold is None and moments.features > _REFINED_FEATURES
+    weakest_first = sorted(places.tolist(), key=lambda i: grid[i].l2)
+    for place in weakest_first:
+        if solved[place]:
+            continue
+        rows = side.chunk.source if refines and not grid[place].constraints else None
+        alone = solve_accurately(moments, grid[place], partial(side.moments, True), rows)
+        solved[place] = True
         yield _Fits(np.array([place]), alone.slopes[None], alone.moments, alone.intercepts[None])
-
-
-def _residual_coefficients(slopes: Array, train: Moments, test: Moments, intercept: bool) -> Array:
-    """For each fit and target, what turns a held-out [features, targets, 1] into its residual."""
-    fits, targets, n = slopes.shape
-    gaps = -test.coordinates.shift[:-1]
-    if intercept:
-        gaps = train.coordinates.shift[:-1] + gaps + train.offsets
-    coefficients = np.empty((fits, targets, n + targets + 1))
-    coefficients[..., :n] = slopes
-    coefficients[..., n:-1] = -np.eye(targets)
-    coefficients[..., -1] = gaps[n:] - np.einsum("fkj,j->fk", slopes, gaps[:n])
-    return coefficients
+        if rows is not None and (features := side.known.get(moments.extended)):
+            left = np.array([i for i in weakest_first if not solved[i]], int)
+            for some, slopes in ridge_near(alone, grid, left, features):
+                solved[some] = True
+                yield _Fits(some, slopes, moments)
 
 
 def _mean_squared_errors(
@@ -150,34 +174,43 @@ def _mean_squared_errors(
 
     Also marks the fits for which the ``test`` moments have enough digits.
     """
+    n = test.features
     test = test.rescaled(train.coordinates.scale)
-    residuals = _residual_coefficients(slopes, train, test, intercept)
-    residuals *= unit / test.coordinates.scale[test.features : -1, None]
-    products = residuals.reshape(-1, residuals.shape[-1]) @ test.matrix()
-    squares = np.einsum("fkj,fkj->fk", products.reshape(residuals.shape), residuals)
-    sizes = np.einsum("fkj,fkj,j->f", residuals, residuals, test.products[0].diagonal())
-    allowed = _HELD_OUT_PROMISE * squares.sum(axis=1)
-    if test.extended:
-        for fit in np.flatnonzero(~(1e-14 * sizes <= allowed)):
-            matrix = test.precise_matrix()
-            for target, each in enumerate(residuals[fit]):
-                squares[fit, target] = ((matrix * each[:, None]).sum() * each).sum().rounded()
-    accurate = test.extended | (test.roundoff * sizes <= allowed)
+    gaps = -test.coordinates.shift[:-1]
+    if intercept:
+        gaps = train.coordinates.shift[:-1] + gaps + train.offsets
+    # A held-out residual is [features, 1] @ planes, less the target times its unit.
+    units = unit / test.coordinates.scale[n:-1]
+    levels = gaps[n:] - np.einsum("fkj,j->fk", slopes, gaps[:n])
+    planes = np.concatenate([slopes, levels[..., None]], axis=2)
+    planes *= units[:, None]
+    shared = np.append(np.arange(n), test.columns)
+    matrix = test.matrix()[:, shared]
+    products = np.tensordot(planes, matrix[shared], axes=1)
+    products -= 2 * units[:, None] * matrix[n:-1]
+    own = units**2 * test.squares[n:]
+    squares = np.einsum("fkj,fkj->fk", products, planes) + own
+    sizes = np.einsum("fkj,fkj,j->fk", planes, planes, matrix[shared, np.arange(n + 1)]) + own
+    allowed = HELD_OUT_PROMISE * squares
+    if test.extended and not (1e-14 * sizes <= allowed).all():
+        precise = test.precise_matrix()
+        for fit, target in np.argwhere(~(1e-14 * sizes <= allowed)):
+            used = np.append(shared, n + target)
+            each = np.append(planes[fit, target], -units[target])
+            products_used = precise[used[:, None], used]
+            squares[fit, target] = ((products_used * each[:, None]).sum() * each).sum().rounded()
+    accurate = test.extended | (test.roundoff * sizes <= allowed).all(axis=1)
     return np.maximum(squares, 0.0) / test.weight, accurate
 
 
-def _held_out_errors(chunk: _FoldMoments, fold: int, grid: Sequence[Options], unit: float) -> Array:
+def _held_out_errors(side: _Side, grid: Sequence[Options], unit: float) -> Array:
     """Of shape (penalties, targets). Errors that cancel in float64 are found again."""
-
-    def precise() -> Moments:
-        return chunk.split(extended=True).trains[fold]
-
-    errors = np.empty((len(grid), chunk.source.targets))
+    errors = np.empty((len(grid), side.chunk.source.targets))
     accurate = np.zeros(len(grid), bool)
     for extended in (False, True):
-        moments = chunk.split(extended).trains[fold]
-        for fits in _solve_grid(moments, precise, grid, np.flatnonzero(~accurate)):
-            test = chunk.split(fits.moments.extended).tests[fold]
+        for fits in _solve_grid(side, extended, grid, np.flatnonzero(~accurate)):
+            test = side.test(fits.moments.extended)
+            assert test is not None
             errors[fits.places], accurate[fits.places] = _mean_squared_errors(
                 fits.slopes, fits.moments, test, grid[0].intercept, unit
             )
@@ -209,20 +242,18 @@ def _as_thetas(fits: _Fits, intercept: bool) -> Array:
     intercepts = fits.intercepts
     if intercepts is None:
         means = fits.moments.precise_means()
-        at_means = (means[:n, None, None] * fits.slopes.transpose(2, 0, 1)).sum()
+        at_means: DoubleDouble | Array
+        if fits.slopes.shape[1] < _FEW_TARGETS:
+            at_means = (means[:n, None, None] * fits.slopes.transpose(2, 0, 1)).sum()
+        else:  # double-doubles would take longer than the solving, for digits that the slopes lack
+            at_means = fits.slopes @ means.high[:n]
         intercepts = (means[n:] - at_means).rounded()
     return np.concatenate([np.ldexp(intercepts, -powers[n:-1])[:, None], slopes], axis=1)
 
 
-def _path(chunk: _FoldMoments, grid: Sequence[Options]) -> Array:
-    def precise() -> Moments:
-        return chunk.split(extended=True).whole
-
-    intercept = grid[0].intercept
-    thetas = np.empty((len(grid), intercept + chunk.source.features, chunk.source.targets))
-    for fits in _solve_grid(chunk.first.whole, precise, grid, np.arange(len(grid))):
-        thetas[fits.places] = _as_thetas(fits, intercept)
-    return thetas
+def _fill_path(thetas: Array, side: _Side, grid: Sequence[Options]) -> None:
+    for fits in _solve_grid(side, False, grid, np.arange(len(grid))):
+        thetas[fits.places] = _as_thetas(fits, grid[0].intercept)
 
 
 def _weight_of(moments: Moments) -> float:
@@ -237,7 +268,7 @@ class OnMoments:
         self.folds = len(splits.folds)
         pieces = split_targets(source)
         check_memory(
-            48 * self.folds * sum((piece.columns + 1) ** 2 for piece in pieces),
+            48 * max(self.folds, 1) * sum((piece.columns + 1) ** 2 for piece in pieces),
             f"{self.folds:,} folds of {n:,} features and {source.targets:,} targets",
             "Use fewer folds, features or targets.",
         )
@@ -248,6 +279,7 @@ class OnMoments:
         self.unit: float = min(whole.coordinates.scale[n:-1].min() for whole in wholes)
         self.weight = _weight_of(wholes[0])
         self.rows = wholes[0].count
+        self._known: dict[int | None, dict[bool, Decomposed]] = defaultdict(dict)  # by fold
 
     def scales(self) -> list[DataScales]:
         return [
@@ -256,13 +288,20 @@ class OnMoments:
 
     def held_out_errors(self, fold: int, grid: Grid, progress: Progress) -> Array:
         candidates = grid.candidates(_weight_of(self.chunks[0].first.trains[fold]))
-        errors = [_held_out_errors(chunk, fold, candidates, self.unit) for chunk in self.chunks]
+        sides = (_Side(chunk, fold, self._known[fold]) for chunk in self.chunks)
+        errors = [_held_out_errors(side, candidates, self.unit) for side in sides]
         progress.advance(len(candidates))
         return np.hstack(errors)
 
     def path(self, grid: Grid, progress: Progress) -> Array:
         candidates = grid.candidates(self.weight)
-        thetas = np.concatenate([_path(chunk, candidates) for chunk in self.chunks], axis=2)
+        sources = [chunk.source for chunk in self.chunks]
+        edges = np.cumsum([source.targets for source in sources])
+        thetas = np.empty(
+            (len(candidates), self.options.intercept + sources[0].features, edges[-1])
+        )
+        for chunk, some in zip(self.chunks, np.split(thetas, edges[:-1], axis=2), strict=True):
+            _fill_path(some, _Side(chunk, None, self._known[None]), candidates)
         progress.advance(len(candidates))
         return thetas
 

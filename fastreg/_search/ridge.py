@@ -5,20 +5,15 @@ a fit of their own.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from .._errors import check_memory
 from .._moments.moments import Moments
-from .._moments.promise import (
-    FLOAT_ROUNDOFF,
-    PROMISE,
-    residual_verdict,
-    slope_error,
-    slope_verdict,
-    target_error,
-)
+from .._moments.promise import FLOAT_ROUNDOFF, PROMISE, residual_verdict, slope_error, target_error
+from .._moments.solution import Solution
 from .._passes.wide import WideRows
 from .._problem.options import Options
 from .._solvers.direct.lapack import ColumnFacts, describe_columns
@@ -26,13 +21,14 @@ from .._solvers.direct.row_space.equations import Equations, Step
 from .._solvers.direct.row_space.factors import Gram
 from .._source.source import Source
 from .._types import Array
-from .spectrum import Spectrum
+from .spectrum import EPSILON, Spectrum
 
 FEW_PENALTIES = 3  # which cost less one by one than together
-_MOMENTS_BATCH = 2**19  # this and the next are slopes that are found at a time
-_ROWS_BATCH = 2**21
+HELD_OUT_PROMISE = 1e-8  # the relative error of a fold's sum of squared errors
+_FEW_TARGETS = 8
+_FEW_FEATURES = 64  # for which a needless step of refinement costs nothing
+_BATCH = 2**21  # slopes that are found at a time
 _WORST_CONTRACTION = 0.02
-_NEGLIGIBLE = 1e-18
 _REFINABLE = 1e10  # a condition number at which one step removes the eigenvectors' own error
 
 
@@ -50,49 +46,129 @@ def _batches(places: Array, cells_each: int, most_cells: int) -> Iterator[Array]
     return (places[first : first + size] for first in range(0, len(places), size))
 
 
-def _keeps_promise(
-    system: Array, columns: ColumnFacts, spectrum: Spectrum, l2s: Array, slopes: Array
+class Decomposed:
+    """The features' products for one set of rows, which serve every grid and chunk of targets."""
+
+    def __init__(self, gram: Array, penalties: Array, columns: ColumnFacts) -> None:
+        n = len(gram)
+        self.spectrum = Spectrum.of_gram(gram, penalties)
+        self.spread, self.error, self.floor = (
+            columns.spread[:n],
+            columns.error[:n],
+            columns.floor[:n],
+        )
+        self.constant = ~gram.any(axis=1)
+
+    def errors(self, l2s: Array) -> Array:
+        """`ColumnFacts.error` with each penalty, of shape (penalties, features)."""
+        return self.error + l2s[:, None] * self.spectrum.penalties * FLOAT_ROUNDOFF / 4
+
+    @cached_property
+    def _squared_inverse(self) -> Array:
+        return self.spectrum.squared_inverse(self.spread, self.error)
+
+    def amplification(self, l2s: Array, growth: Array) -> Array:
+        """``spread @ V**2 @ errors`` for the whole inverse V, which ``growth * noise`` bounds."""
+        inverses = self.spectrum.inverses(l2s)
+        of_products = (inverses @ self._squared_inverse * inverses).sum(axis=1)
+        return of_products + growth * FLOAT_ROUNDOFF / 4  # since V @ penalties @ V is under V
+
+    def slopes(self, right: Array, l2s: Array, growth: Array) -> tuple[Array, Array]:
+        """Also marks the penalties for which refinement removes the decomposition's error."""
+        n = len(self.spread)
+        contractions = self.spectrum.contraction(l2s) + n * EPSILON
+        converges = contractions < _WORST_CONTRACTION
+        needed = np.log(PROMISE / 10 / np.sqrt(1 + growth)) / np.log(contractions)
+        steps = np.where(converges & (needed < np.inf), needed, 0).astype(int)
+        if n <= _FEW_FEATURES:
+            steps[:] = max(1, steps.max())
+        slopes = np.empty((len(l2s), *right.shape))
+        for count in np.unique(steps).tolist():
+            slopes[steps == count] = self.spectrum.solve(right, l2s[steps == count], count)
+        slopes[..., self.constant] = 0.0  # exactly
+        return slopes, converges
+
+
+def _products_about(test: Moments, train: Moments, intercept: bool) -> Array:
+    """The held-out columns' products about the centre of the training rows, in their scale."""
+    gaps = test.means
+    if intercept:
+        gaps = (
+            (test.coordinates.shift - train.coordinates.shift)[:-1] + test.offsets - train.offsets
+        )
+    products = test.centred(intercept=True)
+    products += np.outer(gaps * test.weight, gaps)
+    return products
+
+
+def _scores_well(
+    features: Decomposed, held_out: Array, l2s: Array, slopes: Array, errors: Array, moves: Array
 ) -> Array:
-    """The verdict of a single fit, for all the penalties at once."""
+    """Whether slopes that miss the promise still give the ``held_out`` products' squared errors.
+
+    Their error lies along directions in which the rows hardly vary, so it seldom shows there.
+    ``errors`` are the residuals' errors, and ``moves`` the slopes' squared ones, in standard units.
+    """
     n = slopes.shape[-1]
-    penalties = l2s[:, None] * spectrum.penalties
-    feature_errors = columns.error[:n] + penalties * FLOAT_ROUNDOFF / 4
-    variances = spectrum.inverse_diagonal(l2s)
-    growth = variances @ columns.spread[:n]
+    gradients = np.tensordot(slopes, held_out[:n, :n], axes=1) - held_out[n:, :n]
+    squares = held_out.diagonal()[n:] + (slopes * (gradients - held_out[n:, :n])).sum(axis=2)
+    pulls = features.spectrum.solve(gradients, l2s)
+    first_order = 2 * np.sqrt(
+        errors * np.einsum("pkj,pkj,pj->pk", pulls, pulls, features.errors(l2s))
+    )
+    varies = ~features.constant
+    second_order = moves * (held_out.diagonal()[:n][varies] / features.spread[varies]).sum()
+    return (first_order + second_order <= HELD_OUT_PROMISE * squares).all(axis=1)
+
+
+def _solve_batch(
+    features: Decomposed, system: Array, columns: ColumnFacts, l2s: Array, held_out: Array | None
+) -> tuple[Array, Array]:
+    """The slopes, and for each penalty whether a single fit's verdict would accept them."""
+    n = len(features.spread)
+    feature_errors = features.errors(l2s)
+    variances = features.spectrum.inverse_diagonal(l2s)
+    growth = variances @ features.spread
     noise = (variances * feature_errors).sum(axis=1)
-    independent = variances @ columns.floor[:n] < 1
+    slopes, converges = features.slopes(system[n:, :n], l2s, growth)
 
     squares = slopes**2
     errors = columns.error[n:] + np.einsum("pkj,pj->pk", squares, feature_errors)
-    by_target = target_error(errors, squares @ columns.spread[:n], columns.spread[n:])
-    inexact = slope_verdict(slope_error(by_target.sum(axis=1), growth, noise))
-
     explained = np.einsum("pkj,kj->pk", slopes, system[n:, :n])
-    paid = np.einsum("pkj,pj->pk", squares, penalties)
-    residuals = system.diagonal()[n:] - explained - paid
-    cancelled = residual_verdict(errors, residuals).max(axis=1)
-    return independent & (inexact == 0) & (cancelled == 0)
+    paid = l2s[:, None] * (squares @ features.spectrum.penalties)
+    cancelled = residual_verdict(errors, system.diagonal()[n:] - explained - paid).any(axis=1)
+    sound = converges & (variances @ features.floor < 1) & ~cancelled
 
-
-def _refined_slopes(system: Array, spectrum: Spectrum, l2s: Array) -> tuple[Array, Array]:
-    """Also marks the penalties for which the refinement converges."""
-    n = len(spectrum.values)
-    contractions = spectrum.contraction(l2s)
-    converges = contractions < _WORST_CONTRACTION
-    slowest = contractions[converges].max(initial=_NEGLIGIBLE)
-    steps = max(1, int(np.log(_NEGLIGIBLE) / np.log(slowest)))
-    slopes = spectrum.solve(system[n:, :n], l2s, steps)
-    slopes[..., ~system[:n].any(axis=1)] = 0.0  # of constants, exactly
-    return slopes, converges
+    worst = target_error(errors, squares @ features.spread, columns.spread[n:]).max(axis=1)
+    exact = slope_error(worst, growth, noise) < PROMISE
+    if (sound & ~exact).any():
+        amplification = features.amplification(l2s, growth)
+        exact |= np.sqrt(worst * amplification) < PROMISE
+        doubtful = sound & ~exact
+        if held_out is not None and doubtful.any():
+            moves = errors * amplification[:, None]
+            parts = (part[doubtful] for part in (l2s, slopes, errors, moves))
+            exact[doubtful] = _scores_well(features, held_out, *parts)
+    return slopes, sound & exact
 
 
 def ridge_on_moments(
-    moments: Moments, grid: Sequence[Options], places: Array
+    moments: Moments,
+    grid: Sequence[Options],
+    places: Array,
+    known: dict[bool, Decomposed],
+    test: Moments | None = None,
 ) -> Iterator[tuple[Array, Array]]:
-    """Some of the ``places`` in the grid, with slopes of shape (penalties, targets, features)."""
-    if len(places) <= FEW_PENALTIES or grid[0].precision == "extended":
-        return
+    """Some of the ``places`` in the grid, with slopes of shape (penalties, targets, features).
+
+    ``known`` keeps these rows' decompositions, by whether the moments are extended. With a
+    ``test``, the slopes need only be so accurate that its squared errors keep their promise.
+    """
     n = moments.features
+    targets = moments.columns - n
+    few = len(places) <= FEW_PENALTIES and targets < _FEW_TARGETS
+    if few or not len(places) or grid[0].precision == "extended":
+        return
     options = grid[places[0]]
     system = moments.centred(options.intercept)
     columns, at_one = (
@@ -102,18 +178,55 @@ def ridge_on_moments(
     # Penalties for columns of extreme size need other scales, and some columns have none.
     if not ((moments.coordinates.scale == 1).all() and (at_one.penalty[:n] > 0).all()):
         return
-    try:
-        with np.errstate(all="ignore"):
-            spectrum = Spectrum.of_gram(system[:n, :n], at_one.penalty[:n])
-    except np.linalg.LinAlgError:
-        return
+    if moments.extended not in known:
+        try:
+            with np.errstate(all="ignore"):
+                gram = system[:n, :n].copy()
+                known[moments.extended] = Decomposed(gram, at_one.penalty[:n], columns)
+        except np.linalg.LinAlgError:
+            return
+    held_out = None
+    if test is not None and n > _FEW_FEATURES and (test.coordinates.scale == 1).all():
+        held_out = _products_about(test, moments, options.intercept)
     l2s = np.array([options.l2 for options in grid])
-    for some in _batches(places, (moments.columns - n) * moments.columns, _MOMENTS_BATCH):
+    for some in _batches(places, targets * moments.columns, _BATCH):
         with np.errstate(all="ignore"):  # what is not finite fails the tests
-            slopes, converges = _refined_slopes(system, spectrum, l2s[some])
-            accurate = converges & _keeps_promise(system, columns, spectrum, l2s[some], slopes)
+            features = known[moments.extended]
+            slopes, accurate = _solve_batch(features, system, columns, l2s[some], held_out)
         if accurate.any():
             yield some[accurate], slopes[accurate]
+
+
+def ridge_near(
+    anchor: Solution, grid: Sequence[Options], places: Array, features: Decomposed
+) -> Iterator[tuple[Array, Array]]:
+    """As `ridge_on_moments`, from a fit that was refined on the rows, for penalties near its own.
+
+    With D the penalties' diagonal, the slopes move by ``(l2 - own) * inverse(G + l2 D) D slopes``.
+    The rounding of G spoils only that move, which is far smaller than the slopes.
+    """
+    moments = anchor.moments
+    if not anchor.refined or anchor.verdict or (moments.coordinates.scale != 1).any():
+        return
+    spectrum = features.spectrum
+    every_l2 = np.array([options.l2 for options in grid])
+    for some in _batches(places, anchor.slopes.size, _BATCH):
+        l2s = every_l2[some]
+        with np.errstate(all="ignore"):  # what is not finite fails the tests
+            variances = spectrum.inverse_diagonal(l2s)
+            growth = variances @ features.spread
+            moves, converges = features.slopes(anchor.slopes * spectrum.penalties, l2s, growth)
+            moves *= (l2s - anchor.options.l2)[:, None, None]
+            slopes = anchor.slopes - moves
+            errors = np.einsum("pkj,pkj,pj->pk", moves, moves, features.errors(l2s))
+            sizes = np.maximum(slopes**2 @ features.spread, anchor.spread)
+            is_small = (moves**2 @ features.spread <= sizes).all(axis=1)
+            allowed = (PROMISE / 2) ** 2 * sizes / features.amplification(l2s, growth)[:, None]
+        accurate = converges & is_small & (errors <= allowed).all(axis=1)
+        if accurate.any():
+            yield some[accurate], slopes[accurate]
+        if not accurate[-1]:  # further ones are no nearer
+            return
 
 
 def _solve_duals(gram: Gram, spectrum: Spectrum, shifts: Array) -> Planes:
@@ -156,7 +269,7 @@ def ridge_on_rows(source: Source, grid: Sequence[Options]) -> Iterator[Planes]:
     if not (1e-100 < gram.norm < 1e100 and equations.damping > 1e-100):
         return
     spectrum = Spectrum.of_gram(gram.matrix)
-    for some in _batches(positive, source.features * source.targets, _ROWS_BATCH):
+    for some in _batches(positive, source.features * source.targets, _BATCH):
         with np.errstate(all="ignore"):
             planes = _solve_duals(gram, spectrum, shifts[some])
         if len(planes.places):

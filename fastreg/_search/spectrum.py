@@ -86,6 +86,12 @@ class Spectrum:
         """The solutions, in the basis of the vectors."""
         return _times(right, self.vectors) * self.inverses(l2s)[:, None]
 
+    def squared_inverse(self, left: Array, right: Array) -> Array:
+        """``M`` for which ``left @ inverse**2 @ right`` is ``inverses @ M @ inverses``."""
+        roots = (self.vectors * np.sqrt(diagonal)[:, None] for diagonal in (left, right))
+        first, second = (root.T @ root for root in roots)
+        return first * second
+
     def solve(self, right: Array, l2s: Array, refinements: int = 0) -> Array:
         """Steps of iterative refinement remove the decomposition's own error."""
         solutions = _times(self.components(right, l2s), self.vectors.T)
