@@ -29,6 +29,7 @@ from .targets import Targets
 
 _FEWEST = 8  # targets that fill a vector, and are worth a copy of X
 _LONGEST_PASS = 5e8  # nanoseconds in a kernel, which cannot answer Ctrl-C
+_SHARED_FEATURES = 16  # from which one factor for all beats one in each lane
 _TOGETHER = 48  # targets in a single fit, past which their products with one another dominate
 
 
@@ -96,6 +97,19 @@ class _Fits:
                 self.out.theta[slots], self.options.intercept
             )
 
+    def fit_complete(self) -> Array:
+        """Fit together the targets that lack nothing, if they are many. Return the others."""
+        every = np.arange(self.Y.count)
+        whole = self.Y.read(every)
+        with np.errstate(all="ignore"):
+            is_complete = np.isfinite(np.einsum("it->t", whole))
+        complete = every[is_complete]
+        if len(complete) < _FEWEST:
+            return every
+        self._fit_together(complete, whole if is_complete.all() else whole[:, complete])
+        self.counts[complete] = np.count_nonzero(self.kept)
+        return every[~is_complete]
+
     def fit_singly(self, targets: Array) -> None:
         for slots, block in self.Y.blocks(targets):
             alike = defaultdict(list)
@@ -117,11 +131,15 @@ def _fit_all(X: Source, Y: Targets, options: Options, min_rows: int) -> tuple[Es
     has_extremes = has_extreme_values(X)
     fits = _Fits(X, Y, options)
     status = fits.out.status
-    every = np.arange(Y.count)
     extended = options.precision == "extended"
+    shares = X.features >= _SHARED_FEATURES and not (extended or options.constraints)
+    every = fits.fit_complete() if shares and fits.kept.any() else np.arange(Y.count)
+    is_done = status != UNFITTED
+    verdicts = status[is_done]
+    status[is_done] = UNFITTED  # so that what follows passes over them
 
-    if Y.count < _FEWEST or not _can_batch(X, extended) or not fits.kept.any():
-        status[:] = SINGLY
+    if len(every) < _FEWEST or not _can_batch(X, extended) or not fits.kept.any():
+        status[every] = SINGLY
         fits.check_values(every)
         fits.count_rows(every)
     else:
@@ -134,6 +152,7 @@ def _fit_all(X: Source, Y: Targets, options: Options, min_rows: int) -> tuple[Es
         if has_extremes:
             status[suspects] = SINGLY
     observations = fits.observations()
+    verdicts[observations[is_done] < min_rows] = UNFITTED
     status[observations < min_rows] = UNFITTED
 
     if not extended:
@@ -143,6 +162,7 @@ def _fit_all(X: Source, Y: Targets, options: Options, min_rows: int) -> tuple[Es
             fits.fit_batched(hard, extended=True)
     # A single fit shifts by the target's own means, which can make it exact.
     fits.fit_singly(fits.having(SINGLY | int(Verdict.AMBIGUOUS | Verdict.INEXACT)))
+    status[is_done] = verdicts
     return fits.out, observations
 
 

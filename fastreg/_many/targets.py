@@ -50,7 +50,8 @@ class Targets:
             return np.array(labels)
         return np.array([str(label) for label in labels], dtype=object)
 
-    def _read(self, chosen: Array) -> Array:
+    def read(self, chosen: Array) -> Array:
+        """The ``chosen`` targets, which are sorted, as floats that must not be changed."""
         if len(self._parts) == self.count:
             columns = [self._parts[j][0 : self.rows][:, 0] for j in chosen]
             return np.array(columns, dtype=np.float64).T
@@ -65,16 +66,16 @@ class Targets:
         return values if values.dtype in NATIVE_FLOATS else values.astype(np.float64)
 
     def blocks(self, chosen: Array) -> Iterator[tuple[Array, Array]]:
-        """Some of the ``chosen`` targets, which are sorted, as floats that must not be changed."""
+        """The same, a few at a time."""
         size = max(8, _BLOCK_CELLS // self.rows // 8 * 8)
         for first in range(0, len(chosen), size):
             some = chosen[first : first + size]
-            yield some, self._read(some)
+            yield some, self.read(some)
 
     def fault(self, target: int, row: int) -> ValueError:
         """The error for a value that is not finite."""
         where = self.columns.where(int(target))
-        if np.isinf(self._read(np.array([target]))[row, 0]):
+        if np.isinf(self.read(np.array([target]))[row, 0]):
             return ValueError(
                 f"{where} has an infinite value in row {row}. Replace it or remove the row."
             )

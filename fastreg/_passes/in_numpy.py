@@ -104,7 +104,11 @@ def predict(source: Source, coordinates: Coordinates, plane: Plane) -> tuple[Arr
     """The hypothesis, of shape (m, k), and whether all of it is finite."""
     x = load(source, 0, source.rows, coordinates).values
     with np.errstate(all="ignore"):
-        predictions = np.einsum("ji,kj->ik", x, plane.slopes, order="C") + plane.levels
+        if len(plane.slopes) < 8:  # too few to be worth waking BLAS's threads
+            predictions = np.einsum("ji,kj->ik", x, plane.slopes, order="C")
+        else:
+            predictions = x.T @ plane.slopes.T
+        predictions += plane.levels
     return predictions, bool(np.isfinite(predictions).all())
 
 

@@ -130,7 +130,7 @@ def reduce(source: Source, extended: bool = False, mix: bool = False) -> Moments
 
 def reduce_many(source: Source) -> Moments | None:
     """The `ManyMoments` of dense rows, or None if their values call for the care of `reduce`."""
-    from .compiled.many import sum_products  # which imports Numba and SciPy
+    from .compiled.many import sum_products  # which imports Numba
 
     if moments_size(source.features) > MEMORY_LIMIT:
         return None

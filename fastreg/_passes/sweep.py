@@ -9,11 +9,11 @@ from .._source.faults import raise_on_non_finite
 from .._source.source import Coordinates, Loaded, Source
 from .._threads import run_blocks, split
 from .._types import Array
-from . import products
 from .engine import engine_of
 
-MANY_TARGETS = 8
-_MANY_SLOPES = 2048  # in all, from which BLAS outruns the kernels' threads
+MANY_TARGETS = 8  # that repay a matrix product
+_MANY_FLOAT_TARGETS = 32  # the same for a sweep in float64, where the kernels are quick
+_MANY_SLOPES = 2048  # in all, from which matrix products outrun a sweep for each target
 
 
 def takes_products(source: Source, targets: int) -> bool:
@@ -23,13 +23,12 @@ def takes_products(source: Source, targets: int) -> bool:
 
 
 def sweep_by_products(
-    source: Source, coordinates: Coordinates, plane: Plane, split: bool
+    source: Source, coordinates: Coordinates, plane: Plane, sliced: bool
 ) -> ResidualSums:
-    """With ``split``, the gradient of the float64 residuals has six more digits."""
-    from .compiled import many  # which imports Numba and SciPy
+    """With ``sliced``, the gradient of the float64 residuals has six more digits."""
+    from .compiled import many  # which imports Numba
 
-    with np.errstate(all="ignore"):
-        return many.sweep(source, coordinates, plane, split)
+    return many.sweep(source, coordinates, plane, sliced)
 
 
 def sweep(
@@ -37,8 +36,8 @@ def sweep(
 ) -> ResidualSums:
     """With ``extended``, the sums are formed in double-double and then rounded."""
     targets = len(plane.slopes)
-    if not extended and takes_products(source, targets):
-        return sweep_by_products(source, coordinates, plane, split=False)
+    if not extended and targets >= _MANY_FLOAT_TARGETS and takes_products(source, targets):
+        return sweep_by_products(source, coordinates, plane, sliced=False)
     work = targets * source.features / source.columns  # for each number
     if extended:
         engine = engine_of(source, 20 + 80 * work, calls=12 * targets)
@@ -67,9 +66,8 @@ def predict(
     if not source.rows:
         return np.empty((0, len(slopes)))
     plane = Plane(slopes, np.zeros(len(slopes)) + level, target_share=0.0)
-    by_product = len(slopes) >= MANY_TARGETS and source.sparse is None
-    predictor = products.predict if by_product else engine_of(source, 1 + len(slopes)).predict
-    predictions, finite = predictor(source, _about(source, centre), plane)
+    engine = engine_of(source, 1 + min(len(slopes), 8 + len(slopes) / 20))
+    predictions, finite = engine.predict(source, _about(source, centre), plane)
     if not finite and allow_nan is not None:
         checked = source.replace(source.inputs, [], None, drop=True) if allow_nan else source
         raise_on_non_finite(checked, droppable=False)

@@ -17,6 +17,7 @@ from .._effects.rows import (
     warn_of_disconnected,
 )
 from .._model import Model
+from .._moments.promise import LARGEST, SMALLEST
 from .._passes.sweep import predict
 from .._problem.problem import prepare_like
 from .._problem.response import in_fitted_order
@@ -129,13 +130,22 @@ class Predictor:
 
 
 def _r2(y: Array, residuals: Array, weights: Array) -> Array:
+    """It overwrites the ``residuals``, since a new array costs more than the arithmetic."""
     shares = weights / weights.max()
-    deviations = y - y[shares.argmax()]  # exact, so that a constant y leaves nothing
-    deviations -= shares @ deviations / shares.sum()
-    size = np.abs(deviations).max(axis=0)  # the squares of extreme units would overflow
+    origin = y[shares.argmax()]
+    size = np.maximum(y.max(axis=0) - origin, origin - y.min(axis=0))
+    # The squares of extreme units would overflow or underflow.
+    is_extreme = (size > LARGEST**0.5) | ((size < SMALLEST**0.5) & (size > 0))
+
+    def sum_of_squares(values: Array) -> Array:
+        values[:, is_extreme] /= size[is_extreme]
+        return shares @ np.square(values, out=values)
+
     with np.errstate(all="ignore"):
-        unexplained = shares @ (residuals / size) ** 2 / (shares @ (deviations / size) ** 2)
-    return np.where(size > 0, 1 - unexplained, np.nan)
+        unexplained = sum_of_squares(residuals)
+        deviations = np.subtract(y, origin, out=residuals)  # a constant y leaves exactly nothing
+        deviations -= shares @ deviations / shares.sum()
+        return np.where(size > 0, 1 - unexplained / sum_of_squares(deviations), np.nan)
 
 
 def r2_on(model: Model, rows: FittedRows) -> Array:
@@ -153,7 +163,8 @@ def r2_on(model: Model, rows: FittedRows) -> Array:
     y = source.target_values()[counted]
     weights = source.weight_values()[counted]
     with np.errstate(invalid="ignore"):
-        residuals = y - estimates.level - explained[counted]
+        residuals = y - estimates.level
+        residuals -= explained[counted]
     if not (np.isfinite(residuals).all() and ((weights > 0) & (weights < np.inf)).all()):
         raise_on_non_finite(source, droppable=False)
     if rows.keys is not None and model.effects is not None:

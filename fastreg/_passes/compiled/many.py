@@ -1,175 +1,208 @@
-"""The passes over many targets, as matrix products with blocks of rows.
-
-Those of a fit take SciPy's BLAS, as ``blas.py`` does, and for the same reason.
-"""
-
-import math
+"""The passes over many targets, as matrix products with blocks of rows."""
 
 import numpy as np
-from scipy.linalg.blas import dgemm, dsyrk
 
-from ..._data.columns import Part
-from ..._double_double import DoubleDouble
 from ..._kernels.simd.numbers import padded
 from ..._moments.many import ManyMoments
-from ..._moments.promise import BLAS_ROUNDOFF
+from ..._moments.promise import FLOAT_ROUNDOFF
 from ..._moments.sums import Plane, ResidualSums
 from ..._source.source import Coordinates, Source
 from ..._source.subsets import targets_in_chunks
+from ..._threads import one_thread, run_blocks, split
 from ..._types import Array
-from .blas import LONGEST_SUM, copy_weighed, product
+from ..kernels.matmul import STRIP, add_into, fold_lower, reduce_beside_few
+from .panels import Tally, add_precisely, multiply, new_factor, sum_by_panels
 from .slabs import Slabs, load_panel
 
-_TILE_CELLS = 2**16, 2**20  # of the targets: in cache beside few features, and worth BLAS's while
-_BLOCK_CELLS = 2**20
-_LONGEST_BLOCK = 2048  # rows
+_TILE_COLUMNS = 256  # which stay in cache
+_LONGEST_SUM = 8192  # rows that are added in float64
+_BLOCK_ROWS = 512
+_BLOCK_CELLS = 2**21
+_PREDICTED_CELLS = 2**17
+_LONG_ROWS = 48  # features, from which the kernel's sums along a row are quicker than BLAS
 _SLICE_BITS = 21  # so that a block's products of two slices add up within float64's 53 bits
 
-
-def _even_size(count: int, most: int) -> int:
-    return math.ceil(count / math.ceil(count / most))
+_Sums = tuple[Array, Tally]
 
 
-def _lies_by_rows(y: Part) -> bool:
-    return y.shape[1] > 1 and not (isinstance(y, np.ndarray) and y.strides[0] < y.strides[1])
+def _add(first: _Sums, second: _Sums) -> _Sums:
+    return add_precisely(first[0], second[0]), first[1].plus(second[1])
 
 
-def _tile_shape(source: Source) -> tuple[int, int]:
-    """Rows and targets, with the long side the way that y lies in memory."""
-    cells = int(np.clip(2048 * source.features, *_TILE_CELLS))
-    by_rows = _lies_by_rows(source.outputs[0])
-    rows = max(cells // source.targets, 64, min(2 * source.features, 512)) if by_rows else cells
-    rows = padded(_even_size(source.rows, min(rows, _LONGEST_BLOCK)))
-    return rows, _even_size(source.targets, cells // rows)
+def _by_tiles(source: Source, coordinates: Coordinates) -> _Sums:
+    n = source.features
+    height = source.columns + 1
+    slabs = Slabs(source, coordinates)
+
+    def task(start: int, stop: int) -> _Sums:
+        products = np.zeros((2, height, n + 1))
+        running = np.zeros((height, padded(n + 1)))
+        margins = np.zeros((2, 2, height))
+        kept = 0
+        log_weight = 0.0
+        for first in range(start, stop, _LONGEST_SUM):
+            for slab in slabs.between(first, min(first + _LONGEST_SUM, stop)):
+                rows = slab.reader, slab.start, slab.stop
+                count, logs = reduce_beside_few(*rows, n, running, margins)
+                kept += count
+                log_weight += logs
+            fold_lower(products, running)
+        return products, Tally(kept, log_weight, margins)
+
+    return run_blocks(task, split(source.rows, height * (0.5 + n / 40), 256), _add)
 
 
-def _copy_targets(chunk: Source, start: int, stop: int, shift: Array, out: Array) -> None:
-    first = 0
-    for part in chunk.outputs:
-        last = first + part.shape[1]
-        np.subtract(part[start:stop], shift[first:last], out=out[: stop - start, first:last])
-        first = last
-    out[stop - start :] = 0.0
+def _in_chunks(source: Source, coordinates: Coordinates, products: Array) -> Tally:
+    """Beside few features, repeating their own products costs less than sharing them would."""
+    n = source.features
+    size = -(-source.targets // -(-source.targets // (_TILE_COLUMNS - n)))
+    chunks = targets_in_chunks(source, size)
+    margins = np.zeros((2, 2, source.columns + 1))
 
+    def task(place: int, _: int) -> Tally:
+        first = n + place * size
+        places = np.r_[:n, first : first + chunks[place].targets, source.columns]
+        own = Coordinates(coordinates.shift[places], coordinates.scale[places])
+        some, tally = _by_tiles(chunks[place], own)
+        # Only the first chunk writes what they all share.
+        kept = slice(None) if place == 0 else slice(n, -1)
+        products[0, places[kept]] = some[0, kept]
+        margins[0, :, places[kept]] = tally.margins[0, :, kept].T
+        return tally
 
-class _Sums:
-    """Float64 sums over some rows, of ``x = [features, 1]`` and the targets."""
-
-    def __init__(self, features: int, targets: int) -> None:
-        self.xx = np.zeros((features + 1, features + 1), order="F")
-        self.yx = np.zeros((targets, features + 1))
-        self.yy = np.zeros(targets)
-
-    def add_features(self, x: Array) -> None:
-        self.xx = dsyrk(1.0, x.T, 1.0, self.xx, trans=True, overwrite_c=True)
-
-    def add_targets(self, x: Array, y: Array, some: slice) -> None:
-        by_rows = y.flags.c_contiguous
-        right = y.T if by_rows else y
-        dgemm(1.0, x.T, right, 1.0, self.yx[some].T, True, by_rows, overwrite_c=True)
-        self.yy[some] += np.einsum("it,it->t", y, y)
-
-    def stacked(self) -> tuple[Array, Array]:
-        """The products and the squares of a `ManyMoments`."""
-        lower = self.xx.T
-        products = np.concatenate([lower[:-1], self.yx, lower[-1:]])
-        products[: len(lower) - 1, -1] = lower[-1, :-1]
-        return products, np.concatenate([lower.diagonal()[:-1], self.yy, lower[-1, -1:]])
+    return run_blocks(task, range(len(chunks) + 1))._replace(margins=margins)
 
 
 def sum_products(source: Source, coordinates: Coordinates) -> ManyMoments:
-    """The ``coordinates`` have no scale."""
     n = source.features
-    size, width = _tile_shape(source)
-    chunks = targets_in_chunks(source, width)
-    features = chunks[0].replace(source.inputs, [], chunks[0].weights)
-    shift = coordinates.shift
-    slabs = Slabs(features, Coordinates(np.append(shift[:n], 0.0), np.ones(n + 1)))
-    x = np.empty((n + 1, size))
-    memory = np.empty(size * width)
-    by_rows = _lies_by_rows(source.outputs[0])
+    products = np.zeros((2, source.columns + 1, n + 1))
+    tally = (_in_chunks if n <= STRIP else sum_by_panels)(source, coordinates, products)
+    products[0, :, n], squares = tally.margins[0]
+    products[0, -1, :n] = products[0, :n, n]
+    numbers = n, tally.kept, tally.log_weight, FLOAT_ROUNDOFF
+    noise = squares * FLOAT_ROUNDOFF
+    return ManyMoments(products[:1].copy(), coordinates, noise, *numbers, own_squares=squares)
 
-    totals: list[DoubleDouble] = []
-    kept = 0
-    log_weight = 0.0
-    longest = LONGEST_SUM // size * size
-    for first in range(0, source.rows, longest):
-        sums = _Sums(n, source.targets)
-        for start in range(first, min(first + longest, source.rows), size):
-            stop = min(start + size, source.rows)
-            count, logs = copy_weighed(slabs, start, stop, x)
-            kept += count
-            log_weight += logs
-            sums.add_features(x)
-            for place, chunk in enumerate(chunks):
-                some = slice(place * width, place * width + chunk.targets)
-                tile = memory[: size * chunk.targets]
-                tile = tile.reshape(size, -1) if by_rows else tile.reshape(-1, size).T
-                _copy_targets(chunk, start, stop, shift[n:][some], tile)
-                if features.screened:
-                    tile *= x[-1, :, None]
-                    tile[x[-1] == 0] = 0.0
-                sums.add_targets(x, tile, some)
-        parts = sums.stacked()
-        if totals:
-            totals = [total + part for total, part in zip(totals, parts, strict=True)]
+
+def _leading_bits(values: Array, out: Array) -> None:
+    """Round each row to multiples of ``2**-_SLICE_BITS`` of its largest value."""
+    largest = np.maximum(values.max(axis=1), -values.min(axis=1))
+    rounder = np.ldexp(1.5, np.frexp(largest)[1] + 52 - _SLICE_BITS)[:, None]
+    np.add(values, rounder, out=out)
+    out -= rounder
+
+
+def _as_factor(plane: Plane) -> Array:
+    """Each target's slopes, and then its level."""
+    k, n = plane.slopes.shape
+    theta = new_factor(k, n + 1)
+    theta[:k, :n] = plane.slopes
+    theta[:k, n] = plane.levels
+    return theta
+
+
+class _Sweep:
+    """One thread's sums and working space. Here x ends with a 1, and has the rows across."""
+
+    def __init__(self, source: Source, theta: Array, size: int, sliced: bool) -> None:
+        self.source = source
+        self.theta = theta
+        self.sliced = sliced
+        n, k = source.features, len(theta)
+        self.rows_of_x = new_factor(size, n + 1)
+        self.x, self.leading_x = new_factor(n + 1, size), new_factor(n + 1, size)
+        self.residuals, self.leading = new_factor(k, size)[:k], new_factor(k, size)[:k]
+        self.gradient = np.zeros((2, k, len(self.x)))  # a high part and a low one
+        self.squares = np.zeros(k)
+
+    def add(self, panel: Array, rows: int, target_share: float) -> None:
+        n, k = self.source.features, len(self.theta)
+        values = (panel[0] if self.sliced else panel)[:rows]
+        self.rows_of_x[:rows, :n] = values[:, :n]
+        self.rows_of_x[:rows, n] = 1.0
+        self.rows_of_x[rows:] = 0.0
+        self.x[: n + 1, :rows] = self.rows_of_x[:rows, : n + 1].T
+        self.x[:, rows:] = self.residuals[:, rows:] = 0.0
+        residuals = self.residuals[:, :rows]
+        if target_share:
+            np.multiply(values[:, n : n + k].T, -target_share, out=residuals)
         else:
-            totals = [DoubleDouble.of(part) for part in parts]
-    products, squares = (total.high for total in totals)
-    numbers = n, kept, log_weight, BLAS_ROUNDOFF
-    noise = squares * BLAS_ROUNDOFF
-    return ManyMoments(products[None], coordinates, noise, *numbers, own_squares=squares)
+            residuals[:] = 0.0
+        multiply(self.residuals, self.theta, self.rows_of_x, rows, n + 1)
+        weights = values[:, self.source.columns]
+        if (weights == 1).all():
+            self.squares += np.einsum("ti,ti->t", residuals, residuals)
+        else:
+            self.squares += np.einsum("ti,ti,i->t", residuals, residuals, weights.copy())
+            residuals *= weights
+        if self.sliced:
+            self._add_slices(panel[1, :rows, :n].T, rows)
+        else:
+            multiply(self.gradient[0], self.residuals, self.x, n + 1, rows)
+
+    def _add_slices(self, rounding_of_x: Array, rows: int) -> None:
+        """Ozaki's method: the leading bits of the two have exact products. The rest is small."""
+        width = len(rounding_of_x) + 1
+        _leading_bits(self.x, self.leading_x)
+        _leading_bits(self.residuals, self.leading)
+        part = np.zeros(self.gradient.shape)
+        multiply(part[0], self.leading, self.leading_x, width, rows)
+        self.x -= self.leading_x
+        self.x[: width - 1, :rows] += rounding_of_x
+        multiply(part[1], self.residuals, self.x, width, rows)
+        self.residuals -= self.leading
+        multiply(part[1], self.residuals, self.leading_x, width, rows)
+        add_into(self.gradient, part)
 
 
-def _leading_bits(values: Array) -> Array:
-    """Each column, rounded to multiples of ``2**-_SLICE_BITS`` of its largest value."""
-    largest = np.maximum(values.max(axis=0), -values.min(axis=0))
-    rounder = np.ldexp(1.5, np.frexp(largest)[1] + 52 - _SLICE_BITS)
-    leading = values + rounder
-    leading -= rounder
-    return leading
-
-
-def sweep(source: Source, coordinates: Coordinates, plane: Plane, split: bool) -> ResidualSums:
-    """With ``split``, the float64 residuals' products with X get six more digits.
-
-    That is Ozaki's method: the leading bits of the two have exact products, and the rest is small.
-    """
+def sweep(source: Source, coordinates: Coordinates, plane: Plane, sliced: bool) -> ResidualSums:
+    """With ``sliced``, the float64 residuals' products with X get six more digits."""
     n = source.features
     k = len(plane.slopes)
-    size = _even_size(source.rows, min(max(512, _BLOCK_CELLS // source.columns), _LONGEST_BLOCK))
-    size = min(size, max(64, 8 * _BLOCK_CELLS // source.columns))
-    theta = np.column_stack([plane.slopes, plane.levels])
-    x = np.ones((size, n + 1))
-    high, low = np.zeros((2, k, n + 1))
-    squares = np.zeros(k)
-    for start in range(0, source.rows, size):
-        rows = min(size, source.rows - start)
-        panel = load_panel(source, start, start + rows, coordinates, split).rows
-        values = (panel[0] if split else panel)[:rows]
-        weights = values[:, source.columns, None]
-        x = x[:rows]
-        x[:, :n] = values[:, :n]
-        residuals = product(x, theta.T)
-        if plane.target_share:
-            y = values[:, n : n + k]
-            residuals -= y if plane.target_share == 1 else plane.target_share * y
-        weighted = residuals * weights if source.screened or weights[0] != 1 else residuals
-        squares += np.einsum("it,it->t", weighted, residuals)
-        if not split:
-            product(weighted.T, x, add_to=high)
-            continue
-        leading_x = _leading_bits(x)
-        leading = _leading_bits(weighted)
-        exact = product(leading.T, leading_x)
-        # Whatever this addition loses goes to the low part.
-        total = high + exact
-        taken = total - high
-        low += (high - (total - taken)) + (exact - taken)
-        high = total
-        rest_of_x = x - leading_x
-        rest_of_x[:, :n] += panel[1, :rows, :n]
-        product(weighted.T, rest_of_x, add_to=low)
-        product((weighted - leading).T, leading_x, add_to=low)
-    sums = high + low
-    return ResidualSums(sums[:, :n], sums[:, n], squares)
+    size = min(source.rows, _BLOCK_ROWS, padded(max(64, _BLOCK_CELLS // source.columns)))
+    theta = _as_factor(plane)[:k]
+
+    def task(start: int, stop: int) -> Array:
+        sums = _Sweep(source, theta, size, sliced)
+        with one_thread(), np.errstate(all="ignore"):
+            for first in range(start, stop, size):
+                last = min(first + size, stop)
+                panel = load_panel(source, first, last, coordinates, sliced).rows
+                sums.add(panel, last - first, plane.target_share)
+        return np.dstack([sums.gradient[:, :, : n + 1], [sums.squares, np.zeros(k)]])
+
+    # Each block has sums of its own, as large as a block of rows.
+    edges = split(source.rows, k * (n + 8) / 20, 4 * size)
+    sums = run_blocks(task, edges, add_precisely).sum(axis=0)
+    return ResidualSums(sums[:, :n], sums[:, n], sums[:, n + 1])
+
+
+def predict(source: Source, coordinates: Coordinates, plane: Plane) -> tuple[Array, bool]:
+    """A row's weight is 1 and comes after its features, so it takes the level."""
+    k, n = plane.slopes.shape
+    theta = _as_factor(plane)
+    out = np.empty((source.rows, k))
+    size = padded(max(96, _PREDICTED_CELLS // (n + 1 + k * (n >= _LONG_ROWS))))
+
+    def task(start: int, stop: int) -> bool:
+        finite = True
+        for first in range(start, stop, size):
+            rows = min(size, stop - first)
+            x, is_finite = load_panel(source, first, first + rows, coordinates)
+            finite &= is_finite
+            block = out[first : first + rows]
+            if n < _LONG_ROWS:
+                np.matmul(x[:rows, : n + 1], theta[:k, : n + 1].T, out=block)
+            else:
+                sums = np.zeros((rows, len(theta)))
+                multiply(sums, x[:rows], theta, k, n + 1)
+                block[:] = sums[:, :k]
+        return finite
+
+    def alone(start: int, stop: int) -> bool:
+        with one_thread(), np.errstate(all="ignore"):
+            return task(start, stop)
+
+    # BLAS has threads of its own.
+    edges = [0, source.rows] if n < _LONG_ROWS else split(source.rows, n * (1 + k / 40), 96)
+    return out, run_blocks(alone, edges, min)

@@ -17,7 +17,7 @@ from ..._moments.sums import ProductSums
 from ..._source.source import Coordinates, Source
 from ..._threads import ONE_BLOCK, run_blocks, split
 from ..._types import Array
-from . import levels, sparse
+from . import levels, panels, sparse
 from .slabs import Slabs
 
 WIDE = 512  # columns past which a tile and its products outgrow the cache
@@ -98,9 +98,7 @@ def sum_products(
             coordinates.shift[:] = 0.0  # for the same bits as the short way, which takes no sample
     if source.columns <= WIDE or extended:
         return _by_tiles(slabs, extended, seek_shift)
-    from . import blas  # SciPy is slow to import
-
-    return blas.sum_products(source, coordinates, seek_shift)
+    return panels.sum_products(source, coordinates, seek_shift)
 
 
 def sum_mixed(source: Source, moments: Moments) -> ProductSums | None:

@@ -14,9 +14,10 @@ from ..._moments.sums import ColumnSums, Plane, ResidualSums
 from ..._source.source import Coordinates, Source
 from ..._threads import run_blocks, split
 from ..._types import Array, Matrix
-from . import sparse
+from . import many, sparse
 from .slabs import Slab, Slabs
 
+_PRODUCT_TARGETS = 12  # from which predictions are a matrix product
 _SIDE = 256  # of the blocks that are copied, which stay in cache
 
 
@@ -62,6 +63,8 @@ class _Sweeper:
 def predict(source: Source, coordinates: Coordinates, plane: Plane) -> tuple[Array, bool]:
     if source.sparse is not None:
         return sparse.predict(source, coordinates.shift, plane)
+    if len(plane.slopes) >= _PRODUCT_TARGETS:
+        return many.predict(source, coordinates, plane)
     sweeper = _Sweeper(source, coordinates, plane, extended=False)
     out = np.empty((source.rows, len(plane.slopes)))
 
@@ -138,7 +141,9 @@ def measure_about(source: Source, scale: Array, centre: Array) -> ColumnSums:
                 high=reduce(np.maximum, sums.high.T),
             )
 
-    return run_blocks(task, split(source.rows, 1.5 * source.columns, 32), _add_extents)
+    # A block's lanes cost as much to set up and to fold as some 50 rows do to read.
+    multiple = 256 if source.columns > 1024 else 32
+    return run_blocks(task, split(source.rows, 1.5 * source.columns, multiple), _add_extents)
 
 
 def precise_product(matrix: Matrix, values: DoubleDouble) -> DoubleDouble:

@@ -133,8 +133,8 @@ def _newton_step(solution: Solution, rows: Source, move_slopes: bool) -> Solutio
     inexact = bool(solution.verdict & Verdict.INEXACT)
     by_products = takes_products(rows, rows.targets)
     plane = solution.plane_about(coordinates.shift)
-    if by_products and float64_residuals and solution.error < _ONE_STEP:
-        sums = sweep_by_products(rows, coordinates, plane, split=inexact)
+    if by_products and inexact and float64_residuals and solution.error < _ONE_STEP:
+        sums = sweep_by_products(rows, coordinates, plane, sliced=True)
     else:
         sums = sweep(rows, coordinates, plane, extended=inexact or not float64_residuals)
 

@@ -1,0 +1,1 @@
+"""Compiled loops that only the passes over long rows use."""
