@@ -130,22 +130,23 @@ class Predictor:
 
 
 def _r2(y: Array, residuals: Array, weights: Array) -> Array:
-    """It overwrites the ``residuals``, since a new array costs more than the arithmetic."""
     shares = weights / weights.max()
-    origin = y[shares.argmax()]
-    size = np.maximum(y.max(axis=0) - origin, origin - y.min(axis=0))
-    # The squares of extreme units would overflow or underflow.
-    is_extreme = (size > LARGEST**0.5) | ((size < SMALLEST**0.5) & (size > 0))
+    deviations = y - y[shares.argmax()]  # exact, so that a constant y leaves nothing
+    deviations -= np.einsum("i,it", shares, deviations) / shares.sum()
+    is_weighted = shares.min() < 1
 
-    def sum_of_squares(values: Array) -> Array:
-        values[:, is_extreme] /= size[is_extreme]
-        return shares @ np.square(values, out=values)
+    def squares(values: Array) -> Array:
+        return np.einsum("it,it->t", values, values * shares[:, None] if is_weighted else values)
 
     with np.errstate(all="ignore"):
-        unexplained = sum_of_squares(residuals)
-        deviations = np.subtract(y, origin, out=residuals)  # a constant y leaves exactly nothing
-        deviations -= shares @ deviations / shares.sum()
-        return np.where(size > 0, 1 - unexplained / sum_of_squares(deviations), np.nan)
+        spread = squares(deviations)
+        unexplained = squares(residuals) / spread
+        extreme = ~((spread > SMALLEST) & (spread < LARGEST) & np.isfinite(unexplained))
+        if extreme.any():  # the squares of such units overflow or underflow
+            size = np.abs(deviations[:, extreme]).max(axis=0)
+            spread = squares(deviations[:, extreme] / size)
+            unexplained[extreme] = squares(residuals[:, extreme] / size) / spread
+    return 1 - unexplained
 
 
 def r2_on(model: Model, rows: FittedRows) -> Array:

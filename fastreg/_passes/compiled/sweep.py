@@ -17,7 +17,7 @@ from ..._types import Array, Matrix
 from . import many, sparse
 from .slabs import Slab, Slabs
 
-_PRODUCT_TARGETS = 12  # from which predictions are a matrix product
+_PRODUCT_TARGETS = 8  # from which predictions are a matrix product
 _SIDE = 256  # of the blocks that are copied, which stay in cache
 
 
