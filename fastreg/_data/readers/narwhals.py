@@ -122,6 +122,17 @@ def _read_numbers(series: Series, where: str) -> Part:
     return _to_floats(series)[:, None] if rows <= SHORT else _deferred(series)
 
 
+def _used_categories(categorical: Data) -> tuple[Array, Array]:
+    """From its own codes. Pandas would hash them to factorise it, or to drop unused categories."""
+    codes = categorical.codes.astype(np.int64)
+    used = np.zeros(len(categorical.categories) + 1, bool)  # the last is for the missing code, -1
+    used[codes] = True
+    distinct = np.asarray(categorical.categories)
+    if used[:-1].all():
+        return distinct, codes
+    return distinct[used[:-1]], np.append(np.cumsum(used[:-1]) - 1, -1)[codes]
+
+
 class FrameColumns(Columns):
     """A frame or a series as named columns."""
 
@@ -162,6 +173,8 @@ class FrameColumns(Columns):
         series = self._series(j)
         native = series.to_native()
         if series.implementation.is_pandas_like():
+            if hasattr(native.dtype, "categories"):
+                return _used_categories(native.array)
             try:
                 codes, distinct = native.factorize()
             except TypeError:  # not every missing value can be hashed

@@ -7,16 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._double_double import DoubleDouble
-from ..._kernels.levels import sum_by_level
 from ..._kernels.simd.numbers import padded
 from ..._moments.sums import ProductSums
 from ..._source.program import Term
 from ..._source.source import Coordinates, Source
 from ..._threads import run_blocks, split
 from ..._types import Array
-from .slabs import Slabs
+from .kernels.levels import sum_by_level
+from .slabs import Slabs, aligned_zeros
 
 _FEW_LEVELS = 16  # whose indicators cost no more as ordinary columns
+_CELL_COST = 200  # nanoseconds of a block's work for each cell of its tables
 
 
 class _LevelSums(NamedTuple):
@@ -42,7 +43,7 @@ def _sum_by_level(
     pairs_shape = (levels - int(firsts[1]), int(firsts[-2]))
 
     def task(start: int, stop: int) -> _LevelSums:
-        sums = np.zeros((2, levels, padded(source.columns + 1)))
+        sums = aligned_zeros(2, levels, padded(source.columns + 1))
         pairs = np.zeros((2, *pairs_shape))
         for slab in slabs.between(start, stop):
             place = slab.reader, slab.start, slab.stop
@@ -56,8 +57,10 @@ def _sum_by_level(
 
     # Each block has tables of its own, and must be long enough to pay for them.
     table = levels * source.columns + pairs_shape[0] * pairs_shape[1]
-    cost = 4.0 * source.columns * len(firsts)
-    return run_blocks(task, split(source.rows, cost, 1024 + int(100 * table / cost)), fold)
+    cost = source.columns * len(firsts)
+    affordable = source.rows * cost // (_CELL_COST * table) // 2 * 2
+    count = max(1, min(len(split(source.rows, cost)) - 1, affordable))
+    return run_blocks(task, [source.rows * block // count for block in range(count + 1)], fold)
 
 
 def sum_products(

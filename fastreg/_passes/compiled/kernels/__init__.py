@@ -1,0 +1,1 @@
+"""Loops that only these passes run, so that an edit here compiles no others again."""
