@@ -64,9 +64,9 @@ def absorb_sparse(
         weights = sums[:, -1:]
         means = sums[:, :-1] / weights
         between = (means - total.coordinates.shift[:-1]) * weights.sqrt()
-        products = DoubleDouble(*total.products) - _products_of(engine, source, between)
-        products[-1, -1] = DoubleDouble(*total.products[:, -1, -1])
-        products = np.array([products.high, products.low])
+        left = DoubleDouble(*total.products) - _products_of(engine, source, between)
+        left[-1, -1] = DoubleDouble(*total.products[:, -1, -1])
+        products = np.array([left.high, left.low])
         within = within_moments(products, total, 2 * total.noise[:-1], extended=True)
     about_zero = total.squares + total.means**2 * total.weight
     if not ((within.squares > _LEAST_LEFT * about_zero) | (within.squares == 0)).all():

@@ -30,6 +30,7 @@ from ..._types import Array
 from .lapack import describe_columns, inverse_root
 
 _FEWEST_LEVELS = 100  # under which the whole matrix is factored as quickly
+_ROWS_A_FEATURE = 15  # whose sweep costs as much as writing a double-double factor
 _LEAST_OUTSIDE = 1e-9  # of the weight: the block leaves so much, so that none of it is redundant
 
 
@@ -54,6 +55,14 @@ def find_block(moments: Moments) -> Array | None:
     covered = np.cumsum(moments.products[0, -1, block] ** 2 / moments.squares[block])
     block = block[covered < (1 - _LEAST_OUTSIDE) * moments.weight]
     return block if len(block) >= fewest else None
+
+
+def is_cheap_to_extend(moments: Moments) -> bool:
+    """Whether double-doubles around a block cost less than a sweep, which makes every indicator."""
+    if moments.count < _ROWS_A_FEATURE * moments.features:
+        return False
+    block = find_block(moments)
+    return block is not None and (moments.columns - len(block)) ** 2 < moments.count
 
 
 def block_first(block: Array, size: int) -> Array:
