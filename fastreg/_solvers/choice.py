@@ -41,7 +41,8 @@ def schedule_if_better(source: Source, options: Options) -> Schedule | None:
     sweeps = direct_cost(source) / sweep_cost(source)
     # Giving up at the direct solver's cost wastes at most that much.
     schedule = Schedule(epochs=int(min(sweeps, _MOST_EPOCHS)), may_give_up=True)
-    if source.sparse is None and sweeps > _WORTH_FORESEEING and np.all(options.l2):
+    is_dense = source.sparse is None and not source.layout.levels  # which are summed by level
+    if is_dense and sweeps > _WORTH_FORESEEING and np.all(options.l2):
         epochs, bounded = foresee(source, options)
         if sweeps > _MARGIN * epochs:
             return schedule

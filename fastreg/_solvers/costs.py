@@ -44,7 +44,9 @@ def direct_cost(source: Source) -> float:
     n = source.features
     if not source.is_wide:
         factoring = _PRODUCT * n**3 + 10 * n**2
-        return moments_cost(source) + factoring
+        # A category's indicators are summed by level, at next to no cost.
+        numbers = max(n - sum(map(len, source.layout.levels.values())), 1)
+        return moments_cost(source) * (numbers / n) ** 2 + factoring
     gram = _PRODUCT * m * m * n if source.sparse is None else 5 * source.sparse.nnz**2 / n
     factoring = _PRODUCT * m**3 + 30 * m**2
     return gram + factoring + 4 * sweep_cost(source)
