@@ -96,3 +96,11 @@ def test_a_feature_that_the_levels_nearly_explain_keeps_its_digits():
     left = left - (np.bincount(frame.g, left) / 10)[frame.g]
     fit = fr.fit(frame, y[:, 0], expand=fr.OneHot("g"))
     assert_allclose(fit.coef[-1], left @ y[:, 0] / (left @ left), rtol=1e-10)
+
+
+def test_a_light_base_level_keeps_its_digits():
+    frame, y, _ = draw(4)
+    weights = np.where(frame.g == 0, 1e-7, 1.0)
+    fit = fr.fit(frame[["g"]], y[:, 0], expand=fr.OneHot("g"), weights=weights)
+    means = np.bincount(frame.g, y[:, 0]) / 10
+    assert_allclose(fit.theta, [means[0], *(means[1:] - means[0])], atol=1e-12)
