@@ -53,6 +53,7 @@ def _limited_fits() -> None:
     X, y = _problem(2000, 3)
     for precision in ("auto", "extended"):
         fit(X, y, l1=0.01, precision=precision)
+    fit(*_problem(20, 500), l1=0.1)
 
 
 def _wide_fits() -> None:
@@ -86,6 +87,7 @@ def _sparse_fits() -> None:
         fit(X[:10].reshape(2, 150).tocsr(), y[:2], l2=1.0, precision="extended")
         for matrix, weights in product((X, X.tocsc()), (None, y**2)):
             gradient_descent(matrix, y, weights=weights, method="conjugate")
+    fit(X[:300].reshape(20, 450).tocsr(), y[:20], l1=0.001)
 
 
 def _groups() -> None:

@@ -65,11 +65,13 @@ def test_many_free_sparse_slopes_need_no_moments(options, monkeypatch):
     close(fit.predict(X), X @ fit.coef + fit.intercept, 1e-12)
 
 
-def test_one_of_several_copies_takes_the_slope():
+@pytest.mark.parametrize("hold", [sparse.csc_array, sparse.coo_array.toarray])
+def test_one_of_several_copies_takes_the_slope(hold):
     X, y = text(900, 600)
     once = fr.fit(X, y, l1=0.002)
-    fit = fr.fit(sparse.hstack([X / 2, X, X]).tocsc(), y, l1=0.002)
-    assert not fit.coef[:600].any() and not fit.coef[1200:].any()
+    fit = fr.fit(hold(sparse.coo_array(sparse.hstack([X / 2, X, X]))), y, l1=0.002)
+    halves, first, second = fit.coef.reshape(3, -1)
+    assert not halves.any() and not (first * second).any()
     close(fit.predict(sparse.hstack([X / 2, X, X])), once.predict(X), 1e-10)
 
 
@@ -107,6 +109,27 @@ def test_a_wide_box_costs_what_scipy_finds(limit):
     assert_optimal(fit.coef, X, y, bounds=(-limit, limit), intercept=False)
     least = optimize.lsq_linear(X, y, (-limit, limit), method="bvls").cost / 40
     assert fit.cost == pytest.approx(least, abs=1e-12)
+    assert fit.rank == 40
+
+
+@pytest.mark.parametrize("l2", [0.0, 1e-6, 3.0])
+@pytest.mark.parametrize("l1", [1e-6, 1e-3, 0.1])
+def test_weak_penalties_on_correlated_wide_data(l1, l2):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(30, 450)) + rng.normal(size=(30, 1)) + 5
+    y = X[:, :5].sum(axis=1) + rng.normal(size=30)
+    assert_optimal(fr.fit(X, y, l1=l1, l2=l2).coef, X, y, l1=l1, l2=l2)
+
+
+def test_a_large_sparse_search_scores_as_single_fits_do():
+    X, y = text(6000, 1000, per_row=30)
+    train, test = np.arange(4500), np.arange(4500, 6000)
+    l1s = [0.01, 0.003, 0.001, 1e-4]
+    best = fr.lasso_cv(X, y, l1s=[*l1s, 1e-5], folds=[(train, test)])
+    fits = [fr.fit(X[train], y[train], l1=l1) for l1 in l1s]
+    errors = [np.mean((fit.predict(X[test]) - y[test]) ** 2) for fit in fits]
+    np.testing.assert_allclose(best.cv_errors[:4], errors, rtol=1e-4)
+    assert_optimal(best.coef, X.toarray(), y, l1=best.l1)
 
 
 def test_memory_does_not_grow_with_the_free_slopes_squared():

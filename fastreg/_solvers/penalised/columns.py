@@ -4,20 +4,22 @@ Rows that do not count are left out. All the BLAS here is SciPy's, since NumPy's
 compete with it.
 """
 
+from abc import ABC, abstractmethod
+
 import numpy as np
 from scipy.linalg.blas import dgemv, dsyrk
 from scipy.sparse import csr_array
 
 from ..._moments.solution import generic
 from ..._source.source import Source, all_features, kept_rows
-from ..._types import Array
+from ..._types import Array, Matrix
 from ..descent.objective import dot
 from .kernels.cycle import Limits, add_columns, cycle
 
 _SAME = 2e-15  # the relative difference that scaling leaves between multiples of one column
 
 
-class Columns:
+class Columns(ABC):
     """The columns of some ``features``, in that order."""
 
     nanoseconds: float  # that a cycle spends on an entry
@@ -25,12 +27,14 @@ class Columns:
     data: Array
     indices: Array | None = None
     indptr: Array
+    by_feature: Matrix  # a row for each column
     means: Array  # what each column has yet to lose of ``ones``
 
     def __init__(self, source: Source, intercept: bool) -> None:
         self.kept = np.flatnonzero(kept_rows(source))
         self.roots = np.sqrt(source.weight_values()[self.kept])
         self.ones = self.roots * (intercept / np.sqrt(dot(self.roots, self.roots)))
+        self.generic = generic(len(self.kept))  # whose products tell columns apart
 
     def centred(self, vector: Array) -> Array:
         return vector - self.ones * dot(self.ones, vector)
@@ -47,13 +51,31 @@ class Columns:
     def entries(self, places: Array) -> int:
         return int((self.indptr[places + 1] - self.indptr[places]).sum())
 
+    @abstractmethod
     def gram(self, places: Array) -> Array:
         """The columns' products with one another, in the lower triangle."""
-        raise NotImplementedError
 
+    @abstractmethod
     def pulls(self, residual: Array, places: Array) -> Array:
         """The columns' products with a centred vector."""
-        raise NotImplementedError
+
+    @abstractmethod
+    def all_pulls(self, residual: Array) -> Array:
+        """The same for every feature, whether or not its column is here."""
+
+    def copies(self, places: Array, prices: Array) -> Array:
+        """Those of the ``places`` whose column is also that of another with no higher price."""
+        if len(places) < 2:
+            return places[:0]
+        marks = self.pulls(self.generic, places)
+        order = np.argsort(marks)
+        is_new = np.diff(marks[order], prepend=-np.inf) > 1e-13
+        groups = np.cumsum(is_new) - 1
+        places = places[order]
+        places = places[np.lexsort((places, prices[places], groups))]
+        later = places[~is_new]
+        gaps = self.by_feature[later] - self.by_feature[places[is_new][groups[~is_new]]]
+        return later[(gaps * gaps).sum(axis=1) <= _SAME**2]
 
 
 class SparseColumns(Columns):
@@ -69,32 +91,20 @@ class SparseColumns(Columns):
         self.data = matrix.data / np.repeat(lengths, np.diff(matrix.indptr))
         if source.weights is not None:
             self.data *= self.roots[matrix.indices]
-        self.matrix = csr_array((self.data, matrix.indices, matrix.indptr), matrix.shape[::-1])
+        self.by_feature = csr_array((self.data, matrix.indices, matrix.indptr), matrix.shape[::-1])
         self.indices = matrix.indices.astype(np.uint32)  # one type, so one compilation
         self.indptr = matrix.indptr.astype(np.int64)
         self.means = mean * dot(self.ones, self.roots) / lengths
 
     def gram(self, places: Array) -> Array:
-        some = self.matrix[places]
+        some = self.by_feature[places]
         return np.asarray((some @ some.T).toarray() - np.outer(*[self.means[places]] * 2)).T
 
     def pulls(self, residual: Array, places: Array) -> Array:
-        return np.asarray(self.matrix @ residual)[places]
+        return np.asarray(self.by_feature @ residual)[places]
 
-    def copies(self, places: Array, prices: Array) -> Array:
-        """Those of the ``places`` whose column is also that of another with no higher price."""
-        marks = self.pulls(generic(len(self.kept)), places)
-        order = np.argsort(marks)
-        marks = marks[order]
-        is_new = np.diff(marks, prepend=-np.inf) > 1e-13
-        groups = np.cumsum(is_new) - 1
-        places = places[order]
-        places = places[np.lexsort((places, prices[places], groups))]
-        later = places[~is_new]
-        if not len(later):
-            return later
-        gaps = self.matrix[later] - self.matrix[places[is_new][groups[~is_new]]]
-        return later[gaps.power(2) @ np.ones(len(self.kept)) <= _SAME**2]
+    def all_pulls(self, residual: Array) -> Array:
+        return self.pulls(residual, self.features)
 
 
 def _as_matrix(source: Source, kept: Array) -> Array:
@@ -120,27 +130,29 @@ class DenseColumns(Columns):
         self.mean = mean
         self.lengths = lengths
         self.features = np.zeros(0, int)
-        self.columns = np.zeros((0, len(self.kept)))
+        self.by_feature = np.zeros((0, len(self.kept)))
         self.add(self.features)
 
     def add(self, features: Array) -> None:
         new = (self.matrix[:, features][self.kept] - self.mean[features]) / self.lengths[features]
-        self.columns = np.concatenate([self.columns, new.T * self.roots])
+        self.by_feature = np.concatenate([self.by_feature, new.T * self.roots])
         self.features = np.append(self.features, features)
-        self.data = self.columns.ravel()
+        self.data = self.by_feature.ravel()
         self.indptr = np.arange(len(self.features) + 1) * len(self.kept)
         self.means = np.zeros(len(self.features))
 
     def gram(self, places: Array) -> Array:
-        return np.asarray(dsyrk(1.0, self.columns[places].T, trans=1, lower=1))
+        return np.asarray(dsyrk(1.0, self.by_feature[places].T, trans=1, lower=1))
 
     def pulls(self, residual: Array, places: Array) -> Array:
-        return np.asarray(dgemv(1.0, self.columns.T, residual, trans=1))[places]
+        return np.asarray(dgemv(1.0, self.by_feature.T, residual, trans=1))[places]
 
     def all_pulls(self, residual: Array) -> Array:
-        """Of every feature, whether or not its column is here."""
         weighted = np.zeros(len(self.matrix))
         weighted[self.kept] = residual * self.roots
         by_rows = self.matrix.flags.c_contiguous
         sums = dgemv(1.0, self.matrix.T if by_rows else self.matrix, weighted, trans=not by_rows)
-        return np.asarray((sums - self.mean * weighted.sum()) / self.lengths)
+        pulls = np.asarray((sums - self.mean * weighted.sum()) / self.lengths)
+        if len(self.features):  # centred columns lose no digits to their means
+            pulls[self.features] = self.pulls(residual, np.arange(len(self.features)))
+        return pulls

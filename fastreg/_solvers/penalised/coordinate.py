@@ -1,7 +1,7 @@
 """Find the minimiser by coordinate descent, in units that give each column and target length 1.
 
-It is near enough to start the active-set method from, or to score a penalty by. On a sparse X it
-can also go on until a bound on its error keeps the accuracy promise.
+It is near enough to start the active-set method from, or to score a penalty by. On a sparse X, or
+with a ridge, it can also go on until a bound on its error keeps the accuracy promise.
 """
 
 import numpy as np
@@ -24,10 +24,13 @@ _NEAR = 1e-9
 _NEAR_IF_LARGE = 1e-4
 _LARGE = 100_000  # entries
 _LEAST = 1e-11  # the derivative itself, for a slope with no l1
-_EXACT = (1e-14, 5e-16)  # the derivatives to aim for, in turn, to keep the promise
-_ROUNDING = 4e-16
+_EXACT = 1e-14  # the derivative to aim for, to keep the promise
+_AMPLE = 1e-3  # a bound on the eigenvalues that is not worth improving
+_ROUNDING = 2.0**-53
 _FIRST_CELLS = 2**17  # of the dense columns to begin with
 _FEWEST_ADDED = 64
+_STAGE = 3  # how many times l1 falls from one to the next
+_MOST_TIMES = 1e12
 
 
 class CoordinateDescent:
@@ -52,21 +55,24 @@ class CoordinateDescent:
 
         self.low, self.high = (end.copy() for end in options.constraints.bounds_for(n))
         resting = np.clip(0.0, self.low, self.high)
-        held = np.append(np.flatnonzero(~self.varies), self._copies(options))
-        self.low[held] = self.high[held] = resting[held]
+        self.low[~self.varies] = self.high[~self.varies] = resting[~self.varies]
         self.slopes = resting * self.lengths / self.target_lengths[:, None]
         self.residuals = list(self.targets)
         self.earlier: list[tuple[float, Array]] = []  # the last two l1 and their slopes
+        self._hold_copies(options)
 
-    def _copies(self, options: Options) -> Array:
-        """The features that can stay at 0, because a multiple of each does its job as cheaply."""
+    def _hold_copies(self, options: Options) -> Array:
+        """Hold at 0, and return, each feature whose job a multiple of it does as cheaply."""
         n = self.source.features
-        if not isinstance(self.columns, SparseColumns):
-            return np.zeros(0, int)
+        features = self.columns.features
         prices = options.constraints.l1_for(n) * self.units / self.lengths
-        plain = self.varies & (prices > 0) & (options.penalties(n) == 0) & (self.high == np.inf)
-        kinds = (np.flatnonzero(plain & (self.low == low)) for low in (0.0, -np.inf))
-        return np.concatenate([self.columns.copies(kind, prices) for kind in kinds])
+        plain = (options.penalties(n) == 0) & (self.high == np.inf)
+        plain &= (prices > 0) | (self.low == 0)  # otherwise a copy deserves a warning
+        kinds = (np.flatnonzero((plain & (self.low == low))[features]) for low in (0.0, -np.inf))
+        places = np.concatenate([self.columns.copies(kind, prices[features]) for kind in kinds])
+        held = features[places]
+        self.low[held] = self.high[held] = self.slopes[:, held] = 0.0
+        return held
 
     def _limits(self, options: Options, t: int) -> Limits:
         n = self.source.features
@@ -76,7 +82,7 @@ class CoordinateDescent:
         l2 = options.penalties(n) * units * units
         is_large = self.source.sparse is not None and self.source.sparse.nnz > _LARGE
         near = _NEAR_IF_LARGE if is_large else _NEAR
-        tolerance = np.where(l1 > 0, np.maximum(near * l1, _EXACT[0]), _LEAST)
+        tolerance = np.where(l1 > 0, np.maximum(near * l1, _EXACT), _LEAST)
         return Limits(l1, l2, self.low * scale, self.high * scale, tolerance)
 
     def _budget(self, free: int) -> float:
@@ -90,105 +96,136 @@ class CoordinateDescent:
         descent = Descent(self.columns, limits, self.targets[t], self.slopes[t, features])
         converged = descent.run(self._budget(0))
         if not converged:
-            free = min(int(are_free(limits, descent.slopes).sum()), self.source.rows)
+            free = int(are_free(limits, descent.slopes).sum())
+            free = free if limits.l2.any() else min(free, self.source.rows)
             converged = descent.run(self._budget(free))
         self.slopes[t, features] = descent.slopes
         self.residuals[t] = descent.residual
         return converged
 
-    def _descend_dense(self, columns: DenseColumns, limits: Limits, t: int) -> bool:
-        """Take in the columns that most want to move, and descend on them, until none does."""
+    def _descend_dense(self, columns: DenseColumns, options: Options, t: int) -> bool:
+        """Take in the columns that most want to move, and descend on them, until none does.
+
+        From a cold start l1 comes down by stages, or far more slopes would come free than can stay.
+        """
         slopes = self.slopes[t]
+        limits = stage = self._limits(options, t)
         if not len(columns.features):
             columns.add(np.flatnonzero(slopes))
+        times = 1.0 if self.earlier else np.inf  # the stage's l1 over the real one
         while True:
-            if len(columns.features) and not self._descend(limits, t):
+            has_start = times < np.inf or slopes.any()
+            was_final = has_start and stage is limits
+            if has_start and len(columns.features) and not self._descend(stage, t) and was_final:
                 return False
-            gains = violations(limits, slopes, columns.all_pulls(self.residuals[t]))
+            pulls = columns.all_pulls(self.residuals[t])
+            if times > 1:
+                ratios = np.abs(pulls) / np.where(limits.l1 > 0, limits.l1, np.inf)
+                times = min(times, ratios.max(), _MOST_TIMES) / _STAGE
+                stage = limits
+                if times > 1:
+                    tolerance = np.maximum(limits.tolerance, limits.l1 * times / 20)
+                    stage = limits._replace(l1=limits.l1 * times, tolerance=tolerance)
+            gains = violations(stage, slopes, pulls)
             gains[columns.features] = -np.inf
-            if not (gains > limits.tolerance).any():
+            if was_final and stage is limits and not (gains > limits.tolerance).any():
                 return True
-            count = max(_FEWEST_ADDED, np.count_nonzero(slopes) // 2)
+            count = max(_FEWEST_ADDED, int((slopes != 0).sum()))
             count = max(count, _FIRST_CELLS // len(columns.kept) - len(columns.features))
             # Those that are about to move come too, which saves passes over the rest.
-            wanted = np.flatnonzero(gains > -limits.l1 / 10)
+            wanted = np.flatnonzero(gains > -stage.l1 / 10)
             columns.add(np.sort(wanted[np.argsort(-gains[wanted])[:count]]))
+            held = self._hold_copies(options)
+            limits.low[held] = limits.high[held] = 0.0
 
-    def _follow_path(self, l1: float, limits: list[Limits]) -> None:
+    def _follow_path(self, l1: float, options: Options) -> None:
         """On a face the slopes are linear in l1, so the last two answers point to the next."""
         (first, before), (second, last) = self.earlier
         if first > second > l1:
             for t, slopes in enumerate(last + (last - before) * (second - l1) / (first - second)):
-                self.slopes[t] = np.clip(slopes, *segments(limits[t], last[t]))
+                self.slopes[t] = np.clip(slopes, *segments(self._limits(options, t), last[t]))
 
     def approach(self, options: Options) -> bool:
         """Whether every target comes near its minimum. Only the penalties may differ by call."""
-        limits = [self._limits(options, t) for t in range(len(self.targets))]
         l1 = float(np.max(options.constraints.l1))
         if len(self.earlier) == 2:
-            self._follow_path(l1, limits)
+            self._follow_path(l1, options)
         converged = True
-        for t, own in enumerate(limits):
+        for t in range(len(self.targets)):
             if isinstance(self.columns, DenseColumns):
-                converged &= self._descend_dense(self.columns, own, t)
+                converged &= self._descend_dense(self.columns, options, t)
             else:
-                converged &= self._descend(own, t)
+                converged &= self._descend(self._limits(options, t), t)
         self.earlier = [*self.earlier[-1:], (l1, self.slopes.copy())]
         return converged
 
-    def _least_eigenvalue(self, options: Options, marked: Array) -> tuple[float, Array]:
-        """A bound for the ``marked`` features' Hessian, or 0. Also mark any dependent ones."""
+    def _least_eigenvalue(self, options: Options, limits: Limits, marked: Array) -> float:
+        """A bound for the ``marked`` features' Hessian, or 0. A ridge gives one for nothing."""
+        by_ridge = float(limits.l2.min(where=marked, initial=1.0))
+        if by_ridge > _AMPLE or self.source.sparse is None:
+            return by_ridge
         kept, weight, mean, variance, _, _, scale = self.extents
         objective = Objective(self.source, options, Summary(kept, weight, mean, variance, scale))
         scaling = objective.scaling("std", automatic_rate=True)
         unit = np.where(np.append(True, marked), scaling.unit, np.inf)
         schedule = Schedule(epochs=max(int(marked.sum()), 1000))
-        return probe(objective, scaling._replace(unit=unit), schedule)
+        least, tied = probe(objective, scaling._replace(unit=unit), schedule)
+        # The active-set method names the redundant features that nothing settles.
+        unsettled = (limits.l1 == 0) & (limits.low == -np.inf) & (limits.high == np.inf)
+        return by_ridge if (tied & unsettled).any() else max(least, by_ridge)
 
-    def _error(self, columns: SparseColumns, options: Options, limits: Limits, t: int) -> float:
+    def _rounding(self, limits: Limits, t: int) -> Array:
+        """What rounding may do to each slope's derivative."""
+        sizes = np.ones(self.source.features)
+        sizes[self.columns.features] = np.asarray(
+            abs(self.columns.by_feature) @ np.abs(self.residuals[t])
+        )
+        return np.asarray(_ROUNDING * (sizes + limits.l2 * np.abs(self.slopes[t])))
+
+    def _error(self, options: Options, limits: Limits, t: int) -> float:
         """A bound on the error as the promise measures it, or infinity if there is none.
 
         Let g be the derivatives of the slopes that are free or nearly so, and ``least`` be under
         their Hessian's eigenvalues. Then they are within ``|g| / least`` of their minimum, and
         going there changes no other derivative by more than ``|g| / sqrt(least)``.
         """
+        columns = self.columns
         slopes = self.slopes[t]
-        residual = columns.centred(self.targets[t] - columns.times(slopes))
-        gains = violations(limits, slopes, columns.pulls(residual, columns.features))
+        at_hand = slopes[columns.features]
+        residual = self.residuals[t] = columns.centred(self.targets[t] - columns.times(at_hand))
+        gains = violations(limits, slopes, columns.all_pulls(residual))
         size = max(float(np.sqrt(dot(slopes, slopes))), 1.0)
         doubtful = gains > -PROMISE * size
-        least, tied = self._least_eigenvalue(options, doubtful)
-        # The active-set method names the redundant features that nothing settles.
-        unsettled = (limits.l1 == 0) & (limits.low == -np.inf) & (limits.high == np.inf)
-        if not least or (tied & unsettled).any():
+        least = self._least_eigenvalue(options, limits, doubtful)
+        if not least:
             return np.inf
-        sizes = abs(columns.matrix) @ np.abs(residual) + limits.l2 * np.abs(slopes)
-        derivatives = (np.abs(gains) + _ROUNDING * sizes)[doubtful]
-        terms = slopes * np.hypot(1.0, columns.means)  # whose rounding is in the residual
-        from_residual = _ROUNDING * np.sqrt((1 + dot(terms, terms)) / least)
+        derivatives = (np.abs(gains) + self._rounding(limits, t))[doubtful]
+        terms = at_hand * np.hypot(1.0, columns.means)  # whose rounding is in the residual
+        from_residual = 4 * _ROUNDING * np.sqrt((1 + dot(terms, terms)) / least)
         return float((np.sqrt(dot(derivatives, derivatives)) / least + from_residual) / size)
 
-    def _finish_target(self, columns: SparseColumns, options: Options, t: int) -> bool:
-        for tolerance in _EXACT:
-            limits = self._limits(options, t)
-            limits.tolerance[:] = tolerance
-            if not self._descend(limits, t):
-                return False
+    def _finish_target(self, options: Options, t: int) -> bool:
+        """The first tolerance nearly always serves. The second is the least that can be met."""
+        limits = self._limits(options, t)
+        slopes = self.slopes[t]
+        limits.tolerance[:] = _EXACT
+        for _ in range(2):
+            self._descend(limits, t)
             # A slope that only rounding keeps off a breakpoint belongs on it.
-            slopes = self.slopes[t]
             for ends in segments(limits, slopes):
-                np.copyto(slopes, ends, where=np.abs(slopes - ends) < 10 * tolerance)
-            error = self._error(columns, options, limits, t)
-            if not PROMISE / 2 < error < np.inf:
+                np.copyto(slopes, ends, where=np.abs(slopes - ends) < limits.tolerance)
+            error = self._error(options, limits, t)
+            if not PROMISE < error < np.inf:
                 break
-        return error <= PROMISE / 2
+            spacing = 4 * _ROUNDING * (1 + limits.l2) * np.abs(slopes)
+            limits.tolerance[:] = self._rounding(limits, t) + spacing + _ROUNDING / 10
+        return error <= PROMISE
 
     def finish(self, options: Options) -> bool:
         """After `approach`, whether the slopes can be brought to keep the promise."""
-        columns = self.columns
-        return isinstance(columns, SparseColumns) and all(
-            self._finish_target(columns, options, t) for t in range(len(self.targets))
-        )
+        if self.source.sparse is None and not options.ridge:
+            return False  # at most a slope for each row is free, and their moments cost little
+        return all(self._finish_target(options, t) for t in range(len(self.targets)))
 
     def in_own_units(self) -> Array:
         """The slopes, of shape (k, n). Those on a bound are exactly on it."""

@@ -6,7 +6,10 @@ extrapolation speeds that up, and Newton's step ends it once the cycles have cos
 Cholesky factor would.
 """
 
+from collections.abc import Callable
+
 import numpy as np
+from scipy.linalg.blas import dgemv, dsyrk
 from scipy.linalg.lapack import dpotrf, dpotrs
 
 from ..._types import Array
@@ -17,7 +20,10 @@ from .kernels.cycle import Limits
 _REMEMBERED = 5  # cycles that an extrapolation draws on
 _DAMPING = 1e-10  # which lets dependent columns be factored
 _MOST_FACTORED = 4000  # slopes
+_MOST_STOPS = 500  # on the way of one Newton step
 _FLOPS = 30  # in a nanosecond
+
+Inverse = Callable[[Array], Array]
 
 
 def are_free(limits: Limits, slopes: Array) -> Array:
@@ -57,12 +63,34 @@ def _extrapolated(history: list[Array]) -> Array:
     return np.asarray(history[-1] + np.einsum("i,ij", shares / shares.sum(), gaps))
 
 
-def _newton_point(factor: Array, pulls: Array, slopes: Array, low: Array, high: Array) -> Array:
+def _inverse_of(gram: Array, ridge: Array | float) -> Inverse | None:
+    gram[np.diag_indices(len(gram))] += ridge
+    factor, failed = dpotrf(gram, lower=1, overwrite_a=1, clean=0)
+    return None if failed else lambda vector: dpotrs(factor, vector, lower=1)[0]
+
+
+def _inverse_in_row_space(by_feature: Array, ridge: Array) -> Inverse | None:
+    """By Woodbury's identity, which factors a matrix of rows by rows."""
+    roots = np.sqrt(ridge)
+    scaled = (by_feature / roots[:, None]).T
+    inner = _inverse_of(dsyrk(1.0, scaled, lower=1), 1.0)
+    if inner is None:
+        return None
+
+    def inverse(vector: Array) -> Array:
+        vector = vector / roots
+        explained = dgemv(1.0, scaled, inner(dgemv(1.0, scaled, vector)), trans=1)
+        return np.asarray((vector - explained) / roots)
+
+    return inverse
+
+
+def _newton_point(inverse: Inverse, pulls: Array, slopes: Array, low: Array, high: Array) -> Array:
     """Head for the face's minimum. A slope that meets a breakpoint stays, and the rest go on."""
-    step = dpotrs(factor, pulls, lower=1)[0]
+    step = inverse(pulls)
     moving = np.ones(len(slopes), bool)
-    lost = np.empty((len(slopes), len(slopes)))  # the inverse has lost each row's outer square
-    for count in range(len(slopes)):
+    lost = np.empty((_MOST_STOPS, len(slopes)))  # the inverse has lost each row's outer square
+    for count in range(_MOST_STOPS):
         ends = np.where(step > 0, high, low)
         room = np.divide(ends - slopes, step, out=np.full(len(step), np.inf), where=step != 0)
         j = room.argmin()
@@ -70,7 +98,7 @@ def _newton_point(factor: Array, pulls: Array, slopes: Array, low: Array, high: 
             return np.asarray(slopes + step)
         slopes = slopes + room[j] * step
         slopes[j] = ends[j]
-        column = dpotrs(factor, np.eye(1, len(slopes), j)[0], lower=1)[0]
+        column = inverse(np.eye(1, len(slopes), j)[0])
         column -= np.einsum("i,ij", lost[:count, j], lost[:count])
         if not column[j] > 0:
             break
@@ -107,11 +135,17 @@ class Descent:
             self.slopes[free] = new
             self.residual -= change
 
+    def _suits_row_space(self, free: Array) -> bool:
+        is_wide = self.columns.indices is None and len(free) > 1.5 * len(self.residual)
+        return is_wide and bool(self.limits.l2[free].min() > _DAMPING)
+
     def _newton_cost(self, free: Array) -> float:
         count = len(free)
+        rows = len(self.residual)
+        if self._suits_row_space(free):
+            return (count + rows / 3) * rows**2 / _FLOPS
         if not 0 < count <= _MOST_FACTORED:
             return np.inf
-        rows = len(self.residual)
         entries = self.columns.entries(free)
         products = min(count * entries / _FLOPS, 5 * entries**2 / rows + 10 * count**2)
         surplus = max(int((self.limits.l2[free] == 0).sum()) - rows, 0)  # which must stop
@@ -120,13 +154,14 @@ class Descent:
     def _take_newton_step(self, free: Array) -> None:
         limits = some_of(self.limits, free)
         slopes = self.slopes[free]
-        hessian = self.columns.gram(free)
-        hessian[np.diag_indices(len(free))] += limits.l2 + _DAMPING
-        factor, failed = dpotrf(hessian, lower=1, overwrite_a=1, clean=0)
-        if not failed:
+        if self._suits_row_space(free):
+            inverse = _inverse_in_row_space(self.columns.by_feature[free], limits.l2)
+        else:
+            inverse = _inverse_of(self.columns.gram(free), limits.l2 + _DAMPING)
+        if inverse is not None:
             penalties = limits.l1 * np.sign(slopes) + limits.l2 * slopes
             pulls = self.columns.pulls(self.residual, free) - penalties
-            point = _newton_point(factor, pulls, slopes, *segments(limits, slopes))
+            point = _newton_point(inverse, pulls, slopes, *segments(limits, slopes))
             self._move_if_better(free, point)
 
     def run(self, budget: float) -> bool:

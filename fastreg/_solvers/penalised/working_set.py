@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from .coordinate import CoordinateDescent
 
 _MANY = 400  # features
-_FEWEST_ADDED = 64
+_FEWEST_ADDED = 128
 _NEAR = 1e-7  # a gradient this close to moving its slope is left to the moments to judge
 _ROUNDING = 1e-15  # so is one within the rounding of the predictions
 _PERFECT = 1e-13  # the residual of a perfect fit, as a share of the terms that cancel in it
@@ -50,6 +50,7 @@ def wants_working_set(source: Source, options: Options) -> bool:
         n > source.rows
         or bool(np.any(options.constraints.l1))
         or (source.sparse is not None and n > 4000)
+        or (source.mostly_zeros and options.constraints.sum_to is None)  # for descent
     )
 
 
@@ -84,6 +85,7 @@ class WorkingSet:
         self.low, self.high = options.constraints.bounds_for(n)
         self.inactive_slopes = np.clip(0.0, self.low, self.high)
         extents = measure(source)
+        self.kept = extents.kept
         self.weight = extents.weight
         self.scale = extents.scale
         self.coordinates = Coordinates(np.append(extents.mean * options.intercept, 0.0), self.scale)
@@ -130,7 +132,7 @@ class WorkingSet:
         return float(ceiling.min()) if len(ceiling) else float(np.median(up))
 
     def _violations(self, options: Options) -> Array:
-        """How far each inactive feature is from optimal, or -inf if it clearly is optimal."""
+        """How far each inactive feature is from optimal. At most 0 if it clearly is optimal."""
         n = self.source.features
         gradients, residuals = self._gradient(options)
         scale = self.scale[:n]
@@ -149,9 +151,8 @@ class WorkingSet:
             if residuals[t] <= _PERFECT * size and not l1.any():
                 slack = _PERFECT * size  # every gradient is rounding, and many answers serve
             inert = (self.norms[:n] == 0) & (gain <= 0)
-            violations = np.maximum(
-                violations, np.where((gain > slack) & ~inert, gain / (size or 1), -np.inf)
-            )
+            excess = np.where(inert, -np.inf, (gain - slack) / (size or 1))
+            violations = np.maximum(violations, excess)
         violations[self.chosen] = -np.inf
         return violations
 
@@ -191,6 +192,10 @@ class WorkingSet:
     def _start_from(self, slopes: Array, options: Options) -> None:
         """Choose the features that descent left free, and hold the others where they are."""
         resting = np.clip(0.0, self.low, self.high)
+        if np.any(options.constraints.l1) and not options.ridge:
+            inside = (slopes != resting) & (self.low < slopes) & (slopes < self.high)
+            if inside.sum(axis=1).max() > 2 * self.source.rows:
+                return  # a lasso needs at most one for each row, so descent stalled far away
         self.slopes = slopes
         if len(slopes) > 1:  # the targets share their inactive slopes
             self.chosen = np.flatnonzero((slopes != resting).any(axis=0))
@@ -226,17 +231,19 @@ class WorkingSet:
             theta = solution.theta[int(options.intercept) :]
             self.slopes[:, self.chosen] = theta[: len(self.chosen)].T
             violations = self._violations(options)
-            violators = np.flatnonzero(violations > -np.inf)
-            if not len(violators):
+            violators = int((violations > 0).sum())
+            if not violators:
                 break
-            moved = np.count_nonzero((self.slopes != self.inactive_slopes).any(axis=0))
-            most = max(_FEWEST_ADDED, moved)
-            self.chosen = np.union1d(
-                self.chosen, violators[np.argsort(-violations[violators])[:most]]
-            )
+            moved = int((self.slopes != self.inactive_slopes).any(axis=0).sum())
+            # The next in line come too, since a round for a few stragglers costs as much as any.
+            worst = np.argsort(-violations)[: min(2 * violators, max(_FEWEST_ADDED, moved))]
+            self.chosen = np.union1d(self.chosen, worst[violations[worst] > -np.inf])
         tied = self.chosen[solution.tied[: len(self.chosen)]]
         parts = self._for_all_features(solution.parts(), options)
         return Outcome(parts, solution.moments.count, solution.verdict, tied)
+
+    def _rank(self, slopes: Array, options: Options) -> int:
+        return min(int(slopes.any(axis=0).sum()) + options.intercept, self.kept)
 
     def _descended(self, descent: "CoordinateDescent", options: Options) -> Outcome:
         source = self.source
@@ -253,7 +260,7 @@ class WorkingSet:
         parts = DirectParts(
             PointEstimates(theta, centre, level, cost, r2=1 - (residuals / self.norms[n:]) ** 2),
             Covariance(
-                rank=min(int(slopes.any(axis=0).sum()) + options.intercept, len(weights)),
+                rank=self._rank(slopes, options),
                 regularised=True,
                 weight=self.weight,
                 log_weight=float(np.log(weights).sum()),
@@ -265,7 +272,7 @@ class WorkingSet:
             ),
             FittedConstraints.of(options.constraints, n),
         )
-        return Outcome(parts, len(weights), Verdict.ACCEPTED)
+        return Outcome(parts, self.kept, Verdict.ACCEPTED)
 
     def _for_all_features(self, chosen: DirectParts, options: Options) -> DirectParts:
         n = self.source.features
@@ -282,6 +289,7 @@ class WorkingSet:
             replace(chosen.estimates, theta=theta, centre=centre, cost=cost),
             replace(
                 chosen.covariance,
+                rank=self._rank(self.slopes, options),
                 identified=np.zeros(len(theta), bool),
                 whitener=np.zeros((0, n)),
                 whitened_centre=np.zeros(0),
