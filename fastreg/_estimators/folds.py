@@ -1,5 +1,6 @@
 """Held-out errors by the solver of `fastreg.lasso_cv`, with none of its advice on the grid."""
 
+from functools import cached_property
 from numbers import Integral
 from typing import TypeAlias
 
@@ -81,10 +82,10 @@ class FoldSearch:
         """Each penalty's theta on all the rows, of shape (penalties, parameters, targets)."""
         return self.solver.path(self._grid(values), Progress())
 
-    @property
+    @cached_property
     def moments(self) -> Moments | None:
         """Of all the rows, for their features and some of the targets, if it has summed them."""
-        return self.solver.chunks[0].first.whole if isinstance(self.solver, OnMoments) else None
+        return self.solver.feature_moments() if isinstance(self.solver, OnMoments) else None
 
     def fit_ridge(self, l2: float, targets: Array | None = None) -> Fit:
         """Of all the rows, from the `moments`. ``targets`` are the places of some, if not all."""

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -24,6 +24,7 @@ from .folds import Blocks, Splits, cut_into_blocks
 from .grids import DataScales, Grid, Progress, scales_of_moments
 from .lasso import lasso_on_moments
 from .ridge import FEW_PENALTIES, HELD_OUT_PROMISE, Decomposed, ridge_near, ridge_on_moments
+from .spectrum import symmetric
 from .targets import some_targets
 
 _REFINED_FEATURES = 400  # past which a sweep for each penalty costs less than double-double
@@ -38,7 +39,7 @@ class _Split(NamedTuple):
     whole: Moments
 
 
-class _Fits(NamedTuple):
+class Fits(NamedTuple):
     """Fits that keep the promise, for some places in the grid."""
 
     places: Array
@@ -124,21 +125,21 @@ class _Side(NamedTuple):
 
 def _solve_together(
     side: _Side, extended: bool, grid: Sequence[Options], places: Array
-) -> Iterator[_Fits]:
+) -> Iterator[Fits]:
     moments = side.moments(extended)
     constrained = _constrained(grid, places)
     if solutions := lasso_on_moments(moments, grid, places[constrained]):
         found = list(solutions.values())
         slopes = np.array([solution.slopes for solution in found])
-        yield _Fits(np.array(list(solutions)), slopes, found[0].moments)
+        yield Fits(np.array(list(solutions)), slopes, found[0].moments)
     ridges = ridge_on_moments(moments, grid, places[~constrained], side.known, side.test(extended))
     for some, slopes in ridges:
-        yield _Fits(some, slopes, moments)
+        yield Fits(some, slopes, moments)
 
 
 def _solve_grid(
     side: _Side, extended: bool, grid: Sequence[Options], places: Array
-) -> Iterator[_Fits]:
+) -> Iterator[Fits]:
     """A fit for each of the ``places``: together where that keeps the promise, or else alone."""
     moments = side.moments(extended)
     solved = np.ones(len(grid), bool)
@@ -159,15 +160,15 @@ def _solve_grid(
         rows = side.chunk.source if refines and not grid[place].constraints else None
         alone = solve_accurately(moments, grid[place], partial(side.moments, True), rows)
         solved[place] = True
-        yield _Fits(np.array([place]), alone.slopes[None], alone.moments, alone.intercepts[None])
+        yield Fits(np.array([place]), alone.slopes[None], alone.moments, alone.intercepts[None])
         if rows is not None and (features := side.known.get(moments.extended)):
             left = np.array([i for i in weakest_first if not solved[i]], int)
             for some, slopes in ridge_near(alone, grid, left, features):
                 solved[some] = True
-                yield _Fits(some, slopes, moments)
+                yield Fits(some, slopes, moments)
 
 
-def _mean_squared_errors(
+def mean_squared_errors(
     slopes: Array, train: Moments, test: Moments, intercept: bool, unit: float
 ) -> tuple[Array, Array]:
     """In ``y * unit`` and by target, of slopes (fits, targets, features) in ``train``'s scale.
@@ -185,12 +186,14 @@ def _mean_squared_errors(
     planes = np.concatenate([slopes, levels[..., None]], axis=2)
     planes *= units[:, None]
     shared = np.append(np.arange(n), test.columns)
-    matrix = test.matrix()[:, shared]
-    products = np.tensordot(planes, matrix[shared], axes=1)
-    products -= 2 * units[:, None] * matrix[n:-1]
+    matrix = np.empty((n + 1, n + 1))
+    matrix[:n, :n] = symmetric(test.products[0, :n, :n])
+    matrix[n] = matrix[:, n] = test.sums[shared]
+    products = np.tensordot(planes, matrix, axes=1)
+    products -= 2 * units[:, None] * np.column_stack([test.products[0, n:-1, :n], test.sums[n:-1]])
     own = units**2 * test.squares[n:]
     squares = np.einsum("fkj,fkj->fk", products, planes) + own
-    sizes = np.einsum("fkj,fkj,j->fk", planes, planes, matrix[shared, np.arange(n + 1)]) + own
+    sizes = np.einsum("fkj,fkj,j->fk", planes, planes, matrix.diagonal()) + own
     allowed = HELD_OUT_PROMISE * squares
     if test.extended and not (1e-14 * sizes <= allowed).all():
         precise = test.precise_matrix()
@@ -211,7 +214,7 @@ def _held_out_errors(side: _Side, grid: Sequence[Options], unit: float) -> Array
         for fits in _solve_grid(side, extended, grid, np.flatnonzero(~accurate)):
             test = side.test(fits.moments.extended)
             assert test is not None
-            errors[fits.places], accurate[fits.places] = _mean_squared_errors(
+            errors[fits.places], accurate[fits.places] = mean_squared_errors(
                 fits.slopes, fits.moments, test, grid[0].intercept, unit
             )
         if accurate.all():
@@ -226,13 +229,13 @@ def _training_errors(chunk: _FoldMoments, slopes: Array, intercept: bool, unit: 
         whole = chunk.split(extended).whole
         scale = whole.coordinates.scale
         scaled = slopes * scale[n:-1, None] / scale[:n]
-        errors, accurate = _mean_squared_errors(scaled[None], whole, whole, intercept, unit)
+        errors, accurate = mean_squared_errors(scaled[None], whole, whole, intercept, unit)
         if accurate[0]:
             break
     return errors[0]
 
 
-def _as_thetas(fits: _Fits, intercept: bool) -> Array:
+def as_thetas(fits: Fits, intercept: bool) -> Array:
     """In the user's units, of shape (penalties, parameters, targets)."""
     n = fits.moments.features
     powers = np.frexp(fits.moments.coordinates.scale)[1] - 1
@@ -253,7 +256,7 @@ def _as_thetas(fits: _Fits, intercept: bool) -> Array:
 
 def _fill_path(thetas: Array, side: _Side, grid: Sequence[Options]) -> None:
     for fits in _solve_grid(side, False, grid, np.arange(len(grid))):
-        thetas[fits.places] = _as_thetas(fits, grid[0].intercept)
+        thetas[fits.places] = as_thetas(fits, grid[0].intercept)
 
 
 def _weight_of(moments: Moments) -> float:
@@ -264,22 +267,35 @@ class OnMoments:
     """The `GridSolver` that reads the rows once."""
 
     def __init__(self, source: Source, splits: Splits, options: Options) -> None:
-        n = source.features
+        self.source = source
+        self.splits = splits
         self.folds = len(splits.folds)
-        pieces = split_targets(source)
-        check_memory(
-            48 * max(self.folds, 1) * sum((piece.columns + 1) ** 2 for piece in pieces),
-            f"{self.folds:,} folds of {n:,} features and {source.targets:,} targets",
-            "Use fewer folds, features or targets.",
-        )
-        extended = starts_extended(source, options)
         self.options = options
-        self.chunks = [_FoldMoments(piece, splits, extended) for piece in pieces]
-        wholes = [chunk.first.whole for chunk in self.chunks]
+        wholes = self._wholes()
+        n = source.features
         self.unit: float = min(whole.coordinates.scale[n:-1].min() for whole in wholes)
         self.weight = _weight_of(wholes[0])
         self.rows = wholes[0].count
         self._known: dict[int | None, dict[bool, Decomposed]] = defaultdict(dict)  # by fold
+
+    @cached_property
+    def chunks(self) -> list[_FoldMoments]:
+        source = self.source
+        pieces = split_targets(source)
+        check_memory(
+            48 * max(self.folds, 1) * sum((piece.columns + 1) ** 2 for piece in pieces),
+            f"{self.folds:,} folds of {source.features:,} features and {source.targets:,} targets",
+            "Use fewer folds, features or targets.",
+        )
+        extended = starts_extended(source, self.options)
+        return [_FoldMoments(piece, self.splits, extended) for piece in pieces]
+
+    def _wholes(self) -> Sequence[Moments]:
+        return [chunk.first.whole for chunk in self.chunks]
+
+    def feature_moments(self) -> Moments:
+        """Of all the rows and features, with some of the targets."""
+        return self._wholes()[0]
 
     def scales(self) -> list[DataScales]:
         return [

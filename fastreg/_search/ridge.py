@@ -21,7 +21,7 @@ from .._solvers.direct.row_space.equations import Equations, Step
 from .._solvers.direct.row_space.factors import Gram
 from .._source.source import Source
 from .._types import Array
-from .spectrum import EPSILON, Spectrum
+from .spectrum import EPSILON, Spectrum, symmetric
 
 FEW_PENALTIES = 3  # which cost less one by one than together
 HELD_OUT_PROMISE = 1e-8  # the relative error of a fold's sum of squared errors
@@ -44,6 +44,24 @@ class Planes(NamedTuple):
 def _batches(places: Array, cells_each: int, most_cells: int) -> Iterator[Array]:
     size = max(1, most_cells // cells_each)
     return (places[first : first + size] for first in range(0, len(places), size))
+
+
+class _Products(NamedTuple):
+    """About some centre, and without those of the targets with one another."""
+
+    gram: Array  # (features, features)
+    right: Array  # (targets, features)
+    squares: Array  # of each feature and target
+
+    @staticmethod
+    def about(moments: Moments, gaps: Array | float) -> "_Products":
+        """``gaps`` are the means less the centre."""
+        n = moments.features
+        gaps = gaps + np.zeros(moments.columns)
+        products = moments.centred_triangle(intercept=True)[:, :n]
+        products = products + np.outer(gaps * moments.weight, gaps[:n])
+        squares = moments.spreads(intercept=True) + gaps * moments.weight * gaps
+        return _Products(symmetric(products[:n]), products[n:], squares)
 
 
 class Decomposed:
@@ -73,7 +91,9 @@ class Decomposed:
         of_products = (inverses @ self._squared_inverse * inverses).sum(axis=1)
         return of_products + growth * FLOAT_ROUNDOFF / 4  # since V @ penalties @ V is under V
 
-    def slopes(self, right: Array, l2s: Array, growth: Array) -> tuple[Array, Array]:
+    def slopes(
+        self, right: Array, rotated: Array, l2s: Array, growth: Array
+    ) -> tuple[Array, Array]:
         """Also marks the penalties for which refinement removes the decomposition's error."""
         n = len(self.spread)
         contractions = self.spectrum.contraction(l2s) + n * EPSILON
@@ -84,25 +104,28 @@ class Decomposed:
             steps[:] = max(1, steps.max())
         slopes = np.empty((len(l2s), *right.shape))
         for count in np.unique(steps).tolist():
-            slopes[steps == count] = self.spectrum.solve(right, l2s[steps == count], count)
+            slopes[steps == count] = self.spectrum.solve(right, l2s[steps == count], count, rotated)
         slopes[..., self.constant] = 0.0  # exactly
         return slopes, converges
 
 
-def _products_about(test: Moments, train: Moments, intercept: bool) -> Array:
+def _products_about(test: Moments, train: Moments, intercept: bool) -> _Products:
     """The held-out columns' products about the centre of the training rows, in their scale."""
     gaps = test.means
     if intercept:
         gaps = (
             (test.coordinates.shift - train.coordinates.shift)[:-1] + test.offsets - train.offsets
         )
-    products = test.centred(intercept=True)
-    products += np.outer(gaps * test.weight, gaps)
-    return products
+    return _Products.about(test, gaps)
 
 
 def _scores_well(
-    features: Decomposed, held_out: Array, l2s: Array, slopes: Array, errors: Array, moves: Array
+    features: Decomposed,
+    held_out: _Products,
+    l2s: Array,
+    slopes: Array,
+    errors: Array,
+    moves: Array,
 ) -> Array:
     """Whether slopes that miss the promise still give the ``held_out`` products' squared errors.
 
@@ -110,19 +133,24 @@ def _scores_well(
     ``errors`` are the residuals' errors, and ``moves`` the slopes' squared ones, in standard units.
     """
     n = slopes.shape[-1]
-    gradients = np.tensordot(slopes, held_out[:n, :n], axes=1) - held_out[n:, :n]
-    squares = held_out.diagonal()[n:] + (slopes * (gradients - held_out[n:, :n])).sum(axis=2)
+    gradients = np.tensordot(slopes, held_out.gram, axes=1) - held_out.right
+    squares = held_out.squares[n:] + (slopes * (gradients - held_out.right)).sum(axis=2)
     pulls = features.spectrum.solve(gradients, l2s)
     first_order = 2 * np.sqrt(
         errors * np.einsum("pkj,pkj,pj->pk", pulls, pulls, features.errors(l2s))
     )
     varies = ~features.constant
-    second_order = moves * (held_out.diagonal()[:n][varies] / features.spread[varies]).sum()
+    second_order = moves * (held_out.squares[:n][varies] / features.spread[varies]).sum()
     return (first_order + second_order <= HELD_OUT_PROMISE * squares).all(axis=1)
 
 
 def _solve_batch(
-    features: Decomposed, system: Array, columns: ColumnFacts, l2s: Array, held_out: Array | None
+    features: Decomposed,
+    system: _Products,
+    rotated: Array,
+    columns: ColumnFacts,
+    l2s: Array,
+    held_out: _Products | None,
 ) -> tuple[Array, Array]:
     """The slopes, and for each penalty whether a single fit's verdict would accept them."""
     n = len(features.spread)
@@ -130,13 +158,13 @@ def _solve_batch(
     variances = features.spectrum.inverse_diagonal(l2s)
     growth = variances @ features.spread
     noise = (variances * feature_errors).sum(axis=1)
-    slopes, converges = features.slopes(system[n:, :n], l2s, growth)
+    slopes, converges = features.slopes(system.right, rotated, l2s, growth)
 
     squares = slopes**2
     errors = columns.error[n:] + np.einsum("pkj,pj->pk", squares, feature_errors)
-    explained = np.einsum("pkj,kj->pk", slopes, system[n:, :n])
+    explained = np.einsum("pkj,kj->pk", slopes, system.right)
     paid = l2s[:, None] * (squares @ features.spectrum.penalties)
-    cancelled = residual_verdict(errors, system.diagonal()[n:] - explained - paid).any(axis=1)
+    cancelled = residual_verdict(errors, system.squares[n:] - explained - paid).any(axis=1)
     sound = converges & (variances @ features.floor < 1) & ~cancelled
 
     worst = target_error(errors, squares @ features.spread, columns.spread[n:]).max(axis=1)
@@ -170,9 +198,9 @@ def ridge_on_moments(
     if few or not len(places) or grid[0].precision == "extended":
         return
     options = grid[places[0]]
-    system = moments.centred(options.intercept)
+    system = _Products.about(moments, 0.0 if options.intercept else moments.means)
     columns, at_one = (
-        describe_columns(moments, options._replace(l2=l2), system.diagonal(), FLOAT_ROUNDOFF)
+        describe_columns(moments, options._replace(l2=l2), system.squares, FLOAT_ROUNDOFF)
         for l2 in (0.0, 1.0)
     )
     # Penalties for columns of extreme size need other scales, and some columns have none.
@@ -181,18 +209,19 @@ def ridge_on_moments(
     if moments.extended not in known:
         try:
             with np.errstate(all="ignore"):
-                gram = system[:n, :n].copy()
-                known[moments.extended] = Decomposed(gram, at_one.penalty[:n], columns)
+                known[moments.extended] = Decomposed(system.gram, at_one.penalty[:n], columns)
         except np.linalg.LinAlgError:
             return
     held_out = None
-    if test is not None and n > _FEW_FEATURES and (test.coordinates.scale == 1).all():
+    is_large = n > _FEW_FEATURES or targets >= _FEW_TARGETS  # so that double-double would be dear
+    if test is not None and is_large and (test.coordinates.scale == 1).all():
         held_out = _products_about(test, moments, options.intercept)
     l2s = np.array([options.l2 for options in grid])
-    for some in _batches(places, targets * moments.columns, _BATCH):
+    features = known[moments.extended]
+    rotated = system.right @ features.spectrum.vectors
+    for some in _batches(places, system.right.size, _BATCH):
         with np.errstate(all="ignore"):  # what is not finite fails the tests
-            features = known[moments.extended]
-            slopes, accurate = _solve_batch(features, system, columns, l2s[some], held_out)
+            slopes, accurate = _solve_batch(features, system, rotated, columns, l2s[some], held_out)
         if accurate.any():
             yield some[accurate], slopes[accurate]
 
@@ -209,13 +238,15 @@ def ridge_near(
     if not anchor.refined or anchor.verdict or (moments.coordinates.scale != 1).any():
         return
     spectrum = features.spectrum
+    right = anchor.slopes * spectrum.penalties
+    rotated = right @ spectrum.vectors
     every_l2 = np.array([options.l2 for options in grid])
     for some in _batches(places, anchor.slopes.size, _BATCH):
         l2s = every_l2[some]
         with np.errstate(all="ignore"):  # what is not finite fails the tests
             variances = spectrum.inverse_diagonal(l2s)
             growth = variances @ features.spread
-            moves, converges = features.slopes(anchor.slopes * spectrum.penalties, l2s, growth)
+            moves, converges = features.slopes(right, rotated, l2s, growth)
             moves *= (l2s - anchor.options.l2)[:, None, None]
             slopes = anchor.slopes - moves
             errors = np.einsum("pkj,pkj,pj->pk", moves, moves, features.errors(l2s))

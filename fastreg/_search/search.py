@@ -18,6 +18,7 @@ from .._types import Array
 from .by_iterating import ByIterating, wants_iterating
 from .folds import Splits
 from .grids import DataScales, Grid, Progress, default_l1s, default_l2s
+from .many_targets import OnManyMoments
 from .on_moments import OnMoments
 from .on_rows import OnRows
 from .result import Penalty, SearchByTarget, SearchResult
@@ -93,6 +94,8 @@ def grid_solver(problem: Problem, splits: Splits, penalty: Penalty) -> GridSolve
         if wants_iterating(source, problem.options, len(splits.folds)):
             return ByIterating(problem, splits)
         wide = source.is_wide
+        if not wide and (many := OnManyMoments.if_it_serves(source, splits, problem.options)):
+            return many
     else:
         wide = n > _FEW_FEATURES and (
             n > min(source.rows, _MANY_FEATURES) or source.sparse is not None

@@ -25,6 +25,10 @@ def _times(stack: Array, matrix: Array) -> Array:
     return (stack.reshape(-1, len(matrix)) @ matrix).reshape(stack.shape)
 
 
+def symmetric(lower: Array) -> Array:
+    return np.where(np.tri(len(lower), dtype=bool), lower, lower.T)
+
+
 def _triangle_of(blocks: list[Array]) -> Array:
     return np.asarray(np.linalg.qr(np.vstack(blocks), mode="r"))
 
@@ -92,9 +96,15 @@ class Spectrum:
         first, second = (root.T @ root for root in roots)
         return first * second
 
-    def solve(self, right: Array, l2s: Array, refinements: int = 0) -> Array:
-        """Steps of iterative refinement remove the decomposition's own error."""
-        solutions = _times(self.components(right, l2s), self.vectors.T)
+    def solve(
+        self, right: Array, l2s: Array, refinements: int = 0, rotated: Array | None = None
+    ) -> Array:
+        """Steps of iterative refinement remove the decomposition's own error.
+
+        ``rotated`` is ``right @ vectors``, if that is at hand.
+        """
+        rotated = _times(right, self.vectors) if rotated is None else rotated
+        solutions = _times(rotated * self.inverses(l2s)[:, None], self.vectors.T)
         for _ in range(refinements):
             assert self.gram is not None
             residuals = right - _times(solutions, self.gram)

@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
+from sklearn.model_selection import TimeSeriesSplit
 
 import fastreg as fr
 from fastreg._search import on_moments
 from fastreg._search.spectrum import Spectrum
 from fastreg.sklearn import RidgeCV
-from tests.problems import noting_warnings
+from tests.problems import close, noting_warnings
 
 L2S = np.logspace(-2, 3, 11)
 
@@ -38,7 +39,7 @@ def residuals(X, y, thetas):
 
 
 @pytest.mark.parametrize("decay", [0.0, 1.0, 1.5])
-@pytest.mark.parametrize("targets", [1, 12])
+@pytest.mark.parametrize("targets", [1, 12, 70])
 def test_correlated_features_keep_their_digits(decay, targets, monkeypatch):
     monkeypatch.setattr(on_moments, "_REFINED_FEATURES", 50)
     X, y = embeddings(3000, 100, targets, decay)
@@ -59,6 +60,7 @@ def test_correlated_features_keep_their_digits(decay, targets, monkeypatch):
     np.testing.assert_allclose(np.atleast_2d(model.coef_), slopes, atol=1e-9)
 
 
+@pytest.mark.both_routes
 def test_one_decomposition_a_fold_serves_every_chunk_of_targets(monkeypatch):
     X, y = embeddings(300, 8, 200, 0.0)
     calls = []
@@ -67,3 +69,33 @@ def test_one_decomposition_a_fold_serves_every_chunk_of_targets(monkeypatch):
     fit, _ = noting_warnings(fr.ridge_cv, X, y, L2S, folds=3)
     assert len(calls) == 4
     np.testing.assert_allclose(fit.path, by_svd(X, y)[0], atol=1e-9)
+
+
+@pytest.mark.pairwise
+@pytest.mark.parametrize("folds", [3, np.arange(400) % 4, TimeSeriesSplit(3)])
+@pytest.mark.parametrize("options", [{}, {"intercept": False}, {"standardize": True}])
+@pytest.mark.parametrize("trouble", ["offset", "constant", "exact", "copy", "gaps", "counts"])
+def test_many_targets_get_what_a_few_would(folds, options, trouble):
+    X, y = embeddings(400, 8, 70, 0.0)
+    X = X[:, 1:] + np.linspace(0, 9, 400)[:, None]
+    options = options | {"folds": folds, "per_target": True, "weights": np.arange(400) % 5}
+    if trouble == "offset":
+        X, y = X + 1e6 * options.get("intercept", True), y + 1e4
+    elif trouble == "constant":
+        X[:, 2], y[:, 1] = 0.1, 0.3
+    elif trouble == "exact":
+        y[:, 1] = X.sum(axis=1) + 1e-7 * y[:, 1]
+    elif trouble == "copy":
+        X[:, 2] = X[:, 3]
+    elif trouble == "gaps":
+        X[::7, 2], options["missing"] = np.nan, "drop"
+    else:
+        options["weights"] = fr.Counts(options["weights"])
+    l2s = [0, *L2S] if "intercept" in options else L2S
+    many, _ = noting_warnings(fr.ridge_cv, X, y, l2s, **options)
+    few, _ = noting_warnings(fr.ridge_cv, X, y[:, :4], l2s, precision="extended", **options)
+    np.testing.assert_allclose(many.cv_errors[:, :4], few.cv_errors, rtol=1e-7, atol=1e-25)
+    close(many.path[:, -7:, :4], few.path[:, -7:])
+    for name in ("theta", "cost", "l2"):
+        close(getattr(many, name)[..., [0, 2, 3]], getattr(few, name)[..., [0, 2, 3]], 1e-8)
+    assert many.n_samples == few.n_samples
