@@ -99,6 +99,7 @@ def _pieces(parts: list[Part], size: int) -> Iterator[list[Part]]:
 
 
 def targets_in_chunks(source: Source, size: int) -> list[Source]:
+    """A source for each ``size`` targets, all with the same kept rows."""
     weights = source.weights
     if source.drop:
         weights = np.where(kept_rows(source), source.weight_values(), 0.0)[:, None]

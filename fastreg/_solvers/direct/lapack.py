@@ -80,14 +80,14 @@ def _invert_triangle(lower: Array) -> None:
     lower[half:, :half] = -lower[half:, half:] @ (lower[half:, :half] @ lower[:half, :half])
 
 
-def product(left: Array, right: Array, by_scipy: bool) -> Array:
+def product(left: Array, right: Array) -> Array:
     """``left @ right``, where ``left`` has a row for each target.
 
-    NumPy's BLAS threads would fight with SciPy's, so one fit keeps to one of the two.
+    NumPy's BLAS threads would fight with SciPy's, so it takes the one that `inverse_root` does.
     """
     if len(left) < MANY_TARGETS:
         return np.einsum("kj,jr->kr", left, right)
-    if not by_scipy:
+    if len(right) <= _LARGE:
         return left @ right
     from scipy.linalg.blas import dgemm
 
@@ -95,12 +95,12 @@ def product(left: Array, right: Array, by_scipy: bool) -> Array:
     return dgemm(1.0, right if turned else right.T, left.T, trans_a=turned).T
 
 
-def inverse_root(matrix: Array, by_scipy: bool = False) -> Array | None:
+def inverse_root(matrix: Array) -> Array | None:
     """``W`` such that ``W.T @ W`` inverts a symmetric matrix, or None if it is not definite.
 
     It reads only the lower triangle.
     """
-    if by_scipy or len(matrix) > _LARGE:
+    if len(matrix) > _LARGE:
         from scipy.linalg.lapack import dpotrf, dtrtri
 
         upper, failed = dpotrf(matrix.T)
@@ -113,13 +113,13 @@ def inverse_root(matrix: Array, by_scipy: bool = False) -> Array | None:
     return root
 
 
-def _by_cholesky(system: Array, spreads: Array, centre: Array, by_scipy: bool) -> _Eliminated:
+def _by_cholesky(system: Array, spreads: Array, centre: Array) -> _Eliminated:
     n = len(centre)
-    rows = inverse_root(system[:n, :n], by_scipy)
+    rows = inverse_root(system[:n, :n])
     if rows is None:
         rows = np.eye(n) * np.nan
-    whitened = product(system[n:, :n], rows.T, by_scipy)
-    slopes = product(whitened, rows, by_scipy)
+    whitened = product(system[n:, :n], rows.T)
+    slopes = product(whitened, rows)
     unexplained = spreads[n:] - (whitened**2).sum(axis=1)
     roots = rows.diagonal().copy()
     rows /= roots[:, None]
@@ -166,7 +166,7 @@ def _amplification(found: _Eliminated, columns: ColumnFacts) -> float:
 
 
 def _estimate_errors(
-    found: _Eliminated, columns: ColumnFacts, by_scipy: bool
+    found: _Eliminated, columns: ColumnFacts, closely: bool
 ) -> tuple[float, Array, bool]:
     """The slopes' error, the residuals' errors, and whether no feature can be redundant."""
     n = len(found.inverses)
@@ -179,8 +179,7 @@ def _estimate_errors(
     explained = np.einsum("kj,j", squared_slopes, columns.spread[:n])
     of_worst = target_error(errors, explained, columns.spread[n:]).max()
     error = float(slope_error(of_worst, growth, noise))
-    # The closer estimate is worth its n**3 / 3 where it may save a pass over many targets.
-    if by_scipy and len(errors) >= MANY_TARGETS and PROMISE <= error < PROMISE * n**0.5:
+    if closely and PROMISE <= error < PROMISE * n**0.5:  # it gains about that factor at most
         closer = float(np.sqrt(of_worst * _amplification(found, columns)))
         error = closer if closer < PROMISE else error
     independent = (found.inverses >= 0) & (found.inverses * thresholds < 1)
@@ -196,7 +195,6 @@ def _solve(moments: Moments, options: Options, extended: bool) -> Solution:
         spreads = precise.high.diagonal().copy()
     else:
         spreads = moments.spreads(options.intercept)
-    by_scipy = n > _LARGE or isinstance(moments, ManyMoments)  # whose BLAS made the moments
     roundoff = EXTENDED_ROUNDOFF if extended else FLOAT_ROUNDOFF
     columns = describe_columns(moments, options, spreads, roundoff)
 
@@ -209,7 +207,7 @@ def _solve(moments: Moments, options: Options, extended: bool) -> Solution:
     else:
         system = moments.centred_triangle(options.intercept)
         system[diagonal] += columns.penalty[:n] + constant
-        found = _by_cholesky(system, spreads, centre, by_scipy)
+        found = _by_cholesky(system, spreads, centre)
     found.inverses[constant] = 0.0
 
     slopes = found.slopes
@@ -221,7 +219,9 @@ def _solve(moments: Moments, options: Options, extended: bool) -> Solution:
         at_centre = DoubleDouble.of(np.einsum("kj,j", slopes.high, centre))
         paid = np.einsum("kj,kj,j->k", slopes.high, slopes.high, columns.penalty[:n])
     residual = (found.unexplained - paid).rounded().clip(0)
-    error, residual_error, independent = _estimate_errors(found, columns, by_scipy)
+    # A closer estimate is worth its n**3 / 3 where it may save a pass over many targets.
+    closely = isinstance(moments, ManyMoments)
+    error, residual_error, independent = _estimate_errors(found, columns, closely)
     flags = slope_verdict(error) + residual_verdict(residual_error, residual).max()
     verdict = Verdict(int(flags))
     if constant.any():

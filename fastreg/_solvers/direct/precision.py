@@ -131,9 +131,9 @@ def _newton_step(solution: Solution, rows: Source, move_slopes: bool) -> Solutio
         and (solution.residual >= 10 * solution.residual_error).all()
     )
     inexact = bool(solution.verdict & Verdict.INEXACT)
-    by_products = takes_products(rows, rows.targets)
+    can_slice = takes_products(rows, rows.targets) and solution.error < _ONE_STEP
     plane = solution.plane_about(coordinates.shift)
-    if by_products and inexact and float64_residuals and solution.error < _ONE_STEP:
+    if can_slice and inexact and float64_residuals:
         sums = sweep_by_products(rows, coordinates, plane, sliced=True)
     else:
         sums = sweep(rows, coordinates, plane, extended=inexact or not float64_residuals)
@@ -145,8 +145,8 @@ def _newton_step(solution: Solution, rows: Source, move_slopes: bool) -> Solutio
 
     penalties = solution.penalties
     whitener, _ = solution.factor.whitener()
-    whitened = product(gradient + penalties * solution.slopes, whitener.T, by_products)
-    step = -product(whitened, whitener, by_products)
+    whitened = product(gradient + penalties * solution.slopes, whitener.T)
+    step = -product(whitened, whitener)
     curvature = (whitened**2).sum(axis=1) - (penalties * step**2).sum(axis=1)
     residual = (squares + 2 * (step * gradient).sum(axis=1) + curvature).clip(0)
     solution = replace(solution, residual=residual, verdict=solution.verdict & ~Verdict.CANCELLED)
