@@ -12,23 +12,20 @@ from .._types import Array
 from .engine import engine_of
 
 MANY_TARGETS = 8  # that repay a matrix product
-_MANY_FLOAT_TARGETS = 32  # the same for a sweep in float64, where the kernels are quick
 _MANY_SLOPES = 2048  # in all, from which matrix products outrun a sweep for each target
 
 
 def takes_products(source: Source, targets: int) -> bool:
-    """Whether a sweep of so many targets is best done by matrix products."""
+    """Whether so many targets repay `sweep_sliced`."""
     many = targets >= MANY_TARGETS and targets * source.features >= _MANY_SLOPES
     return many and source.sparse is None and not source.route.in_numpy()
 
 
-def sweep_by_products(
-    source: Source, coordinates: Coordinates, plane: Plane, sliced: bool
-) -> ResidualSums:
-    """With ``sliced``, the gradient of the float64 residuals has six more digits."""
+def sweep_sliced(source: Source, coordinates: Coordinates, plane: Plane) -> ResidualSums:
+    """By matrix products, which give the gradient of the float64 residuals six more digits."""
     from .compiled import many  # which imports Numba
 
-    return many.sweep(source, coordinates, plane, sliced)
+    return many.sweep(source, coordinates, plane, sliced=True)
 
 
 def sweep(
@@ -36,8 +33,6 @@ def sweep(
 ) -> ResidualSums:
     """With ``extended``, the sums are formed in double-double and then rounded."""
     targets = len(plane.slopes)
-    if not extended and targets >= _MANY_FLOAT_TARGETS and takes_products(source, targets):
-        return sweep_by_products(source, coordinates, plane, sliced=False)
     work = targets * source.features / source.columns  # for each number
     if extended:
         engine = engine_of(source, 20 + 80 * work, calls=12 * targets)

@@ -22,10 +22,17 @@ def _columns_of(part: Part, columns: Array) -> Part:
     return part[:, columns] if part.strides[0] < part.strides[1] else part.take(columns, axis=1)
 
 
-def _plain_parts(source: Source, chosen: Array) -> list[Part]:
+def _weights_of_kept(source: Source) -> Part | None:
+    """Those that keep the same rows, since a row may lack only columns that are left out."""
+    if not source.drop:
+        return source.weights
+    return np.where(kept_rows(source), source.weight_values(), 0.0)[:, None]
+
+
+def _plain_parts(whole: list[Part], chosen: Array) -> list[Part]:
     parts = []
     first = 0
-    for part in source.inputs:
+    for part in whole:
         start, stop = np.searchsorted(chosen, [first, first + part.shape[1]])
         if stop > start:
             parts.append(_columns_of(part, chosen[start:stop] - first))
@@ -36,9 +43,7 @@ def _plain_parts(source: Source, chosen: Array) -> list[Part]:
 def some_features(source: Source, chosen: Array, extra: Array | None = None) -> Source:
     """The ``chosen`` features, which are sorted, then any ``extra`` column. The same rows count."""
     extras: list[Part] = [] if extra is None else [extra]
-    weights = source.weights
-    if source.drop:  # a row may lack only features that are left out
-        weights = np.where(kept_rows(source), source.weight_values(), 0.0)[:, None]
+    weights = _weights_of_kept(source)
     layout = Layout(len(chosen) + len(extras))
     matrix = None
     if source.sparse is not None:
@@ -51,7 +56,7 @@ def some_features(source: Source, chosen: Array, extra: Array | None = None) -> 
         parts = columns.parts()
         matrix = columns.matrix
     elif source.layout.terms is None:
-        parts = _plain_parts(source, chosen) + extras
+        parts = _plain_parts(source.inputs, chosen) + extras
     else:
         whole = source.layout
         terms = [source.layout.terms[j] for j in chosen] + [Term(((whole.width, 1),))] * len(extras)
@@ -63,6 +68,12 @@ def some_features(source: Source, chosen: Array, extra: Array | None = None) -> 
     subset.has_counts = source.has_counts
     subset.sparse = matrix
     return subset
+
+
+def some_targets(source: Source, chosen: Array) -> Source:
+    """The ``chosen`` targets, which are sorted. The same rows count."""
+    outputs = _plain_parts(source.outputs, chosen)
+    return source.replace(source.inputs, outputs, _weights_of_kept(source))
 
 
 def chunk_ranges(features: int, targets: int) -> list[range]:
@@ -100,9 +111,7 @@ def _pieces(parts: list[Part], size: int) -> Iterator[list[Part]]:
 
 def targets_in_chunks(source: Source, size: int) -> list[Source]:
     """A source for each ``size`` targets, all with the same kept rows."""
-    weights = source.weights
-    if source.drop:
-        weights = np.where(kept_rows(source), source.weight_values(), 0.0)[:, None]
+    weights = _weights_of_kept(source)
     chunks = []
     for place, outputs in enumerate(_pieces(source.outputs, size)):
         chunks.append(source.replace(source.inputs, outputs, weights))

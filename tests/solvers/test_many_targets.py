@@ -77,6 +77,25 @@ def test_hard_columns_keep_the_promise(condition, noise, weighted):
         np.testing.assert_allclose(model.sigma[t], alone.sigma, rtol=1e-6, atol=1e-13)
 
 
+def test_ridge_repeats_its_refinement():
+    X, Y = problem(m=600, n=12, k=180, condition=1e5)
+    model = fr.fit(X, Y, l2=1e-7)
+    assert is_shared(model)
+    assert model._result.solved.error > 1e-6
+    exact = reference.solve_exactly(X, Y[:, 5], l2=1e-7)[0][1:]
+    assert reference.promised_error(model.coef[:, 5], exact, X, Y[:, 5]) < 1e-11
+
+
+def test_a_close_fit_among_loose_ones_keeps_its_residual():
+    X, Y = problem(n=40)
+    Y[:, 11] = X[:, 0] + 1e-11 * Y[:, 11]
+    sigma = fr.fit(X, Y).sigma
+    for t in (10, 11):
+        np.testing.assert_allclose(
+            sigma[t] ** 2 * 259, reference.solve_exactly(X, Y[:, t])[1], 1e-6
+        )
+
+
 def test_missing_values_are_named_or_dropped():
     X, Y = problem()
     Y[7, 60] = X[9, 2] = np.nan
@@ -128,6 +147,17 @@ def test_each_target_keeps_its_own_rows_beside_complete_ones(weights):
         np.testing.assert_allclose(table.stderr[t], alone.stderr, rtol=1e-9)
     with pytest.raises(ValueError, match="row 10"):
         fr.fit_each(np.nan_to_num(X), Y)
+
+
+def test_the_bits_do_not_depend_on_the_threads():
+    X, Y = problem(m=3000, n=120, condition=3000)
+    previous = fr.set_threads(1)
+    try:
+        alone = fr.fit(X, Y).predict(X)
+        fr.set_threads(3)
+        assert np.array_equal(fr.fit(X, Y).predict(X), alone)
+    finally:
+        fr.set_threads(previous)
 
 
 def test_the_gradient_matches_numpy():

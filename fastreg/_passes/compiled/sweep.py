@@ -18,6 +18,8 @@ from . import many, sparse
 from .slabs import Slab, Slabs
 
 _PRODUCT_TARGETS = 8  # from which predictions are a matrix product
+_SWEPT_TARGETS = 32  # and the same for the residuals and the gradient
+_SWEPT_SLOPES = 2048  # in all
 _SIDE = 256  # of the blocks that are copied, which stay in cache
 
 
@@ -87,6 +89,9 @@ def _add(total: Array, part: Array) -> Array:
 def sweep(source: Source, coordinates: Coordinates, plane: Plane, extended: bool) -> ResidualSums:
     if source.sparse is not None and not extended and (coordinates.scale == 1).all():
         return sparse.sweep(source, coordinates.shift, plane)
+    is_many = len(plane.slopes) >= _SWEPT_TARGETS and plane.slopes.size >= _SWEPT_SLOPES
+    if is_many and not extended and source.sparse is None:
+        return many.sweep(source, coordinates, plane, sliced=False)
     sweeper = _Sweeper(source, coordinates, plane, extended)
     n = source.features
     shape = (len(plane.slopes), n + 2)

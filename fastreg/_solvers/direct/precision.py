@@ -17,13 +17,14 @@ from ..._double_double import DoubleDouble
 from ..._moments.moments import Moments
 from ..._moments.promise import PROMISE, Verdict, needs_precision, slopes_need_precision
 from ..._moments.solution import Solution
+from ..._moments.sums import Plane, ResidualSums
 from ..._passes.reduce import reduce, reduce_many, reduce_mixed
-from ..._passes.sweep import sweep, sweep_by_products, takes_products
+from ..._passes.sweep import sweep, sweep_sliced, takes_products
 from ..._problem.options import Options
 from ..._route import choose_route
 from ..._source.faults import no_rows
-from ..._source.source import Source
-from ..._source.subsets import split_targets
+from ..._source.source import Coordinates, Source
+from ..._source.subsets import some_targets, split_targets
 from ..._types import Array
 from .diagonal import solve_around_block
 from .lapack import product, solve_by_lapack
@@ -31,6 +32,7 @@ from .lapack import product, solve_by_lapack
 FEW_PRODUCTS = 10_000  # which are all but free to sum in double-double
 _FEW_COLUMNS = 64  # whose double-double elimination costs next to nothing
 _ONE_STEP = 1e-6  # an error that one step of refinement removes, since a step squares it
+_MOST_SLICED = 1e-4  # an error that six more digits bring within the promise
 _CONVERGENT = 0.01  # an error that repeated steps still remove
 _MOST_STEPS = 6
 _SWEEPS = 20  # a refinement's work for each cell, in steps of a double-double elimination
@@ -113,6 +115,27 @@ def extended_would_mend_slopes(solution: Solution) -> bool:
     return slopes_need_precision(solution.verdict) and not solution.extended
 
 
+def _sweep_for_step(
+    solution: Solution, rows: Source, coordinates: Coordinates, plane: Plane
+) -> ResidualSums:
+    """The sums of dense rows, in the least precision that a step needs."""
+    # A residual that kept a digit in the moments keeps six in a float64 sweep.
+    lost = np.flatnonzero(~(solution.residual >= 10 * solution.residual_error))
+    inexact = bool(solution.verdict & Verdict.INEXACT)
+    by_products = takes_products(rows, rows.targets) and solution.error < _MOST_SLICED
+    if not by_products or 2 * len(lost) > rows.targets:
+        return sweep(rows, coordinates, plane, extended=inexact or len(lost) > 0)
+    sums = sweep_sliced(rows, coordinates, plane) if inexact else sweep(rows, coordinates, plane)
+    if len(lost):
+        places = np.r_[: rows.features, rows.features + lost, rows.columns]
+        own = Coordinates(coordinates.shift[places], coordinates.scale[places])
+        own_plane = Plane(plane.slopes[lost], plane.levels[lost])
+        precise = sweep(some_targets(rows, lost), own, own_plane, extended=True)
+        for values, theirs in zip(sums, precise, strict=True):
+            values[lost] = theirs
+    return sums
+
+
 def _newton_step(solution: Solution, rows: Source, move_slopes: bool) -> Solution:
     """Recompute the residual sum of squares and, with ``move_slopes``, take a Newton step.
 
@@ -124,19 +147,11 @@ def _newton_step(solution: Solution, rows: Source, move_slopes: bool) -> Solutio
     intercept = solution.options.intercept
     shift = moments.coordinates.shift
     coordinates = moments.coordinates._replace(shift=shift * intercept)
-    # A residual that kept a digit in the moments keeps six in a float64 sweep.
-    float64_residuals = (
-        move_slopes
-        and rows.sparse is None
-        and (solution.residual >= 10 * solution.residual_error).all()
-    )
-    inexact = bool(solution.verdict & Verdict.INEXACT)
-    can_slice = takes_products(rows, rows.targets) and solution.error < _ONE_STEP
     plane = solution.plane_about(coordinates.shift)
-    if can_slice and inexact and float64_residuals:
-        sums = sweep_by_products(rows, coordinates, plane, sliced=True)
+    if move_slopes and rows.sparse is None:
+        sums = _sweep_for_step(solution, rows, coordinates, plane)
     else:
-        sums = sweep(rows, coordinates, plane, extended=inexact or not float64_residuals)
+        sums = sweep(rows, coordinates, plane, extended=True)
 
     # Centring the sums is the step's part for the intercept.
     total = sums.total * intercept
@@ -266,7 +281,11 @@ def _solve_together(source: Source, options: Options) -> Solution | None:
     solution = solve_by_lapack(moments, options, extended=False)
     if not needs_precision(solution.verdict):
         return solution
-    return _refine(solution, source) if _is_refinable(solution) else None
+    # Standard errors come from the float64 factor, and ridge has none.
+    if not _is_refinable(solution, _MOST_SLICED if options.ridge else _ONE_STEP):
+        return None
+    solution = _refine(solution, source)
+    return None if needs_precision(solution.verdict) else solution
 
 
 def solve_targets(source: Source, options: Options) -> list[Solution]:
