@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._data.columns import Deferred, Gathered, Part
+from .._threads import run_blocks, split
 from .._types import Array
 from .design import Layout
 from .program import Term
@@ -19,7 +20,15 @@ def _columns_of(part: Part, columns: Array) -> Part:
         return Deferred(lambda rows: part[rows][:, columns], (part.shape[0], len(columns)))
     if len(columns) == part.shape[1]:
         return part
-    return part[:, columns] if part.strides[0] < part.strides[1] else part.take(columns, axis=1)
+    if part.strides[0] < part.strides[1]:
+        return part[:, columns]
+    out = np.empty((part.shape[0], len(columns)), part.dtype)
+
+    def copy(start: int, stop: int) -> None:
+        part[start:stop].take(columns, axis=1, out=out[start:stop], mode="clip")  # unbuffered
+
+    run_blocks(copy, split(part.shape[0], 3 * len(columns)))
+    return out
 
 
 def _weights_of_kept(source: Source) -> Part | None:

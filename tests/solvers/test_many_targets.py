@@ -78,7 +78,7 @@ def test_hard_columns_keep_the_promise(condition, noise, weighted):
 
 
 def test_ridge_repeats_its_refinement():
-    X, Y = problem(m=600, n=12, k=180, condition=1e5)
+    X, Y = problem(m=600, n=12, k=180, condition=6e4)
     model = fr.fit(X, Y, l2=1e-7)
     assert is_shared(model)
     assert model._result.solved.error > 1e-6

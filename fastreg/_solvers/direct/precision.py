@@ -26,13 +26,13 @@ from ..._source.faults import no_rows
 from ..._source.source import Coordinates, Source
 from ..._source.subsets import some_targets, split_targets
 from ..._types import Array
-from .diagonal import solve_around_block
+from .diagonal import is_cheap_to_extend, solve_around_block
 from .lapack import product, solve_by_lapack
 
 FEW_PRODUCTS = 10_000  # which are all but free to sum in double-double
 _FEW_COLUMNS = 64  # whose double-double elimination costs next to nothing
 _ONE_STEP = 1e-6  # an error that one step of refinement removes, since a step squares it
-_MOST_SLICED = 1e-4  # an error that six more digits bring within the promise
+_MOST_SLICED = 1e-5  # an error that six more digits bring well within the promise
 _CONVERGENT = 0.01  # an error that repeated steps still remove
 _MOST_STEPS = 6
 _SWEEPS = 20  # a refinement's work for each cell, in steps of a double-double elimination
@@ -226,7 +226,7 @@ def _levels(
     if not moments.extended or (options.precision == "auto" and moments.columns >= _FEW_COLUMNS):
         solution = solve_moments(moments, options, False, start)
         yield solution
-        if rows is not None and not options.constraints:
+        if rows is not None and not options.constraints and not is_cheap_to_extend(moments):
             if rows.sparse is None:
                 if _is_refinable(solution):
                     yield _refine(solution, rows)
