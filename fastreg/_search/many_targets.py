@@ -165,7 +165,7 @@ class OnManyMoments(OnMoments):
             solutions = _solve(self.source, self._whole, candidates[place])
             thetas[place] = outcome_of(solutions).theta
             solved[place] = True
-            if not isinstance(solutions[0].moments, ManyMoments):  # the others can share such sums
+            if len(solutions) > 1 or solutions[0].moments.extended:  # the rest can share such sums
                 break
             if known:
                 keep(ridge_near(solutions[0], candidates, order[~solved[order]], known[False]))

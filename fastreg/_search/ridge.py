@@ -82,14 +82,24 @@ class Decomposed:
         return self.error + l2s[:, None] * self.spectrum.penalties * FLOAT_ROUNDOFF / 4
 
     @cached_property
-    def _squared_inverse(self) -> Array:
-        return self.spectrum.squared_inverse(self.spread, self.error)
+    def _error_in_basis(self) -> Array:
+        return self.spectrum.in_basis(self.error)
 
-    def amplification(self, l2s: Array, growth: Array) -> Array:
-        """``spread @ V**2 @ errors`` for the whole inverse V, which ``growth * noise`` bounds."""
+    @cached_property
+    def _spread_in_basis(self) -> Array:
+        return self.spectrum.in_basis(self.spread)
+
+    def amplification(self, l2s: Array, norm: Array | None = None) -> Array:
+        """The slopes' squared error over the residual's error, which ``growth * noise`` bounds.
+
+        It is in standard units, or in the ``norm`` of a matrix from `Spectrum.in_basis`.
+        """
+        norm = self._spread_in_basis if norm is None else norm
         inverses = self.spectrum.inverses(l2s)
-        of_products = (inverses @ self._squared_inverse * inverses).sum(axis=1)
-        return of_products + growth * FLOAT_ROUNDOFF / 4  # since V @ penalties @ V is under V
+        of_products = (inverses @ (norm * self._error_in_basis) * inverses).sum(axis=1)
+        return np.abs(of_products) + l2s * FLOAT_ROUNDOFF / 4 * (
+            inverses**2 @ np.abs(norm.diagonal())
+        )
 
     def slopes(
         self, right: Array, rotated: Array, l2s: Array, growth: Array
@@ -109,39 +119,37 @@ class Decomposed:
         return slopes, converges
 
 
-def _products_about(test: Moments, train: Moments, intercept: bool) -> _Products:
-    """The held-out columns' products about the centre of the training rows, in their scale."""
-    gaps = test.means
-    if intercept:
-        gaps = (
-            (test.coordinates.shift - train.coordinates.shift)[:-1] + test.offsets - train.offsets
-        )
-    return _Products.about(test, gaps)
-
-
-def _scores_well(
-    features: Decomposed,
-    held_out: _Products,
-    l2s: Array,
-    slopes: Array,
-    errors: Array,
-    moves: Array,
-) -> Array:
-    """Whether slopes that miss the promise still give the ``held_out`` products' squared errors.
+class _HeldOut:
+    """Judges slopes that miss the promise by whether they still give a fold's squared errors.
 
     Their error lies along directions in which the rows hardly vary, so it seldom shows there.
-    ``errors`` are the residuals' errors, and ``moves`` the slopes' squared ones, in standard units.
     """
-    n = slopes.shape[-1]
-    gradients = np.tensordot(slopes, held_out.gram, axes=1) - held_out.right
-    squares = held_out.squares[n:] + (slopes * (gradients - held_out.right)).sum(axis=2)
-    pulls = features.spectrum.solve(gradients, l2s)
-    first_order = 2 * np.sqrt(
-        errors * np.einsum("pkj,pkj,pj->pk", pulls, pulls, features.errors(l2s))
-    )
-    varies = ~features.constant
-    second_order = moves * (held_out.squares[:n][varies] / features.spread[varies]).sum()
-    return (first_order + second_order <= HELD_OUT_PROMISE * squares).all(axis=1)
+
+    def __init__(
+        self, features: Decomposed, test: Moments, train: Moments, intercept: bool
+    ) -> None:
+        self.features = features
+        gaps = test.means
+        if intercept:
+            shifts = test.coordinates.shift - train.coordinates.shift
+            gaps = shifts[:-1] + test.offsets - train.offsets
+        self.products = _Products.about(test, gaps)
+
+    @cached_property
+    def _norm(self) -> Array:
+        return self.features.spectrum.in_basis(self.products.gram)
+
+    def accepts(self, l2s: Array, slopes: Array, errors: Array) -> Array:
+        """For each penalty. ``errors`` are those of the training rows' residuals."""
+        features = self.features
+        gram, right, own = self.products
+        gradients = np.tensordot(slopes, gram, axes=1) - right
+        squares = own[len(gram) :] + (slopes * (gradients - right)).sum(axis=2)
+        pulls = features.spectrum.solve(gradients, l2s)
+        noise = np.einsum("pkj,pkj,pj->pk", pulls, pulls, features.errors(l2s))
+        first_order = 2 * np.sqrt(errors * noise)
+        second_order = errors * features.amplification(l2s, self._norm)[:, None]
+        return (first_order + second_order <= HELD_OUT_PROMISE * squares).all(axis=1)
 
 
 def _solve_batch(
@@ -150,7 +158,7 @@ def _solve_batch(
     rotated: Array,
     columns: ColumnFacts,
     l2s: Array,
-    held_out: _Products | None,
+    held_out: _HeldOut | None,
 ) -> tuple[Array, Array]:
     """The slopes, and for each penalty whether a single fit's verdict would accept them."""
     n = len(features.spread)
@@ -170,13 +178,10 @@ def _solve_batch(
     worst = target_error(errors, squares @ features.spread, columns.spread[n:]).max(axis=1)
     exact = slope_error(worst, growth, noise) < PROMISE
     if (sound & ~exact).any():
-        amplification = features.amplification(l2s, growth)
-        exact |= np.sqrt(worst * amplification) < PROMISE
+        exact |= np.sqrt(worst * features.amplification(l2s)) < PROMISE
         doubtful = sound & ~exact
         if held_out is not None and doubtful.any():
-            moves = errors * amplification[:, None]
-            parts = (part[doubtful] for part in (l2s, slopes, errors, moves))
-            exact[doubtful] = _scores_well(features, held_out, *parts)
+            exact[doubtful] = held_out.accepts(l2s[doubtful], slopes[doubtful], errors[doubtful])
     return slopes, sound & exact
 
 
@@ -212,12 +217,12 @@ def ridge_on_moments(
                 known[moments.extended] = Decomposed(system.gram, at_one.penalty[:n], columns)
         except np.linalg.LinAlgError:
             return
+    features = known[moments.extended]
     held_out = None
     is_large = n > _FEW_FEATURES or targets >= _FEW_TARGETS  # so that double-double would be dear
     if test is not None and is_large and (test.coordinates.scale == 1).all():
-        held_out = _products_about(test, moments, options.intercept)
+        held_out = _HeldOut(features, test, moments, options.intercept)
     l2s = np.array([options.l2 for options in grid])
-    features = known[moments.extended]
     rotated = system.right @ features.spectrum.vectors
     for some in _batches(places, system.right.size, _BATCH):
         with np.errstate(all="ignore"):  # what is not finite fails the tests
@@ -252,7 +257,7 @@ def ridge_near(
             errors = np.einsum("pkj,pkj,pj->pk", moves, moves, features.errors(l2s))
             sizes = np.maximum(slopes**2 @ features.spread, anchor.spread)
             is_small = (moves**2 @ features.spread <= sizes).all(axis=1)
-            allowed = (PROMISE / 2) ** 2 * sizes / features.amplification(l2s, growth)[:, None]
+            allowed = (PROMISE / 2) ** 2 * sizes / features.amplification(l2s)[:, None]
         accurate = converges & is_small & (errors <= allowed).all(axis=1)
         if accurate.any():
             yield some[accurate], slopes[accurate]

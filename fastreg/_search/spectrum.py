@@ -90,11 +90,16 @@ class Spectrum:
         """The solutions, in the basis of the vectors."""
         return _times(right, self.vectors) * self.inverses(l2s)[:, None]
 
-    def squared_inverse(self, left: Array, right: Array) -> Array:
-        """``M`` for which ``left @ inverse**2 @ right`` is ``inverses @ M @ inverses``."""
-        roots = (self.vectors * np.sqrt(diagonal)[:, None] for diagonal in (left, right))
-        first, second = (root.T @ root for root in roots)
-        return first * second
+    def in_basis(self, matrix: Array) -> Array:
+        """``V.T @ matrix @ V``, for a square matrix or a diagonal.
+
+        The trace of ``A @ inverse @ B @ inverse`` is ``inverses @ M @ inverses``, where ``M`` is
+        the elementwise product of A and B in this basis.
+        """
+        if matrix.ndim == 2:
+            return self.vectors.T @ matrix @ self.vectors
+        root = self.vectors * np.sqrt(matrix)[:, None]
+        return root.T @ root
 
     def solve(
         self, right: Array, l2s: Array, refinements: int = 0, rotated: Array | None = None
@@ -115,7 +120,7 @@ class Spectrum:
     @cached_property
     def _squared_defects(self) -> Array:
         assert self.gram is not None
-        return (self.vectors.T @ self.gram @ self.vectors - np.diag(self.values)) ** 2
+        return (self.in_basis(self.gram) - np.diag(self.values)) ** 2
 
     def contraction(self, l2s: Array) -> Array:
         """A bound on the share of a solution's error that a step of refinement leaves."""

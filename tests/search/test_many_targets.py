@@ -10,7 +10,7 @@ from fastreg._search.spectrum import Spectrum
 from fastreg.sklearn import RidgeCV
 from tests.problems import close, noting_warnings
 
-L2S = np.logspace(-2, 3, 11)
+L2S = np.logspace(-3, 3, 13)
 
 
 def embeddings(rows, features, targets, decay):
