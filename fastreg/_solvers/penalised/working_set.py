@@ -35,10 +35,17 @@ _NEAR = 1e-7  # a gradient this close to moving its slope is left to the moments
 _ROUNDING = 1e-15  # so is one within the rounding of the predictions
 _PERFECT = 1e-13  # the residual of a perfect fit, as a share of the terms that cancel in it
 _FEW_FREE = 100  # slopes, whose moments cost less than descending to the promise
+_CYCLES = 200  # about what descent takes, with the bound on its error
+_SPARE = 16  # features, beyond one for each row, that complete a perfect fit
 _FAR = 1e4  # deviations from 0, at which a mean spoils descent's uncentred sums
 _MOST_MADE = 2**25  # cells of terms that descent may hold
 
 Solver = Callable[[Source, Options, Array], Solution]  # the last is the slopes to start from
+
+
+def _pivots_cost_more(source: Source) -> bool:
+    """Whether freeing every slope of a sparse X in turn would cost more than descent does."""
+    return bool(source.features**3 > _CYCLES * source.sparse.nnz)
 
 
 def wants_working_set(source: Source, options: Options) -> bool:
@@ -50,7 +57,9 @@ def wants_working_set(source: Source, options: Options) -> bool:
         n > source.rows
         or bool(np.any(options.constraints.l1))
         or (source.sparse is not None and n > 4000)
-        or (source.mostly_zeros and options.constraints.sum_to is None)  # for descent
+        or (
+            source.mostly_zeros and options.constraints.sum_to is None and _pivots_cost_more(source)
+        )
     )
 
 
@@ -61,6 +70,8 @@ def _suits_descent(source: Source, options: Options, extents: Extents) -> bool:
     if source.sparse is None and (
         n <= source.rows or (source.layout.terms is not None and n * source.rows > _MOST_MADE)
     ):
+        return False
+    if source.sparse is not None and not _pivots_cost_more(source):
         return False
     # With nothing to hold them back, descent would spread a perfect fit over all the slopes.
     is_held = np.any(constraints.l1) or np.isfinite(constraints.bounds_for(n)).all()
@@ -85,7 +96,6 @@ class WorkingSet:
         self.low, self.high = options.constraints.bounds_for(n)
         self.inactive_slopes = np.clip(0.0, self.low, self.high)
         extents = measure(source)
-        self.kept = extents.kept
         self.weight = extents.weight
         self.scale = extents.scale
         self.coordinates = Coordinates(np.append(extents.mean * options.intercept, 0.0), self.scale)
@@ -98,13 +108,9 @@ class WorkingSet:
             self.units = np.where(extents.deviation[:n] > 0, extents.deviation[:n], for_constant)
         self.slopes = np.tile(self.inactive_slopes, (source.targets, 1))  # in the user's units
         self.chosen = np.zeros(0, int)
+        self.extents = extents
+        self.may_descend = _suits_descent(source, options, extents)
         self.descent: CoordinateDescent | None = None
-        if _suits_descent(source, options, extents):
-            from . import coordinate  # which imports Numba and SciPy
-
-            self.descent = coordinate.CoordinateDescent(
-                source, options, extents, self.norms, self.units
-            )
 
     def _gradient(self, options: Options) -> tuple[Array, Array]:
         """Of half the sum of squares and the ridge, in scaled units. Also the residuals' norms."""
@@ -156,15 +162,16 @@ class WorkingSet:
         violations[self.chosen] = -np.inf
         return violations
 
-    def _first_features(self, options: Options, order: Array) -> Array:
+    def _first_features(self, options: Options, violations: Array) -> Array:
         """The worst violators, and as many more as the sum needs."""
+        order = np.argsort(-violations, kind="stable")
         count = _FEWEST_ADDED
         if options.constraints.sum_to is not None:
             shortfall = options.constraints.sum_to - self.inactive_slopes.sum()
             bound = self.high if shortfall > 0 else self.low
             room = np.abs(bound - self.inactive_slopes)[order]
             count += int(np.searchsorted(np.cumsum(room), abs(shortfall)))
-        return order[:count]
+        return np.sort(order[:count])
 
     def _solve_chosen(self, options: Options) -> Solution:
         """The inactive features' part of the prediction is one more feature, with the slope 1."""
@@ -206,26 +213,38 @@ class WorkingSet:
         if not options.ridge and not np.any(options.constraints.l1):
             # So many are free only in a perfect fit, which some of them can complete.
             by_room = np.argsort(-room[free] * self.norms[free], kind="stable")
-            free = np.sort(free[by_room[: 2 * self.source.rows]])
+            free = np.sort(free[by_room[: self.source.rows + _SPARE]])
         self.chosen = free
+
+    def _descend(self, options: Options, exact: bool) -> Outcome | None:
+        """None if it only leaves a start for the active-set method."""
+        from .coordinate import CoordinateDescent  # which imports Numba and SciPy
+
+        descent = self.descent = self.descent or CoordinateDescent(
+            self.source, options, self.extents, self.norms, self.units
+        )
+        if descent.approach(options) and options.precision == "auto":
+            is_large = descent.slopes.any(axis=0).sum() > _FEW_FREE
+            if not exact or (is_large and descent.finish(options)):
+                return self._descended(descent, options)
+        self._start_from(descent.in_own_units(), options)
+        return None
 
     def solve(self, options: Options, exact: bool = True) -> Outcome:
         """The options may differ from the first ones in ``l1`` and ``l2``.
 
         Unless ``exact``, the slopes may be those that coordinate descent finds near the minimum.
         """
-        descent = self.descent
-        if descent is not None:
-            is_done = descent.approach(options)
-            if is_done and (exact or options.precision != "auto"):
-                is_large = int(descent.slopes.any(axis=0).sum()) > _FEW_FREE
-                is_done = is_large and options.precision == "auto" and descent.finish(options)
-            if is_done:
-                return self._descended(descent, options)
-            self._start_from(descent.in_own_units(), options)
+        # A few slopes are found sooner than a sparse X is turned into columns.
+        if not len(self.chosen) and self.descent is None and self.source.sparse is not None:
+            violations = self._violations(options)
+            if not (self.may_descend and (not exact or (violations > 0).sum() > _FEW_FREE)):
+                self.may_descend = False
+                self.chosen = self._first_features(options, violations)
+        if self.may_descend and (outcome := self._descend(options, exact)):
+            return outcome
         if not len(self.chosen):
-            order = np.argsort(-self._violations(options), kind="stable")
-            self.chosen = np.sort(self._first_features(options, order))
+            self.chosen = self._first_features(options, self._violations(options))
         while True:
             solution = self._solve_chosen(options)
             theta = solution.theta[int(options.intercept) :]
@@ -243,7 +262,7 @@ class WorkingSet:
         return Outcome(parts, solution.moments.count, solution.verdict, tied)
 
     def _rank(self, slopes: Array, options: Options) -> int:
-        return min(int(slopes.any(axis=0).sum()) + options.intercept, self.kept)
+        return min(int(slopes.any(axis=0).sum()) + options.intercept, self.extents.kept)
 
     def _descended(self, descent: "CoordinateDescent", options: Options) -> Outcome:
         source = self.source
@@ -272,7 +291,7 @@ class WorkingSet:
             ),
             FittedConstraints.of(options.constraints, n),
         )
-        return Outcome(parts, self.kept, Verdict.ACCEPTED)
+        return Outcome(parts, self.extents.kept, Verdict.ACCEPTED)
 
     def _for_all_features(self, chosen: DirectParts, options: Options) -> DirectParts:
         n = self.source.features
