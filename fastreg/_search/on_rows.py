@@ -1,6 +1,7 @@
 """Fit and score every penalty from the rows, where the moments would be larger than the data."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -17,10 +18,25 @@ from .grids import DataScales, Grid, Progress, scales_of_rows
 from .lasso import lasso_on_rows
 from .ridge import Planes, ridge_on_rows
 
+_BATCH_CELLS = 2**20  # of the slopes, or of the predictions, of the fits that are scored together
+
 
 def as_planes(place: int, estimates: PointEstimates) -> Planes:
     slopes = estimates.slopes.T
     return Planes(np.array([place]), estimates.centre, slopes[None], estimates.level[None])
+
+
+def _in_batches(fits: Iterator[Planes], size: int) -> Iterator[Planes]:
+    """Join so many at a time, about the first one's centre, so that one pass predicts for all."""
+    while batch := list(islice(fits, size)):
+        centre = batch[0].centre
+        levels = [
+            each.levels + np.einsum("pkj,j->pk", each.slopes, centre - each.centre)
+            for each in batch
+        ]
+        places = np.concatenate([each.places for each in batch])
+        slopes = np.concatenate([each.slopes for each in batch])
+        yield Planes(places, centre, slopes, np.concatenate(levels))
 
 
 def _solve_grid(source: Source, grid: Sequence[Options]) -> Iterator[Planes]:
@@ -29,7 +45,9 @@ def _solve_grid(source: Source, grid: Sequence[Options]) -> Iterator[Planes]:
     together: Iterator[Planes]
     if len(constrained):
         lassos = lasso_on_rows(source, grid, constrained)
-        together = (as_planes(place, outcome.parts().estimates) for place, outcome in lassos)
+        fits = (as_planes(place, outcome.parts().estimates) for place, outcome in lassos)
+        cells = source.targets * max(source.rows, source.features)
+        together = _in_batches(fits, max(1, _BATCH_CELLS // cells))
     else:
         together = ridge_on_rows(source, grid)
     solved = np.zeros(len(grid), bool)

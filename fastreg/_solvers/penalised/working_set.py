@@ -165,7 +165,7 @@ class WorkingSet:
     def _first_features(self, options: Options, violations: Array) -> Array:
         """The worst violators, and as many more as the sum needs."""
         order = np.argsort(-violations, kind="stable")
-        count = _FEWEST_ADDED
+        count = min(_FEWEST_ADDED, 2 * int((violations > 0).sum()) + 1)
         if options.constraints.sum_to is not None:
             shortfall = options.constraints.sum_to - self.inactive_slopes.sum()
             bound = self.high if shortfall > 0 else self.low
