@@ -96,8 +96,9 @@ def test_a_close_fit_among_loose_ones_keeps_its_residual():
         )
 
 
-def test_missing_values_are_named_or_dropped():
-    X, Y = problem()
+@pytest.mark.parametrize("n", [6, 101])
+def test_missing_values_are_named_or_dropped(n):
+    X, Y = problem(n=n)
     Y[7, 60] = X[9, 2] = np.nan
     with pytest.raises(ValueError, match="row 7"):
         fr.fit(X, Y)
@@ -107,7 +108,7 @@ def test_missing_values_are_named_or_dropped():
     np.testing.assert_allclose(model.theta, expected, atol=1e-9)
     assert np.array_equal(np.isnan(model.predict(X)).all(axis=1), np.arange(300) == 9)
     with pytest.raises(ValueError, match="row 9"):
-        fr.hypothesis(X, np.zeros((7, 70)))
+        fr.hypothesis(X, np.zeros((n + 1, 70)))
 
 
 def test_constant_columns_need_no_other_pass():

@@ -177,32 +177,42 @@ def sweep(source: Source, coordinates: Coordinates, plane: Plane, sliced: bool) 
     return ResidualSums(sums[:, :n], sums[:, n], sums[:, n + 1])
 
 
-def predict(source: Source, coordinates: Coordinates, plane: Plane) -> tuple[Array, bool]:
-    """A row's weight is 1 and comes after its features, so it takes the level."""
-    k, n = plane.slopes.shape
-    theta = _as_factor(plane)
-    out = np.empty((source.rows, k))
-    size = padded(max(96, _PREDICTED_CELLS // (n + 1 + k * (n >= _LONG_ROWS))))
+def _predict_short_rows(source: Source, coordinates: Coordinates, theta: Array, out: Array) -> None:
+    """By BLAS, which has threads of its own. A row's weight is 1, so it takes the level."""
+    width = source.features + 1
+    for start, stop in source.chunks(_PREDICTED_CELLS):
+        x = load_panel(source, start, stop, coordinates).rows[: stop - start, :width]
+        np.matmul(x, theta[: out.shape[1], :width].T, out=out[start:stop])
 
-    def task(start: int, stop: int) -> bool:
-        finite = True
-        for first in range(start, stop, size):
-            rows = min(size, stop - first)
-            x, is_finite = load_panel(source, first, first + rows, coordinates)
-            finite &= is_finite
-            block = out[first : first + rows]
-            if n < _LONG_ROWS:
-                np.matmul(x[:rows, : n + 1], theta[:k, : n + 1].T, out=block)
-            else:
-                sums = np.zeros((rows, len(theta)))
-                multiply(sums, x[:rows], theta, k, n + 1)
-                block[:] = sums[:, :k]
-        return finite
 
-    def alone(start: int, stop: int) -> bool:
+def _predict_long_rows(source: Source, coordinates: Coordinates, theta: Array, out: Array) -> None:
+    n = source.features
+    k = out.shape[1]
+    size = padded(max(96, _PREDICTED_CELLS // (n + k)))
+    X = source.inputs[0]
+    is_plain = source.layout.terms is None and len(source.inputs) == 1
+    by_rows = is_plain and isinstance(X, np.ndarray) and X.strides[1] == X.itemsize
+
+    def task(start: int, stop: int) -> None:
+        x = new_factor(min(size, stop - start), n + 1)
+        x[:, n] = 1.0
         with one_thread(), np.errstate(all="ignore"):
-            return task(start, stop)
+            for first in range(start, stop, size):
+                last = min(first + size, stop)
+                if by_rows:  # the loader would transpose them twice
+                    np.subtract(X[first:last], coordinates.shift[:n], out=x[: last - first, :n])
+                else:
+                    x = load_panel(source, first, last, coordinates).rows
+                sums = np.zeros((last - first, len(theta)))
+                multiply(sums, x[: last - first], theta, k, n + 1)
+                out[first:last] = sums[:, :k]
 
-    # BLAS has threads of its own.
-    edges = [0, source.rows] if n < _LONG_ROWS else split(source.rows, n * (1 + k / 40), 96)
-    return out, run_blocks(alone, edges, min)
+    run_blocks(task, split(source.rows, n * (1 + k / 40), 96))
+
+
+def predict(source: Source, coordinates: Coordinates, plane: Plane) -> tuple[Array, bool]:
+    out = np.empty((source.rows, len(plane.slopes)))
+    fill = _predict_short_rows if source.features < _LONG_ROWS else _predict_long_rows
+    with np.errstate(all="ignore"):
+        fill(source, coordinates, _as_factor(plane), out)
+    return out, bool(np.isfinite(out[:, 0]).all())  # a feature that is not spoils every target
