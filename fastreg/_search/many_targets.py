@@ -11,14 +11,13 @@ import numpy as np
 
 from .._moments.many import ManyMoments
 from .._moments.moments import Moments
-from .._moments.promise import needs_precision
 from .._moments.solution import Solution
 from .._passes.reduce import reduce_many
 from .._problem.options import Options
-from .._solvers.direct.lapack import solve_by_lapack
 from .._solvers.direct.outcome import Outcome, outcome_of
-from .._solvers.direct.precision import solve_targets, starts_extended
+from .._solvers.direct.precision import solve_rows, solve_together, starts_extended
 from .._source.source import Coordinates, Source
+from .._source.subsets import split_targets
 from .._types import Array
 from .folds import Splits, cut_into_blocks
 from .grids import DataScales, Grid, Progress, scales_of_moments
@@ -71,8 +70,9 @@ def _with_targets(moments: ManyMoments, targets: Array) -> ManyMoments:
 
 
 def _solve(source: Source, moments: ManyMoments, options: Options) -> list[Solution]:
-    solution = solve_by_lapack(moments, options, extended=False)
-    return solve_targets(source, options) if needs_precision(solution.verdict) else [solution]
+    if solution := solve_together(source, options, moments):
+        return [solution]
+    return [solve_rows(chunk, options) for chunk in split_targets(source)]
 
 
 class OnManyMoments(OnMoments):

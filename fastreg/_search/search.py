@@ -53,7 +53,7 @@ class GridSolver(Protocol):
     def path(self, grid: Grid, progress: Progress) -> Array:
         """Each candidate's theta on all the rows."""
 
-    def training_error(self, theta: Array) -> Array | float:
+    def training_error(self, theta: Array) -> Array:
         """On all the rows and by target, of a theta from `path`."""
 
     def least_training_error(self) -> Array | None:
@@ -109,8 +109,7 @@ def fold_errors(solver: GridSolver, grid: Grid, progress: Progress, per_target: 
     return np.stack([_by_choice(errors, per_target) for errors in by_target], axis=1)
 
 
-def _by_choice(errors: Array | float, per_target: bool) -> Array:
-    errors = np.atleast_1d(errors)
+def _by_choice(errors: Array, per_target: bool) -> Array:
     return errors if per_target else errors.mean(axis=-1, keepdims=True)
 
 

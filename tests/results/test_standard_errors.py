@@ -89,7 +89,7 @@ def test_intervals_survive_large_offsets_and_extreme_units():
 def test_undefined_errors_are_nan():
     for fit in (fr.fit(*problem(30, 2), l2=1), fr.fit(*problem(3, 2))):
         assert np.isnan([*fit.stderr, *fit.pvalues, *fit.cov.flat]).all()
-        assert "nan" in fit.summary()
+        assert "are NaN" in fit.summary()
 
 
 def test_robust_needs_the_fitted_rows():

@@ -273,11 +273,8 @@ def solve_rows(
     )
 
 
-def _solve_together(source: Source, options: Options) -> Solution | None:
-    """From one pass and one factor, and a refinement if need be. None if those fall short."""
-    moments = reduce_many(source)
-    if moments is None:
-        return None
+def solve_together(source: Source, options: Options, moments: Moments) -> Solution | None:
+    """From the `ManyMoments`, one factor, and a refinement if need be. None if those fall short."""
     solution = solve_by_lapack(moments, options, extended=False)
     if not needs_precision(solution.verdict):
         return solution
@@ -293,7 +290,7 @@ def solve_targets(source: Source, options: Options) -> list[Solution]:
     is_plain = source.sparse is None and not source.layout.levels and not options.constraints
     shares = source.targets >= _SHARING_TARGETS and is_plain and options.precision == "auto"
     if shares and not source.route.in_numpy():
-        solution = _solve_together(source, options)
-        if solution is not None:
+        moments = reduce_many(source)
+        if moments is not None and (solution := solve_together(source, options, moments)):
             return [solution]
     return [solve_rows(chunk, options) for chunk in split_targets(source)]
