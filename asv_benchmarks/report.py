@@ -1,4 +1,7 @@
-"""Write the latest result of every benchmark into the README, docs/benchmarks.md and two charts."""
+"""Write the latest result of every benchmark into the README, docs/benchmarks.md and two charts.
+
+A row of a speed table whose case has no result here stays as it is.
+"""
 
 from pathlib import Path
 
@@ -6,10 +9,16 @@ from reporting import charts, results, tables
 from reporting.results import Case, Match
 
 ROOT = Path(__file__).parent.parent
+README = ROOT / "README.md"
 PAGE = ROOT / "docs" / "benchmarks.md"
 PICTURES = ROOT / "docs" / "pictures"
-SPEED_SECTIONS = ["direct", "hard", "real", "many", "limited", "effects", "formulas", "other"]
-SPECIAL_SECTIONS = ["start-up", "growth", "crossover"]
+SPEED_SECTIONS = ["direct", "hard", "real", "many", "limited", "effects", "formulas"]
+SPEED_SECTIONS += ["targets", "text", "other"]
+SPECIAL_SECTIONS = ["neighbours", "start-up", "growth", "crossover"]
+
+
+def between_markers(path: Path, name: str) -> str:
+    return path.read_text(encoding="utf-8").split(f"<!-- {name} -->")[1].strip()
 
 
 def fill(path: Path, contents: dict[str, str]) -> None:
@@ -33,29 +42,38 @@ def matches_in(sections: list[str], cases: list[Case]) -> list[Match]:
 
 def main() -> None:
     cases = results.read_cases()
-    figures = results.read_figures()
     sections = SPEED_SECTIONS + SPECIAL_SECTIONS
     for case in cases:
         if case.section not in sections:
             raise ValueError(f"The section of {case.label!r} must be one of {sections}.")
 
-    matches = matches_in(sections, cases)
+    matches = matches_in([name for name in sections if name != "neighbours"], cases)
+    headlines = [match for match in matches if match.case.is_headline]
+    fresh = {
+        section: tables.speeds(matches_in([section], cases))
+        for section in [*SPEED_SECTIONS, "neighbours"]
+    }
+    fresh["start-up"] = tables.start_up(matches_in(["start-up"], cases))
+    fresh["floors"] = tables.floors(cases)
+    contents = {
+        name: tables.updated(between_markers(PAGE, name), new) for name, new in fresh.items()
+    }
+    speeds = [contents[section] for section in SPEED_SECTIONS]
+    contents["losses"] = tables.losses(speeds)
+    fill(PAGE, contents)
+    table = tables.updated(between_markers(README, "headlines"), tables.headlines(headlines))
+    fill(README, {"headlines": table})
+    if not results.is_complete():
+        return
+
+    figures = results.read_figures()
     (growth,) = cases_in("growth", cases)
     contents = {
         "machine": tables.machine(results.read_machine(), figures),
-        "losses": tables.losses(matches),
-        "start-up": tables.start_up(matches_in(["start-up"], cases)),
         "compiling": tables.compiling(figures),
-        "floors": tables.floors(cases),
         "large": tables.large(growth, figures),
     }
-    for section in SPEED_SECTIONS:
-        contents[section] = tables.speeds(matches_in([section], cases))
     fill(PAGE, contents)
-
-    headlines = [match for match in matches if match.case.is_headline]
-    fill(ROOT / "README.md", {"headlines": tables.headlines(headlines)})
-
     charts.draw_speed_ups(matches, PICTURES / "speed.png")
     charts.draw_crossover(cases_in("crossover", cases), PICTURES / "crossover.png")
 

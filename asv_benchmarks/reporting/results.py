@@ -58,6 +58,10 @@ def _comparisons() -> list[type[_Comparison]]:
     return found
 
 
+def is_complete() -> bool:
+    return all(len(records.read(each)) == len(each.works) for each in _comparisons())
+
+
 def read_cases() -> list[Case]:
     cases = []
     for comparison in _comparisons():

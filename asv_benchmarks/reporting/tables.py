@@ -89,14 +89,24 @@ def speeds(matches: list[Match]) -> str:
     return _table([*SPEED_HEADER, "Other peers (error)"], rows)
 
 
-def losses(matches: list[Match]) -> str:
-    lost = [match for match in matches if match.speed_up < 1]
-    lost.sort(key=lambda match: match.speed_up)
-    lines = [
-        f"- {match.label}: {_with_range(match.speed_ups)} the speed of {match.peer}"
-        for match in lost
-    ]
-    return "\n".join(lines) or "None in this run."
+def _rows(table: str) -> list[list[str]]:
+    return [line[2:-2].split(" | ") for line in table.splitlines()[2:]]
+
+
+def updated(old: str, new: str) -> str:
+    """The new table, and the old one's rows for the works that it lacks."""
+    rows = {cells[0]: cells for cells in _rows(old) + _rows(new)}
+    return _table(new.splitlines()[0][2:-2].split(" | "), list(rows.values()))
+
+
+def losses(speed_tables: list[str]) -> str:
+    lost = []
+    for table in speed_tables:
+        for work, _, _, peer, _, _, speed_up, _ in _rows(table):
+            ratio = float(speed_up.partition("×")[0])
+            if ratio < 1:
+                lost.append((ratio, f"- {work}: {speed_up} the speed of {peer}"))
+    return "\n".join(line for _, line in sorted(lost)) or "None in this run."
 
 
 def floors(cases: list[Case]) -> str:

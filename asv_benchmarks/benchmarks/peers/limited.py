@@ -11,7 +11,7 @@ from ..common import problem, relative_error, shape_of
 from ..comparison import _Comparison
 
 
-def _sparse_truth(m, n):
+def sparse_truth(m, n):
     X, _ = problem(m, n, 0.8)
     rng = np.random.default_rng(1)
     slopes = np.zeros(n)
@@ -62,7 +62,7 @@ class Lasso(_Comparison):
 
     def load(self, work):
         m, n = shape_of(work)
-        self.X, self.y = _sparse_truth(m, n)
+        self.X, self.y = sparse_truth(m, n)
         self.wide = n > m
         self.l1 = (
             np.abs((self.y - self.y.mean()) @ self.X).max() / m * (0.05 if self.wide else 0.01)
@@ -92,7 +92,7 @@ class NonNegative(_Comparison):
     libraries = ["fastreg", "scikit-learn", "glum"]
 
     def load(self, work):
-        self.X, self.y = _sparse_truth(*shape_of(work))
+        self.X, self.y = sparse_truth(*shape_of(work))
         self.expected = _on_support(self.X, self.y, self.prepare("scikit-learn")(), 0.0)
 
     def prepare(self, library):
@@ -108,3 +108,30 @@ class NonNegative(_Comparison):
 
             model = LinearRegression(positive=True)
         return lambda: model.fit(self.X, self.y).coef_
+
+
+class Box(_Comparison):
+    """The error is that of the predictions, since wide data may have many minimisers."""
+
+    title = "Slopes between -0.001 and 0.001"
+    section = "limited"
+    works = ["120 × 1,500"]
+    libraries = ["fastreg", "SciPy's BVLS"]
+
+    def load(self, work):
+        self.X, self.y = problem(*shape_of(work))
+        self.expected = self.X @ self._by_scipy(tol=1e-14)
+
+    def _by_scipy(self, tol=1e-10):
+        from scipy.optimize import lsq_linear
+
+        centred = self.X - self.X.mean(axis=0), self.y - self.y.mean()
+        return lsq_linear(*centred, (-0.001, 0.001), method="bvls", tol=tol).x
+
+    def prepare(self, library):
+        if library == "fastreg":
+            return lambda: fr.fit(self.X, self.y, bounds=(-0.001, 0.001)).coef
+        return self._by_scipy
+
+    def error(self, library, answer):
+        return super().error(library, self.X @ answer)
