@@ -60,12 +60,13 @@ class Model:
 Result: TypeAlias = Outcome | Packed | Descended | Absorbed | TwoStage | Model
 
 
-def compose(design: Design, result: Result) -> Model:
+def compose(design: Design, result: Result, loss: Loss = SQUARED) -> Model:
+    """A `Model` keeps the loss that it has."""
     if isinstance(result, Model):
         return result if result.design is design else replace(result, design=design)
     if isinstance(result, Descended):
         estimates, descent = result.parts()
-        return Model(design, result.solver, result.kept, estimates, descent=descent)
+        return Model(design, result.solver, result.kept, estimates, descent=descent, loss=loss)
     direct = result.direct if isinstance(result, (Absorbed, TwoStage)) else result.parts()
     return Model(
         design,
@@ -76,4 +77,5 @@ def compose(design: Design, result: Result) -> Model:
         direct.constraints,
         effects=result.effects if isinstance(result, (Absorbed, TwoStage)) else None,
         first_stage=result.first_stage if isinstance(result, TwoStage) else None,
+        loss=loss,
     )

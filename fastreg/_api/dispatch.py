@@ -8,7 +8,7 @@ from .._effects.least_squares import solve_absorbed
 from .._effects.reading import PanelData, read_absorbed
 from .._iv import result as instrumented
 from .._iv.solve import solve_absorbed_iv, solve_instrumented
-from .._model import compose
+from .._model import Result, compose
 from .._problem.options import Options
 from .._problem.problem import Problem, is_column_of, read_problem
 from .._results.fit import Fit
@@ -18,31 +18,39 @@ from .._solvers.descent.descended import Schedule, covariance_of
 from .._solvers.descent.iterative import iterate, warn_if_unconverged
 from .._solvers.direct.outcome import warn_of_outcome
 from .._solvers.direct.small import solve_small, solve_small_source
+from .._source.design import Design
+from .._source.source import Source
 from .._types import Data
 
 _ALWAYS_DIRECT = 1000  # features or rows
 
 
 def solve(problem: Problem, *, may_iterate: bool = False) -> Fit:
+    """Minimise the problem's loss. For the squared one, a single Newton step is exact."""
+    step = problem.loss.working_rows(problem.source)
+    design, result = _least_squares(problem, step, may_iterate)
+    return Fit(design, result, problem.loss)
+
+
+def _least_squares(problem: Problem, source: Source, may_iterate: bool) -> tuple[Design, Result]:
     """The first case that applies decides."""
     design, options = problem.design, problem.options
-    source = problem.loss.working_rows(problem.source)
     if design.instruments is not None and problem.panel is not None:
-        return Fit(*solve_absorbed_iv(PanelData.of(design, source, problem.panel), options))
+        return solve_absorbed_iv(PanelData.of(design, source, problem.panel), options)
     if design.instruments is not None:
-        return Fit(design, solve_instrumented(design, source, options))
+        return design, solve_instrumented(design, source, options)
     if problem.panel is not None:
-        return Fit(*solve_absorbed(PanelData.of(design, source, problem.panel), options))
+        return solve_absorbed(PanelData.of(design, source, problem.panel), options)
     is_large = source.rows > _ALWAYS_DIRECT and source.features > _ALWAYS_DIRECT
     if may_iterate and is_large and not options.needs_direct_solver:
         descended = iterate_if_better(design, source, options)
         if descended is not None:
             # Ridge has no standard errors, so it lacks nothing that the direct solver gives.
             covariance = covariance_of(source, descended) if np.all(options.l2) else None
-            return Fit(design, replace(compose(design, descended), covariance=covariance))
+            return design, replace(compose(design, descended), covariance=covariance)
     outcome = solve_directly(source, options)
     warn_of_outcome(design, options, outcome)
-    return Fit(design, outcome)
+    return design, outcome
 
 
 def descend(problem: Problem, schedule: Schedule) -> Fit:

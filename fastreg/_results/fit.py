@@ -17,6 +17,7 @@ from .._frozen import read_only
 from .._io import storage
 from .._io.fit import encode_fit
 from .._iv.result import FirstStageResult, warn_of_instruments
+from .._losses.loss import SQUARED, Loss
 from .._model import Result
 from .._problem.problem import prepare_like
 from .._problem.response import complete_arguments, find_weights, in_fitted_order
@@ -83,10 +84,10 @@ class Fit(Statistics):
     solver : {"normal_equation", "active_set", "gradient_descent", "conjugate_gradient"}
         Or ``"two_stage_least_squares"``, from `fit_iv`.
     rank, df_resid, sigma, cov, stderr, tvalues, pvalues
-        Direct fits only. ``stderr`` is NaN for an unidentified coefficient, for ``df_resid``
+        Direct and ridge fits. ``stderr`` is NaN for an unidentified coefficient, for ``df_resid``
         0, with a penalty, bounds or a sum, and where `robust` warns that it has none to give.
     adjusted_r2, log_likelihood, aic, bic, fvalue, f_pvalue : float
-        Direct fits only. ``fvalue`` tests that all slopes are zero, with the fit's covariance.
+        Direct and ridge fits. ``fvalue`` tests that all slopes are zero, with the covariance.
         `summary` says why one is NaN.
     vif : ndarray of shape (n,)
         The variance inflation factors of a direct fit with no penalty, bounds or sum.
@@ -112,10 +113,11 @@ class Fit(Statistics):
     (array([0.8, 2.3]), array([0.324, 0.173]))
     """
 
-    def __init__(self, design: Design, result: Result) -> None:
+    def __init__(self, design: Design, result: Result, loss: Loss = SQUARED) -> None:
         state = self.__dict__
         state["_design"] = design
         state["_result"] = result
+        state["_loss"] = loss
 
     @staticmethod
     def _of_small(packed: Packed) -> "Fit":

@@ -9,6 +9,7 @@ from .._effects.rows import keyed_rows, with_level_effects
 from .._errors import AccuracyWarning, UnavailableError, warn
 from .._frozen import Frozen, freeze, read_only
 from .._iv.reading import prepare_fitted
+from .._losses.loss import SQUARED, Loss
 from .._model import Model, Result, compose
 from .._problem.problem import prepare_like
 from .._problem.response import complete_arguments
@@ -31,10 +32,11 @@ class Statistics(Frozen):
 
     _design: Design
     _result: Result
+    _loss: Loss = SQUARED
 
     @cached_property
     def _model(self) -> Model:
-        return freeze(compose(self._design, self._result))
+        return freeze(compose(self._design, self._result, self._loss))
 
     def _require(self, part: _Part | None, cure: str) -> _Part:
         if part is None:
