@@ -113,11 +113,14 @@ class TextLasso(_Comparison):
 
 
 class WideLassoSearch(_Comparison):
-    """Both have their defaults, so they may choose other penalties, and no error is given."""
+    """Both have their defaults, so they may choose other penalties, and no error is given.
+
+    On the full sparse matrix, one call of the peer takes many minutes.
+    """
 
     title = "Lasso search, 5 folds"
     section = "text"
-    works = ["50,000 × 30,000 sparse", "500 × 20,000"]
+    works = ["6,000 × 3,600 sparse", "500 × 20,000"]
     libraries = ["fastreg", "LassoCV"]
 
     def load(self, work):
