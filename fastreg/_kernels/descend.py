@@ -1,4 +1,4 @@
-"""The epochs of batch descent on the moments. ``_solvers/descent/epochs.py`` has them in NumPy."""
+"""The epochs of batch descent on the moments. ``_solvers/descent/batch.py`` has them in NumPy."""
 
 from .._moments.descent import COST_ROUNDING, Plan, Quadratic, Walk
 from .._types import Array
