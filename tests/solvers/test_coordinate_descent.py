@@ -141,3 +141,14 @@ def test_memory_does_not_grow_with_the_free_slopes_squared():
     tracemalloc.stop()
     assert fit.rank > 2500
     assert peak < 15e6
+
+
+def test_a_full_column_with_a_large_offset_is_solved_by_descent(monkeypatch):
+    rng = np.random.default_rng(0)
+    words = sparse.csr_array(rng.random((300, 600)) < 0.02, dtype=float)
+    y = words @ rng.normal(size=600) + rng.normal(size=300)
+    column = np.round(8 * rng.normal(size=(300, 1)) + y[:, None])  # so an offset adds exactly
+    expected = fr.fit(sparse.hstack([words, column], "csr"), y, l1=1e-3, l2=1.0).coef
+    monkeypatch.setattr("fastreg._solvers.penalised.on_moments.solve_path", None)
+    shifted = fr.fit(sparse.hstack([words, column + 1e4], "csr"), y, l1=1e-3, l2=1.0)
+    np.testing.assert_allclose(shifted.coef, expected, rtol=0, atol=1e-9)

@@ -88,13 +88,16 @@ class SparseColumns(Columns):
         matrix = source.sparse if len(self.kept) == source.rows else source.sparse[self.kept]
         matrix = matrix.tocsc()
         self.features = np.arange(source.features)
-        self.data = matrix.data / np.repeat(lengths, np.diff(matrix.indptr))
+        entries = np.diff(matrix.indptr)
+        # A full column is centred here, which fills nothing in and keeps a large offset's digits.
+        removed = np.where(entries == len(self.kept), mean, 0.0)
+        self.data = (matrix.data - np.repeat(removed, entries)) / np.repeat(lengths, entries)
         if source.weights is not None:
             self.data *= self.roots[matrix.indices]
         self.by_feature = csr_array((self.data, matrix.indices, matrix.indptr), matrix.shape[::-1])
         self.indices = matrix.indices.astype(np.uint32)  # one type, so one compilation
         self.indptr = matrix.indptr.astype(np.int64)
-        self.means = mean * dot(self.ones, self.roots) / lengths
+        self.means = (mean - removed) * dot(self.ones, self.roots) / lengths
 
     def gram(self, places: Array) -> Array:
         some = self.by_feature[places]
