@@ -145,8 +145,8 @@ class _HeldOut:
         gram, right, own = self.products
         gradients = np.tensordot(slopes, gram, axes=1) - right
         squares = own[len(gram) :] + (slopes * (gradients - right)).sum(axis=2)
-        pulls = features.spectrum.solve(gradients, l2s)
-        noise = np.einsum("pkj,pkj,pj->pk", pulls, pulls, features.errors(l2s))
+        steps = features.spectrum.solve(gradients, l2s)
+        noise = np.einsum("pkj,pkj,pj->pk", steps, steps, features.errors(l2s))
         first_order = 2 * np.sqrt(errors * noise)
         second_order = errors * features.amplification(l2s, self._norm)[:, None]
         return (first_order + second_order <= HELD_OUT_PROMISE * squares).all(axis=1)

@@ -29,12 +29,12 @@ def assert_optimal(
     units = np.sqrt(np.average(centred**2, axis=0, weights=weights)) if standardize else 1.0
     if intercept:
         X, y = centred, y - np.average(y, weights=weights)
-    pulls = (X.T @ (weights * (y - X @ coef)) - l2 * units**2 * coef) / weights.sum()
+    correlations = (X.T @ (weights * (y - X @ coef)) - l2 * units**2 * coef) / weights.sum()
     low = -np.inf if bounds[0] is None else bounds[0]
     high = np.inf if bounds[1] is None else bounds[1]
     assert ((low <= coef) & (coef <= high)).all()
-    up = pulls - l1 * units * np.where(coef >= 0, 1, -1)
-    down = l1 * units * np.where(coef > 0, 1, -1) - pulls
+    up = correlations - l1 * units * np.where(coef >= 0, 1, -1)
+    down = l1 * units * np.where(coef > 0, 1, -1) - correlations
     assert up[coef < high].max() < 1e-12
     assert down[coef > low].max() < 1e-12
 

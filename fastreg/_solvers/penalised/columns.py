@@ -56,18 +56,18 @@ class Columns(ABC):
         """The columns' products with one another, in the lower triangle."""
 
     @abstractmethod
-    def pulls(self, residual: Array, places: Array) -> Array:
+    def correlations(self, residual: Array, places: Array) -> Array:
         """The columns' products with a centred vector."""
 
     @abstractmethod
-    def all_pulls(self, residual: Array) -> Array:
+    def all_correlations(self, residual: Array) -> Array:
         """The same for every feature, whether or not its column is here."""
 
     def copies(self, places: Array, prices: Array) -> Array:
         """Those of the ``places`` whose column is also that of another with no higher price."""
         if len(places) < 2:
             return places[:0]
-        marks = self.pulls(self.generic, places)
+        marks = self.correlations(self.generic, places)
         order = np.argsort(marks)
         is_new = np.diff(marks[order], prepend=-np.inf) > 1e-13
         groups = np.cumsum(is_new) - 1
@@ -103,11 +103,11 @@ class SparseColumns(Columns):
         some = self.by_feature[places]
         return np.asarray((some @ some.T).toarray() - np.outer(*[self.means[places]] * 2)).T
 
-    def pulls(self, residual: Array, places: Array) -> Array:
+    def correlations(self, residual: Array, places: Array) -> Array:
         return np.asarray(self.by_feature @ residual)[places]
 
-    def all_pulls(self, residual: Array) -> Array:
-        return self.pulls(residual, self.features)
+    def all_correlations(self, residual: Array) -> Array:
+        return self.correlations(residual, self.features)
 
 
 def _as_matrix(source: Source, kept: Array) -> Array:
@@ -147,15 +147,15 @@ class DenseColumns(Columns):
     def gram(self, places: Array) -> Array:
         return np.asarray(dsyrk(1.0, self.by_feature[places].T, trans=1, lower=1))
 
-    def pulls(self, residual: Array, places: Array) -> Array:
+    def correlations(self, residual: Array, places: Array) -> Array:
         return np.asarray(dgemv(1.0, self.by_feature.T, residual, trans=1))[places]
 
-    def all_pulls(self, residual: Array) -> Array:
+    def all_correlations(self, residual: Array) -> Array:
         weighted = np.zeros(len(self.matrix))
         weighted[self.kept] = residual * self.roots
         by_rows = self.matrix.flags.c_contiguous
         sums = dgemv(1.0, self.matrix.T if by_rows else self.matrix, weighted, trans=not by_rows)
-        pulls = np.asarray((sums - self.mean * weighted.sum()) / self.lengths)
+        correlations = np.asarray((sums - self.mean * weighted.sum()) / self.lengths)
         if len(self.features):  # centred columns lose no digits to their means
-            pulls[self.features] = self.pulls(residual, np.arange(len(self.features)))
-        return pulls
+            correlations[self.features] = self.correlations(residual, np.arange(len(self.features)))
+        return correlations

@@ -118,15 +118,15 @@ class CoordinateDescent:
             was_final = has_start and stage is limits
             if has_start and len(columns.features) and not self._descend(stage, t) and was_final:
                 return False
-            pulls = columns.all_pulls(self.residuals[t])
+            correlations = columns.all_correlations(self.residuals[t])
             if times > 1:
-                ratios = np.abs(pulls) / np.where(limits.l1 > 0, limits.l1, np.inf)
+                ratios = np.abs(correlations) / np.where(limits.l1 > 0, limits.l1, np.inf)
                 times = min(times, ratios.max(), _MOST_TIMES) / _STAGE
                 stage = limits
                 if times > 1:
                     tolerance = np.maximum(limits.tolerance, limits.l1 * times / 20)
                     stage = limits._replace(l1=limits.l1 * times, tolerance=tolerance)
-            gains = violations(stage, slopes, pulls)
+            gains = violations(stage, slopes, correlations)
             gains[columns.features] = -np.inf
             if was_final and stage is limits and not (gains > limits.tolerance).any():
                 return True
@@ -193,7 +193,7 @@ class CoordinateDescent:
         slopes = self.slopes[t]
         at_hand = slopes[columns.features]
         residual = self.residuals[t] = columns.centred(self.targets[t] - columns.times(at_hand))
-        gains = violations(limits, slopes, columns.all_pulls(residual))
+        gains = violations(limits, slopes, columns.all_correlations(residual))
         size = max(float(np.sqrt(dot(slopes, slopes))), 1.0)
         doubtful = gains > -PROMISE * size
         least = self._least_eigenvalue(options, limits, doubtful)

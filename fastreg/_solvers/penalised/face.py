@@ -30,11 +30,11 @@ def are_free(limits: Limits, slopes: Array) -> Array:
     return (limits.low < slopes) & (slopes < limits.high) & ((slopes != 0) | (limits.l1 == 0))
 
 
-def violations(limits: Limits, slopes: Array, pulls: Array) -> Array:
+def violations(limits: Limits, slopes: Array, correlations: Array) -> Array:
     """How fast the cost falls as each slope moves its better way. Negative if it rises."""
-    pulls = pulls - limits.l2 * slopes
-    up = pulls - np.where(slopes >= 0, limits.l1, -limits.l1)
-    down = np.where(slopes > 0, limits.l1, -limits.l1) - pulls
+    correlations = correlations - limits.l2 * slopes
+    up = correlations - np.where(slopes >= 0, limits.l1, -limits.l1)
+    down = np.where(slopes > 0, limits.l1, -limits.l1) - correlations
     return np.maximum(
         np.where(slopes < limits.high, up, -np.inf), np.where(slopes > limits.low, down, -np.inf)
     )
@@ -85,9 +85,11 @@ def _inverse_in_row_space(by_feature: Array, ridge: Array) -> Inverse | None:
     return inverse
 
 
-def _newton_point(inverse: Inverse, pulls: Array, slopes: Array, low: Array, high: Array) -> Array:
+def _newton_point(
+    inverse: Inverse, correlations: Array, slopes: Array, low: Array, high: Array
+) -> Array:
     """Head for the face's minimum. A slope that meets a breakpoint stays, and the rest go on."""
-    step = inverse(pulls)
+    step = inverse(correlations)
     moving = np.ones(len(slopes), bool)
     lost = np.empty((_MOST_STOPS, len(slopes)))  # the inverse has lost each row's outer square
     for count in range(_MOST_STOPS):
@@ -160,8 +162,8 @@ class Descent:
             inverse = _inverse_of(self.columns.gram(free), limits.l2 + _DAMPING)
         if inverse is not None:
             penalties = limits.l1 * np.sign(slopes) + limits.l2 * slopes
-            pulls = self.columns.pulls(self.residual, free) - penalties
-            point = _newton_point(inverse, pulls, slopes, *segments(limits, slopes))
+            correlations = self.columns.correlations(self.residual, free) - penalties
+            point = _newton_point(inverse, correlations, slopes, *segments(limits, slopes))
             self._move_if_better(free, point)
 
     def run(self, budget: float) -> bool:
