@@ -71,12 +71,12 @@ class FoldSearch:
     def errors(self, values: Array, l1_ratio: float = 1.0) -> Array:
         """Mean squared errors, of shape (penalties, folds)."""
         errors = fold_errors(self.solver, self._grid(values, l1_ratio), Progress(), False)
-        return in_own_units(errors[..., 0], self.solver)
+        return in_own_units(errors[..., 0], self.solver, per_target=False)
 
     def errors_by_target(self, values: Array) -> Array:
         """The same, of shape (penalties, folds, targets)."""
         errors = fold_errors(self.solver, self._grid(values), Progress(), per_target=True)
-        return in_own_units(errors, self.solver)
+        return in_own_units(errors, self.solver, per_target=True)
 
     def path(self, values: Array) -> Array:
         """Each penalty's theta on all the rows, of shape (penalties, parameters, targets)."""

@@ -119,7 +119,7 @@ class ByIterating(OnRows):
         shrunk, halving = self._halving_l2s()
         sizes = self.scales()[0].sizes[shrunk]
         slopes = theta[int(self.options.intercept) :][shrunk]
-        gains = (slopes * (sizes * self.unit * l2 / halving)[:, None]) ** 2
+        gains = (slopes * self.units * (sizes * l2 / halving)[:, None]) ** 2
         return gains[halving < l2].sum(axis=0)
 
     def _to_promise(

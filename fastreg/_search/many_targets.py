@@ -138,7 +138,7 @@ class OnManyMoments(OnMoments):
         accurate = np.zeros(len(places), bool)
         for some, slopes in ridge_on_moments(train, candidates, places, self._known[fold], test):
             errors[some], accurate[some] = mean_squared_errors(
-                slopes, train, test, self.options.intercept, self.unit
+                slopes, train, test, self.options.intercept, self.units
             )
         progress.advance(int(accurate.sum()))
         if not accurate.all():
@@ -177,7 +177,7 @@ class OnManyMoments(OnMoments):
     def training_error(self, theta: Array) -> Array:
         intercept, whole = self.options.intercept, self._whole
         slopes = theta[int(intercept) :].T[None]
-        errors, accurate = mean_squared_errors(slopes, whole, whole, intercept, self.unit)
+        errors, accurate = mean_squared_errors(slopes, whole, whole, intercept, self.units)
         return errors[0] if accurate[0] else super().training_error(theta)
 
     def solve(self, options: Options) -> Outcome:

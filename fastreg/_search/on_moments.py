@@ -169,9 +169,9 @@ def _solve_grid(
 
 
 def mean_squared_errors(
-    slopes: Array, train: Moments, test: Moments, intercept: bool, unit: float
+    slopes: Array, train: Moments, test: Moments, intercept: bool, units: Array
 ) -> tuple[Array, Array]:
-    """In ``y * unit`` and by target, of slopes (fits, targets, features) in ``train``'s scale.
+    """In ``y * units`` and by target, of slopes (fits, targets, features) in ``train``'s scale.
 
     Also marks the fits for which the ``test`` moments have enough digits.
     """
@@ -181,7 +181,7 @@ def mean_squared_errors(
     if intercept:
         gaps = train.coordinates.shift[:-1] + gaps + train.offsets
     # A held-out residual is [features, 1] @ planes, less the target times its unit.
-    units = unit / test.coordinates.scale[n:-1]
+    units = units / test.coordinates.scale[n:-1]
     levels = gaps[n:] - np.einsum("fkj,j->fk", slopes, gaps[:n])
     planes = np.concatenate([slopes, levels[..., None]], axis=2)
     planes *= units[:, None]
@@ -206,7 +206,7 @@ def mean_squared_errors(
     return np.maximum(squares, 0.0) / test.weight, accurate
 
 
-def _held_out_errors(side: _Side, grid: Sequence[Options], unit: float) -> Array:
+def _held_out_errors(side: _Side, grid: Sequence[Options], units: Array) -> Array:
     """Of shape (penalties, targets). Errors that cancel in float64 are found again."""
     errors = np.empty((len(grid), side.chunk.source.targets))
     accurate = np.zeros(len(grid), bool)
@@ -215,21 +215,21 @@ def _held_out_errors(side: _Side, grid: Sequence[Options], unit: float) -> Array
             test = side.test(fits.moments.extended)
             assert test is not None
             errors[fits.places], accurate[fits.places] = mean_squared_errors(
-                fits.slopes, fits.moments, test, grid[0].intercept, unit
+                fits.slopes, fits.moments, test, grid[0].intercept, units
             )
         if accurate.all():
             break
     return errors
 
 
-def _training_errors(chunk: _FoldMoments, slopes: Array, intercept: bool, unit: float) -> Array:
+def _training_errors(chunk: _FoldMoments, slopes: Array, intercept: bool, units: Array) -> Array:
     """By target, of slopes (targets, features) in the user's units."""
     n = chunk.source.features
     for extended in (False, True):
         whole = chunk.split(extended).whole
         scale = whole.coordinates.scale
         scaled = slopes * scale[n:-1, None] / scale[:n]
-        errors, accurate = mean_squared_errors(scaled[None], whole, whole, intercept, unit)
+        errors, accurate = mean_squared_errors(scaled[None], whole, whole, intercept, units)
         if accurate[0]:
             break
     return errors[0]
@@ -273,7 +273,7 @@ class OnMoments:
         self.options = options
         wholes = self._wholes()
         n = source.features
-        self.unit: float = min(whole.coordinates.scale[n:-1].min() for whole in wholes)
+        self.units = np.concatenate([whole.coordinates.scale[n:-1] for whole in wholes])
         self.weight = _weight_of(wholes[0])
         self.rows = wholes[0].count
         self._known: dict[int | None, dict[bool, Decomposed]] = defaultdict(dict)  # by fold
@@ -293,6 +293,11 @@ class OnMoments:
     def _wholes(self) -> Sequence[Moments]:
         return [chunk.first.whole for chunk in self.chunks]
 
+    def _by_chunk(self, values: Array, axis: int = 0) -> Iterator[tuple[_FoldMoments, Array]]:
+        """Each chunk with its part of ``values``, whose ``axis`` is over the targets."""
+        edges = np.cumsum([chunk.source.targets for chunk in self.chunks])
+        return zip(self.chunks, np.split(values, edges[:-1], axis), strict=True)
+
     def feature_moments(self) -> Moments:
         """Of all the rows and features, with some of the targets."""
         return self._wholes()[0]
@@ -304,29 +309,28 @@ class OnMoments:
 
     def held_out_errors(self, fold: int, grid: Grid, progress: Progress) -> Array:
         candidates = grid.candidates(_weight_of(self.chunks[0].first.trains[fold]))
-        sides = (_Side(chunk, fold, self._known[fold]) for chunk in self.chunks)
-        errors = [_held_out_errors(side, candidates, self.unit) for side in sides]
+        errors = [
+            _held_out_errors(_Side(chunk, fold, self._known[fold]), candidates, units)
+            for chunk, units in self._by_chunk(self.units)
+        ]
         progress.advance(len(candidates))
         return np.hstack(errors)
 
     def path(self, grid: Grid, progress: Progress) -> Array:
         candidates = grid.candidates(self.weight)
-        sources = [chunk.source for chunk in self.chunks]
-        edges = np.cumsum([source.targets for source in sources])
-        thetas = np.empty(
-            (len(candidates), self.options.intercept + sources[0].features, edges[-1])
-        )
-        for chunk, some in zip(self.chunks, np.split(thetas, edges[:-1], axis=2), strict=True):
+        parameters = self.options.intercept + self.source.features
+        thetas = np.empty((len(candidates), parameters, self.source.targets))
+        for chunk, some in self._by_chunk(thetas, axis=2):
             _fill_path(some, _Side(chunk, None, self._known[None]), candidates)
         progress.advance(len(candidates))
         return thetas
 
     def training_error(self, theta: Array) -> Array:
-        edges = np.cumsum([chunk.source.targets for chunk in self.chunks])
-        slopes = np.split(theta[int(self.options.intercept) :].T, edges[:-1])
+        intercept = self.options.intercept
+        slopes = theta[int(intercept) :].T
         errors = [
-            _training_errors(chunk, some, self.options.intercept, self.unit)
-            for chunk, some in zip(self.chunks, slopes, strict=True)
+            _training_errors(chunk, slopes[targets], intercept, self.units[targets])
+            for chunk, targets in self._by_chunk(np.arange(len(slopes)))
         ]
         return np.concatenate(errors)
 

@@ -67,7 +67,7 @@ class OnRows:
         self.folds = len(splits.folds)
         self.options = options
         self.extents = measure(source)
-        self.unit: float = self.extents.scale[source.features : -1].min()
+        self.units = self.extents.scale[source.features : -1]
         self.weights = np.where(kept_rows(source), source.weight_values(), 0.0)
         self.weight = float(self.weights.sum())
         self.rows = self.extents.kept
@@ -94,7 +94,7 @@ class OnRows:
         errors = np.empty((len(candidates), source.targets))
         for places, centre, slopes, levels in self.fold_planes(train, candidates):
             fitted = predict(test, centre, np.concatenate(slopes), levels.ravel(), None)
-            residuals = (fitted.reshape(-1, *levels.shape) - y) * self.unit
+            residuals = (fitted.reshape(-1, *levels.shape) - y) * self.units
             errors[places] = np.average(residuals**2, axis=0, weights=test_weights[held])
             progress.advance(len(places))
         return errors
@@ -118,7 +118,7 @@ class OnRows:
         means = self.extents.mean / self.extents.scale[:-1] * self.options.intercept
         features = source.replace(source.inputs, [], None)
         fitted = predict(features, means[:n], theta[-n:].T, means[n:], None)
-        residuals = (fitted[kept] - source.target_values()[kept]) * self.unit
+        residuals = (fitted[kept] - source.target_values()[kept]) * self.units
         return np.average(residuals**2, axis=0, weights=self.weights[kept])
 
     def least_training_error(self) -> None:

@@ -37,9 +37,9 @@ _WEAKEST = 1e-300
 
 
 class GridSolver(Protocol):
-    """A way to fit every candidate. Its errors are mean squared errors in ``y * unit``."""
+    """A way to fit every candidate. Its errors are mean squared errors in ``y * units``."""
 
-    unit: float  # a power of two that keeps the squares of ``y * unit`` in range
+    units: Array  # a power of two for each target, which keeps its squares in range
     weight: float  # of all the rows
     rows: int
     folds: int
@@ -81,9 +81,7 @@ class Choice(NamedTuple):
 
 class _Trial(NamedTuple):
     grid: Grid
-    errors: (
-        Array  # (penalties, folds, choices), in ``y * unit``. A choice is for all targets, or one
-    )
+    errors: Array  # (penalties, folds, choices). A choice is for all the targets, or for one
     path: Array
 
 
@@ -106,16 +104,25 @@ def grid_solver(problem: Problem, splits: Splits, penalty: Penalty) -> GridSolve
 def fold_errors(solver: GridSolver, grid: Grid, progress: Progress, per_target: bool) -> Array:
     """Of shape (penalties, folds, targets), or with the targets' mean as the only one."""
     by_target = (solver.held_out_errors(fold, grid, progress) for fold in range(solver.folds))
-    return np.stack([_by_choice(errors, per_target) for errors in by_target], axis=1)
+    return np.stack([_by_choice(errors, solver, per_target) for errors in by_target], axis=1)
 
 
-def _by_choice(errors: Array, per_target: bool) -> Array:
-    return errors if per_target else errors.mean(axis=-1, keepdims=True)
+def _units_of_choices(solver: GridSolver, per_target: bool) -> Array:
+    """Targets that are averaged take the unit of the largest."""
+    return solver.units if per_target else solver.units.min(keepdims=True)
 
 
-def in_own_units(errors: Array, solver: GridSolver) -> Array:
+def _by_choice(errors: Array, solver: GridSolver, per_target: bool) -> Array:
+    if per_target:
+        return errors
+    ratios = _units_of_choices(solver, per_target) / solver.units
+    return (errors * ratios * ratios).mean(axis=-1, keepdims=True)
+
+
+def in_own_units(errors: Array, solver: GridSolver, per_target: bool) -> Array:
+    units = _units_of_choices(solver, per_target)
     with np.errstate(over="ignore"):
-        return errors / solver.unit / solver.unit
+        return errors / units / units
 
 
 def _try_grid(solver: GridSolver, grid: Grid, progress: Progress, per_target: bool) -> _Trial:
@@ -123,14 +130,14 @@ def _try_grid(solver: GridSolver, grid: Grid, progress: Progress, per_target: bo
     return _Trial(grid, errors, solver.path(grid, progress))
 
 
-def _is_negligible(solver: GridSolver, grid: Grid, error: float) -> bool:
-    """Whether the weakest penalty is slight for every feature, beside noise of this ``error``."""
+def _is_negligible(solver: GridSolver, grid: Grid, noise: float) -> bool:
+    """Whether the weakest penalty is slight for every feature, beside ``noise`` in y's units."""
     scales = solver.scales()[0]
     shrunk = scales.sizes > 0
     # What the penalties multiply a standardised slope by.
     largest_unit = (scales.units[shrunk] / scales.sizes[shrunk]).max(initial=0.0)
     weakest = replace(grid, values=grid.values.min(keepdims=True)).candidates(solver.weight)[0]
-    noise_gradient = math.sqrt(error / scales.source.rows) / solver.unit
+    noise_gradient = noise / math.sqrt(scales.source.rows)
     shrinkage = weakest.l2 * largest_unit * largest_unit / solver.weight
     l1 = weakest.constraints.l1
     return bool(l1 * largest_unit <= noise_gradient and shrinkage <= 0.01)
@@ -174,18 +181,19 @@ def _extend(solver: GridSolver, trial: _Trial, progress: Progress) -> _Trial:
         to_gain = (means[next_weakest] - means[weakest]) / (step**2 - 1)
         if (to_gain > np.maximum(needed, _WORTHWHILE * least)).any():
             return True
-        training = _by_choice(solver.training_error(trial.path[weakest]), per_target)
+        training = _by_choice(solver.training_error(trial.path[weakest]), solver, per_target)
         has_room = training > needed
         # Where weak penalties are dear, stop once overfitting has cost more than they can repay.
         if isinstance(solver, ByIterating):
             withheld = solver.withheld(trial.grid.values[weakest], trial.path[weakest])
-            has_room &= _by_choice(withheld, per_target) >= means[weakest] - least
+            has_room &= _by_choice(withheld, solver, per_target) >= means[weakest] - least
         if not has_room.any():
             return False
         floor = least_training_error()
         if floor is None:
-            return not _is_negligible(solver, trial.grid, least[has_room].min())
-        return bool((training - _by_choice(floor, per_target) > needed).any())
+            noise = np.sqrt(least) / _units_of_choices(solver, per_target)
+            return not _is_negligible(solver, trial.grid, noise[has_room].min())
+        return bool((training - _by_choice(floor, solver, per_target) > needed).any())
 
     stride = 1
     while may_fall(trial):
@@ -327,8 +335,8 @@ def search(problem: Problem, splits: Splits, request: Request) -> Choice:
         penalty=penalty,
         values=grid.values,
         l2=grid.values[chosen] if per_target else float(options.l2),
-        cv_errors=in_own_units(errors.mean(axis=1), solver),
-        fold_errors=in_own_units(errors, solver),
+        cv_errors=in_own_units(errors.mean(axis=1), solver, per_target),
+        fold_errors=in_own_units(errors, solver, per_target),
         path=trial.path,
         deviations=solver.scales()[0].units if options.standardize else None,
     )

@@ -41,6 +41,20 @@ def test_each_target_gets_what_it_would_alone(shape, rule, container, options):
         close(fit.predict(X)[:, t], alone.predict(X))
 
 
+@pytest.mark.parametrize("shape", [(80, 6), (30, 140), (60, 3, 110)])
+@pytest.mark.parametrize("l2s", [L2S, None])
+@pytest.mark.parametrize("powers", [(500, -300), (0, -700)])
+def test_the_choice_for_a_target_does_not_depend_on_the_size_of_another(shape, l2s, powers):
+    X, y = unlike_targets(*shape)
+    sizes = 2.0 ** np.resize(powers, y.shape[1])
+    plain, _ = noting_warnings(fr.ridge_cv, X, y, l2s, per_target=True)
+    fit, _ = noting_warnings(fr.ridge_cv, X, y * sizes, l2s, per_target=True)
+    np.testing.assert_allclose(fit.l2, plain.l2, rtol=1e-12)
+    np.testing.assert_allclose(fit.theta / sizes, plain.theta, rtol=1e-6)
+    with np.errstate(over="ignore"):
+        np.testing.assert_allclose(fit.cv_errors, plain.cv_errors * sizes * sizes, rtol=1e-6)
+
+
 def test_a_default_grid_goes_on_for_a_small_target_that_needs_it():
     rng = np.random.default_rng(0)
     x, gap, noise = rng.standard_normal((3, 200))
