@@ -60,7 +60,7 @@ def _wide_fits() -> None:
     fit(*_problem(1000, 700))
     for features in (3, 100):
         X, y = _problem(1000, features)
-        fit(X, np.outer(np.sin(y), np.arange(1, 65)))
+        fit(X, np.outer(np.sin(y), np.arange(1, 65))).predict(X)
     fit(*_problem(20, 200), l2=1.0, precision="extended")
 
 

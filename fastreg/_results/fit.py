@@ -37,7 +37,7 @@ from .inference.instrument_tests import with_robust_tests
 from .inference.robust import KINDS, check_kind, with_robust_errors
 from .inference.satterthwaite import with_satterthwaite
 from .inference.wald import Tested
-from .prediction import Predictor
+from .prediction import Predictor, subtract_from_targets
 from .scaler import Scaler
 from .statistics import Statistics
 
@@ -329,9 +329,8 @@ class Fit(Statistics):
         source = prepare_like(self._design, X, y)
         keys = new_keys(self._design, source, absorb)
         features = source.replace(source.inputs, [], None)
-        means = self._model.loss.inverse_link(self._predictor.of_source(features, keys))
-        errors = np.subtract(source.target_values(), means, out=means)
-        if not np.isfinite(errors).all():
+        errors = self._model.loss.inverse_link(self._predictor.of_source(features, keys))
+        if not subtract_from_targets(source, errors):
             checked = source.replace(source.inputs, source.outputs, None, self._design.drop)
             raise_on_non_finite(checked, droppable=False)
         return errors[:, 0] if source.has_flat_y else errors

@@ -24,12 +24,14 @@ from .._problem.response import in_fitted_order
 from .._route import kernels_in_charge
 from .._source.faults import raise_on_non_finite
 from .._source.source import Source, kept_rows
+from .._threads import run_blocks, split
 from .._types import Array, Data, Unseen
 from .estimable import warn_of_undetermined
 from .one_row import OneRow, one_row_of
 from .unseen import Averages, set_aside
 
 _FEW_CELLS = 4096  # under which describing the rows costs more than predicting them
+_CACHED_CELLS = 2**16
 _FEW_DICTS = 16  # that plain Python predicts sooner than they can be made into columns
 
 
@@ -127,6 +129,23 @@ class Predictor:
             consequence = "Their predictions are one choice among many."
             warn_of_undetermined(self._model, familiar, consequence, keys, among, guesses)
         return self._design.mirror(predictions)
+
+
+def subtract_from_targets(source: Source, means: Array) -> bool:
+    """Turn ``means`` into residuals where they lie. Return whether all are finite."""
+    size = 1 + _CACHED_CELLS // source.targets
+
+    def task(start: int, stop: int) -> bool:
+        finite = True
+        for first in range(start, stop, size):
+            last = min(first + size, stop)
+            some = means[first:last]
+            with np.errstate(invalid="ignore"):
+                np.subtract(source.target_values(first, last), some, out=some)
+            finite = finite and bool(np.isfinite(some).all())
+        return finite
+
+    return run_blocks(task, split(source.rows, source.targets, 8), min)
 
 
 def _r2(y: Array, residuals: Array, weights: Array) -> Array:

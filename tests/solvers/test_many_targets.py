@@ -137,6 +137,21 @@ def test_predictions_keep_the_digits_of_large_offsets(n, k):
     np.testing.assert_allclose(fr.fit(X + 2.0**36, Y).predict(X + 2.0**36), expected, atol=1e-10)
 
 
+@pytest.mark.pairwise
+@pytest.mark.parametrize("rows", [1, 2, 7, 259, 9001])
+@pytest.mark.parametrize("k", [8, 13, 70])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_residuals_of_any_number_of_rows(rows, k, order):
+    model = fr.fit(*problem(n=6, k=k))
+    rng = np.random.default_rng(rows)
+    X, Y = (np.asarray(rng.standard_normal((rows, width)), order=order) for width in (6, k))
+    expected = Y - reference.hypothesis(X, model.theta)
+    np.testing.assert_allclose(model.residuals(X, Y), expected, atol=1e-11)
+    Y[-1, -1] = np.inf
+    with pytest.raises(ValueError, match=f"row {rows - 1}"):
+        model.residuals(X, Y)
+
+
 @pytest.mark.parametrize("weights", [None, np.arange(300.0) % 3])
 def test_each_target_keeps_its_own_rows_beside_complete_ones(weights):
     X, Y = problem(n=20, k=90)

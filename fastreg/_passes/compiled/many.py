@@ -1,5 +1,7 @@
 """The passes over many targets, as matrix products with blocks of rows."""
 
+import operator
+
 import numpy as np
 
 from ..._kernels.simd.numbers import padded
@@ -11,6 +13,7 @@ from ..._source.subsets import targets_in_chunks
 from ..._threads import one_thread, run_blocks, split
 from ..._types import Array
 from ..kernels.matmul import STRIP, add_into, fold_lower, reduce_beside_few
+from ..kernels.predict import predict_targets
 from .panels import Tally, add_precisely, multiply, new_factor, sum_by_panels
 from .slabs import Slabs, load_panel
 
@@ -19,7 +22,7 @@ _LONGEST_SUM = 8192  # rows that are added in float64
 _BLOCK_ROWS = 512
 _BLOCK_CELLS = 2**21
 _PREDICTED_CELLS = 2**17
-_LONG_ROWS = 48  # features, from which the kernel's sums along a row are quicker than BLAS
+_LONG_ROWS = 48  # features, from which the kernel's sums along a row are the quicker
 _SLICE_BITS = 21  # so that a block's products of two slices add up within float64's 53 bits
 
 _Sums = tuple[Array, Tally]
@@ -177,15 +180,24 @@ def sweep(source: Source, coordinates: Coordinates, plane: Plane, sliced: bool) 
     return ResidualSums(sums[:, :n], sums[:, n], sums[:, n + 1])
 
 
-def _predict_short_rows(source: Source, coordinates: Coordinates, theta: Array, out: Array) -> None:
-    """By BLAS, which has threads of its own. A row's weight is 1, so it takes the level."""
-    width = source.features + 1
-    for start, stop in source.chunks(_PREDICTED_CELLS):
-        x = load_panel(source, start, stop, coordinates).rows[: stop - start, :width]
-        np.matmul(x, theta[: out.shape[1], :width].T, out=out[start:stop])
+def _predict_short_rows(source: Source, coordinates: Coordinates, plane: Plane, out: Array) -> bool:
+    slabs = Slabs(source, coordinates)
+    n, k = source.features, out.shape[1]
+    theta = np.empty((n + 1, k))
+    theta[:n] = plane.slopes.T
+    theta[n] = plane.levels
+
+    def task(start: int, stop: int) -> float:
+        parts = slabs.between(start, stop)
+        return sum(
+            predict_targets(slab.reader, slab.start, slab.stop, theta, out) for slab in parts
+        )
+
+    return run_blocks(task, split(source.rows, n + k * (1 + n / 40), 32), operator.add) == 0
 
 
-def _predict_long_rows(source: Source, coordinates: Coordinates, theta: Array, out: Array) -> None:
+def _predict_long_rows(source: Source, coordinates: Coordinates, plane: Plane, out: Array) -> bool:
+    theta = _as_factor(plane)
     n = source.features
     k = out.shape[1]
     size = padded(max(96, _PREDICTED_CELLS // (n + k)))
@@ -208,11 +220,10 @@ def _predict_long_rows(source: Source, coordinates: Coordinates, theta: Array, o
                 out[first:last] = sums[:, :k]
 
     run_blocks(task, split(source.rows, n * (1 + k / 40), 96))
+    return bool(np.isfinite(out[:, 0]).all())  # a feature that is not spoils every target
 
 
 def predict(source: Source, coordinates: Coordinates, plane: Plane) -> tuple[Array, bool]:
     out = np.empty((source.rows, len(plane.slopes)))
     fill = _predict_short_rows if source.features < _LONG_ROWS else _predict_long_rows
-    with np.errstate(all="ignore"):
-        fill(source, coordinates, _as_factor(plane), out)
-    return out, bool(np.isfinite(out[:, 0]).all())  # a feature that is not spoils every target
+    return out, fill(source, coordinates, plane, out)

@@ -17,7 +17,7 @@ from ..._types import Array, Matrix
 from . import many, sparse
 from .slabs import Slab, Slabs
 
-_PRODUCT_TARGETS = 8  # from which predictions are a matrix product
+_PRODUCT_TARGETS = 8  # from which predictions are a matrix product. They fill a vector
 _SWEPT_TARGETS = 32  # and the same for the residuals and the gradient
 _SWEPT_SLOPES = 2048  # in all
 _SIDE = 256  # of the blocks that are copied, which stay in cache
