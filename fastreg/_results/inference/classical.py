@@ -199,9 +199,11 @@ class Inference:
             if effects is not None:
                 for places in effects.levels.codes[:, place] + effects.levels.firsts[:-1, None]:
                     rows.values[:] -= effects.table.take(places, axis=0)[:, : source.columns].T
-            whitened = rows.values[: source.features].T @ whitener.T
+            first = int(self.intercept)
+            whitened = np.empty((len(rows.weights), first + len(whitener)))
+            np.matmul(rows.values[: source.features].T, whitener.T, out=whitened[:, first:])
             if self.intercept:
-                whitened = np.column_stack([np.full(len(whitened), self.basis[0, 0]), whitened])
+                whitened[:, 0] = self.basis[0, 0]
             yield Chunk(place, rows, whitened)
 
     @cached_property

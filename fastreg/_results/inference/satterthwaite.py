@@ -14,7 +14,7 @@ import numpy as np
 
 from ..._effects.rows import FittedRows
 from ..._moments.parts import RobustCovariance, unit_rows
-from ..._passes.sweep import in_chunks, predict
+from ..._passes.sweep import predict
 from ..._types import Array
 from .classical import Inference
 from .clusters import Sandwich
@@ -25,7 +25,6 @@ _LEAST_COVERAGE = 0.875  # of a conventional 95% interval, for it to stand
 _CLEAR_COVERAGE = 0.895  # as a sample of the rows estimates it, to spare a pass over all
 _EVEN = 0.08  # a sum of the squared proportions under which coverage is never in doubt
 _SAMPLE = 2048  # rows
-_MANY = 12  # combinations, from which BLAS is quicker than the pass that predicts
 _AT_ONCE = 2**22  # numbers
 
 
@@ -45,11 +44,7 @@ def _row_variances(inference: Inference, rows: FittedRows, directions: Array) ->
     level = directions[:, 0] * inference.basis[0, 0] if inference.intercept else 0.0
     features = source.replace(source.inputs, [], None)
     with np.errstate(all="ignore"):
-        if len(slopes) < _MANY:
-            loadings = predict(features, centre, slopes, level, allow_nan=None)
-        else:
-            chunks = in_chunks(features, centre)
-            loadings = np.hstack([slopes @ some.values for _, some in chunks]).T + level
+        loadings = predict(features, centre, slopes, level, allow_nan=None)
         if rows.effects is not None:
             levels, table = rows.effects
             for places in levels.codes + levels.firsts[:-1, None]:

@@ -125,8 +125,11 @@ class _Target:
         rows = self._source, self.coordinates
         return self._engine.sum_by_level(*rows, ways, self._effects, combination)
 
-    def row_products(self) -> Array | None:
-        """The products of the rows' scores. None if whitening the sums would lose their digits."""
+    def row_products(self, checked: bool) -> Array | None:
+        """The products of the rows' scores. None if whitening the sums would lose their digits.
+
+        If ``checked``, also None unless the rows look like those that were fitted.
+        """
         rows = self._source, self.coordinates
         lower = np.tril(self._engine.sum_within(*rows, self._effects, self._combination)[0])
         raw = lower + np.tril(lower, -1).T
@@ -135,7 +138,13 @@ class _Target:
         precise = (uncancelled < _MOST_CANCELLED * whitened.diagonal()).all()
         used = raw.diagonal()[self.whitening.any(axis=0)]
         in_range = (used > 1e-250).all() and np.isfinite(whitened).all()
-        return whitened if precise and in_range else None
+        if not (precise and in_range):
+            return None
+        if not checked:
+            return whitened
+        # Without weights, the constant's scores are the residuals.
+        squares = raw[-1, -1] if self._source.weights is None else self.sums().squares
+        return whitened if self.looks_right(squares) else None
 
     def looks_right(self, squares: float) -> bool:
         """Whether this residual sum of squares, and any instruments, are those of the fit."""
@@ -261,11 +270,11 @@ class Scores(NamedTuple):
         """The diagonal of the hat matrix, which with instruments is the second stage's."""
         inference, fitted, _ = self
         if fitted.keys is None:
-            return some.precisions * (some.whitened**2).sum(axis=1)
+            return some.precisions * np.einsum("ij,ij->i", some.whitened, some.whitened)
         within = some.whitened[:, int(inference.intercept) :]
         assert inference.level_weights is not None
         level_weights = inference.level_weights[fitted.keys.levels.codes[0, some.rows]]
-        return some.precisions * ((within**2).sum(axis=1) + 1 / level_weights)
+        return some.precisions * (np.einsum("ij,ij->i", within, within) + 1 / level_weights)
 
     def _targets(self, source: Source) -> Iterator[_Target]:
         return (_Target(self, own, t) for t, own in enumerate(each_target(source)))
@@ -281,9 +290,9 @@ class Scores(NamedTuple):
         products = []
         for target in self._targets(source):
             with np.errstate(all="ignore"):
-                own = target.row_products()
-                if own is None or (among is None and not target.looks_right(target.sums().squares)):
-                    return None
+                own = target.row_products(checked=among is None)
+            if own is None:
+                return None
             products.append(own)
         return np.array(products)
 
@@ -295,12 +304,12 @@ class Scores(NamedTuple):
             return summed
         products = np.zeros(())
         for some in self.chunks():
-            values = some.values()
             if power:
                 leverages = self.leverages(some)
                 # A row that a parameter has to itself leaves no residual to judge its variance by.
                 room = np.where(leverages < FULL_LEVERAGE, 1 - leverages, np.inf)
-                values /= (room ** (power / 2))[:, None]
+                some = some._replace(residuals=some.residuals / (room ** (power / 2))[:, None])
+            values = some.values()
             products = products + values.transpose(0, 2, 1) @ values
         return products
 
