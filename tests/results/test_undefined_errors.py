@@ -1,5 +1,7 @@
 """A robust error that the residuals cannot give is NaN, with a warning, and no other is."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -153,6 +155,33 @@ def test_rows_too_many_to_hold_are_read_by_cluster(container, absorbed, monkeypa
     with pytest.warns(fr.AccuracyWarning, match="one cluster"):
         fit = fr.fit(X, data.y, **keys).robust(X, data.y, "cluster", by=[data.s, data.t], **keys)
     assert_array_equal(np.isnan(fit.stderr[1:]), [False, True])
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(
+    ("formula", "by"),
+    [
+        ("y ~ x + C(s)", "s"),
+        ("y + y2 ~ x + C(s) - 1", "s"),
+        ("y ~ C(s) + [x ~ z]", "s"),
+        ("y ~ x + C(s)", "pair"),
+        ("y ~ x + C(pair)", "s"),
+        ("y ~ z + x * C(s)", "s"),
+    ],
+)
+def test_screening_finds_what_examining_each_cluster_does(formula, by, weighted, monkeypatch):
+    data = panel(12, 20)
+    data = data.assign(pair=data.s // 2, w=(data.w - 1) * (data.s != 5))
+    options = {"by": by, "weights": "w" if weighted else None}
+
+    def errors():
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return fr.fit_formula(formula, data, **options).stderr
+
+    examined = errors()
+    monkeypatch.setattr("fastreg._results.inference.leverage._QUICK", 0)
+    assert_array_equal(errors(), examined)
 
 
 def test_a_large_fit_with_more_features_than_clusters_keeps_its_errors():

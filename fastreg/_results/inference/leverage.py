@@ -16,7 +16,7 @@ from ..._effects.rows import FittedRows
 from ..._moments.solution import generic
 from ..._types import Array
 from .classical import LEAST_RATIO, Inference
-from .dependence import Dependence
+from .dependence import Dependence, Way
 from .scores import FULL_LEVERAGE, Scores, kept_weights, some_rows
 
 # Variance that leaves no trace in the residuals is counted so many more times, so that a tenth of
@@ -25,6 +25,7 @@ _UNSEEN_COST = 7
 _UNSEEN = 0.02  # a ratio, or what a row's leverage lacks of 1, that is as good as none
 _SLIGHT = 0.05  # a cluster's total leverage, which bounds what it takes from any ratio
 _SOUND_MEAT = 0.1  # of the classical variance
+_NIL = 1e-9  # of it too, or of a unit length
 _AT_ONCE = 2**22  # numbers
 _QUICK = 2**15  # numbers, which are sooner examined than screened
 
@@ -198,24 +199,53 @@ def _looks_sound(
     return _sample_is_even(rows, partitions) if inference.absorbed else _exceeds(meat, _SOUND_MEAT)
 
 
+def _null_projector(meat: Array) -> Array:
+    """Exact if each eigenvalue is nil or sound. `eigh` would leave BLAS's threads spinning."""
+    projector = np.linalg.inv(np.eye(len(meat)) + meat / _NIL**0.5)
+    for _ in range(3):  # McWeeny's step squares each eigenvalue's distance from 0 or 1
+        square = projector @ projector
+        projector = 3 * square - 2 * square @ projector
+    return (projector + projector.T) / 2
+
+
+def _spans_indicators(scores: Scores, way: Way, unseen: Array, direction: Array) -> bool:
+    """Whether the ``unseen`` combinations are one for each cluster, and constant within them.
+
+    One row of each cluster then gives the whole length of a generic ``direction`` among them.
+    """
+    inference, fitted, _ = scores
+    weights = kept_weights(fitted.source)
+    totals = np.bincount(way.codes, weights, way.size)
+    if np.count_nonzero(totals) != round(np.trace(unseen)):
+        return False
+    kept = np.flatnonzero(weights)
+    members = np.zeros(way.size, np.intp)
+    members[way.codes[kept]] = kept
+    members = members[totals > 0]
+    values = _Rows(inference, fitted).at(members) @ direction
+    return bool(abs(totals[totals > 0] @ (values**2 / weights[members]) - 1) < _NIL)
+
+
 def _fitted_exactly(scores: Scores, dependence: Dependence, meat: Array) -> Array | None:
-    """The expected meat, by one quick pass, if the meat is sound but for what clusters fit exactly.
+    """The expected meat, found quickly, if the meat is sound but for what clusters fit exactly.
 
     That is so where the clusters' own indicators are among the features.
     """
     if scores.inference.absorbed or dependence.kind != "cluster" or len(dependence.ways) > 1:
         return None
-    values, axes = np.linalg.eigh(meat[0])
-    null = axes[:, values < 1e-9]
-    unseen = null @ null.T
-    if not (null.size and _exceeds(meat + unseen, _SOUND_MEAT)):
+    (way,) = dependence.ways
+    unseen = _null_projector(meat[0])
+    is_null = np.trace(unseen) > 0.5 and np.abs(meat[0] @ unseen).max() < _NIL
+    if not (is_null and _exceeds(meat + unseen, _SOUND_MEAT)):
         return None
     # If a generic combination of them has the ratio 0, all have.
-    direction = null @ generic(null.shape[1])
-    leverage = scores.cluster_leverage(dependence.ways[0], direction)
-    if not abs(leverage / (direction @ direction) - 1) < 1e-9:
-        return None
-    return np.eye(len(unseen)) - (1 + _UNSEEN_COST) * unseen
+    direction = unseen @ generic(len(unseen))
+    direction /= np.linalg.norm(direction)
+    is_exact = (
+        _spans_indicators(scores, way, unseen, direction)
+        or abs(scores.cluster_leverage(way, direction) - 1) < _NIL
+    )
+    return np.eye(len(unseen)) - (1 + _UNSEEN_COST) * unseen if is_exact else None
 
 
 def expected_meat(

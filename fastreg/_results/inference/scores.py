@@ -29,6 +29,7 @@ from .dependence import Way, engine_of
 FULL_LEVERAGE = 1 - 1e-10  # that of a row which a parameter has to itself, but for rounding
 _MOST_CANCELLED = 1e4  # of the products, as they are whitened
 _MOST_FOR_OUR_THREADS = 512  # numbers in the whitening, past which BLAS may use its own
+_MOST_UNTHREADED = 1e6  # multiplications, in OpenBLAS's general product
 
 
 class RowScores(NamedTuple):
@@ -195,13 +196,15 @@ def whitened_products(sums: Array, whitening: Array) -> Array:
     """In pieces that stay in cache, and are too small for BLAS to wake its threads for."""
     mixing = whitening.T.copy()
     size = max(256, 2**17 // (whitening.size + 1))
+    # BLAS threads the symmetric product far sooner than the general one.
+    is_small = min(len(sums), size) * len(whitening) ** 2 < _MOST_UNTHREADED
 
     def task(first: int, stop: int) -> Array:
         products = np.zeros((len(whitening), len(whitening)))
         with np.errstate(all="ignore"):
             for start in range(first, stop, size):
                 scores = sums[start : start + size, : len(mixing)] @ mixing
-                products += scores.T @ scores
+                products += scores.T @ (scores.copy() if is_small else scores)
         return products
 
     if whitening.size > _MOST_FOR_OUR_THREADS:
