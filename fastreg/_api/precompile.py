@@ -87,6 +87,7 @@ def _sparse_fits() -> None:
         fit(X[:10].reshape(2, 150).tocsr(), y[:2], l2=1.0, precision="extended")
         for matrix, weights in product((X, X.tocsc()), (None, y**2)):
             gradient_descent(matrix, y, weights=weights, method="conjugate")
+    fit(X, y, absorb=np.arange(len(y)) % 5)
     fit(X[:300].reshape(20, 450).tocsr(), y[:20], l1=0.001)
 
 

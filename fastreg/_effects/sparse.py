@@ -6,7 +6,7 @@ subtraction cancels digits, but a sparse X's moments are double-doubles and have
 
 import numpy as np
 
-from .._data.panel import Effects, RowLevels
+from .._data.panel import RowLevels
 from .._double_double import DoubleDouble
 from .._moments.moments import Moments
 from .._moments.within import within_moments
@@ -36,19 +36,6 @@ def _sum_by_level(source: Source, codes: Array, levels: int) -> DoubleDouble:
     )
 
 
-def _products_of(engine: Engine, source: Source, rows: DoubleDouble) -> DoubleDouble:
-    """The engine sums double-doubles' products as those of zeros less effects."""
-    count = len(rows.high)
-    table = np.array([engine.new_table(count, source.columns)] * 2)
-    table[:, :, : source.columns] = rows.high, rows.low
-    zeros = source.replace(
-        [np.zeros((count, source.features))], [np.zeros((count, source.targets))], None
-    )
-    zeros.sparse = None
-    levels = RowLevels(np.arange(count, dtype=np.int32)[None], (count,))
-    return DoubleDouble(*engine.sum_within(zeros, source.identity(), Effects(levels, table)))
-
-
 def absorb_sparse(
     engine: Engine, source: Source, levels: RowLevels, total: Moments
 ) -> tuple[Array, Array, Moments] | None:
@@ -64,9 +51,7 @@ def absorb_sparse(
         weights = sums[:, -1:]
         means = sums[:, :-1] / weights
         between = (means - total.coordinates.shift[:-1]) * weights.sqrt()
-        left = DoubleDouble(*total.products) - _products_of(engine, source, between)
-        left[-1, -1] = DoubleDouble(*total.products[:, -1, -1])
-        products = np.array([left.high, left.low])
+        products = engine.less_products(total.products, between)
         within = within_moments(products, total, 2 * total.noise[:-1], extended=True)
     about_zero = total.squares + total.means**2 * total.weight
     if not ((within.squares > _LEAST_LEFT * about_zero) | (within.squares == 0)).all():

@@ -4,12 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from .._double_double import DoubleDouble
+from .._moments.moments import Moments
 from .._moments.sums import Plane, ResidualSums
+from .._route import Route, choose_route
 from .._source.faults import raise_on_non_finite
 from .._source.source import Coordinates, Loaded, Source
 from .._threads import run_blocks, split
 from .._types import Array
-from .engine import engine_of
+from .engine import engine_for, engine_of
 
 MANY_TARGETS = 8  # that repay a matrix product
 _MANY_SLOPES = 2048  # in all, from which matrix products outrun a sweep for each target
@@ -39,6 +42,26 @@ def sweep(
     else:
         engine = engine_of(source, 3 + work / 2)
     return engine.sweep(source, coordinates, plane, extended)
+
+
+def sweep_moments(
+    moments: Moments, shift: Array, plane: Plane, route: Route | None
+) -> ResidualSums:
+    """The sums of an extended `sweep` about ``shift``, from the rows' double-double moments."""
+    k, n = plane.slopes.shape
+    gaps = DoubleDouble.of(moments.coordinates.shift) - shift
+    levels = (gaps[:n] * plane.slopes).T.sum() - gaps[n:-1] + plane.levels
+    # Each target's residual is this combination of the moments' columns.
+    combination = DoubleDouble.of(np.vstack([plane.slopes.T, -np.eye(k), np.zeros(k)]))
+    combination[-1] = levels
+    matrix = moments.precise_matrix()
+    cells = matrix.high.size
+    engine = engine_for(route or choose_route(cells), cells, 40 * k)
+    sums = engine.precise_product(matrix.high, combination)
+    sums = sums + np.einsum("ij,jk", matrix.low, combination.high)
+    gradient = sums[:n] + gaps[:n, None] * sums[-1]
+    squares = (sums * combination).sum()
+    return ResidualSums(gradient.rounded().T, sums[-1].rounded(), squares.rounded())
 
 
 def _about(source: Source, centre: Array | float) -> Coordinates:

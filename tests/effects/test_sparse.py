@@ -16,6 +16,7 @@ def draw(seed):
     return X, X @ rng.normal(size=12) + np.sin(key) + rng.normal(size=900), key, rng
 
 
+@pytest.mark.both_routes
 @pytest.mark.parametrize("layout", [csr_array, csc_array])
 @pytest.mark.parametrize("offset", [0.0, 1e5])
 def test_matches_the_dummies(layout, offset):

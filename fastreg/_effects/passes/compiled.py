@@ -8,9 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._data.panel import Effects, RowLevels, first_levels, spans_of
+from ..._double_double import DoubleDouble
 from ..._kernels.compiler import kernel
 from ..._kernels.reduce import FOLD_ROWS, add_triangles
 from ..._kernels.simd.grids import LINE_NUMBERS
+from ..._kernels.simd.numbers import padded
 from ..._passes.compiled.reduce import row_cost
 from ..._passes.compiled.slabs import Slabs, aligned_zeros
 from ..._source.source import Coordinates, Source
@@ -19,6 +21,7 @@ from ..._types import Array
 from ..kernels import graph
 from ..kernels.groups import Groups, balance_groups, sort_into_groups
 from ..kernels.keys import count_far_keys, count_near_keys, number_shared_pairs, renumber
+from ..kernels.means import subtract_products
 from ..kernels.rows import LevelTable, add_by_level, add_within_products
 from .shapes import Grouped, LevelSums, Numbered
 
@@ -207,6 +210,16 @@ def sum_within(
 
     cost = row_cost(source.columns) * (15 if extended else 1.5)
     return run_blocks(task, split(source.rows, cost, FOLD_ROWS), fold)
+
+
+def less_products(products: Array, means: DoubleDouble) -> Array:
+    levels, columns = means.high.shape
+    rows = aligned_zeros(2, levels, padded(columns))
+    rows[:, :, :columns] = means.high, means.low
+    left = products.copy()
+    edges = split(columns, levels * columns / 4, 8)
+    run_blocks(lambda start, stop: subtract_products(left, rows, start, stop), edges)
+    return left
 
 
 def order_by_group(groups: Array, kept: Array | None, bounds: Array) -> Array:

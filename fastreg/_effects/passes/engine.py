@@ -3,6 +3,7 @@
 from typing import Protocol
 
 from ..._data.panel import Effects, RowLevels
+from ..._double_double import DoubleDouble
 from ..._route import Route, choose_route
 from ..._source.source import Coordinates, Source
 from ..._types import Array
@@ -35,6 +36,8 @@ class Engine(Protocol):
         less: Effects | None,
         combination: Array | None = None,
     ) -> Array: ...
+
+    def less_products(self, products: Array, means: DoubleDouble) -> Array: ...
 
     def order_by_group(self, groups: Array, kept: Array | None, bounds: Array) -> Array: ...
 

@@ -14,6 +14,7 @@ from .shapes import Grouped, LevelSums, Numbered
 __all__ = [
     "balance",
     "join_components",
+    "less_products",
     "new_table",
     "number_integers",
     "number_pairs",
@@ -128,6 +129,14 @@ def sum_within(
     else:
         products = gram(z.high * np.sqrt(weights))
     return np.array([products.high, products.low])
+
+
+def less_products(products: Array, means: DoubleDouble) -> Array:
+    """Double-double ``products`` less ``means.T @ means``, which has no column for the weights."""
+    left = products.copy()
+    corner = DoubleDouble(*left[:, :-1, :-1])
+    corner[...] = corner - precise_gram(means.T)
+    return left
 
 
 def order_by_group(groups: Array, kept: Array | None, bounds: Array) -> Array:

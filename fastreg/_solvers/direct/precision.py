@@ -15,11 +15,20 @@ import numpy as np
 
 from ..._double_double import DoubleDouble
 from ..._moments.moments import Moments
-from ..._moments.promise import PROMISE, Verdict, needs_precision, slopes_need_precision
+from ..._moments.promise import (
+    EXTENDED_ROUNDOFF,
+    FLOAT_ROUNDOFF,
+    PROMISE,
+    Verdict,
+    needs_precision,
+    residual_verdict,
+    slope_verdict,
+    slopes_need_precision,
+)
 from ..._moments.solution import Solution
 from ..._moments.sums import Plane, ResidualSums
 from ..._passes.reduce import reduce, reduce_many, reduce_mixed
-from ..._passes.sweep import sweep, sweep_sliced, takes_products
+from ..._passes.sweep import sweep, sweep_moments, sweep_sliced, takes_products
 from ..._problem.options import Options
 from ..._route import choose_route
 from ..._source.faults import no_rows
@@ -27,7 +36,7 @@ from ..._source.source import Coordinates, Source
 from ..._source.subsets import some_targets, split_targets
 from ..._types import Array
 from .diagonal import is_cheap_to_extend, solve_around_block
-from .lapack import product, solve_by_lapack
+from .lapack import describe_columns, product, solve_by_lapack
 
 FEW_PRODUCTS = 10_000  # which are all but free to sum in double-double
 _FEW_COLUMNS = 64  # whose double-double elimination costs next to nothing
@@ -136,9 +145,10 @@ def _sweep_for_step(
     return sums
 
 
-def _newton_step(solution: Solution, rows: Source, move_slopes: bool) -> Solution:
+def _newton_step(solution: Solution, rows: Source | None, move_slopes: bool) -> Solution:
     """Recompute the residual sum of squares and, with ``move_slopes``, take a Newton step.
 
+    Without ``rows``, the sums come from the solution's own double-double moments.
     For residuals r, penalties L and a whitener W, the step is ``-W'W (X'r + L slopes)``. It
     changes the sum of squares by ``2 step X'r + step X'X step``, and squares the relative error.
     """
@@ -148,7 +158,9 @@ def _newton_step(solution: Solution, rows: Source, move_slopes: bool) -> Solutio
     shift = moments.coordinates.shift
     coordinates = moments.coordinates._replace(shift=shift * intercept)
     plane = solution.plane_about(coordinates.shift)
-    if move_slopes and rows.sparse is None:
+    if rows is None:
+        sums = sweep_moments(moments, coordinates.shift, plane, solution.options.route)
+    elif move_slopes and rows.sparse is None:
         sums = _sweep_for_step(solution, rows, coordinates, plane)
     else:
         sums = sweep(rows, coordinates, plane, extended=True)
@@ -181,7 +193,7 @@ def _newton_step(solution: Solution, rows: Source, move_slopes: bool) -> Solutio
     )
 
 
-def _refine(solution: Solution, rows: Source) -> Solution:
+def _refine(solution: Solution, rows: Source | None) -> Solution:
     """Step until what is left to correct keeps the promise. INEXACT if that does not come soon."""
     if solution.error < _ONE_STEP:
         return _newton_step(solution, rows, move_slopes=True)
@@ -199,6 +211,24 @@ def _refine(solution: Solution, rows: Source) -> Solution:
     return solution
 
 
+def _refine_on_moments(solution: Solution) -> Solution:
+    """Refine a float64 solution of double-double moments, whose own errors then remain."""
+    moments, options = solution.moments, solution.options
+    spreads = moments.spreads(options.intercept)
+    before = describe_columns(moments, options, spreads, FLOAT_ROUNDOFF).error
+    after = describe_columns(moments, options, spreads, EXTENDED_ROUNDOFF).error
+    counted = before > 0
+    counted[: moments.features] &= ~solution.factor.redundant
+    # Both estimates are proportional to the columns' errors.
+    share = (after[counted] / before[counted]).max(initial=0.0)
+    refined = _refine(solution, None)
+    # A float64 factor predicts the last step's gain only so well.
+    residual_error = solution.residual_error * (share + min(solution.error, _ONE_STEP) ** 2)
+    flags = slope_verdict(solution.error * share)
+    flags = flags + residual_verdict(residual_error, refined.residual).max()
+    return replace(refined, residual_error=residual_error, verdict=refined.verdict | int(flags))
+
+
 def _is_refinable(solution: Solution, most_error: float = _ONE_STEP) -> bool:
     """A step would not keep the slopes smallest among features that are tied to one another."""
     only_constants = np.array_equal(solution.tied, solution.factor.redundant)
@@ -206,11 +236,13 @@ def _is_refinable(solution: Solution, most_error: float = _ONE_STEP) -> bool:
     return solution.error < most_error and confirmed and only_constants
 
 
-def _is_cheaper_to_refine(solution: Solution, rows: Source) -> bool:
-    """With many features, a few sweeps cost less than an elimination in double-double."""
-    if rows.features <= _LAPACK_FEATURES:
+def _is_cheaper_to_refine(solution: Solution, rows: int) -> bool:
+    """With many features, a few sweeps of ``rows`` cost less than a double-double elimination."""
+    moments = solution.moments
+    n = moments.features
+    if n <= _LAPACK_FEATURES:
         return False
-    if solution.moments.extended and _SWEEPS * rows.rows * rows.targets > rows.features**2:
+    if moments.extended and _SWEEPS * rows * (moments.columns - n) > n**2:
         return False
     # Standard errors come from the float64 factor, and ridge has none.
     return _is_refinable(solution, _CONVERGENT if solution.options.ridge else _ONE_STEP)
@@ -226,14 +258,17 @@ def _levels(
     if not moments.extended or (options.precision == "auto" and moments.columns >= _FEW_COLUMNS):
         solution = solve_moments(moments, options, False, start)
         yield solution
-        if rows is not None and not options.constraints and not is_cheap_to_extend(moments):
+        may_refine = not options.constraints and not is_cheap_to_extend(moments)
+        if may_refine and moments.extended and _is_cheaper_to_refine(solution, moments.columns):
+            yield _refine_on_moments(solution)
+        if may_refine and rows is not None:
             if rows.sparse is None:
                 if _is_refinable(solution):
                     yield _refine(solution, rows)
                 if mixed := reduce_mixed(rows, moments):
                     solution = solve_moments(mixed, options, extended=False)
                     yield solution
-            if _is_cheaper_to_refine(solution, rows):
+            if _is_cheaper_to_refine(solution, rows.rows):
                 yield _refine(solution, rows)
         if reduce_precisely is not None and not moments.extended:
             moments = reduce_precisely()
