@@ -101,12 +101,19 @@ class _Fits:
         """Fit together the targets that lack nothing, if they are many. Return the others."""
         every = np.arange(self.Y.count)
         whole = self.Y.read(every)
-        with np.errstate(all="ignore"):
-            is_complete = np.isfinite(np.einsum("it->t", whole))
+        is_complete = np.ones(len(every), bool)
+        if self.X.drop:
+            with np.errstate(all="ignore"):
+                is_complete = np.isfinite(np.einsum("it->t", whole))
         complete = every[is_complete]
         if len(complete) < _FEWEST:
             return every
-        self._fit_together(complete, whole if is_complete.all() else whole[:, complete])
+        self.check_values(complete[:1])  # whose gaps would be taken for those of all
+        try:
+            self._fit_together(complete, whole if is_complete.all() else whole[:, complete])
+        except ValueError:
+            self.check_values(complete)  # which names the column in Y
+            raise
         self.counts[complete] = np.count_nonzero(self.kept)
         return every[~is_complete]
 

@@ -153,6 +153,20 @@ def test_more_features_than_the_kernel_takes():
     close(fr.fit_each(X, Y, missing="drop").theta, expected_theta(X, Y))
 
 
+@pytest.mark.pairwise
+@pytest.mark.parametrize("shape", [(50, 20, 9), (50, 20, 130), (20, 140, 9)])
+@pytest.mark.parametrize("column", [0, 8])
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_faults_are_named_among_targets_that_share_a_factor(shape, column, value):
+    X, Y = problem(*shape)
+    Y[7, column] = value
+    with pytest.raises(ValueError, match=f"Y column {column} has .* row 7"):
+        fr.fit_each(X, Y, l2=1.0)
+    weights = np.arange(len(X)) != 7
+    expected = fr.fit(X[weights], Y[weights], l2=1.0).theta.T
+    close(fr.fit_each(X, Y, weights=weights, l2=1.0).theta, expected)
+
+
 @pytest.mark.parametrize("k", [4, 40])
 def test_faults_are_named(k):
     X, Y = problem(20, 2, k)

@@ -129,7 +129,7 @@ def test_an_extreme_target_is_rescaled(scale):
 
 @pytest.mark.both_routes
 @pytest.mark.parametrize("k", [8, 70])
-@pytest.mark.parametrize("n", [6, 63])
+@pytest.mark.parametrize("n", [6, 63, 170])
 def test_predictions_keep_the_digits_of_large_offsets(n, k):
     X, Y = problem(n=n, k=k)
     X = np.round(X * 1024) / 1024
@@ -139,7 +139,7 @@ def test_predictions_keep_the_digits_of_large_offsets(n, k):
 
 @pytest.mark.pairwise
 @pytest.mark.parametrize("rows", [1, 2, 7, 259, 9001])
-@pytest.mark.parametrize("k", [8, 13, 70])
+@pytest.mark.parametrize("k", [8, 13, 259])
 @pytest.mark.parametrize("order", ["C", "F"])
 def test_residuals_of_any_number_of_rows(rows, k, order):
     model = fr.fit(*problem(n=6, k=k))

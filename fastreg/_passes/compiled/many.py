@@ -22,7 +22,7 @@ _LONGEST_SUM = 8192  # rows that are added in float64
 _BLOCK_ROWS = 512
 _BLOCK_CELLS = 2**21
 _PREDICTED_CELLS = 2**17
-_LONG_ROWS = 48  # features, from which the kernel's sums along a row are the quicker
+_LONG_ROWS = 160  # features, from which the kernel's sums along a row are the quicker
 _SLICE_BITS = 21  # so that a block's products of two slices add up within float64's 53 bits
 
 _Sums = tuple[Array, Tally]
@@ -32,7 +32,7 @@ def _add(first: _Sums, second: _Sums) -> _Sums:
     return add_precisely(first[0], second[0]), first[1].plus(second[1])
 
 
-def _by_tiles(source: Source, coordinates: Coordinates) -> _Sums:
+def _by_tiles(source: Source, coordinates: Coordinates, fewest_rows: int) -> _Sums:
     n = source.features
     height = source.columns + 1
     slabs = Slabs(source, coordinates)
@@ -52,7 +52,7 @@ def _by_tiles(source: Source, coordinates: Coordinates) -> _Sums:
             fold_lower(products, running)
         return products, Tally(kept, log_weight, margins)
 
-    return run_blocks(task, split(source.rows, height * (0.5 + n / 40), 256), _add)
+    return run_blocks(task, split(source.rows, height * (0.5 + n / 40), fewest_rows), _add)
 
 
 def _in_chunks(source: Source, coordinates: Coordinates, products: Array) -> Tally:
@@ -61,12 +61,13 @@ def _in_chunks(source: Source, coordinates: Coordinates, products: Array) -> Tal
     size = -(-source.targets // -(-source.targets // (_TILE_COLUMNS - n)))
     chunks = targets_in_chunks(source, size)
     margins = np.zeros((2, 2, source.columns + 1))
+    fewest_rows = min(256 * len(chunks), _LONGEST_SUM)  # many chunks keep the threads busy
 
     def task(place: int, _: int) -> Tally:
         first = n + place * size
-        places = np.r_[:n, first : first + chunks[place].targets, source.columns]
+        places = np.concatenate([np.arange(n), first + np.arange(chunks[place].targets), [-1]])
         own = Coordinates(coordinates.shift[places], coordinates.scale[places])
-        some, tally = _by_tiles(chunks[place], own)
+        some, tally = _by_tiles(chunks[place], own, fewest_rows)
         # Only the first chunk writes what they all share.
         kept = slice(None) if place == 0 else slice(n, -1)
         products[0, places[kept]] = some[0, kept]
@@ -183,9 +184,9 @@ def sweep(source: Source, coordinates: Coordinates, plane: Plane, sliced: bool) 
 def _predict_short_rows(source: Source, coordinates: Coordinates, plane: Plane, out: Array) -> bool:
     slabs = Slabs(source, coordinates)
     n, k = source.features, out.shape[1]
-    theta = np.empty((n + 1, k))
-    theta[:n] = plane.slopes.T
-    theta[n] = plane.levels
+    theta = new_factor(n + 1, k)
+    theta[:n, :k] = plane.slopes.T
+    theta[n, :k] = plane.levels
 
     def task(start: int, stop: int) -> float:
         parts = slabs.between(start, stop)

@@ -5,9 +5,9 @@ the right has room for a multiple of ``BREADTH`` rows, and the total for as many
 """
 
 from ..._kernels.compiler import helper, kernel
-from ..._kernels.reader import Reader, length_of, load_tile, new_tile
-from ..._kernels.simd.grids import Grid, below, beside, release, scalars, vectors
-from ..._kernels.simd.numbers import sum_lanes
+from ..._kernels.reader import Reader, block_at, length_of, load_tile, new_tile
+from ..._kernels.simd.grids import LINE, Grid, below, beside, release, scalars, vectors
+from ..._kernels.simd.numbers import LANES, sum_lanes
 from ..._kernels.simd.products import BREADTH, HEIGHT, PACE_BITS, add_rectangle
 from ..._kernels.tiles import Queue, fill_queue, new_queue, sum_log_weights, weigh
 from ..._types import Array
@@ -22,7 +22,7 @@ def _add_strip(
     queue: Queue, ahead: int,
 ) -> None:  # fmt: skip
     """Entry (i, j) may be left out if ``j > i + diagonal``."""
-    blocks = (height // HEIGHT + 1) * (width // BREADTH + 1)
+    blocks = (height + HEIGHT - 1) // HEIGHT * ((width + BREADTH - 1) // BREADTH)
     pace = int((ahead << PACE_BITS) / (blocks * length))
     cursor = 0
     for i in range(0, height, HEIGHT):
@@ -34,6 +34,30 @@ def _add_strip(
                 sums, below(left, i), below(right, j), rows, length, queue.addresses, cursor, pace
             )
             cursor += pace * length
+
+
+@helper
+def _queue_rows(queue: Queue, count: int, corner: int, step: int, rows: int, size: int) -> int:
+    """Add ``size`` bytes of each row to a queue of ``count`` addresses, and return its length."""
+    for r in range(rows):
+        for offset in range(0, size, 2 * LINE):
+            if count < queue.capacity:
+                queue.addresses[count] = corner + r * step + offset
+                count += 1
+    return count
+
+
+@helper
+def _queue_far_rows(queue: Queue, count: int, reader: Reader, start: int, rows: int) -> int:
+    """Add what `fill_queue` passes over: a few of the columns of a wide array."""
+    for place in range(len(reader.table)):
+        block = block_at(reader.table, place, reader.first_row)
+        size = block.columns * block.itemsize
+        is_far = rows * block.row_step > queue.capacity * 2 * LINE
+        if is_far and block.column_step == block.itemsize:
+            corner = block.address + start * block.row_step
+            count = _queue_rows(queue, count, corner, block.row_step, rows, size)
+    return count
 
 
 @helper
@@ -55,16 +79,24 @@ def multiply_strip(
     count: int, lower: bool,
 ) -> None:  # fmt: skip
     """Add ``left[top:bottom, :count] @ right[first:last, :count].T`` to its place in ``total``."""
-    queue = new_queue(0, 0)
-    queue.addresses[0] = total.ctypes.data  # there is nothing to prefetch, and this is at hand
-    corner = beside(below(scalars(total), top), first)
+    queue = new_queue(RUN * LANES, HEIGHT)
     length = length_of(count)
-    diagonal = top - first if lower else last
+    width = last - first
     for v in range(0, length, RUN):
-        lefts = beside(below(vectors(left), top), v)
         rights = beside(below(vectors(right), first), v)
         run = RUN if v + RUN < length else length - v
-        _add_strip(corner, lefts, bottom - top, rights, last - first, run, diagonal, queue, 0)
+        for i in range(top, bottom, HEIGHT):
+            # The next rows on the left, and their totals, arrive while these are multiplied.
+            then = i + HEIGHT
+            of_total = total.ctypes.data + then * total.strides[0] + 8 * first
+            of_left = left.ctypes.data + then * left.strides[0] + 8 * LANES * v
+            ahead = _queue_rows(queue, 0, of_left, left.strides[0], HEIGHT, 8 * LANES * run)
+            ahead = _queue_rows(queue, ahead, of_total, total.strides[0], HEIGHT, 8 * width)
+            corner = beside(below(scalars(total), i), first)
+            lefts = beside(below(vectors(left), i), v)
+            height = min(HEIGHT, bottom - i)
+            diagonal = i - first if lower else last
+            _add_strip(corner, lefts, height, rights, width, run, diagonal, queue, ahead)
     release((queue.memory,))
 
 
@@ -99,6 +131,7 @@ def reduce_beside_few(
             log_weight += sum_log_weights(tile, columns, rows)
             weigh(tile, columns, rows)
         ahead = fill_queue(queue, reader, first + size, size)
+        ahead = _queue_far_rows(queue, ahead, reader, first + size, size)
         length = length_of(rows)
         _add_strip(scalars(total), tile, columns, tile, features, length, 0, queue, ahead)
         _add_margins(scalars(margins), tile, columns, length)

@@ -6,6 +6,8 @@ from ..._kernels.simd.grids import Grid, below, beside, release, scalars, vector
 from ..._kernels.simd.numbers import LANES, sum_lanes, zero_vector
 from ..._types import Array
 
+_STRIP = 256  # targets whose slopes stay in cache
+
 
 @helper
 def _predict_four(x: Grid, theta: Grid, features: int, out: Grid, rows: int) -> None:
@@ -33,19 +35,20 @@ def predict_targets(reader: Reader, start: int, stop: int, theta: Array, out: Ar
 
     Return 0, or NaN if a feature is not finite.
     """
-    targets = theta.shape[1]
+    targets = out.shape[1]
     tile, scratch = new_tile(reader, None)
     probe = 0.0
     for first in range(start, stop, reader.tile_rows):
         rows = min(reader.tile_rows, stop - first)
         load_tile(reader, first, rows, tile, scratch)
-        for r in range(0, rows, 4):
-            x = beside(scalars(tile), r)
-            for t in range(0, targets, LANES):
-                left = min(t, targets - LANES)  # the last vector overlaps the one before it
-                slopes = vectors(beside(scalars(theta), left))
-                place = vectors(beside(below(scalars(out), first + r), left))
-                _predict_four(x, slopes, reader.columns, place, rows - r)
+        for strip in range(0, targets, _STRIP):
+            for r in range(0, rows, 4):
+                x = beside(scalars(tile), r)
+                for t in range(strip, min(strip + _STRIP, targets), LANES):
+                    left = min(t, targets - LANES)  # the last vector overlaps the one before it
+                    slopes = vectors(beside(scalars(theta), left))
+                    place = vectors(beside(below(scalars(out), first + r), left))
+                    _predict_four(x, slopes, reader.columns, place, rows - r)
         spoiled = zero_vector(None)
         for r in range(rows):
             spoiled += vectors(out)[first + r, 0] * 0.0
