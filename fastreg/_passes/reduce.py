@@ -144,8 +144,8 @@ def reduce_many(source: Source) -> Moments | None:
             return None
         if _shift_is_far(moments):
             moments = sum_products(source, coordinates._replace(shift=np.append(moments.means, 0)))
-    if _shift_is_far(moments):
-        return None
+            if _shift_is_far(moments):
+                return None
     if source.has_counts:
         return replace(moments, count=observations(source), log_weight=0.0)
     return moments

@@ -22,6 +22,7 @@ _LONGEST_SUM = 8192  # rows that are added in float64
 _BLOCK_ROWS = 512
 _BLOCK_CELLS = 2**21
 _PREDICTED_CELLS = 2**17
+_PREDICTED_ROWS = 384  # at least, among which reading all the slopes is shared
 _LONG_ROWS = 160  # features, from which the kernel's sums along a row are the quicker
 _SLICE_BITS = 21  # so that a block's products of two slices add up within float64's 53 bits
 
@@ -201,7 +202,7 @@ def _predict_long_rows(source: Source, coordinates: Coordinates, plane: Plane, o
     theta = _as_factor(plane)
     n = source.features
     k = out.shape[1]
-    size = padded(max(96, _PREDICTED_CELLS // (n + k)))
+    size = padded(max(_PREDICTED_ROWS, _PREDICTED_CELLS // (n + k)))
     X = source.inputs[0]
     is_plain = source.layout.terms is None and len(source.inputs) == 1
     by_rows = is_plain and isinstance(X, np.ndarray) and X.strides[1] == X.itemsize
