@@ -26,7 +26,9 @@ def _sum_by_level(source: Source, codes: Array, levels: int) -> DoubleDouble:
     weights, codes = weights[kept], codes[kept].astype(np.int64)
     entries = source.sparse.tocsr()[kept].tocoo()
     cells = codes[entries.row] * source.features + entries.col
-    weighted = DoubleDouble.of(entries.data[None]) * weights[entries.row]
+    weighted = DoubleDouble.of(entries.data[None])
+    if source.weights is not None:
+        weighted = weighted * weights[entries.row]
     of_features = precise_totals(cells, levels * source.features, weighted)
     dense = np.vstack([source.target_values()[kept].T, np.ones(len(kept))])
     of_others = precise_totals(codes, levels, DoubleDouble.of(dense) * weights)
