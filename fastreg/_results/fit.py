@@ -1,5 +1,6 @@
 """The result of one regression."""
 
+import math
 from dataclasses import replace
 from functools import cached_property
 from typing import Literal
@@ -62,6 +63,16 @@ def _weighted_rows(design: Design, X: Data, weights: Data) -> tuple[Source, Arra
         checked = source.replace(source.inputs, [], source.weights, design.drop)
         raise_on_non_finite(checked, droppable=False)
     return source.replace(source.inputs, [], None), values[:, None]
+
+
+def _one_weight(design: Design, X: Data, weights: Data) -> float | None:
+    """The weight of an array's or some dicts' rows, if it is plainly the same for all."""
+    if weights is not None:
+        return weights if type(weights) in (float, int) and 0 < weights < 1e300 else None
+    if design.response is None or design.response.weights is None:
+        return 1.0
+    rows = [X] if type(X) is dict else X
+    return None if any(design.response.weights in row for row in rows) else 1.0
 
 
 class Fit(Statistics):
@@ -335,6 +346,21 @@ class Fit(Statistics):
             raise_on_non_finite(checked, droppable=False)
         return errors[:, 0] if source.has_flat_y else errors
 
+    def _intervals_of_few(self, X: Data, level: float, kind: str, weights: Data) -> Array | None:
+        """A short cut for a few ordinary rows. All that could warn or fail get None."""
+        few = self._predictor.few_rows(X)
+        weight = None if few is None else _one_weight(self._design, X, weights)
+        if few is None or weight is None:
+            return None
+        inference = self._inference
+        with np.errstate(all="ignore"):
+            errors = inference.errors_of_few(few.features, few.places)
+            if errors is None or not math.isfinite((errors + few.predictions).sum()):
+                return None
+            if kind == "observation":
+                errors = np.hypot(errors, inference.sigma / math.sqrt(weight))
+        return self._interval(few.predictions, inference.quantile(level) * errors)
+
     def predict_interval(
         self,
         X: Data,
@@ -361,6 +387,9 @@ class Fit(Statistics):
             )
         if kind == "mean" and weights is None:
             weights = 1.0  # a formula's column of weights has no bearing on it
+        ends = self._intervals_of_few(X, level, kind, weights) if absorb is None else None
+        if ends is not None:
+            return self._model.loss.inverse_link(ends)
         source, new_weights = _weighted_rows(self._design, X, weights)
         keys = new_keys(self._design, source, absorb)
         middle = self._predictor.of_source(source, keys)

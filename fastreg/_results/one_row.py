@@ -49,6 +49,13 @@ class _Step(NamedTuple):
     right: int
 
 
+class Evaluated(NamedTuple):
+    prediction: Array  # for each target
+    slots: list[float]  # the columns, with categories as codes, and then the steps' results
+    numbers: Array  # the features that are no indicators
+    places: list[int]  # of its effects, one for each set
+
+
 def _piecewise(starts: list[float], pieces: list[list[float]], x: float, _: float) -> float:
     _, origin, scale, *coefficients = pieces[bisect_right(starts, x) - 1]
     local = (x - origin) * scale
@@ -98,7 +105,8 @@ class OneRow:
         terms = layout.terms or [op.Term(((j, 1),)) for j in range(layout.width)]
         slopes = model.estimates.slopes
         centre = model.estimates.centre
-        self._names = layout.columns or ()
+        self._names = layout.columns or layout.places or range(layout.width)
+        self._width = len(terms)
         self._levels = {j: _codes(labels) for j, labels in layout.levels.items()}
         self._compared = {j: _codes(labels) for j, labels in layout.compared.items()}
 
@@ -106,14 +114,18 @@ class OneRow:
             j: np.zeros((len(own), slopes.shape[1])) for j, own in layout.levels.items()
         }
         indicators = [j for j, term in enumerate(terms) if term.level is not None]
+        self._indicators: dict[tuple[int, float | None], list[int]] = {}  # by column and code
         for j in indicators:
-            self._by_level[terms[j].factors[0][0]][terms[j].level] += slopes[j]
+            column = terms[j].factors[0][0]
+            self._by_level[column][terms[j].level] += slopes[j]
+            self._indicators.setdefault((column, terms[j].level), []).append(j)
         self._level = model.estimates.level - centre[indicators] @ slopes[indicators]
 
         others = [j for j, term in enumerate(terms) if term.level is None]
         program = op.write_program([terms[j] for j in others], layout.width, 0, ())
         self._steps = [_as_step(program.numbers, *step) for step in program.steps.tolist()]
         self._slots = program.slots.tolist()
+        self._others = np.array(others, int)
         self._centre = centre[others]
         self._slopes = slopes[others]
         self._rounded = np.abs(self._slopes) * np.isin(others, layout.products)[:, None]
@@ -135,7 +147,7 @@ class OneRow:
             return codes.get(value, len(codes)) if type(value) is str else codes[_label(value)]
         return _number(value)
 
-    def _key(self, row: Mapping[str, Data], name: str) -> Hashable:
+    def _key(self, row: Mapping[Hashable, Data], name: str) -> Hashable:
         if name not in self._joined:
             return _label(row[name])
         parts = [row[part] for part in self._joined[name]]
@@ -144,7 +156,7 @@ class OneRow:
             raise TypeError("The general way knows which kinds match, and how they are spelled.")
         return joined_key(parts)
 
-    def _predict(self, row: Mapping[str, Data]) -> Array | None:
+    def _evaluate(self, row: Mapping[Hashable, Data]) -> Evaluated | None:
         slots = [self._read(j, row[name]) for j, name in enumerate(self._names)]
         slots.append(1.0)  # where the weights would be
         for function, left, right in self._steps:
@@ -155,6 +167,7 @@ class OneRow:
         prediction = self._level + (features - self._centre) @ self._slopes
         for column, table in self._by_level.items():
             prediction += table[int(slots[column])]
+        places = []
         if self._effects is not None:
             places = [first + codes[self._key(row, name)] for name, codes, first in self._sets]
             if self._disconnected is not None and abs(self._disconnected[places].sum()) > CONNECTED:
@@ -164,23 +177,33 @@ class OneRow:
             sizes = np.abs(features) @ self._rounded
             if (sizes > _MOST_CANCELLED * np.abs(prediction)).any():
                 return None
-        return prediction
+        return Evaluated(prediction, slots, features, places)
 
-    def predict(self, row: Mapping[str, Data]) -> Array | None:
-        """A prediction for each target, or None for a row that needs the general way."""
+    def evaluate(self, row: Mapping[Hashable, Data]) -> Evaluated | None:
+        """None for a row that needs the general way."""
         try:
-            return self._predict(row)
+            return self._evaluate(row)
         except (ArithmeticError, LookupError, TypeError, ValueError):
             return None
 
+    def features(self, rows: list[Evaluated]) -> Array:
+        """All the features of some rows, with their indicators."""
+        features = np.zeros((len(rows), self._width))
+        for own, row in zip(features, rows, strict=True):
+            own[self._others] = row.numbers
+            for column in self._levels:
+                for j in self._indicators.get((column, row.slots[column]), ()):
+                    own[j] = 1.0
+        return features
+
 
 def one_row_of(model: Model) -> OneRow | None:
-    """None for a fit whose columns have no names, or whose every row must be checked."""
+    """None for a fit whose every row needs the general way."""
     design = model.design
-    layout = design.layout
-    if layout.computed:  # its categories are not columns of the row
+    if design.layout.computed:  # its categories are not columns of the row
         return None
     if any(ZONED in keys.kinds for keys in design.absorbed):  # text could pass for their labels
         return None
-    named = layout.columns is not None if layout.width else bool(design.absorbed)
-    return OneRow(model) if named and model.null_vector is None else None
+    if design.absorbed and model.null_vector is not None:  # the effects share in the dependency
+        return None
+    return OneRow(model) if design.layout.width or design.absorbed else None

@@ -5,6 +5,7 @@ What `Predictor` gives is the hypothesis, to which `Fit` applies the loss's inve
 
 from collections.abc import Callable
 from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,8 +27,8 @@ from .._source.faults import raise_on_non_finite
 from .._source.source import Source, kept_rows
 from .._threads import run_blocks, split
 from .._types import Array, Data, Unseen
-from .estimable import warn_of_undetermined
-from .one_row import OneRow, one_row_of
+from .estimable import MARGIN, warn_of_undetermined
+from .one_row import Evaluated, OneRow, one_row_of
 from .unseen import Averages, set_aside
 
 _FEW_CELLS = 4096  # under which describing the rows costs more than predicting them
@@ -40,6 +41,14 @@ def _few_rows_kernel() -> Callable[[Array, Array, Array, Array, Array], bool]:
     from .._kernels.sweep import compile_predict_few
 
     return compile_predict_few()
+
+
+class FewRows(NamedTuple):
+    """What the intervals of a few ordinary rows need."""
+
+    predictions: Array  # (m, k)
+    features: Array  # (m, n)
+    places: list[int]  # of their effects
 
 
 class Predictor:
@@ -56,6 +65,7 @@ class Predictor:
         self._warns_of_guesses = model.kept >= len(model.estimates.theta)
         more = design.targets or design.layout.terms or design.absorbed
         self._is_plain = not more and model.null_vector is None
+        self._has_names = design.layout.columns is not None or not design.layout.width
 
     @cached_property
     def _one_row(self) -> OneRow | None:
@@ -74,16 +84,60 @@ class Predictor:
         finite = _few_rows_kernel()(X, self._centre, self._slopes, self._level, out)
         return out if finite else None
 
-    def _of_dicts(self, rows: list[Data]) -> Array | None:
+    def _evaluate(self, rows: list[Data]) -> list[Evaluated] | None:
         if self._one_row is None or not 0 < len(rows) <= _FEW_DICTS:
             return None
-        predictions = []
+        found = []
         for row in rows:
-            prediction = self._one_row.predict(row) if type(row) is dict else None
-            if prediction is None:
+            evaluated = self._one_row.evaluate(row) if type(row) is dict else None
+            if evaluated is None:
                 return None
-            predictions.append(prediction)
-        return self._design.mirror(np.array(predictions))
+            found.append(evaluated)
+        return found
+
+    def _of_dicts(self, rows: list[Data]) -> Array | None:
+        if self._model.null_vector is not None:
+            few = self.few_rows(rows)
+            return None if few is None else self._design.mirror(few.predictions)
+        found = self._evaluate(rows) if self._has_names else None
+        if found is None:
+            return None
+        return self._design.mirror(np.array([row.prediction for row in found]))
+
+    def _few_dicts(self, rows: list[Data]) -> FewRows | None:
+        found = self._evaluate(rows)
+        if found is None or self._one_row is None:
+            return None
+        predictions = np.array([row.prediction for row in found])
+        places = [place for row in found for place in row.places]
+        return FewRows(predictions, self._one_row.features(found), places)
+
+    def _few_of_array(self, X: Array) -> FewRows | None:
+        design = self._design
+        layout = design.layout
+        if design.absorbed or design.response or layout.copies or X.dtype.char not in "df":
+            return None
+        if X.shape[1:] != (layout.width,) or not 0 < X.size < _FEW_CELLS:
+            return None
+        if layout.terms is None:
+            return FewRows(self._level + (X - self._centre) @ self._slopes.T, X, [])
+        if layout.levels or len(X) > _FEW_DICTS:
+            return None
+        names = layout.columns or range(layout.width)
+        return self._few_dicts([dict(zip(names, row, strict=True)) for row in X.tolist()])
+
+    def few_rows(self, X: Data) -> FewRows | None:
+        """None unless they are few, and the fit determines them. They may not be finite."""
+        rows = [X] if type(X) is dict else X
+        with np.errstate(all="ignore"):
+            if type(rows) is np.ndarray:
+                few = self._few_of_array(rows)
+            else:
+                few = self._few_dicts(rows) if type(rows) is list and self._has_names else None
+            if few is None or self._model.null_vector is None:
+                return few
+            changes = (few.features - self._centre) @ self._model.null_vector
+        return few if np.abs(changes).max() < MARGIN / 2 else None
 
     def of_few(self, X: Data) -> Array | None:
         """A short cut for a few ordinary rows. All others get None."""

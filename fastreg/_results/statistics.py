@@ -141,7 +141,11 @@ class Statistics(Frozen):
 
     def _interval(self, middle: Array, reach: Array) -> Array:
         mirror = self._design.mirror
-        return np.stack([mirror(middle - reach), mirror(middle + reach)], axis=-1)
+        lower = mirror(middle - reach)
+        ends = np.empty((*np.shape(lower), 2))  # np.stack would be a tenth of one row's interval
+        ends[..., 0] = lower
+        ends[..., 1] = mirror(middle + reach)
+        return ends
 
     def conf_int(self, level: float = 0.95) -> Array:
         """The confidence interval of each entry of ``theta``, of shape (p, 2)."""

@@ -1,7 +1,7 @@
 """Standard errors, tests and intervals from the parts of a direct fit."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,13 @@ class Chunk(NamedTuple):
     place: slice  # among the source's rows
     rows: Loaded  # about the fit's centre and level
     whitened: Array  # (rows, parameters), in which the fitted rows' weighted products are I
+
+
+@lru_cache(64)  # SciPy's search would be much of one row's interval
+def _quantile(tail: float, freedom: float | None) -> float:
+    from scipy.special import ndtri, stdtrit
+
+    return -float(ndtri(tail) if freedom is None else stdtrit(freedom, tail))
 
 
 class Inference:
@@ -148,12 +155,9 @@ class Inference:
 
     def quantile(self, level: float) -> float:
         """How many standard errors an interval reaches on each side."""
-        from scipy.special import ndtri, stdtrit
-
         if check_positive("level", level) >= 1:
             raise ValueError(f"level must be between 0 and 1, such as 0.95; got {level}.")
-        tail = (1 - level) / 2
-        return -float(ndtri(tail) if self.t_freedom is None else stdtrit(self.t_freedom, tail))
+        return _quantile(float((1 - level) / 2), self.t_freedom)
 
     def margins(self, level: float) -> Array:
         """How far each coefficient's interval reaches on each side."""
@@ -219,6 +223,40 @@ class Inference:
         for chunk in self.chunks(source):
             errors[chunk.place] = self._errors(chunk.whitened - self._whitened_mean)
         return errors
+
+    @cached_property
+    def _whitened_products(self) -> Array | None:
+        """How far a unit of each rounded product moves a whitened row, if there are any."""
+        products = self.model.design.layout.products
+        if not products:
+            return None
+        reach = np.zeros(len(self.estimates.centre))
+        reach[products] = np.abs(self.covariance.whitener[:, products]).max(axis=0, initial=0.0)
+        return reach
+
+    def errors_of_few(self, features: Array, places: list[int]) -> Array | None:
+        """Prediction errors from features in float64, or None where those would not do.
+
+        With one set of effects, ``places`` are the rows' levels.
+        """
+        effects = self.model.effects
+        centred = features - self.estimates.centre
+        first = int(self.intercept or self.absorbed)
+        whitened = np.empty((len(features), first + len(self.covariance.whitener)))
+        if effects is not None:
+            if effects.level_weights is None or self.meat is not None or self.instrumented:
+                return None
+            centred -= effects.feature_effects[places, : centred.shape[1]]
+            whitened[:, 0] = effects.level_weights[places] ** -0.5
+        elif self.intercept:
+            whitened[:, 0] = self.basis[0, 0]
+        mean = self._whitened_mean[int(self.intercept) :]
+        whitened[:, first:] = centred @ self.covariance.whitener.T - mean
+        if self._whitened_products is not None:
+            rounded = np.abs(features) @ self._whitened_products
+            if (rounded > _LARGE_OFFSET * np.abs(whitened).max(axis=1)).any():
+                return None
+        return self._errors(whitened)
 
     def errors_about_levels(self, source: Source, levels: RowLevels) -> Array:
         """The same with one set of effects, each of which is as uncertain as its level's mean."""
