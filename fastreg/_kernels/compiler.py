@@ -5,22 +5,25 @@ Their ``public_`` forms make `fastreg.kernels`, which users' compiled functions 
 Numba, which also runs as plain Python.
 """
 
+import gc
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, wraps
 from typing import TypeVar, cast
 
 import numpy as np
 from numba import config, njit, types
 from numba.core import event
+from numba.core.compiler import CompileResult, Flags, compile_extra
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import CPUDispatcher
-from numba.extending import register_jitable
+from numba.core.registry import CPUDispatcher, cpu_target
+from numba.extending import lower_builtin, register_jitable, type_callable
 
 from .cache import KernelCache
-from .simd.llvm import CHECK_BOUNDS, Kind, Signature
+from .pipeline import Pipeline
+from .simd.llvm import CHECK_BOUNDS, Builder, Context, Kind, Signature, Value, Values
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -71,9 +74,22 @@ def _jit_enabled() -> Iterator[None]:
         config.DISABLE_JIT = disabled
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Compiling makes many objects that last, and searching them for cycles takes a tenth of it."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
 class Kernel(CPUDispatcher):
     def compile(self, sig: Signature) -> Callable[..., object]:
-        with global_compiler_lock, _jit_enabled(), event.install_listener("numba:compile", NOTICE):
+        notice = event.install_listener("numba:compile", NOTICE)
+        with global_compiler_lock, _jit_enabled(), _collector_paused(), notice:
             return super().compile(sig)
 
 
@@ -85,13 +101,32 @@ def _cached(dispatcher: CPUDispatcher, allocates: bool) -> CPUDispatcher:
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, on first use, and keep it on disk."""
-    dispatcher = Kernel(function, locals={}, targetoptions={"nopython": True, **_FLAGS})
+    dispatcher = Kernel(function, {}, {"nopython": True, **_FLAGS}, Pipeline)
     return cast(Function, _cached(dispatcher, allocates=False))
 
 
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call. ``njit`` would, for each constant argument."""
-    return register_jitable(**_FLAGS)(function)
+
+    @cache
+    def compiled(*arguments: Kind) -> CompileResult:
+        flags = cpu_target.options.parse_as_flags(Flags(), {"nopython": True, **_FLAGS})
+        flags.no_compile = flags.no_cpython_wrapper = True
+        contexts = cpu_target.typing_context, cpu_target.target_context
+        return compile_extra(*contexts, function, arguments, None, flags, {}, None, Pipeline)
+
+    @wraps(function)
+    def signature_for(*arguments: Kind) -> Signature:
+        return compiled(*arguments).signature
+
+    @lower_builtin(function, types.VarArg(types.Any))
+    def call(context: Context, builder: Builder, signature: Signature, args: Values) -> Value:
+        result = compiled(*signature.args)
+        context.add_linking_libs([result.library])
+        return context.call_internal(builder, result.fndesc, signature, args)
+
+    type_callable(function)(lambda typing: signature_for)
+    return function
 
 
 def inlined(function: Function) -> Function:
