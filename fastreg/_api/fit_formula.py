@@ -47,8 +47,10 @@ def _problem_of(model: Model, options: Options) -> Problem:
     if model.keys is None:
         problem = Problem.of(*_prepare(model, model.weights, options), options)
     else:
+        parts = [part.columns for part in (model.features, model.instruments) if part is not None]
+        width = sum(columns.shape[1] for columns in (*parts, model.targets))
         problem = read_absorbed(
-            model.frame, model.targets, model.weights, model.keys, options, read
+            model.frame, model.targets, model.weights, model.keys, options, read, width
         )
     return problem._replace(design=problem.design._replace(response=model.response))
 
@@ -154,10 +156,12 @@ def fit_formula(
     model = read_model(formula, frame, weights, reserved)
     if missing == "drop":
         model = _without_keyless_rows(model, keys)
-    fit = solve(_problem_of(model, options))
+    problem = _problem_of(model, options)
+    fit = solve(problem)
     if kind == "classical":
         warn_of_instruments(fit)
         return fit
-    return fit.robust(
-        model.frame, model.targets, kind, **keys, lags=lags, weights=model.weights, use_t=use_t
+    scores = fit._scores(
+        model.frame, model.targets, model.weights, None, route=problem.source.route
     )
+    return fit._with_errors(scores, kind, by, times, lags, use_t)

@@ -130,22 +130,26 @@ def keep_rows(panel: Panel, kept: Array) -> Panel:
 
 
 def read_panel(
-    X: Data, y: Data, weights: Data, absorb: Data, options: Options, read: Reader
+    X: Data, y: Data, weights: Data, absorb: Data, options: Options, read: Reader, width: int = 0
 ) -> PanelData:
-    """``read`` should take the model to have an intercept, since the effects span one."""
+    """``read`` should take the model to have an intercept, since the effects span one.
+
+    ``width`` is the number of X's columns that it uses, if not all.
+    """
     whole, features = split_off_keys(X, absorb)
     columns = key_columns(absorb, whole, "absorb")
     given = [as_columns(y, "y"), None if weights is None else as_columns(weights, "weights")]
     check_aligned(whole, *given, *(data for data, _ in columns))
-    route = choose_route(whole.shape[0] * (whole.shape[1] + len(columns)))
-    engine = panel_engine(*whole.shape, len(columns), route)
+    shape = whole.shape[0], width or whole.shape[1]
+    route = choose_route(shape[0] * (shape[1] + len(columns)))
+    engine = panel_engine(*shape, len(columns), route)
     keys = number_keys(engine, columns)
     keyless = keys.incomplete()
     if keyless is not None and options.missing == "drop":
         weights = without_rows(keyless, weights, whole)
 
     design, source = read(features, weights)
-    if is_small(source.rows * source.columns):  # else its terms make it work for the kernels
+    if is_small(source.numbers):  # else its terms make it work for the kernels
         source.route = route
     kept = kept_rows(source) if source.screened else None
     if kept is not None and not kept.any():
@@ -164,12 +168,20 @@ def read_panel(
 
 
 def read_absorbed(
-    X: Data, y: Data, weights: Data, absorb: Data, options: Options, read: Reader | None = None
+    X: Data,
+    y: Data,
+    weights: Data,
+    absorb: Data,
+    options: Options,
+    read: Reader | None = None,
+    width: int = 0,
 ) -> Problem:
     """The problem of a call with effects."""
 
     def read_plainly(features: Data, weights: Data) -> tuple[Design, Source]:
         return prepare(features, y, weights, options)
 
-    design, source, panel, _ = read_panel(X, y, weights, absorb, options, read or read_plainly)
+    design, source, panel, _ = read_panel(
+        X, y, weights, absorb, options, read or read_plainly, width
+    )
     return Problem.of(design, source, options, panel)

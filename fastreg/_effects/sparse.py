@@ -10,10 +10,10 @@ from .._data.panel import RowLevels
 from .._double_double import DoubleDouble
 from .._moments.moments import Moments
 from .._moments.within import within_moments
+from .._passes.levels import precise_totals
 from .._source.source import Source
 from .._types import Array
 from .passes.engine import Engine
-from .passes.in_numpy import precise_totals
 
 _ROWS_A_LEVEL = 10  # under which the means' products cost more than those of the full rows
 _LEAST_LEFT = 1e-4  # of a column's sum of squares about zero, unless nothing is left

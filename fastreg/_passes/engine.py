@@ -67,4 +67,4 @@ def engine_of(source: Source, nanoseconds_each: float, calls: float = 1) -> Engi
     reading = 2.0
     if layout.terms is not None:
         reading = max(20 if layout.products else 2, 20 * layout.formula_steps / source.columns)
-    return engine_for(source.route, source.rows * source.columns, reading + nanoseconds_each, calls)
+    return engine_for(source.route, source.numbers, reading + nanoseconds_each, calls)

@@ -1,5 +1,7 @@
 """Every pass over a source, in plain NumPy. ``compiled/`` does the same things, faster."""
 
+from functools import partial
+
 import numpy as np
 
 from .._double_double import DoubleDouble
@@ -9,6 +11,7 @@ from .._moments.promise import EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF
 from .._moments.sums import ColumnSums, Plane, ProductSums, ResidualSums
 from .._source.source import Coordinates, Loaded, Source, load
 from .._types import Array, Matrix
+from . import levels
 
 __all__ = [
     "load",
@@ -51,6 +54,9 @@ def sum_products(
     source: Source, coordinates: Coordinates, extended: bool, seek_shift: bool, mix: bool = False
 ) -> ProductSums:
     """The weighted sum of ``z z'``. With ``seek_shift``, the means become the shift."""
+    if source.layout.levels and source.layout.summed_by_level:
+        sum_numbers = partial(sum_products, extended=extended, seek_shift=seek_shift)
+        return levels.sum_products(source, coordinates, extended, sum_numbers)
     if seek_shift:
         coordinates.shift[:-1] += mean_of(load(source, 0, source.rows, coordinates))
     rows = load(source, 0, source.rows, coordinates, precise=extended)

@@ -26,6 +26,10 @@ def moments_size(columns: int) -> int:
 
 
 def engine_for_products(source: Source, extended: bool) -> Engine:
+    if source.layout.levels and source.layout.summed_by_level:
+        numbers = source.rows * (source.columns - source.layout.summed_by_level + 1)
+        each = (150 if extended else 30) + 30 * len(source.layout.levels)
+        return engine_for(source.route, numbers, each, calls=20)
     if extended:
         return engine_of(source, 60 + source.columns / 3, calls=8)
     return engine_of(source, 8 + source.columns / 25, calls=2)

@@ -37,6 +37,7 @@ from .inference.dependence import read_dependence
 from .inference.instrument_tests import with_robust_tests
 from .inference.robust import KINDS, check_kind, with_robust_errors
 from .inference.satterthwaite import with_satterthwaite
+from .inference.scores import Scores
 from .inference.wald import Tested
 from .prediction import Predictor, subtract_from_targets
 from .scaler import Scaler
@@ -463,6 +464,11 @@ class Fit(Statistics):
         scores = self._scores(X, y, weights, absorb, instruments)
         check_choice("kind", kind, tuple(KINDS))
         check_kind("kind", kind, by, times, lags)
+        return self._with_errors(scores, kind, by, times, lags, use_t)
+
+    def _with_errors(
+        self, scores: Scores, kind: str, by: Data, times: Data, lags: int | None, use_t: bool | None
+    ) -> "Fit":
         dependence = read_dependence(scores.fitted, kind, by, times, lags)
         model, sandwich = with_robust_errors(scores, dependence, use_t)
         robust = with_satterthwaite(Inference(model), scores.fitted, dependence, sandwich)

@@ -13,6 +13,7 @@ from .._losses.loss import SQUARED, Loss
 from .._model import Model, Result, compose
 from .._problem.problem import prepare_like
 from .._problem.response import complete_arguments
+from .._route import Route
 from .._source.design import Design
 from .._types import Array, Data
 from .inference import reasons
@@ -185,12 +186,19 @@ class Statistics(Frozen):
         return wald_test(self._design, inference, read_hypothesis(self._design, hypothesis, values))
 
     def _scores(
-        self, X: Data, y: Data, weights: Data, absorb: Data, instruments: Data = None
+        self,
+        X: Data,
+        y: Data,
+        weights: Data,
+        absorb: Data,
+        instruments: Data = None,
+        route: Route | None = None,
     ) -> Scores:
-        """From the fitted rows, given again."""
+        """From the fitted rows, given again, by the ``route`` of any call that fitted them."""
         design, inference = self._design, self._inference
         X, y, weights = complete_arguments(design, X, y, weights)
         source = self._model.loss.working_rows(prepare_fitted(design, X, y, weights, instruments))
+        source.route = route or source.route
         rows = keyed_rows(design, source, absorb)
         if (effects := self._model.effects) is not None:
             centre, _ = inference.whitening()

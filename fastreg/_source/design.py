@@ -18,6 +18,7 @@ from .expressions import Expression
 from .program import Program, Term, write_program
 from .steps import run_program
 
+_FEW_LEVELS = 16  # whose indicators cost no more as ordinary columns
 _CHUNK = 2**15  # rows of an expression that are evaluated at once
 
 
@@ -104,6 +105,13 @@ class Layout:
     def products(self) -> list[int]:
         """The features that are products, which float64 rounds before it can shift them."""
         return [j for j, term in enumerate(self.terms or ()) if term.is_rounded]
+
+    @cached_property
+    def summed_by_level(self) -> int:
+        """The number of indicators, if they are so many that their products are sums by level."""
+        if sum(map(len, self.levels.values())) <= _FEW_LEVELS:
+            return 0
+        return sum(term.level is not None for term in self.terms or ())
 
     @cached_property
     def formula_steps(self) -> int:

@@ -75,7 +75,7 @@ class Source:
         self.name_row: Callable[[int], str] = str  # how messages show a row's number
         self._hold(inputs, outputs, weights)
         # A source that is made from another keeps its route, so a call chooses only once.
-        self.route = route or choose_route(self.rows * self.columns)
+        self.route = route or choose_route(self.numbers)
 
     def _hold(self, inputs: list[Part], outputs: list[Part], weights: Part | None) -> None:
         self.inputs = inputs
@@ -85,6 +85,12 @@ class Source:
         self.targets: int = sum([part.shape[1] for part in outputs])
         self.columns = self.features + self.targets
         self.screened = self.drop or weights is not None  # whether some rows may not count
+
+    @property
+    def numbers(self) -> int:
+        """The size that decides the route. An indicator among many counts as a quarter."""
+        indicators = self.layout.summed_by_level if self.layout.levels else 0
+        return self.rows * (self.columns - indicators * 3 // 4)
 
     @property
     def has_flat_y(self) -> bool:

@@ -42,6 +42,33 @@ print("numba" in sys.modules)
     assert run_python(PRELUDE + code, tmp_path) == "False"
 
 
+def test_formulas_effects_and_instruments_on_small_data_need_no_numba():
+    code = """
+import pandas as pd
+m = 21_000
+wide = pd.DataFrame(rng.normal(size=(m, 70))).add_prefix("x")
+wide = wide.assign(y=wide.x0 + wide.x1 + wide.x2, town=np.arange(m) % 70, year=np.arange(m) % 11)
+few = wide[:2000].assign(unit=np.arange(2000) // 8)
+calls = [
+    lambda: fr.fit_formula("y ~ x0 + I(x0**2) + C(town)", wide, errors="HC3").predict(wide),
+    lambda: fr.fit_formula("y ~ bs(x0, df=5) + C(town)", wide, by="year").summary(),
+    lambda: fr.fit_formula("y ~ x0 | town + year", wide, by=["town", "year"]).summary(),
+    lambda: fr.fit_formula("y ~ x0 | unit + town + year", few, by="unit").predict(few),
+    lambda: fr.fit_formula("y ~ x0 | unit", few).influence(few),
+    lambda: fr.fit_formula("y ~ x0", few, lags=3).summary(),
+    lambda: fr.fit_formula("y ~ x0 + [x1 ~ x2 + x3]", few, errors="HC1").summary(),
+    lambda: fr.Accumulator().update(X, y).solve().summary(),
+]
+for call in calls:
+    fr._route._budget = 2e8  # as in a new process
+    call()
+fr._route._budget = 1.0  # which the fit spends before its errors are found
+fr.fit_formula("y ~ x0 | unit", few, by="unit")
+print("numba" in sys.modules)
+"""
+    assert run_python(PRELUDE + code) == "False"
+
+
 def test_a_hot_loop_moves_to_the_kernels_at_the_same_call_every_time():
     code = """
 calls = 0

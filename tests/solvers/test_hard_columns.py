@@ -120,6 +120,7 @@ def test_every_dtype_is_read_where_it_lies(dtype, order):
 @pytest.mark.parametrize("categories", [["a"], ["a", "b", "c"]])
 @pytest.mark.parametrize("numbers", [0, 3])
 @pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.both_routes
 def test_many_levels_give_the_fit_of_their_indicators(precision, categories, numbers, weighted):
     rng = np.random.default_rng(0)
     values, y = problem(6000, 3, 2)

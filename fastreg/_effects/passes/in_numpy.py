@@ -6,6 +6,7 @@ from ..._data.encoding import factorise_array
 from ..._data.panel import Effects, RowLevels
 from ..._double_double import DoubleDouble
 from ..._passes.in_numpy import gram, precise_gram
+from ..._passes.levels import precise_totals, totals_by_level
 from ..._source.source import Coordinates, Source, load
 from ..._types import Array
 from ..kernels.graph import join_components, peel_singletons, substitute_levels
@@ -46,23 +47,6 @@ def number_pairs(left: Array, right: Array, codes: Array) -> int:
 def new_table(levels: int, columns: int) -> Array:
     """Zeros, with a column for the weights and perhaps more, as the other passes want them."""
     return np.zeros((levels, columns + 1))
-
-
-def _totals(codes: Array, size: int, columns: Array) -> Array:
-    """Sum by level, from (columns, rows) to (levels, columns)."""
-    return np.transpose([np.bincount(codes, column, size) for column in columns])
-
-
-def precise_totals(codes: Array, size: int, columns: DoubleDouble) -> DoubleDouble:
-    """The same, however much cancels: float64 sums multiples of a coarse unit exactly."""
-    rest = columns.high
-    totals = DoubleDouble.of(_totals(codes, size, columns.low))
-    for _ in range(2):
-        rounder = 4 * _totals(codes, size, np.abs(rest)).T[:, codes]
-        coarse = (rest + rounder) - rounder
-        totals = totals + _totals(codes, size, coarse)
-        rest = rest - coarse
-    return totals + _totals(codes, size, rest)
 
 
 def _within(
@@ -109,7 +93,7 @@ def sum_by_level(
             weights = weights * residuals
             squares = float(weights @ residuals)
         weighted = z.high * weights
-    tables = [_totals(codes, size, weighted) for codes, size in sets]
+    tables = [totals_by_level(codes, size, weighted) for codes, size in sets]
     return LevelSums(np.vstack([np.zeros((0, len(weighted))), *tables]), squares)
 
 
@@ -162,4 +146,6 @@ def balance(
     if found is not None:
         found[:] = own.T
     weighted = (fitted + own.repeat(np.diff(grouped.bounds), axis=1)) * weights
-    return np.sum([_totals(codes, len(effects), weighted) for codes in grouped.codes], axis=0)
+    return np.sum(
+        [totals_by_level(codes, len(effects), weighted) for codes in grouped.codes], axis=0
+    )

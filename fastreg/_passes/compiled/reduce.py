@@ -17,7 +17,9 @@ from ..._moments.sums import ProductSums
 from ..._source.source import Coordinates, Source
 from ..._threads import ONE_BLOCK, run_blocks, split
 from ..._types import Array
-from . import levels, panels, sparse
+from .. import levels
+from . import panels, sparse
+from .levels import sum_levels
 from .slabs import Slabs
 
 WIDE = 512  # columns past which a tile and its products outgrow the cache
@@ -83,9 +85,9 @@ def sum_products(
 ) -> ProductSums:
     if seek_shift and source.mostly_zeros and (coordinates.scale == 1).all():
         return sparse.sum_products(source)
-    if source.layout.levels and levels.has_many_levels(source):
+    if source.layout.levels and source.layout.summed_by_level:
         sum_numbers = partial(sum_products, extended=extended, seek_shift=seek_shift)
-        return levels.sum_products(source, coordinates, extended, sum_numbers)
+        return levels.sum_products(source, coordinates, extended, sum_numbers, sum_levels)
     slabs = Slabs(source, coordinates, extended)
     if mix and _may_mix(source):
         sample = _sample_products(slabs)
@@ -104,7 +106,7 @@ def sum_products(
 def sum_mixed(source: Source, moments: Moments) -> ProductSums | None:
     """Sum again, in the basis that the moments of all the rows suggest."""
     coordinates = moments.coordinates
-    if not _may_mix(source) or levels.has_many_levels(source) or (coordinates.scale != 1).any():
+    if not _may_mix(source) or source.layout.summed_by_level or (coordinates.scale != 1).any():
         return None
     return _sum_in_basis(source, coordinates, moments.products)
 
