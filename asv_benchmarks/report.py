@@ -1,6 +1,6 @@
 """Write the latest result of every benchmark into the README, docs/benchmarks.md and two charts.
 
-A row of a speed table whose case has no result here stays as it is.
+A row whose case has no result here stays as it is.
 """
 
 from pathlib import Path
@@ -14,7 +14,8 @@ PAGE = ROOT / "docs" / "benchmarks.md"
 PICTURES = ROOT / "docs" / "pictures"
 SPEED_SECTIONS = ["direct", "hard", "real", "many", "limited", "effects", "formulas"]
 SPEED_SECTIONS += ["targets", "text", "other"]
-SPECIAL_SECTIONS = ["neighbours", "start-up", "growth", "crossover"]
+SPECIAL_SECTIONS = ["neighbours", "start-up", "growth", "crossover", "first-calls"]
+UNCHARTED = ["neighbours", "first-calls"]
 
 
 def between_markers(path: Path, name: str) -> str:
@@ -29,6 +30,14 @@ def fill(path: Path, contents: dict[str, str]) -> None:
         before, _, after = text.split(marker)
         text = f"{before}{marker}\n{content}\n{marker}{after}"
     path.write_text(text, encoding="utf-8")
+
+
+def update(path: Path, fresh: dict[str, str]) -> None:
+    """Put the rows of some tables in the place of their old ones."""
+    fill(
+        path,
+        {name: tables.updated(between_markers(path, name), new) for name, new in fresh.items()},
+    )
 
 
 def cases_in(section: str, cases: list[Case]) -> list[Case]:
@@ -47,35 +56,30 @@ def main() -> None:
         if case.section not in sections:
             raise ValueError(f"The section of {case.label!r} must be one of {sections}.")
 
-    matches = matches_in([name for name in sections if name != "neighbours"], cases)
-    headlines = [match for match in matches if match.case.is_headline]
+    figures = results.read_figures()
+    matches = matches_in([name for name in sections if name not in UNCHARTED], cases)
+    first_calls = cases_in("first-calls", cases)
     fresh = {
         section: tables.speeds(matches_in([section], cases))
         for section in [*SPEED_SECTIONS, "neighbours"]
     }
+    fresh["first-calls"] = tables.first_calls(first_calls)
     fresh["start-up"] = tables.start_up(matches_in(["start-up"], cases))
+    fresh["compiling"] = tables.compiling(figures)
     fresh["floors"] = tables.floors(cases)
-    contents = {
-        name: tables.updated(between_markers(PAGE, name), new) for name, new in fresh.items()
-    }
-    speeds = [contents[section] for section in SPEED_SECTIONS]
-    contents["losses"] = tables.losses(speeds)
-    fill(PAGE, contents)
-    table = tables.updated(between_markers(README, "headlines"), tables.headlines(headlines))
-    fill(README, {"headlines": table})
-    if not results.is_complete():
-        return
+    fresh["large"] = tables.large(cases_in("growth", cases), figures)
+    update(PAGE, fresh)
+    speeds = [between_markers(PAGE, section) for section in SPEED_SECTIONS]
+    fill(PAGE, {"losses": tables.losses(speeds)})
+    if "peers.floors.track_dgemm" in figures:
+        fill(PAGE, {"machine": tables.machine(results.read_machine(), figures)})
 
-    figures = results.read_figures()
-    (growth,) = cases_in("growth", cases)
-    contents = {
-        "machine": tables.machine(results.read_machine(), figures),
-        "compiling": tables.compiling(figures),
-        "large": tables.large(growth, figures),
-    }
-    fill(PAGE, contents)
-    charts.draw_speed_ups(matches, PICTURES / "speed.png")
-    charts.draw_crossover(cases_in("crossover", cases), PICTURES / "crossover.png")
+    headlines = tables.headlines([match for match in matches if match.case.is_headline])
+    first = tables.first_calls([case for case in first_calls if case.is_headline])
+    update(README, {"headlines": headlines, "first-calls": first})
+    if results.is_complete():
+        charts.draw_speed_ups(matches, PICTURES / "speed.png")
+        charts.draw_crossover(cases_in("crossover", cases), PICTURES / "crossover.png")
 
 
 if __name__ == "__main__":

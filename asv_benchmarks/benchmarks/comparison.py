@@ -23,7 +23,7 @@ TURN = 0.05  # a turn repeats its call for so many seconds
 Call = Callable[[], object]
 
 
-def _seconds_of(call: Call) -> float:
+def seconds_of(call: Call) -> float:
     start = time.perf_counter()
     call()
     return time.perf_counter() - start
@@ -32,13 +32,13 @@ def _seconds_of(call: Call) -> float:
 def take_turn(call: Call) -> float:
     """The median seconds of a call, once the machine is quiet."""
     time.sleep(PAUSE)
-    first = _seconds_of(call)
+    first = seconds_of(call)
     if first >= SHORT_CALL:
         return first
     end = time.perf_counter() + TURN
-    samples = [_seconds_of(call)]
+    samples = [seconds_of(call)]
     while time.perf_counter() < end:
-        samples.append(_seconds_of(call))
+        samples.append(seconds_of(call))
     return median(samples)
 
 

@@ -6,14 +6,13 @@ import re
 import subprocess
 import sys
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
 import fastreg as fr
 
-from .common import SMALL, problem
-from .comparison import _Comparison
+from .common import SMALL, problem, sized
+from .comparison import _Comparison, seconds_of
 
 README = Path(__file__).parents[2] / "README.md"
 
@@ -69,21 +68,48 @@ SCRIPTS = {
     "fit 600,000 × 3, warm cache": (MANY_ROWS, FIT),
     "fit 600,000 × 3, empty cache": (MANY_ROWS, FIT),
 }
+LARGE_DATA = """
+import time
+import numpy as np
+import fastreg as fr
+rng = np.random.default_rng(0)
+X = rng.standard_normal((rows, 4))
+y = X.sum(axis=1) + rng.standard_normal(rows)
+shop, town, year = np.arange(rows) // 10, rng.integers(0, 50, rows), rng.integers(0, 9, rows)
+data = dict(y=y, a=X[:, 0], b=X[:, 1], c=X[:, 2], shop=shop, town=town, year=year)
+"""
+TWICE = """
+seconds = []
+for _ in range(2):
+    start = time.perf_counter()
+    {}
+    seconds.append(time.perf_counter() - start)
+print(seconds[0] - seconds[1])
+"""
+KINDS_OF_CALL = {
+    "A plain fit": "fr.fit(X, y)",
+    "A fit with a redundant column": "fr.fit(X[:, [0, 1, 2, 2]], y, collinear='drop')",
+    "A fit, its HC3 errors and its predictions": "fr.fit(X, y).robust(X, y).predict(X)",
+    "A formula with a category": "fr.fit_formula('y ~ a * b + C(town)', data)",
+    "One set of effects, clustered": "fr.fit_formula('y ~ a + b + c | shop', data, by='shop')",
+    "Three sets of effects": "fr.fit_formula('y ~ a + b + c | shop + town + year', data)",
+    "Gradient descent": "fr.gradient_descent(X, y)",
+    "The lasso": "fr.fit(X, y, l1=0.1)",
+    "`ridge_cv`": "fr.ridge_cv(X, y)",
+    "`fit_groups`": "fr.fit_groups(X, y, by=shop)",
+    "`fit_rolling`": "fr.fit_rolling(X, y, window=100)",
+}
 
 
 def _run_python(*arguments, cache=None):
-    """The seconds that a new process takes, with the usual cache of kernels or another."""
+    """What a new process prints, with the usual cache of kernels or another."""
     environment = dict(os.environ)
     if cache and not SMALL:  # compiling cannot be made small
         environment["NUMBA_CACHE_DIR"] = cache
-    start = time.perf_counter()
-    subprocess.run(
-        [sys.executable, *arguments], env=environment, check=True, stdout=subprocess.DEVNULL
-    )
-    return time.perf_counter() - start
+    return subprocess.check_output([sys.executable, *arguments], env=environment)
 
 
-def _run_with_empty_cache(*arguments):
+def run_with_empty_cache(*arguments):
     with tempfile.TemporaryDirectory() as cache:
         return _run_python(*arguments, cache=cache)
 
@@ -109,27 +135,41 @@ class NewProcess(_Comparison):
             from sklearn.linear_model import LinearRegression
 
             Path("model.pickle").write_bytes(pickle.dumps(LinearRegression().fit(X, y)))
-        run = _run_with_empty_cache if "empty cache" in self.work else _run_python
+        run = run_with_empty_cache if "empty cache" in self.work else _run_python
         return partial(run, "-c", self.data + self.scripts[library])
 
     def error(self, library, answer):
         return None
 
 
+def track_compile(kind):
+    """A large call's first time less its second, with Numba's import."""
+    script = f"rows = {sized(400_000)}" + LARGE_DATA + TWICE.format(KINDS_OF_CALL[kind])
+    if SMALL:  # a process for each would take long, and compile nothing
+        exec(script, {"print": float})
+        return 0.0
+    return float(run_with_empty_cache("-c", script))
+
+
+track_compile.params = list(KINDS_OF_CALL)
+track_compile.param_names = ["kind"]
+track_compile.unit = "seconds"
+
+
 def track_compile_readme_example():
     """The example's first run less its second."""
     example = re.search(r"```python\n(.*?)```", README.read_text(encoding="utf-8"), re.S).group(1)
     with tempfile.TemporaryDirectory() as cache:
-        first = _run_python("-c", example, cache=cache)
-        second = _run_python("-c", example, cache=cache)
-    return first - second
+        run = partial(_run_python, "-c", example, cache=cache)
+        return seconds_of(run) - seconds_of(run)
 
 
 track_compile_readme_example.unit = "seconds"
 
 
 def track_precompile():
-    return _run_with_empty_cache("-m", "fastreg", "precompile")
+    return seconds_of(partial(run_with_empty_cache, "-m", "fastreg", "precompile"))
 
 
 track_precompile.unit = "seconds"
+track_precompile.timeout = 600

@@ -1,10 +1,13 @@
 """The Markdown of the report."""
 
+import math
 from importlib import metadata
 from statistics import median
 
 from benchmarks import records
+from benchmarks.first_calls import BARE, FIRST, NEXT, WARM
 from benchmarks.records import FLOOR, Side
+from benchmarks.start_up import KINDS_OF_CALL
 
 from .results import Case, Figures, Match
 
@@ -24,6 +27,24 @@ PACKAGES = [
     "duckdb",
     "dask",
 ]
+LARGE_FIGURES = {  # each one's label, unit and format
+    "track_fit_memory": ("Allocated by those two fits", 1e3, "{:.0f} kB"),
+    "track_stream_speed": (
+        "200,000,000 × 10 through an `Accumulator`: rate beside `fit`",
+        1,
+        "{:.0%}",
+    ),
+    "track_stream_memory": (
+        "The same: the process's peak memory, two batches included",
+        1e6,
+        "{:.0f} MB",
+    ),
+    "track_memory_map_memory": (
+        "Allocated to fit a memory map of 5,000,000 × 10",
+        1e3,
+        "{:.0f} kB",
+    ),
+}
 SPEED_HEADER = ["Work", "fastreg", "Error", "Fastest peer", "Time", "Error", "Speed-up (range)"]
 
 
@@ -129,29 +150,40 @@ def start_up(matches: list[Match]) -> str:
     return _table(["Work", "fastreg", "scikit-learn", "Share of its time (range)"], rows)
 
 
+def first_calls(cases: list[Case]) -> str:
+    rows = []
+    for case in cases:
+        first, later, warm = (_duration(case.sides[side].seconds) for side in (FIRST, NEXT, WARM))
+        multiple = _with_range(records.ratios(case.sides[NEXT], case.sides[BARE]))
+        rows.append([case.label, first, later, multiple, warm])
+    multiple = "Those over a bare normal equation (range)"
+    return _table(["Work", "First call", "Calls 2 to 5", multiple, "Warm kernels"], rows)
+
+
 def compiling(figures: Figures) -> str:
-    (example,) = figures["start_up.track_compile_readme_example"]
-    (everything,) = figures["start_up.track_precompile"]
+    labels = {
+        "track_compile": list(KINDS_OF_CALL),
+        "track_compile_readme_example": ["What the README's example uses"],
+        "track_precompile": ["Everything, by `python -m fastreg precompile`"],
+    }
     rows = [
-        ["What the README's example uses", _duration(example)],
-        ["Everything, by `python -m fastreg precompile`", _duration(everything)],
+        [label, _duration(seconds)]
+        for name, own in labels.items()
+        for label, seconds in zip(own, figures.get(f"start_up.{name}", []), strict=False)
+        if seconds is not None and math.isfinite(seconds)
     ]
     return _table(["Compiling, from an empty cache", "Time"], rows)
 
 
-def large(growth: Case, figures: Figures) -> str:
-    tenfold = records.ratios(growth.sides["fastreg"], growth.sides["fastreg, a tenth of the rows"])
-    smaller, larger = figures["large.track_fit_memory"]
-    (rate,) = figures["large.track_stream_speed"]
-    (peak,) = figures["large.track_stream_memory"]
-    (mapped,) = figures["large.track_memory_map_memory"]
-    rows = [
-        [f"Time for {growth.label} over a tenth of the rows", _with_range(tenfold)],
-        ["Allocated by those two fits", f"{larger / 1e3:.0f} kB and {smaller / 1e3:.0f} kB"],
-        ["200,000,000 × 10 through an `Accumulator`: rate beside `fit`", f"{rate:.0%}"],
-        ["The same: the process's peak memory, two batches included", f"{peak / 1e6:.0f} MB"],
-        ["Allocated to fit a memory map of 5,000,000 × 10", f"{mapped / 1e3:.0f} kB"],
-    ]
+def large(growth: list[Case], figures: Figures) -> str:
+    rows = []
+    for case in growth:
+        tenfold = records.ratios(case.sides["fastreg"], case.sides["fastreg, a tenth of the rows"])
+        rows.append([f"Time for {case.label} over a tenth of the rows", _with_range(tenfold)])
+    for name, (label, unit, form) in LARGE_FIGURES.items():
+        values = figures.get(f"large.{name}", [])[::-1]
+        if values and None not in values:
+            rows.append([label, " and ".join(form.format(value / unit) for value in values)])
     return _table(["Measure", "Result"], rows)
 
 

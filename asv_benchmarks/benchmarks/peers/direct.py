@@ -1,11 +1,8 @@
 """One direct fit of independent normal columns."""
 
-import math
-
 import numpy as np
 
 import fastreg as fr
-from fastreg import _route
 
 from ..common import problem, relative_error, shape_of, true_slopes, with_ones
 from ..comparison import _Comparison
@@ -37,19 +34,6 @@ class Direct(_DirectFit):
         if library == "scikit-learn" and self.X.size > 10_000_000:
             return None  # it takes seconds, and is never the fastest peer
         return super().prepare(library)
-
-
-class NumPyRoute(_DirectFit):
-    title = "Direct fit by the NumPy route"
-    section = "direct"
-    works = ["100 × 5", "10,000 × 10", "100,000 × 10"]
-    libraries = ["fastreg", "NumPy", INTELEX, "scikit-learn"]
-
-    def choose_route(self):
-        _route._budget = math.inf  # or the kernels would take over during the repeated calls
-
-    def data(self, work):
-        return problem(*shape_of(work))
 
 
 class Layouts(_DirectFit):
