@@ -15,6 +15,7 @@ import numpy as np
 from ..._effects.rows import FittedRows
 from ..._moments.parts import RobustCovariance, unit_rows
 from ..._passes.sweep import predict
+from ..._route import Route
 from ..._types import Array
 from .classical import Inference
 from .clusters import Sandwich
@@ -109,6 +110,8 @@ def _looks_even(
     offsets = np.random.default_rng(0).integers(count // _SAMPLE, size=_SAMPLE)
     sample = np.arange(_SAMPLE) * count // _SAMPLE + offsets
     rows = some_rows(fitted, sample)
+    if not rows.source.route.in_numpy():  # a sample is not worth a kernel, beside a long pass
+        rows.source.route = Route(allowance=fitted.source.numbers)
     variances = _row_variances(inference, rows, directions)
     is_seen = variances.sum(axis=1) * count / _SAMPLE > 0.5  # else it lies in other rows
     if not ways:
