@@ -52,6 +52,15 @@ def is_small(numbers: int) -> bool:
     return numbers <= _MOST_NUMBERS
 
 
+def prefers_lapack(rows: int, columns: int) -> bool:
+    """Whether a fit leaves its small matrices to LAPACK, though the kernels read its rows.
+
+    A large fit takes the kernels from its first call, so it should compile few of them, and its
+    pass hides LAPACK's overhead. With more columns, LAPACK's threads would spin against ours.
+    """
+    return columns < 64 and not is_small(rows * columns)
+
+
 def choose_route(numbers: int) -> Route:
     """The route of a call on so many numbers."""
     # The order of a scheduler's tasks varies, and with it which would find the budget spent.

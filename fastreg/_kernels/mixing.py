@@ -20,8 +20,8 @@ from .solve import as_report, residual_verdict, slope_verdict, target_error
 
 _UNCONFIRMED = int(Verdict.UNCONFIRMED)
 
-_EASY_GROWTH = 2000.0  # a sum of variance inflations that plain float64 surely copes with
-_EASY_FIT = 1e5  # and likewise a target's ratio of its spread to its residual
+EASY_GROWTH = 2000.0  # a sum of variance inflations that plain float64 surely copes with
+EASY_FIT = 1e5  # and likewise a target's ratio of its spread to its residual
 _REFINABLE_GROWTH = 1e7
 _WORTH_MIXING = 16.0  # the factor by which a column's sum of squares must shrink
 _FEW_TERMS = 6
@@ -112,9 +112,9 @@ def choose_basis(
             gram[j, i] = products[0, j, i] - products[0, columns, i] * offset
             gram[i, j] = gram[j, i]
     growth = _regress_on_all(gram, columns, features, rows, pivots)
-    needed = growth > _EASY_GROWTH
+    needed = growth > EASY_GROWTH
     for j in range(features, columns):
-        needed |= gram[j, j] > _EASY_FIT * pivots[j]
+        needed |= gram[j, j] > EASY_FIT * pivots[j]
     terms = 0
     for j in range(1, columns if needed else 0):
         is_target = j >= features

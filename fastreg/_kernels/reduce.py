@@ -4,11 +4,13 @@
 rows ``z = [features, targets, 1]``.
 """
 
-from .._moments.promise import LARGEST
+import numpy as np
+
 from .._types import Array
 from .compiler import kernel
 from .reader import Reader, load_tile, new_tile
-from .simd.grids import beside, release, scalars, zeros
+from .simd.grids import Grid, beside, release, scalars, zeros
+from .simd.memory import call_at
 from .simd.numbers import LANES, as_precise_as
 from .simd.products import BREADTH
 from .tiles import (
@@ -23,78 +25,66 @@ from .tiles import (
 
 FOLD_ROWS = 2048
 SAMPLE_RUN = 16  # adjacent rows in a sample, which share their cache lines
+NO_RUNS = np.zeros(0, np.int64)
+
+
+@kernel
+def weigh_tile(tile: Grid, columns: int, rows: int, log_weight: Grid) -> int:
+    """The stage of `reduce_rows` that only weighted rows need. Return ``rows``."""
+    log_weight[0] += sum_log_weights(tile, columns, rows)
+    weigh(tile, columns, rows)
+    return rows
 
 
 @kernel
 def reduce_rows(
-    reader: Reader, start: int, stop: int, products: Array, extended: bool | None, seek_shift: bool
-) -> tuple[int, float]:
+    reader: Reader, start: int, stop: int, products: Array, extended: bool | None,
+    seek_shift: bool, weigh_at: int, runs: Array,
+) -> tuple[int, float]:  # fmt: skip
     """Add the rows' cross-products to ``products``. Return the count kept and their log-weight.
 
     ``extended`` is None for float64. Either way the sum of each ``FOLD_ROWS`` rows joins a
     double-double total, so the error does not grow with the rows. With ``seek_shift``, the mean
-    of the first tile that keeps a row becomes the reader's shift.
+    of the first tile that keeps a row becomes the reader's shift. ``weigh_at`` is the address of
+    `weigh_tile`, or 0. Any ``runs`` are the first rows of a sample's runs, and ``start`` and
+    ``stop`` then count the sample's rows.
     """
     columns = reader.columns
     size = reader.tile_rows
+    is_sample = len(runs) > 0
+    run = SAMPLE_RUN if is_sample else size
     total = scalars(products)
     tile, scratch = new_tile(reader, extended)
     partial = zeros(scalars(tile), columns + 1, columns // BREADTH * BREADTH + BREADTH)
+    log_weights = zeros(0.0, 1, 1)
     queue = new_queue(size, reader.raw_columns)
     kept = 0
     pending = 0
-    log_weight = 0.0
     while start < stop:
         rows = size if start + size < stop else stop - start
-        count = load_tile(reader, start, rows, tile, scratch)
+        count = 0
+        for at in range(0, rows, run):
+            first = runs[(start + at) // SAMPLE_RUN] if is_sample else start
+            place = beside(tile, at // LANES)
+            count += load_tile(reader, first, run if is_sample else rows, place, scratch)
         if seek_shift and count:
             add_means(scalars(reader.shift), tile, columns, rows)
             seek_shift = False
             continue
-        if reader.weighted:
-            log_weight += sum_log_weights(tile, columns, rows)
-            weigh(tile, columns, rows)
+        if weigh_at:
+            call_at(weigh_at, (tile, columns, rows, log_weights))
         start += rows
         kept += count
         pending += rows
-        ahead = fill_queue(queue, reader, start + size, size)  # two tiles on hides more than one
+        # Two tiles on hides more than one.
+        ahead = 0 if is_sample else fill_queue(queue, reader, start + size, size)
         add_products(partial, tile, columns, rows, queue, ahead)
         if pending >= FOLD_ROWS or start == stop:
             pending = 0
             fold_products(total, partial, columns)
-    release((tile, scratch, partial, queue.memory))
+    log_weight = log_weights[0]
+    release((tile, scratch, partial, log_weights, queue.memory))
     return kept, log_weight
-
-
-@kernel
-def reduce_sample(reader: Reader, starts: Array, products: Array) -> int:
-    """Move the reader's shift to the means of some runs of rows, and sum their products about it.
-
-    Return the count kept, or 0 if any value is not finite.
-    """
-    columns = reader.columns
-    rows = len(starts) * SAMPLE_RUN
-    _, scratch = spare = new_tile(reader, None)
-    tile = zeros(spare[0], columns + 1, rows // LANES + 2)
-    kept = 0
-    for run in range(len(starts)):
-        place = beside(tile, run * SAMPLE_RUN // LANES)
-        kept += load_tile(reader, starts[run], SAMPLE_RUN, place, scratch)
-    add_means(scalars(reader.shift), tile, columns, rows)
-    for j in range(columns):
-        for v in range(rows // LANES):
-            tile[j, v] -= reader.shift[j]
-    weigh(tile, columns, rows)
-    sums = zeros(0.0, columns + 1, columns + BREADTH)
-    queue = new_queue(0, 0)
-    add_products(sums, tile, columns, rows, queue, 0)
-    for i in range(columns + 1):
-        kept = kept if sums[i, i] < LARGEST else 0
-        for j in range(i + 1):
-            products[0, i, j] = sums[i, j]
-    release(spare)
-    release((tile, sums, queue.memory))
-    return kept
 
 
 @kernel

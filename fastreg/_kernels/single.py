@@ -9,21 +9,24 @@ from .._types import Array
 from .compiler import any_layout, compile_for, kernel
 from .reader import length_of
 from .simd.grids import below, high_parts, release, scalars, zeros
-from .simd.numbers import zero_vector
+from .simd.numbers import is_extended, zero_vector
 from .simd.products import BREADTH
 from .solve import as_report, build_system, eliminate, judge, resolve_redundancy
 from .tiles import add_means, add_products, new_queue
 
+UNRESOLVED = -1
+
 
 @kernel
 def solve_one(
-    products: Array, l2: Array, features: int, intercept: bool, standardize: bool,
-    shortest: bool | None, system: Array, rows: Array, first: int, stop: int,
+    products: Array, l2: Array, features: int, intercept: bool, standardize: bool, system: Array,
+    rows: Array, first: int, stop: int,
 ) -> int:  # fmt: skip
     """Fill the `Report` in ``rows``, and return the verdict.
 
-    With ``shortest=None`` it only flags redundancy, which takes double-doubles to resolve. A
-    large system is solved in several calls, each for the features from ``first`` up to ``stop``.
+    A large system is solved in several calls, each for the features from ``first`` up to ``stop``.
+    In float64 it only flags redundancy. In double-double it stops at that with ``UNRESOLVED``: call
+    `resolve_one`, and then this again with no features left.
     """
     columns = len(l2)
     work = scalars(system)
@@ -33,10 +36,18 @@ def solve_one(
     eliminate(work, report, first, stop, columns)
     if stop < features:
         return 0
-    if shortest is not None:
-        resolve_redundancy(work, report, features, columns, shortest)
+    for q in range(features if is_extended(work) and first < stop else 0):
+        if not report.inverse[q] > 0:
+            return UNRESOLVED
     judge(work, report, features, columns)
     return int(report.verdict[0])
+
+
+@kernel
+def resolve_one(system: Array, rows: Array, features: int, shortest: bool) -> None:
+    """It is a kernel of its own so that only redundant features compile it."""
+    report = as_report(scalars(rows))
+    resolve_redundancy(scalars(system), report, features, system.shape[2], shortest)
 
 
 @kernel

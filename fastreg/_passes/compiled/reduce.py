@@ -4,16 +4,28 @@ Dense numbers go tile by tile. Hard columns are first moved to a `Basis` that a 
 suggests. Sparse data, categories with many levels and very long rows have files of their own.
 """
 
-from functools import partial
+from functools import cache, partial
 
+import numba
 import numpy as np
 
-from ..._kernels.mixing import choose_basis, unmix
-from ..._kernels.reduce import FOLD_ROWS, SAMPLE_RUN, add_triangles, reduce_rows, reduce_sample
+from ..._kernels.compiler import address_of
+from ..._kernels.mixing import EASY_FIT, EASY_GROWTH, choose_basis, unmix
+from ..._kernels.reduce import (
+    FOLD_ROWS,
+    NO_RUNS,
+    SAMPLE_RUN,
+    add_triangles,
+    reduce_rows,
+    weigh_tile,
+)
+from ..._kernels.simd.grids import Grid
+from ..._kernels.simd.numbers import LANES
 from ..._moments.basis import Basis, Mixed
 from ..._moments.moments import Moments
-from ..._moments.promise import EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF
+from ..._moments.promise import EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF, LARGEST, SMALLEST
 from ..._moments.sums import ProductSums
+from ..._route import prefers_lapack
 from ..._source.source import Coordinates, Source
 from ..._threads import ONE_BLOCK, run_blocks, split
 from ..._types import Array
@@ -26,7 +38,8 @@ WIDE = 512  # columns past which a tile and its products outgrow the cache
 _FIRST_ROWS = 128
 _MOST_COLUMNS = 256
 _GOLDEN = (5**0.5 - 1) / 2
-_JITTER = np.arange(4 * _MOST_COLUMNS) * _GOLDEN % 1  # so that no period in the data is matched
+# A sample's places. They match no period in the data, and even the first few lie all over it.
+_SCATTER = np.arange(1, _MOST_COLUMNS) * _GOLDEN % 1
 
 
 def row_cost(columns: int) -> float:
@@ -40,9 +53,16 @@ def _fold(total: ProductSums, part: ProductSums) -> ProductSums:
     return ProductSums(total.products, kept, total.log_weight + part.log_weight, total.roundoff)
 
 
+@cache
+def _weigh_at(extended: bool) -> int:
+    tile = Grid(LANES, 2 if extended else 1)
+    return address_of(weigh_tile, tile, numba.int64, numba.int64, Grid(1, 1))
+
+
 def _by_tiles(slabs: Slabs, extended: bool, seek_shift: bool) -> ProductSums:
     source = slabs.source
     size = source.columns + 1
+    weigh_at = 0 if source.weights is None else _weigh_at(extended)
 
     def task(start: int, stop: int, seek: bool = False) -> ProductSums:
         products = np.zeros((2, size, size))
@@ -50,8 +70,9 @@ def _by_tiles(slabs: Slabs, extended: bool, seek_shift: bool) -> ProductSums:
         log_weight = 0.0
         for slab in slabs.between(start, stop):
             count, logs = reduce_rows(
-                slab.reader, slab.start, slab.stop, products, extended or None, seek and not kept
-            )
+                slab.reader, slab.start, slab.stop, products, extended or None, seek and not kept,
+                weigh_at, NO_RUNS,
+            )  # fmt: skip
             kept += count
             log_weight += logs
         roundoff = EXTENDED_ROUNDOFF if extended else FLOAT_ROUNDOFF
@@ -73,6 +94,8 @@ def _by_tiles(slabs: Slabs, extended: bool, seek_shift: bool) -> ProductSums:
 
 def _sum_in_basis(source: Source, coordinates: Coordinates, products: Array) -> ProductSums | None:
     """Sum in the basis that some known ``products`` suggest, if they suggest one."""
+    if prefers_lapack(source.rows, source.columns) and _is_easy(products, source.features):
+        return None
     basis = _basis_for(products, coordinates.shift, source.features)
     if basis is None:
         return None
@@ -123,20 +146,36 @@ def _basis_for(products: Array, shift: Array, features: int) -> Basis | None:
     return basis if choose_basis(products, shift, features, *basis) else None
 
 
+def _is_easy(products: Array, features: int) -> bool:
+    """The test with which `choose_basis` starts, so that easy columns never compile it."""
+    cells = products[0]
+    sums = cells[-1, :-1]
+    gram = cells[:-1, :-1] - sums[:, None] * (sums / cells[-1, -1])
+    spreads = gram.diagonal().copy()
+    gram.ravel()[:: len(gram) + 1] += SMALLEST  # a constant column then inflates nothing
+    try:
+        root = np.linalg.inv(np.linalg.cholesky(gram))
+    except np.linalg.LinAlgError:
+        return False
+    inflations = np.einsum("ij,ij,j->ij", root, root, spreads)  # which is silent about overflow
+    worst_fit = max(inflations.diagonal()[features:].tolist(), default=0.0)
+    return bool(inflations[:features].sum() <= EASY_GROWTH and worst_fit <= EASY_FIT)
+
+
 def _sample_products(slabs: Slabs) -> Array | None:
-    """Move the shift to a sample's means, and give its products. None if it cannot serve."""
+    """Move the shift near a sample's means, and give its products. None if it cannot serve."""
     source = slabs.source
-    runs = max(32, source.columns // 2)
-    spacing = (source.rows - SAMPLE_RUN) / runs
-    starts = ((np.arange(runs) + _JITTER[:runs]) * spacing).astype(np.int64)
+    count = max(32, source.columns // 2)
+    runs = (_SCATTER[:count] * (source.rows - SAMPLE_RUN)).astype(np.int64)
     if not slabs.in_place:
-        sample = source.take((starts[:, None] + np.arange(SAMPLE_RUN)).ravel())
+        sample = source.take((runs[:, None] + np.arange(SAMPLE_RUN)).ravel())
         slabs = Slabs(sample, slabs.coordinates)
-        starts = np.arange(runs) * SAMPLE_RUN
+        runs = np.arange(count, dtype=np.int64) * SAMPLE_RUN
     slab = slabs.one(0, slabs.source.rows)
     products = np.zeros((2, source.columns + 1, source.columns + 1))
-    kept = reduce_sample(slab.reader, starts, products)
-    if kept < 2 * source.columns + 16:
+    weigh_at = 0 if source.weights is None else _weigh_at(False)
+    kept, _ = reduce_rows(slab.reader, 0, count * SAMPLE_RUN, products, None, True, weigh_at, runs)
+    if kept < 2 * source.columns + 16 or not sum(products[0].diagonal().tolist()) < LARGEST:
         slabs.coordinates.shift[:] = 0.0
         return None
     return products

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._double_double import DoubleDouble
 from ..._kernels.mixing import judge_mixed
-from ..._kernels.single import solve_one
+from ..._kernels.single import UNRESOLVED, resolve_one, solve_one
 from ..._kernels.solve import FIXED_ROWS, ROW
 from ..._moments.moments import Moments
 from ..._moments.promise import EXTENDED_ROUNDOFF, Verdict
@@ -86,19 +86,21 @@ def _solve(
     rows[ROW.noise] = moments.noise
     if moments.mixed is not None:  # `judge_mixed` accounts for the rest
         rows[ROW.noise] *= EXTENDED_ROUNDOFF / moments.roundoff
-    shortest = options.collinear != "drop" if extended else None
+    shortest = extended and options.collinear != "drop"
     problem = moments.products, l2, n, options.intercept, options.standardize
     if levels:
-        solve_one(*problem, shortest, system, rows, 0, 0)
+        solve_one(*problem, system, rows, 0, 0)
         _eliminate_block(moments, options.intercept, levels, system, rows)
     done = levels
     while n > _LARGE and done < n - 1:
         stop = min(done + max(1, _AT_A_TIME // (columns * (columns - levels))), n - 1)
-        solve_one(*problem, shortest, system, rows, done, stop)
+        solve_one(*problem, system, rows, done, stop)
         done = stop
     dependencies = done - np.count_nonzero(rows[ROW.inverse]) if done else 0
-    by_lapack = bool(shortest) and dependencies**2 * n > _MANY_DEPENDENCIES
-    solve_one(*problem, False if by_lapack else shortest, system, rows, done, n)
+    by_lapack = shortest and dependencies**2 * n > _MANY_DEPENDENCIES
+    if solve_one(*problem, system, rows, done, n) == UNRESOLVED:
+        resolve_one(system, rows, n, shortest and not by_lapack)
+        solve_one(*problem, system, rows, n, n)
     high = system[0] if extended else system
     doubts = 0 if moments.mixed is None else judge_mixed(high, rows, n, *moments.mixed)
     solution = read_solution(moments, options, high, rows, extended)

@@ -30,7 +30,7 @@ from ..._moments.sums import Plane, ResidualSums
 from ..._passes.reduce import reduce, reduce_many, reduce_mixed
 from ..._passes.sweep import sweep, sweep_moments, sweep_sliced, takes_products
 from ..._problem.options import Options
-from ..._route import choose_route
+from ..._route import choose_route, prefers_lapack
 from ..._source.faults import no_rows
 from ..._source.source import Coordinates, Source
 from ..._source.subsets import some_targets, split_targets
@@ -96,7 +96,11 @@ def _kernels_solver() -> Callable[[Moments, Options, bool], Solution]:
 
 
 def solve_moments(
-    moments: Moments, options: Options, extended: bool, start: Array | None = None
+    moments: Moments,
+    options: Options,
+    extended: bool,
+    start: Array | None = None,
+    by_lapack: bool = False,
 ) -> Solution:
     """Solve in float64, or with ``extended`` in double-double."""
     if options.constraints:
@@ -110,7 +114,7 @@ def solve_moments(
         return solution
     size = moments.columns
     nanoseconds = 5e5 + n * (1e5 + 20 * size**2) if extended else 3e5 + n * n * (30 + n / 50)
-    for_lapack = n > _LAPACK_FEATURES and not extended
+    for_lapack = by_lapack or (n > _LAPACK_FEATURES and not extended)
     route = options.route or choose_route(moments.count * size)
     if moments.mixed is None and (for_lapack or route.in_numpy(nanoseconds)):
         solution = solve_by_lapack(moments, options, extended)
@@ -256,7 +260,8 @@ def _levels(
     start: Array | None,
 ) -> Iterator[Solution]:
     if not moments.extended or (options.precision == "auto" and moments.columns >= _FEW_COLUMNS):
-        solution = solve_moments(moments, options, False, start)
+        by_lapack = rows is not None and prefers_lapack(rows.rows, rows.columns)
+        solution = solve_moments(moments, options, False, start, by_lapack)
         yield solution
         may_refine = not options.constraints and not is_cheap_to_extend(moments)
         if may_refine and moments.extended and _is_cheaper_to_refine(solution, moments.columns):

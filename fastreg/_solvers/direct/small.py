@@ -97,7 +97,7 @@ def _extended_kernel() -> Kernel:
 @cache
 def _float64_kernel() -> Kernel:
     """The first level of precision, with the same kernels and so the same bits."""
-    from ..._kernels.reduce import reduce_rows
+    from ..._kernels.reduce import NO_RUNS, reduce_rows
     from ..._kernels.single import solve_one
     from ..._passes.compiled.slabs import plain_reader
 
@@ -108,7 +108,8 @@ def _float64_kernel() -> Kernel:
         shift, scale, noise = report[:3]
         scale.fill(1.0)
         products = np.zeros((2, size, size))
-        reduce_rows(plain_reader(X, y[:, None], shift, scale), 0, rows, products, None, True)
+        reader = plain_reader(X, y[:, None], shift, scale)
+        reduce_rows(reader, 0, rows, products, None, True, 0, NO_RUNS)
         np.multiply(products[0].diagonal(), FLOAT_ROUNDOFF, out=noise)
         work[:, :size] = products
         penalties = np.zeros(features + 1)
@@ -116,7 +117,7 @@ def _float64_kernel() -> Kernel:
             penalties[:features] = l2
         system = work[0, size : 2 * size]
         return solve_one(
-            products, penalties, features, intercept, False, None, system, report, 0, features
+            products, penalties, features, intercept, False, system, report, 0, features
         )
 
     return fit
