@@ -27,7 +27,8 @@ def _problem(rows: int, features: int) -> tuple[Array, Array]:
 def _single_fits() -> None:
     X, y = _problem(2000, 3)
     fit(X, y).predict(X[:2])
-    fit(X, y, weights=y**2)
+    for precision in ("auto", "extended"):
+        fit(X, y, weights=y**2, precision=precision)
     fit(X, y, expand=Polynomial(2))
     factor = Factor("abs(x1)", "python", 0, 7)  # parsed here, as formulaic may be absent
     fit(X, y, expand=Terms._of(factor.text, Side(((factor,),))))
