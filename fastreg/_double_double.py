@@ -18,20 +18,18 @@ def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
     return total, (a - (total - taken)) + (b - taken)
 
 
-def _halves(a: Array) -> tuple[Array, Array]:
+def halves(a: Array) -> tuple[Array, Array]:
     """Two parts of 26 bits each, whose products float64 holds exactly."""
     spread = a * _SPLITTER
     upper = spread - (spread - a)
     return upper, a - upper
 
 
-def _two_product(a: Array, b: Array) -> tuple[Array, Array]:
-    """``a * b`` and its rounding error."""
-    product = a * b
-    a_upper, a_lower = _halves(a)
-    b_upper, b_lower = _halves(b)
-    error = (a_upper * b_upper - product) + a_upper * b_lower + a_lower * b_upper
-    return product, error + a_lower * b_lower
+def product_error(product: Array, a: tuple[Array, Array], b: tuple[Array, Array]) -> Array:
+    """The rounding error of a ``product``, from its factors' `halves`."""
+    a_upper, a_lower = a
+    b_upper, b_lower = b
+    return (a_upper * b_upper - product) + a_upper * b_lower + a_lower * b_upper + a_lower * b_lower
 
 
 class DoubleDouble:
@@ -50,6 +48,10 @@ class DoubleDouble:
             return value
         high = np.asarray(value, dtype=np.float64)
         return DoubleDouble(high, np.zeros(high.shape))
+
+    @staticmethod
+    def sum_of(a: Array, b: Array) -> "DoubleDouble":
+        return DoubleDouble(*_two_sum(a, b))
 
     def rounded(self) -> Array:
         return self.high + self.low
@@ -82,7 +84,8 @@ class DoubleDouble:
 
     def __mul__(self, other: Operand) -> "DoubleDouble":
         other = DoubleDouble.of(other)
-        high, error = _two_product(self.high, other.high)
+        high = self.high * other.high
+        error = product_error(high, halves(self.high), halves(other.high))
         return DoubleDouble(high, error + (self.high * other.low + self.low * other.high))
 
     def __truediv__(self, other: Operand) -> "DoubleDouble":

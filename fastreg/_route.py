@@ -11,7 +11,9 @@ from ._threads import is_one_of_many
 
 _MOST_NUMBERS = 1_250_000
 _LONGEST = 1e9  # nanoseconds that one call may spend in NumPy
-_budget = 2e8  # nanoseconds that the process may yet spend there, before new calls take the kernels
+# Nanoseconds that the process may yet spend there, before new calls take the kernels. It lies
+# between the time to load them and the time to compile them, so neither wait is for a small gain.
+_budget = 2e9
 
 
 def kernels_in_charge() -> bool:

@@ -64,7 +64,7 @@ def engine_for(route: Route, numbers: int, nanoseconds_each: float, calls: float
 def engine_of(source: Source, nanoseconds_each: float, calls: float = 1) -> Engine:
     """The same for a pass over a source, whose terms cost more to make than to read."""
     layout = source.layout
-    reading = 2.0
+    reading = 1.0
     if layout.terms is not None:
-        reading = max(20 if layout.products else 2, 20 * layout.formula_steps / source.columns)
+        reading = max(5 if layout.products else 2, 8 * layout.formula_steps / source.columns)
     return engine_for(source.route, source.numbers, reading + nanoseconds_each, calls)

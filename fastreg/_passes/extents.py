@@ -33,7 +33,7 @@ class Extents(NamedTuple):
 
 
 def _measure(source: Source, scale: Array) -> Extents:
-    engine = engine_of(source, 8, calls=3)
+    engine = engine_of(source, 2, calls=2)
     centre = first_mean(source, source.identity()._replace(scale=scale))
     with np.errstate(all="ignore"):
         for _ in range(2):

@@ -1,6 +1,11 @@
-"""Every pass over a source, in plain NumPy. ``compiled/`` does the same things, faster."""
+"""Every pass over a source, in plain NumPy. ``compiled/`` does the same things, faster.
 
+A pass loads one block of rows after another into the same memory, which stays in the cache.
+"""
+
+from collections.abc import Iterator
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +29,14 @@ __all__ = [
     "sweep",
 ]
 
+_BLOCK = 100_000  # numbers
+_PRECISE_BLOCK = 2**15  # smaller, since double-doubles make many temporary arrays
+_RUN = 128  # products in one float64 running sum
+_RUNS_ADDED = 16  # in float64, before they join a double-double
+_NARROW = 44  # columns up to which BLAS's general product outruns its symmetric one
+_EXACT_RUN = 2048
+_SLICE_BITS = 21  # so that a run of products of slices fits float64's 53 bits
+
 
 def mean_of(rows: Loaded) -> Array:
     """Each column's weighted mean, which is exact for a constant, or 0 if it is not finite."""
@@ -31,49 +44,165 @@ def mean_of(rows: Loaded) -> Array:
     with np.errstate(all="ignore"):
         shares = rows.weights / rows.weights.sum()
         mean = origin + np.einsum("ji,i", rows.values - origin[:, None], shares)
-    return np.where(np.isfinite(mean), mean, 0.0)
+    mean[~np.isfinite(mean)] = 0.0
+    return mean
+
+
+def _first_rows_mean(source: Source, coordinates: Coordinates) -> Array:
+    start = 0
+    size = min(_RUN, 1 + 2 * _BLOCK // source.columns)
+    while start < source.rows:
+        rows = load(source, start, min(start + size, source.rows), coordinates)
+        if not source.screened or rows.weights.any():
+            return mean_of(rows)
+        start += size
+        size = max(size, _BLOCK // source.columns)
+    return np.zeros(source.columns)
 
 
 def first_mean(source: Source, coordinates: Coordinates) -> Array:
     """The mean of the first few rows that count."""
-    for start, stop in source.chunks(min(128 * (source.columns + 1), 2**17)):
-        if source.sparse is not None:  # reading by rows could convert all of it
+    if source.sparse is not None:  # reading by rows could convert all of it
+        return np.zeros(source.columns)
+    return _first_rows_mean(source, coordinates)
+
+
+def _block_rows(source: Source, numbers: int = _BLOCK, fewest: int = _RUN) -> int:
+    """Whole runs, or else all the rows."""
+    if source.layout.terms is not None:  # each step of their program is a call of its own
+        fewest = max(fewest, min(16 * _RUN, 4 * numbers // source.columns))
+    rows = max(fewest, numbers // (source.columns + 1))
+    return max(1, min(source.rows, rows // _RUN * _RUN or rows))
+
+
+def _blocks(
+    source: Source, coordinates: Coordinates, size: int, precise: bool = False
+) -> Iterator[tuple[Array, Loaded]]:
+    """Each block of ``size`` rows, as ``z`` and as it was loaded. The next overwrites it.
+
+    ``z`` is the values and a row of ones. Zeros pad a last block to the same size.
+    """
+    # Rows a power of two apart would compete for the same places in the cache.
+    z = np.empty((source.columns + 1, size + 8 * (size > _RUN)))[:, :size]
+    for start in range(0, source.rows, size):
+        count = min(size, source.rows - start)
+        z[-1] = 1.0
+        if count < size:
+            z[:, count:] = 0.0
+        yield z, load(source, start, start + count, coordinates, precise, z[:-1, :count])
+
+
+def _precise(z: Array, rows: Loaded) -> DoubleDouble:
+    """A block that was loaded precisely, without its padding."""
+    count = len(rows.weights)
+    low = np.zeros((len(z), count))
+    low[:-1] = rows.rounding
+    return DoubleDouble(z[:, :count], low)
+
+
+class _Tally:
+    """Counts the rows that have weight, and sums their weights' logarithms."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self.kept = 0
+        self.log_weight = 0.0
+
+    def add(self, weights: Array) -> None:
+        if self._source.screened and not weights.all():
+            weights = weights[weights != 0]
+        self.kept += len(weights)
+        if self._source.weights is not None:
+            self.log_weight += np.log(weights).sum()
+
+
+def _run_products(z: Array, weights: Array) -> Array:
+    """Terms whose sum has the lower triangle of ``z z'``: one for each run of rows."""
+    height = len(z)
+    runs = z.reshape(height, -1, _RUN).swapaxes(0, 1)[: -(-len(weights) // _RUN)]
+    if height > _NARROW:
+        return _cross(runs, runs)
+    # NumPy takes the symmetric product whenever both sides are the same array.
+    products = np.zeros((len(runs), height, height))
+    np.matmul(runs, runs[:, :-1].swapaxes(1, 2), out=products[:, :, :-1])
+    products[0, -1, -1] = weights.sum()
+    return products
+
+
+def _add_up(terms: Array) -> Array:
+    """Over the first axis, in pairs. It overwrites them."""
+    while (count := len(terms)) > 1:
+        terms[: count // 2] += terms[count - count // 2 :]
+        terms = terms[: count - count // 2]
+    return terms[0]
+
+
+def _move_shift(values: Array, coordinates: Coordinates) -> None:
+    """To the mean of the first of some loaded rows, which is exact for a constant."""
+    origin = values[:, :1]
+    gaps = values[:, :_RUN] - origin
+    mean = origin + np.add.reduce(gaps, axis=1, keepdims=True) / gaps.shape[1]
+    values -= mean
+    coordinates.shift[:-1] = mean[:, 0]
+
+
+def _float_products(source: Source, coordinates: Coordinates, tally: _Tally, seek: bool) -> Array:
+    size = _block_rows(source)
+    size += -size % _RUN if size > _RUN else 0
+    last = (source.rows - 1) // size
+    total = np.zeros((2, source.columns + 1, source.columns + 1))
+    for block, (z, rows) in enumerate(_blocks(source, coordinates, size)):
+        count = len(rows.weights)
+        tally.add(rows.weights)
+        if seek and not block:
+            _move_shift(rows.values, coordinates)
+        if source.screened:
+            z[:, :count] *= np.sqrt(rows.weights)
+        if source.rows <= _RUN:
+            total[0] = z.dot(z.T)
             break
-        rows = load(source, start, stop, coordinates)
-        if rows.weights.any():
-            return mean_of(rows)
-    return np.zeros(source.columns)
+        products = _run_products(z, rows.weights)
+        if block % _RUNS_ADDED == 0:
+            sums = products
+        else:
+            sums[: len(products)] += products
+        if block == last < _RUNS_ADDED:
+            total[0] = _add_up(sums)
+        elif block == last or (block + 1) % _RUNS_ADDED == 0:
+            DoubleDouble(*total)[...] = DoubleDouble(*total) + _add_up(sums)
+    return total
 
 
-def _precise(rows: Loaded) -> DoubleDouble:
-    assert rows.rounding is not None
-    return DoubleDouble(rows.values, rows.rounding)
+def _precise_products(source: Source, coordinates: Coordinates, tally: _Tally) -> Array:
+    total = DoubleDouble.of(np.zeros((source.columns + 1, source.columns + 1)))
+    size = min(_block_rows(source, _PRECISE_BLOCK, 4 * _RUN), _EXACT_RUN)
+    for z, rows in _blocks(source, coordinates, size, precise=True):
+        tally.add(rows.weights)
+        precise = _precise(z, rows)
+        if source.screened:
+            precise = precise * DoubleDouble.of(rows.weights).sqrt()
+        total = total + precise_gram(precise)
+    return np.array([total.high, total.low])
 
 
 def sum_products(
     source: Source, coordinates: Coordinates, extended: bool, seek_shift: bool, mix: bool = False
 ) -> ProductSums:
-    """The weighted sum of ``z z'``. With ``seek_shift``, the means become the shift."""
+    """The weighted sum of ``z z'``. With ``seek_shift``, the first rows' means become the shift."""
     if source.layout.levels and source.layout.summed_by_level:
         sum_numbers = partial(sum_products, extended=extended, seek_shift=seek_shift)
         return levels.sum_products(source, coordinates, extended, sum_numbers)
-    if seek_shift:
-        coordinates.shift[:-1] += mean_of(load(source, 0, source.rows, coordinates))
-    rows = load(source, 0, source.rows, coordinates, precise=extended)
-    weighted = source.screened
+    if seek_shift and (extended or source.screened or source.layout.terms is not None):
+        coordinates.shift[:-1] = _first_rows_mean(source, coordinates)
+        seek_shift = False  # which plain rows do as they are loaded
+    tally = _Tally(source)
     with np.errstate(all="ignore"):
-        z = np.vstack([rows.values, np.ones(source.rows)])
         if extended:
-            precise = DoubleDouble.of(z)
-            precise[:-1] = _precise(rows)
-            roots = DoubleDouble.of(rows.weights).sqrt()
-            products = precise_gram(precise * roots if weighted else precise)
+            products = _precise_products(source, coordinates, tally)
         else:
-            products = gram(z * np.sqrt(rows.weights) if weighted else z)
-        kept = rows.weights[rows.weights != 0]
-        log_weight = np.log(kept).sum() if source.weights is not None else 0.0
+            products = _float_products(source, coordinates, tally, seek_shift)
     roundoff = EXTENDED_ROUNDOFF if extended else FLOAT_ROUNDOFF
-    return ProductSums(np.array([products.high, products.low]), len(kept), log_weight, roundoff)
+    return ProductSums(products, tally.kept, tally.log_weight, roundoff)
 
 
 def sum_mixed(source: Source, moments: Moments) -> None:
@@ -92,81 +221,154 @@ def move_products(total: Array, shift: Array, part: Array, origin: Array) -> Non
 
 
 def measure_about(source: Source, scale: Array, centre: Array) -> ColumnSums:
-    values, weights, _ = load(source, 0, source.rows, Coordinates(np.zeros_like(scale), scale))
-    kept = weights != 0
-    gaps = values - centre[:, None]
-    weighted_gaps = gaps * weights
-    return ColumnSums(
-        int(kept.sum()),
-        weights.sum(),
-        weighted_gaps.sum(axis=1),
-        (weighted_gaps * gaps).sum(axis=1),
-        values.min(axis=1, where=kept, initial=np.inf),
-        values.max(axis=1, where=kept, initial=-np.inf),
-    )
+    kept = 0
+    weight = 0.0
+    total, squares = np.zeros((2, source.columns))
+    low = np.full(source.columns, np.inf)
+    high = -low
+    unshifted = Coordinates(np.zeros_like(scale), scale)
+    for _, (values, weights, _) in _blocks(source, unshifted, _block_rows(source, fewest=16)):
+        if not weights.all():
+            values = values[:, weights != 0]
+            weights = weights[weights != 0]
+        kept += len(weights)
+        weight += weights.sum()
+        low = np.minimum(low, values.min(axis=1, initial=np.inf))
+        high = np.maximum(high, values.max(axis=1, initial=-np.inf))
+        values -= centre[:, None]
+        weighted = values * weights if source.weights is not None or scale[-1] != 1 else values
+        total += weighted.sum(axis=1)
+        squares += np.multiply(weighted, values, out=values).sum(axis=1)
+    return ColumnSums(kept, np.float64(weight), total, squares, low, high)
 
 
 def predict(source: Source, coordinates: Coordinates, plane: Plane) -> tuple[Array, bool]:
     """The hypothesis, of shape (m, k), and whether all of it is finite."""
-    x = load(source, 0, source.rows, coordinates).values
+    predictions = np.empty((source.rows, len(plane.slopes)))
+    finite = True
+    size = _block_rows(source, fewest=16)
+    blocks = _blocks(source, coordinates, size)
     with np.errstate(all="ignore"):
-        if len(plane.slopes) < 8:  # too few to be worth waking BLAS's threads
-            predictions = np.einsum("ji,kj->ik", x, plane.slopes, order="C")
-        else:
-            predictions = x.T @ plane.slopes.T
-        predictions += plane.levels
-    return predictions, bool(np.isfinite(predictions).all())
+        for start, (_, rows) in zip(range(0, source.rows, size), blocks, strict=True):
+            out = predictions[start : start + size]
+            if len(plane.slopes) < 8:  # too few to be worth waking BLAS's threads
+                out[:] = np.einsum("kj,ji->ki", plane.slopes, rows.values).T
+            else:
+                np.matmul(rows.values.T, plane.slopes.T, out=out)
+            out += plane.levels
+            finite = finite and bool(np.isfinite(out).all())
+    return predictions, finite
 
 
 def sweep(source: Source, coordinates: Coordinates, plane: Plane, extended: bool) -> ResidualSums:
     """The sums that make the cost and the gradient."""
-    rows = load(source, 0, source.rows, coordinates, precise=extended)
     with np.errstate(all="ignore"):
-        if extended:
-            return _sweep_precisely(_precise(rows), rows.weights, plane)
-        x, y = np.split(rows.values, [source.features])
-        h = plane.levels[:, None] + plane.slopes @ x
-        y = plane.target_share * y
-        scores = SQUARED.score(h, y) * rows.weights
-        deviances = SQUARED.deviance(h, y) * rows.weights
-        return ResidualSums(scores @ x.T, scores.sum(axis=1), deviances.sum(axis=1))
+        return (_sweep_precisely if extended else _sweep)(source, coordinates, plane)
 
 
-def _sweep_precisely(values: DoubleDouble, weights: Array, plane: Plane) -> ResidualSums:
+def _sweep(source: Source, coordinates: Coordinates, plane: Plane) -> ResidualSums:
     k, n = plane.slopes.shape
-    x = values[:n]
-    sums = ResidualSums(np.empty((k, n)), np.empty(k), np.empty(k))
-    for t in range(k):
-        fitted = (x * plane.slopes[t, :, None]).sum() + plane.levels[t]
-        residuals = fitted - values[n + t] * plane.target_share
-        weighted = residuals * weights
-        sums.gradient[t] = (x * weighted).T.sum().rounded()
-        sums.total[t] = weighted.sum().rounded()
-        sums.squares[t] = (weighted.high * residuals.high).sum()
-    return sums
+    gradient, total, squares = np.zeros((k, n)), np.zeros(k), np.zeros(k)
+    for _, (values, weights, _) in _blocks(source, coordinates, _block_rows(source, fewest=16)):
+        x = values[:n]
+        h = plane.levels[:, None] + plane.slopes @ x
+        y = plane.target_share * values[n:] if plane.target_share else np.zeros(1)
+        scores = SQUARED.score(h, y) * weights
+        gradient += scores @ x.T
+        total += scores.sum(axis=1)
+        squares += (SQUARED.deviance(h, y) * weights).sum(axis=1)
+    return ResidualSums(gradient, total, squares)
+
+
+def _sweep_precisely(source: Source, coordinates: Coordinates, plane: Plane) -> ResidualSums:
+    k, n = plane.slopes.shape
+    # Each target's residual is this combination of the rows of z.
+    combination = np.hstack([plane.slopes, -plane.target_share * np.eye(k), plane.levels[:, None]])
+    sums = DoubleDouble.of(np.zeros((k, source.columns + 1)))
+    squares = np.zeros(k)
+    size = min(_block_rows(source, _PRECISE_BLOCK, 16), 2 * _EXACT_RUN)
+    for z, rows in _blocks(source, coordinates, size, precise=True):
+        precise = _precise(z, rows)
+        weights = rows.weights
+        if (
+            source.screened
+        ):  # slices are cut from the largest values, which must be those that count
+            roots = np.ldexp(1.0, np.frexp(weights)[1] // 2)
+            weights = weights / roots / roots
+            roots[weights == 0] = 0.0
+            precise = DoubleDouble(precise.high * roots, precise.low * roots)
+        sliced = _Sliced.of(precise)
+        residuals = _Sliced.of(DoubleDouble.of(combination), sliced.unit.T).times(sliced)
+        weighted = residuals if weights is rows.weights and weights[0] == 1 else residuals * weights
+        sums = sums + _Sliced.of(weighted).times(sliced.T)
+        squares += (weighted.high * residuals.high).sum(axis=1)
+    rounded = sums.rounded()
+    return ResidualSums(rounded[:, :n], rounded[:, -1], squares)
+
+
+class _Sliced(NamedTuple):
+    """A matrix as two slices of 20 bits and a rest. Thousands of their products add up exactly."""
+
+    first: Array
+    second: Array
+    rest: Array
+    unit: Array  # a power of two over each row's values, or 0 if all are
+
+    @staticmethod
+    def of(matrix: DoubleDouble, factors: Array | None = None) -> "_Sliced":
+        """With ``factors`` for the columns, it is the products with those that share their bits."""
+        rest = matrix.high
+        sizes = np.abs(rest if factors is None else rest * factors).max(axis=1, keepdims=True)
+        unit = np.ldexp(np.sign(sizes), np.frexp(sizes)[1])
+        rounder = 1.5 * 2.0**32 * unit  # adding it rounds to a multiple of 2**-20 units
+        if factors is not None:
+            rounder = rounder / np.where(factors > 0, factors, np.inf)
+        first = rest + rounder
+        first -= rounder
+        rest = rest - first
+        second = rest + rounder / 2**20
+        second -= rounder / 2**20
+        rest -= second
+        rest += matrix.low
+        return _Sliced(first, second, rest, unit)
+
+    @property
+    def T(self) -> "_Sliced":
+        return _Sliced(*(part.T for part in self))
+
+    def times(self, other: "_Sliced") -> DoubleDouble:
+        """To about 28 digits of the largest terms."""
+        k = len(self.first)
+        left = np.concatenate([self.first, self.second, self.rest])
+        by_first = left @ other.first
+        by_second = left @ other.second
+        small = (self.first + self.second + self.rest) @ other.rest
+        small += by_first[2 * k :] + by_second[k : 2 * k] + by_second[2 * k :]
+        large = DoubleDouble.sum_of(by_first[:k], by_first[k : 2 * k] + by_second[:k])
+        return DoubleDouble.sum_of(large.high, large.low + small)
 
 
 def precise_product(matrix: Matrix, values: DoubleDouble) -> DoubleDouble:
     """``matrix.T @ values``, for ``values`` of shape (rows, k)."""
-    dense = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
-    product = DoubleDouble.of(np.zeros((dense.shape[1], values.high.shape[1])))
-    for t in range(values.high.shape[1]):
-        product[:, t] = (values[:, t, None] * dense).sum()
+    rows, columns = matrix.shape
+    product = DoubleDouble.of(np.zeros((columns, values.high.shape[1])))
+    size = max(1, _BLOCK // max(rows, 1))
+    for start in range(0, columns, size):
+        some = matrix[:, start : start + size]
+        dense = some if isinstance(some, np.ndarray) else some.toarray()
+        for t in range(values.high.shape[1]):
+            product[start : start + size, t] = (values[:, t, None] * dense).sum()
     return product
-
-
-_RUN = 128  # products in one float64 running sum
-_EXACT_RUN = 2048
-_SLICE_BITS = 21  # so that a run of products of slices fits float64's 53 bits
 
 
 def _in_runs(z: Array, longest: int) -> Array:
     """Cut the rows into runs, padded with zeros: (runs, rows, length)."""
     height, width = z.shape
-    length = min(width, longest)
-    padded = np.zeros((height, -(-width // length) * length))
+    if width <= longest:
+        return z[None]
+    padded = np.zeros((height, -(-width // longest) * longest))
     padded[:, :width] = z
-    return padded.reshape(height, -1, length).swapaxes(0, 1)
+    return padded.reshape(height, -1, longest).swapaxes(0, 1)
 
 
 def _cross(left: Array, right: Array) -> Array:
@@ -176,9 +378,9 @@ def _cross(left: Array, right: Array) -> Array:
 def gram(z: Array) -> DoubleDouble:
     runs = _in_runs(z, _RUN)
     sums = _cross(runs, runs)
-    if len(sums) <= 16:  # few enough for plain addition
+    if len(sums) <= _RUNS_ADDED:  # few enough for plain addition
         return DoubleDouble.of(sums.sum(axis=0))
-    groups = np.add.reduceat(sums, np.arange(0, len(sums), 16))
+    groups = np.add.reduceat(sums, np.arange(0, len(sums), _RUNS_ADDED))
     return DoubleDouble.of(groups).sum()
 
 

@@ -31,8 +31,8 @@ def engine_for_products(source: Source, extended: bool) -> Engine:
         each = (150 if extended else 30) + 30 * len(source.layout.levels)
         return engine_for(source.route, numbers, each, calls=20)
     if extended:
-        return engine_of(source, 60 + source.columns / 3, calls=8)
-    return engine_of(source, 8 + source.columns / 25, calls=2)
+        return engine_of(source, 25 + source.columns / 3, calls=6)
+    return engine_of(source, 1.3 + source.columns / 25, calls=1.5)
 
 
 def _as_moments(source: Source, coordinates: Coordinates, sums: ProductSums) -> Moments:

@@ -38,9 +38,11 @@ def sweep(
     targets = len(plane.slopes)
     work = targets * source.features / source.columns  # for each number
     if extended:
-        engine = engine_of(source, 20 + 80 * work, calls=12 * targets)
+        engine = engine_of(
+            source, 15 + (40 + source.features / 2) * targets / source.columns, calls=5
+        )
     else:
-        engine = engine_of(source, 3 + work / 2)
+        engine = engine_of(source, 0.5 + work / 4 + 3 * targets / source.columns)
     return engine.sweep(source, coordinates, plane, extended)
 
 

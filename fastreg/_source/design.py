@@ -195,7 +195,7 @@ class Layout:
             raw = np.array([part[chunk][:, 0] for part in parts], np.float64)
             absent[chunk] = np.isnan(raw).any(axis=0)
             with np.errstate(all="ignore"):
-                values[chunk] = run_program(program, raw).high[0]
+                run_program(program, raw, values[None, chunk])
         return values, absent
 
     def factorised(

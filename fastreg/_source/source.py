@@ -160,20 +160,22 @@ class Loaded(NamedTuple):
     rounding: Array | None = None  # what float64 lost from the values, if that was asked for
 
 
-def _read_raw(source: Source, start: int, stop: int) -> tuple[Array, Array]:
-    """X's and y's own columns, as rows of one array, and the weights."""
-    raw = np.empty((source.layout.width + source.targets, stop - start))
+def _read_raw(source: Source, start: int, stop: int, raw: Array) -> Array:
+    """Copy X's and y's own columns into the rows of ``raw``, and return the weights."""
     first = 0
     for part in source.inputs + source.outputs:
         raw[first : first + part.shape[1]] = part[start:stop].T
         first += part.shape[1]
-    weights = np.ones(stop - start)
-    if source.weights is not None:
+    weights = np.empty(stop - start)
+    if source.weights is None:
+        weights.fill(1.0)
+    else:
         weights[:] = source.weights[start:stop][:, 0]
     if source.drop:
         weights[np.isnan(weights) | np.isnan(raw).any(axis=0)] = 0.0
-    weights[weights < 0] = np.inf
-    return raw, weights
+    if source.weights is not None:
+        weights[weights < 0] = np.inf
+    return weights
 
 
 def load(
@@ -182,31 +184,39 @@ def load(
     stop: int,
     coordinates: Coordinates | None = None,
     precise: bool = False,
+    out: Array | None = None,
 ) -> Loaded:
+    """Some rows, whose values go into ``out`` if that is given."""
     shift, scale = coordinates or source.identity()
+    values = np.empty((source.columns, stop - start)) if out is None else out
+    rounding = None
     with np.errstate(all="ignore"):
-        values, weights = _read_raw(source, start, stop)
-        rounding = None
         program = source.layout.program(source.targets)
-        if program is not None:
-            terms = run_program(program, values)
-            values = terms.high
-            rounding = terms.low * scale[:-1, None]
-        if (scale != 1).any():
+        if program is None:
+            weights = _read_raw(source, start, stop, values)
+        else:
+            raw = np.empty((source.layout.width + source.targets, stop - start))
+            weights = _read_raw(source, start, stop, raw)
+            rounding = run_program(program, raw, values)
+        if scale.tolist().count(1.0) < len(scale):
             values *= scale[:-1, None]
             weights *= scale[-1]
+            rounding = None if rounding is None else rounding * scale[:-1, None]
         if precise:
-            exact = DoubleDouble.of(values) - shift[:-1, None]
+            exact = DoubleDouble.sum_of(values, -shift[:-1, None])
             exact = exact if rounding is None else exact + rounding
-            values = exact.high
+            values[:] = exact.high
             rounding = exact.low
         else:
-            values -= shift[:-1, None]
-            values = values if rounding is None else values + rounding
+            if np.count_nonzero(shift):
+                values -= shift[:-1, None]
+            if rounding is not None:
+                values += rounding
             rounding = None
-    if source.screened:
+    if source.screened and not weights.all():
+        absent = np.flatnonzero(weights == 0)
         for array in (values,) if rounding is None else (values, rounding):
-            array[:, weights == 0] = 0.0
+            array[:, absent] = 0.0
     return Loaded(values, weights, rounding)
 
 

@@ -1,10 +1,11 @@
 """Run a program's steps in NumPy, as ``expand_columns`` in the kernels does."""
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
-from .._double_double import DoubleDouble
+from .._double_double import DoubleDouble, halves, product_error
 from .._types import Array
 from . import program as op
 from .expressions import PIECE_HEAD
@@ -50,12 +51,18 @@ def _in_float64(operation: int, left: Array, right: Array, number: float) -> Arr
     return _OF_TWO[operation](left, right) + (left * 0 + right * 0)
 
 
-def _run(program: op.Program, raw: Array) -> DoubleDouble:
+def _run(program: op.Program, raw: Array, out: Array, rounding: Array) -> None:
     zeros = np.zeros(raw.shape[1])
     slots = [DoubleDouble(column, zeros) for column in (*raw, zeros)]
+    halves_of = cache(lambda slot: halves(slots[slot].high))  # most factors recur
     for operation, left, right, number in program.steps.tolist():
         if operation == op.PRODUCT:
-            slots.append(slots[left] * slots[right])
+            a, b = slots[left], slots[right]
+            high = a.high * b.high
+            low = product_error(high, halves_of(left), halves_of(right))
+            if a.low is not zeros or b.low is not zeros:
+                low += a.high * b.low + a.low * b.high
+            slots.append(DoubleDouble(high, low))
         elif operation == op.SUM:
             other = _finite_low(slots[right])
             slots.append(_finite_low(slots[left]) + (other if number > 0 else -other))
@@ -65,9 +72,10 @@ def _run(program: op.Program, raw: Array) -> DoubleDouble:
         else:
             values = _in_float64(operation, slots[left].high, slots[right].high, number)
             slots.append(DoubleDouble(values, zeros))
-    high = np.array([slots[slot].high for slot in program.slots])
-    low = np.array([slots[slot].low for slot in program.slots])
-    return _finite_low(DoubleDouble(high, low))
+    for j, slot in enumerate(program.slots):
+        out[j] = slots[slot].high
+        if slots[slot].low is not zeros:
+            rounding[j] = slots[slot].low
 
 
 def _finite_low(values: DoubleDouble) -> DoubleDouble:
@@ -76,13 +84,14 @@ def _finite_low(values: DoubleDouble) -> DoubleDouble:
     return values if finite.all() else DoubleDouble(values.high, np.where(finite, values.low, 0.0))
 
 
-def run_program(program: op.Program, raw: Array) -> DoubleDouble:
-    """From the raw columns, as rows of an array, to the features and the targets."""
-    rows = raw.shape[1]
+def run_program(program: op.Program, raw: Array, out: Array) -> Array:
+    """From the raw columns, as rows of an array, to the features and the targets in ``out``.
+
+    Returns what float64 lost from them.
+    """
+    rounding = np.zeros(out.shape)
     size = max(64, _MOST_CELLS // (len(program.steps) + 1))
-    if rows <= size:
-        return _run(program, raw)
-    terms = DoubleDouble.of(np.empty((len(program.slots), rows)))
-    for start in range(0, rows, size):
-        terms[:, start : start + size] = _run(program, raw[:, start : start + size])
-    return terms
+    for start in range(0, raw.shape[1], size):
+        some = np.s_[:, start : start + size]
+        _run(program, raw[some], out[some], rounding[some])
+    return _finite_low(DoubleDouble(out, rounding)).low

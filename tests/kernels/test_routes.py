@@ -34,6 +34,10 @@ fr.hypothesis(X, theta), fr.cost(X, y, theta), fr.gradient(X, y, theta)
 fr.gradient_descent(X, y).predict(X[:1])
 fr.Scaler.fit(X).transform(X)
 fr.fit(X, X.sum(axis=1))
+for collinear in ("min_norm", "drop"):
+    for rows in (3, 30, len(X)):
+        for redundant in (X[:, [0, 1, 1]], np.eye(3)[np.arange(len(X)) % 3], np.tile(X, 9)):
+            fr.fit(redundant[:rows], y[:rows], collinear=collinear).stderr
 fr.fit(X[:, :1] + 1e-7 * X, y)
 fr.fit(rng.normal(size=(20, 500)), y[:20], l2=1.0)
 fr.fit(np.tile(X, (100, 1)), np.tile(y, 100))
@@ -71,6 +75,8 @@ print("numba" in sys.modules)
 
 def test_a_hot_loop_moves_to_the_kernels_at_the_same_call_every_time():
     code = """
+from fastreg import _route
+_route._budget /= 20  # to keep this short
 calls = 0
 while "numba" not in sys.modules:
     calls += 1
@@ -78,7 +84,7 @@ while "numba" not in sys.modules:
 print(calls, fit.theta.tobytes().hex())
 """
     first = run_python(PRELUDE + code)
-    assert 50 < int(first.split()[0]) < 2000
+    assert 200 < int(first.split()[0]) < 2000
     assert run_python(PRELUDE + code) == first
 
 

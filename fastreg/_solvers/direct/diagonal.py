@@ -202,5 +202,7 @@ def _solve(moments: Moments, options: Options, places: Array) -> Solution:
 def solve_around_block(moments: Moments, options: Options) -> Solution | None:
     """In float64, with `solve_by_lapack`'s verdict. None if the moments have no such block."""
     block = find_block(moments)
+    if block is None:
+        return None
     with np.errstate(all="ignore"):  # what is not finite spoils the verdict
-        return None if block is None else _solve(moments, options, block)
+        return _solve(moments, options, block)

@@ -4,6 +4,7 @@ With ``G`` the features' centred products plus the penalties, and ``g`` their pr
 target, the slopes solve ``G slopes = g``. ``_kernels/solve.py`` does the same for the kernels.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -16,19 +17,21 @@ from ..._moments.promise import (
     FLOAT_ROUNDOFF,
     PROMISE,
     RANK_CUT,
+    RESIDUAL_PROMISE,
     UNDERFLOW,
     Verdict,
-    residual_verdict,
     slope_error,
-    slope_verdict,
     target_error,
 )
 from ..._moments.solution import InverseFactor, Solution
 from ..._passes.sweep import MANY_TARGETS
 from ..._problem.options import Options
 from ..._types import Array
+from .ties import Ties, find_ties, shortest
 
 _LARGE = 512  # features from which SciPy's triangular inverse is worth its import
+_BORDERED = 30  # features up to which a second call of LAPACK costs more than a larger matrix
+_ONE_THREAD = 4096  # entries of a matrix, whose product with a vector wakes none of BLAS's threads
 
 
 class ColumnFacts(NamedTuple):
@@ -44,25 +47,42 @@ class _Eliminated(NamedTuple):
     rows: Array  # these three are as in `InverseFactor`
     inverses: Array
     whitened_centre: Array
-    slopes: DoubleDouble
-    unexplained: DoubleDouble  # each target's residual sum of squares, plus the penalty paid
+    slopes: Array
+    intercepts: Array
+    residual: Array
+    penalty_paid: Array
 
 
 def describe_columns(
     moments: Moments, options: Options, spread: Array, roundoff: float
 ) -> ColumnFacts:
-    noise = np.maximum(moments.noise[:-1], moments.squares * roundoff / 4)
-    about_mean = moments.variances * moments.weight
-    about_zero = about_mean + moments.means**2 * moments.weight
-    floor = about_zero * RANK_CUT**2 + noise
+    means = moments.means
+    about_mean = moments.spreads(intercept=True)
+    return _describe(moments, options, means, about_mean, spread, roundoff)
+
+
+def _describe(
+    moments: Moments,
+    options: Options,
+    means: Array,
+    about_mean: Array,
+    spread: Array,
+    roundoff: float,
+) -> ColumnFacts:
+    noise = moments.noise[:-1]
+    if moments.roundoff < roundoff:
+        noise = np.maximum(noise, moments.squares * (roundoff / 4))
+    floor = (about_mean + means * means * moments.weight) * RANK_CUT**2 + noise
     penalty = options.scaled_penalties(moments.coordinates.scale, moments.features)
     if options.standardize:
         # A constant has no deviation to penalise, but where its slope must be 0, 1 does it.
         for_constant = options.intercept | (floor == 0)
         penalty *= np.where(about_mean > floor, moments.variances, for_constant)
     spread = np.where(spread > noise, spread, 0.0)
-    error = noise + (spread + penalty) * roundoff / 4
-    return ColumnFacts(spread, penalty, error, floor + spread * roundoff + UNDERFLOW)
+    error = noise + (spread + penalty) * (roundoff / 4)
+    if roundoff > EXTENDED_ROUNDOFF:
+        floor += spread * roundoff
+    return ColumnFacts(spread, penalty, error, floor + UNDERFLOW)
 
 
 def _invert_triangle(lower: Array) -> None:
@@ -85,6 +105,8 @@ def product(left: Array, right: Array) -> Array:
 
     NumPy's BLAS threads would fight with SciPy's, so it takes the one that `inverse_root` does.
     """
+    if right.size <= _ONE_THREAD:
+        return left.dot(right)
     if len(left) < MANY_TARGETS:
         return np.einsum("kj,jr->kr", left, right)
     if len(right) <= _LARGE:
@@ -93,6 +115,12 @@ def product(left: Array, right: Array) -> Array:
 
     turned = right.flags.f_contiguous
     return dgemm(1.0, right if turned else right.T, left.T, trans_a=turned).T
+
+
+@cache
+def _border(n: int) -> Array:
+    """Under a matrix's Cholesky factor, this identity turns into the factor's inverse."""
+    return np.eye(2 * n, k=-n) + np.eye(2 * n) * 1e300
 
 
 def inverse_root(matrix: Array) -> Array | None:
@@ -105,7 +133,12 @@ def inverse_root(matrix: Array) -> Array | None:
 
         upper, failed = dpotrf(matrix.T)
         return None if failed else dtrtri(upper, overwrite_c=True)[0].T
+    n = len(matrix)
     try:
+        if n <= _BORDERED:
+            bordered = _border(n).copy()
+            bordered[:n, :n] = matrix
+            return np.linalg.cholesky(bordered)[n:, :n].T.copy()
         root = np.linalg.cholesky(matrix)
     except np.linalg.LinAlgError:
         return None
@@ -113,41 +146,95 @@ def inverse_root(matrix: Array) -> Array | None:
     return root
 
 
-def _by_cholesky(system: Array, spreads: Array, centre: Array) -> _Eliminated:
-    n = len(centre)
+def _dot(matrix: Array, vector: Array) -> Array:
+    return matrix.dot(vector) if matrix.size <= _ONE_THREAD else np.einsum("ij,j", matrix, vector)
+
+
+def _by_cholesky(
+    system: Array, spreads: Array, centre: Array, penalty: Array, left_out: Array | None
+) -> _Eliminated:
+    n = len(penalty)
+    if left_out is not None:  # any pivot gives a row of zeros the slope 0
+        system[left_out] = system[:, left_out] = 0.0
+        system[left_out, left_out] = 1.0
+    ridge = np.count_nonzero(penalty)
+    if ridge:
+        system[np.diag_indices(n)] += penalty
     rows = inverse_root(system[:n, :n])
     if rows is None:
         rows = np.eye(n) * np.nan
     whitened = product(system[n:, :n], rows.T)
     slopes = product(whitened, rows)
-    unexplained = spreads[n:] - (whitened**2).sum(axis=1)
     roots = rows.diagonal().copy()
     rows /= roots[:, None]
-    return _Eliminated(
-        rows,
-        roots**2,
-        np.einsum("rj,j", rows, centre),
-        DoubleDouble.of(slopes),
-        DoubleDouble.of(unexplained),
-    )
+    inverses = roots * roots
+    if left_out is not None:
+        inverses[left_out] = 0.0
+    residual = spreads[n:] - np.add.reduce(whitened * whitened, axis=1)
+    paid = np.zeros(len(slopes))
+    if ridge:
+        paid = _dot(slopes * slopes, penalty)
+        residual -= paid
+    of_features = centre[:n]
+    intercepts = centre[n:] - _dot(slopes, of_features)
+    return _Eliminated(rows, inverses, _dot(rows, of_features), slopes, intercepts, residual, paid)
 
 
-def _by_elimination(system: DoubleDouble, centre: DoubleDouble) -> _Eliminated:
-    """Regress each column on the features before it. Its row ends as minus those coefficients."""
-    n = len(centre.high)
-    inverses = np.empty(n)
+def _eliminate(system: DoubleDouble, floors: Array) -> tuple[Array, Array]:
+    """Regress each column on the features before it that are not redundant.
+
+    Its row ends as minus those coefficients. Returns the pivots, and their inverses or else 0.
+    """
+    n = len(floors)
+    pivots, inverses = np.zeros((2, n))
     for q in range(n):
-        factors = system[q + 1 :, q, None] / system[q, q]
-        inverses[q] = 1 / system.high[q, q]
+        pivot = system[q, q]
+        pivots[q] = pivot.rounded()
+        column = DoubleDouble(
+            system.high[q + 1 :, q, None].copy(), system.low[q + 1 :, q, None].copy()
+        )
         system[q, q] = 1.0
         system[q + 1 :, q] = 0.0
-        system[q + 1 :] = system[q + 1 :] - factors * system[q]
+        # This threshold grows with the coefficients that explain the feature, so it tests a
+        # singular value. A bare pivot's test would depend on the order of the columns.
+        if pivots[q] > system.high[q, : q + 1] ** 2 @ floors[: q + 1]:
+            inverses[q] = 1 / pivots[q]
+            system[q + 1 :] = system[q + 1 :] - column * (DoubleDouble.of(1.0) / pivot) * system[q]
+    return pivots, inverses
+
+
+def _by_elimination(
+    moments: Moments,
+    options: Options,
+    system: DoubleDouble,
+    means: DoubleDouble,
+    columns: ColumnFacts,
+) -> tuple[_Eliminated, Ties | None]:
+    """In double-double, which can also resolve redundant features."""
+    n = moments.features
+    penalty = columns.penalty[:n]
+    if options.ridge:
+        diagonal = np.diag_indices(n)
+        system[diagonal] = system[diagonal] + penalty
+    pivots, inverses = _eliminate(system, columns.floor[:n])
     rows = DoubleDouble(np.tril(system.high[:n, :n]), np.tril(system.low[:n, :n]))
-    whitened_centre = (rows * centre).T.sum().rounded()
-    targets = np.arange(n, len(system.high))
-    return _Eliminated(
-        rows.high, inverses, whitened_centre, -system[n:, :n], system[targets, targets]
-    )
+    whitened_centre = (rows * means[:n]).T.sum().rounded()
+    slopes = -system[n:, :n]
+    ties = None
+    if not inverses.all():
+        factor = InverseFactor(rows.rounded(), inverses, whitened_centre, columns.floor[:n])
+        # A dependency that holds more closely than rounding could make it, as all do with fewer
+        # rows than features, is known more closely.
+        seen = 1e3 * (factor.rows**2 @ columns.error[:n] + pivots.clip(0))
+        ties = find_ties(factor, penalty, moments.weight, seen)
+        if options.collinear != "drop":
+            slopes = shortest(slopes, rows[inverses == 0], ties, moments.coordinates.scale[:n])
+    targets = np.arange(n, moments.columns)
+    paid = (slopes * slopes * penalty).T.sum() if options.ridge else DoubleDouble.of(0.0 * targets)
+    intercepts = means[n:] - (slopes * means[:n]).T.sum()
+    precise = slopes, intercepts, system[targets, targets] - paid, paid
+    rounded = (values.rounded() for values in precise)
+    return _Eliminated(rows.rounded(), inverses, whitened_centre, *rounded), ties
 
 
 def _amplification(found: _Eliminated, columns: ColumnFacts) -> float:
@@ -170,85 +257,106 @@ def _estimate_errors(
 ) -> tuple[float, Array, bool]:
     """The slopes' error, the residuals' errors, and whether no feature can be redundant."""
     n = len(found.inverses)
-    variances = np.einsum("r,rj,rj->j", found.inverses, found.rows, found.rows)
-    thresholds = np.einsum("j,rj,rj->r", columns.floor[:n], found.rows, found.rows)
-    growth = columns.spread[:n] @ variances
-    noise = columns.error[:n] @ variances
-    squared_slopes = found.slopes.high**2
-    errors = columns.error[n:] + np.einsum("kj,j", squared_slopes, columns.error[:n])
-    explained = np.einsum("kj,j", squared_slopes, columns.spread[:n])
-    of_worst = target_error(errors, explained, columns.spread[n:]).max()
+    spread, error_of = columns.spread[:n], columns.error[:n]
+    squared_rows = found.rows * found.rows
+    variances = _dot(squared_rows.T, found.inverses)
+    growth = spread.dot(variances)
+    noise = error_of.dot(variances)
+    squared_slopes = found.slopes * found.slopes
+    errors = columns.error[n:] + _dot(squared_slopes, error_of)
+    explained = _dot(squared_slopes, spread)
+    of_each = target_error(errors, explained, columns.spread[n:])
+    of_worst = of_each[of_each.argmax()]
     error = float(slope_error(of_worst, growth, noise))
     if closely and PROMISE <= error < PROMISE * n**0.5:  # it gains about that factor at most
         closer = float(np.sqrt(of_worst * _amplification(found, columns)))
         error = closer if closer < PROMISE else error
-    independent = (found.inverses >= 0) & (found.inverses * thresholds < 1)
-    return error, errors, bool(independent.all())
+    # The features' shares of their thresholds add up to this, so it usually settles them all.
+    independent = columns.floor[:n].dot(variances) < 1
+    independent = independent or (found.inverses * _dot(squared_rows, columns.floor[:n]) < 1).all()
+    return error, errors, bool(independent)
 
 
-def _solve(moments: Moments, options: Options, extended: bool) -> Solution:
+def _constants(moments: Moments, spreads: Array, penalty: Array) -> Array | None:
+    """The places of the exactly constant features that have no penalty, if there are any."""
     n = moments.features
-    precise_centre = moments.precise_means() * float(options.intercept)
-    centre = precise_centre.rounded()[:n]
-    if extended:
-        precise = moments.precise_centred(options.intercept)
-        spreads = precise.high.diagonal().copy()
-    else:
-        spreads = moments.spreads(options.intercept)
-    roundoff = EXTENDED_ROUNDOFF if extended else FLOAT_ROUNDOFF
-    columns = describe_columns(moments, options, spreads, roundoff)
+    if np.count_nonzero(spreads[:n]) == n:
+        return None
+    constant = np.flatnonzero((spreads[:n] == 0) & (moments.squares[:n] == 0) & (penalty == 0))
+    return constant if len(constant) else None
 
-    # An exactly constant feature has a row of zeros, and any pivot gives it the slope 0.
-    constant = (spreads[:n] == 0) & (moments.squares[:n] == 0) & (columns.penalty[:n] == 0)
-    diagonal = np.diag_indices(n)
-    if extended:
-        precise[diagonal] = precise[diagonal] + (columns.penalty[:n] + constant)
-        found = _by_elimination(precise, precise_centre[:n])
-    else:
-        system = moments.centred_triangle(options.intercept)
-        system[diagonal] += columns.penalty[:n] + constant
-        found = _by_cholesky(system, spreads, centre)
-    found.inverses[constant] = 0.0
 
-    slopes = found.slopes
-    paid: DoubleDouble | Array | float = 0.0
-    if extended or len(slopes.high) < MANY_TARGETS:
-        at_centre = (slopes * precise_centre[:n]).T.sum()
-        paid = (slopes * slopes * columns.penalty[:n]).T.sum() if options.ridge else paid
-    else:  # double-doubles would take longer than the solving, for digits that the slopes lack
-        at_centre = DoubleDouble.of(np.einsum("kj,j", slopes.high, centre))
-        paid = np.einsum("kj,kj,j->k", slopes.high, slopes.high, columns.penalty[:n])
-    residual = (found.unexplained - paid).rounded().clip(0)
+def _solve(moments: Moments, options: Options, extended: bool, left_out: Array | None) -> Solution:
+    n = moments.features
+    ties = None
+    if extended:
+        system = moments.precise_centred(options.intercept)
+        columns = describe_columns(moments, options, system.high.diagonal(), EXTENDED_ROUNDOFF)
+        means = moments.precise_means() * float(options.intercept)
+        centre = means.rounded()
+        found, ties = _by_elimination(moments, options, system, means, columns)
+    else:
+        sums = moments.sums[:-1]
+        offsets = sums / moments.weight
+        centre = moments.coordinates.shift[:-1] + offsets
+        about_mean = moments.squares - sums * offsets
+        spreads = about_mean if options.intercept else moments.spreads(intercept=False)
+        columns = _describe(moments, options, centre, about_mean, spreads, FLOAT_ROUNDOFF)
+        if options.intercept:
+            products = moments.products[0, :-1, :n] - sums[:, None] * offsets[:n]
+        else:
+            products = moments.centred_triangle(intercept=False)
+            centre = np.zeros(len(centre))
+        penalty = columns.penalty[:n]
+        if left_out is None:
+            left_out = _constants(moments, spreads, penalty)
+        found = _by_cholesky(products, spreads, centre, penalty, left_out)
+
+    residual = np.maximum(found.residual, 0.0)
     # A closer estimate is worth its n**3 / 3 where it may save a pass over many targets.
     closely = isinstance(moments, ManyMoments)
     error, residual_error, independent = _estimate_errors(found, columns, closely)
-    flags = slope_verdict(error) + residual_verdict(residual_error, residual).max()
-    verdict = Verdict(int(flags))
-    if constant.any():
-        verdict |= Verdict.REDUNDANT
+    flags = 0 if error < PROMISE else Verdict.INEXACT
+    if np.count_nonzero(residual_error > residual * RESIDUAL_PROMISE):
+        flags |= Verdict.CANCELLED
+    tied = np.logical_not(found.inverses)
+    intercept_tied = False
+    if ties is not None:
+        tied, intercept_tied = ties.tied, ties.intercept_tied
+        flags |= Verdict.REDUNDANT
+        if ties.ambiguous and options.collinear != "drop":
+            flags |= Verdict.AMBIGUOUS
+    elif left_out is not None:
+        intercept_tied = bool(centre[left_out].any())
+        flags |= Verdict.REDUNDANT
     if not independent:
-        verdict |= Verdict.REDUNDANT | Verdict.UNCONFIRMED
+        flags |= Verdict.REDUNDANT | Verdict.UNCONFIRMED
     return Solution(
         moments=moments,
         options=options,
         factor=InverseFactor(found.rows, found.inverses, found.whitened_centre, columns.floor[:n]),
-        slopes=slopes.rounded(),
-        intercepts=(precise_centre[n:] - at_centre).rounded(),
-        centre=centre,
+        slopes=found.slopes,
+        intercepts=found.intercepts,
+        centre=centre[:n],
         penalties=columns.penalty[:n],
-        penalty_paid=DoubleDouble.of(paid).rounded() + np.zeros_like(residual),
+        penalty_paid=found.penalty_paid,
         spread=columns.spread[n:],
         residual=residual,
         residual_error=residual_error,
-        tied=constant,
-        intercept_tied=bool((centre[constant] != 0).any()),
+        tied=tied,
+        intercept_tied=intercept_tied,
         error=error,
-        verdict=verdict,
+        verdict=Verdict(flags),
         extended=extended,
     )
 
 
-def solve_by_lapack(moments: Moments, options: Options, extended: bool) -> Solution:
-    """With ``extended`` it eliminates in double-double. Only constants may be redundant."""
+def solve_by_lapack(
+    moments: Moments, options: Options, extended: bool, left_out: Array | None = None
+) -> Solution:
+    """With ``extended`` it eliminates in double-double, and resolves redundant features.
+
+    In float64 only constants may be redundant, or else the features at the places ``left_out``.
+    """
     with np.errstate(all="ignore"):  # what is not finite spoils the verdict
-        return _solve(moments, options, extended)
+        return _solve(moments, options, extended, left_out)

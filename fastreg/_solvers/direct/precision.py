@@ -19,6 +19,7 @@ from ..._moments.promise import (
     EXTENDED_ROUNDOFF,
     FLOAT_ROUNDOFF,
     PROMISE,
+    RESIDUAL_PROMISE,
     Verdict,
     needs_precision,
     residual_verdict,
@@ -37,12 +38,14 @@ from ..._source.subsets import some_targets, split_targets
 from ..._types import Array
 from .diagonal import is_cheap_to_extend, solve_around_block
 from .lapack import describe_columns, product, solve_by_lapack
+from .suspects import with_smallest_slopes, without_suspects
 
 FEW_PRODUCTS = 10_000  # which are all but free to sum in double-double
 _FEW_COLUMNS = 64  # whose double-double elimination costs next to nothing
 _ONE_STEP = 1e-6  # an error that one step of refinement removes, since a step squares it
 _MOST_SLICED = 1e-5  # an error that six more digits bring well within the promise
 _CONVERGENT = 0.01  # an error that repeated steps still remove
+_SPARE_RESIDUAL = RESIDUAL_PROMISE / 1000
 _MOST_STEPS = 6
 _SWEEPS = 20  # a refinement's work for each cell, in steps of a double-double elimination
 # With fewer, LAPACK gains little over the kernels, and its threads then spin on and slow a pass.
@@ -95,6 +98,15 @@ def _kernels_solver() -> Callable[[Moments, Options, bool], Solution]:
     return solve_by_elimination
 
 
+def _is_for_kernels(solution: Solution) -> bool:
+    """Whether it calls for another order of the features, or has a rank that is only a guess."""
+    if solution.verdict & (Verdict.AMBIGUOUS | Verdict.UNCONFIRMED):
+        return True
+    moments = solution.moments
+    varies = moments.spreads(solution.options.intercept)[: moments.features] != 0
+    return not moments.extended and bool((solution.factor.redundant & varies).any())
+
+
 def solve_moments(
     moments: Moments,
     options: Options,
@@ -113,12 +125,12 @@ def solve_moments(
     if not extended and (solution := solve_around_block(moments, options)):
         return solution
     size = moments.columns
-    nanoseconds = 5e5 + n * (1e5 + 20 * size**2) if extended else 3e5 + n * n * (30 + n / 50)
+    nanoseconds = 3e5 + n * (8e4 + 20 * size**2) if extended else 6e4 + n * n * (30 + n / 50)
     for_lapack = by_lapack or (n > _LAPACK_FEATURES and not extended)
     route = options.route or choose_route(moments.count * size)
     if moments.mixed is None and (for_lapack or route.in_numpy(nanoseconds)):
         solution = solve_by_lapack(moments, options, extended)
-        if not (extended and solution.verdict & Verdict.UNCONFIRMED):
+        if not (extended and _is_for_kernels(solution)):
             return solution
     return _kernels_solver()(moments, options, extended)
 
@@ -252,6 +264,21 @@ def _is_cheaper_to_refine(solution: Solution, rows: int) -> bool:
     return _is_refinable(solution, _CONVERGENT if solution.options.ridge else _ONE_STEP)
 
 
+def _around_suspects(doubted: Solution, rows: Source) -> Solution | None:
+    """Solve in float64 although some features are redundant, if NumPy has the rows to show that."""
+    if doubted.options.ridge or not rows.route.in_numpy(5e5 + 3 * rows.rows * rows.columns):
+        return None
+    found = without_suspects(doubted, rows)
+    if found is None:
+        return None
+    solution, ties = found
+    if needs_precision(solution.verdict):
+        solution = _refine(solution, rows)
+    return (
+        solution if solution.options.collinear == "drop" else with_smallest_slopes(solution, ties)
+    )
+
+
 def _levels(
     moments: Moments,
     options: Options,
@@ -270,6 +297,10 @@ def _levels(
             if rows.sparse is None:
                 if _is_refinable(solution):
                     yield _refine(solution, rows)
+                if solution.verdict & Verdict.UNCONFIRMED and (
+                    confirmed := _around_suspects(solution, rows)
+                ):
+                    yield confirmed
                 if mixed := reduce_mixed(rows, moments):
                     solution = solve_moments(mixed, options, extended=False)
                     yield solution
@@ -302,12 +333,25 @@ def solve_accurately(
     return _newton_step(solution, rows, move_slopes=False) if has_residual else solution
 
 
+def _has_digits_to_spare(solution: Solution) -> bool:
+    """Whether double-doubles would add only the last two or three digits."""
+    if solution.verdict or solution.error > PROMISE / 10:
+        return False
+    return not np.count_nonzero(solution.residual_error > solution.residual * _SPARE_RESIDUAL)
+
+
 def solve_rows(
     source: Source, options: Options, start: Array | None = None, moments: Moments | None = None
 ) -> Solution:
     """Solve with the rows at hand, from their moments if those are known."""
     if moments is None:
-        moments = moments_of(source, starts_extended(source, options), mix=not options.constraints)
+        extended = starts_extended(source, options)
+        is_optional = extended and options.precision == "auto" and not options.constraints
+        if is_optional and source.route.in_numpy():  # where double-doubles are far from free
+            solution = solve_moments(moments_of(source, extended=False), options, extended=False)
+            if _has_digits_to_spare(solution):
+                return solution
+        moments = moments_of(source, extended, mix=not options.constraints)
     return solve_accurately(
         moments, options, lambda: moments_of(source, extended=True), source, start
     )
