@@ -1,6 +1,6 @@
 """Fit many regressions in one call.
 
-The solvers need the kernels, so each is imported only when it is called.
+Each solver is imported only when it is called, which keeps ``import fastreg`` quick.
 """
 
 from functools import partial
@@ -99,7 +99,7 @@ def fit_groups(
     problem = read_problem(X, y, weights, options)
     design, source, options = problem.design, problem.source, problem.options
     keys = read_keys(by, whole, source.origin.y)
-    grouping = group_rows(keys, design.drop)
+    grouping = group_rows(keys, design.drop, source.route)
     fits = fit_grouped(source, options, grouping, check_min_rows(min_rows, 1))
     return FitTable(design, "groups", *fits, keys._replace(row_codes=None))
 
@@ -334,7 +334,7 @@ def fit_rolling(
     windows = read_windows(window, gap, min_rows, half_life, clock, source.rows)
     grouping = Grouping.of_equal(1, source.rows)
     if by is not None:
-        grouping = group_rows(read_keys(by, whole, targets), design.drop)
+        grouping = group_rows(read_keys(by, whole, targets), design.drop, source.route)
     fits = fit_windows(source, options, grouping, windows)
     series = len(grouping.bounds) - 1
     return FitTable(design, "windows", *fits, index=whole.index, series=series)

@@ -98,26 +98,21 @@ def _groups() -> None:
     fit_groups(X, y, keys).predict(X, keys)
 
 
-def _wide_groups() -> None:
+def _wide_tables() -> None:
     X, y = _problem(2000, 30)
     fit_groups(X, y, np.arange(len(y)) % 20)
+    fit_rolling(X[:200], y[:200], 100, half_life=50)
 
 
 def _windows() -> None:
     X, y = _problem(2000, 3)
-    fit_rolling(X, y, None)
+    fit_rolling(X, y, 600)
+    fit_rolling(X, y, 600, half_life=50)
 
 
 def _hard_windows() -> None:
     X, y = _problem(2000, 3)
-    fit_rolling(X, y, None, precision="extended")
-
-
-def _fading_windows() -> None:
-    X, y = _problem(2000, 3)
-    fit_rolling(X, y, None, half_life=50)
-    fit_rolling(X, y, None, half_life=50, precision="extended")
-    fit_rolling(*_problem(200, 30), 100, half_life=50)
+    fit_rolling(X, y, 600, half_life=50, precision="extended")
 
 
 def _limited_tables() -> None:
@@ -144,15 +139,15 @@ def _shared_features() -> None:
     fit_each(x, Y, precision="extended")
 
 
-# The slowest come first, so that several cores finish together.
+# The slowest come first, so that several cores finish together. Neighbours share few kernels,
+# which each would compile.
 JOBS: tuple[Callable[[], None], ...] = (
-    _fading_windows,
     _hard_windows,
-    _windows,
     _groups,
-    _wide_groups,
-    _shared_features,
+    _windows,
     _limited_tables,
+    _shared_features,
+    _wide_tables,
     _limited_fits,
     _effects,
     _hard_fits,

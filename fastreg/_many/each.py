@@ -8,6 +8,7 @@ from .._moments.promise import Verdict
 from .._problem.options import Options
 from .._source.source import Source, kept_rows
 from .._types import Array
+from .choice import WIDEST
 from .estimable import AbsentLevels, absent_levels_of_targets
 from .estimates import (
     SINGLY,
@@ -20,11 +21,9 @@ from .estimates import (
     new_estimates,
 )
 from .look_ahead import learned_categories
-from .passes.jobs import fit_side_by_side
-from .precision import WIDEST
 from .ranges import refuse_sparse
 from .scales import has_extreme_values, is_extreme
-from .singly import are_few, fit_one, unconstrained, unused_slopes
+from .singly import are_few, fit_one, suits_numpy, unconstrained, unused_slopes
 from .targets import Targets
 
 _FEWEST = 8  # targets that fill a vector, and are worth a copy of X
@@ -48,6 +47,8 @@ class _Fits:
         return np.flatnonzero(has_any(self.out.status, flags))
 
     def fit_batched(self, targets: Array, extended: bool) -> None:
+        from .passes.jobs import fit_side_by_side  # which imports Numba
+
         fit_side_by_side(self.X, self.Y, targets, self.options, self.out, self.counts, extended)
 
     def count_rows(self, targets: Array) -> None:
@@ -134,6 +135,12 @@ def _can_batch(X: Source, extended: bool) -> bool:
     return X.features < WIDEST and nanoseconds < _LONGEST_PASS
 
 
+def _suits_numpy(X: Source, options: Options, targets: int) -> bool:
+    """Targets share a single fit unless they may lack different rows."""
+    fits = targets if X.drop else -(-targets // _TOGETHER)
+    return suits_numpy(X.route, options, fits, X.rows * (fits * X.features + targets))
+
+
 def _fit_all(X: Source, Y: Targets, options: Options, min_rows: int) -> tuple[Estimates, Array]:
     has_extremes = has_extreme_values(X)
     fits = _Fits(X, Y, options)
@@ -145,7 +152,8 @@ def _fit_all(X: Source, Y: Targets, options: Options, min_rows: int) -> tuple[Es
     verdicts = status[is_done]
     status[is_done] = UNFITTED  # so that what follows passes over them
 
-    if len(every) < _FEWEST or not _can_batch(X, extended) or not fits.kept.any():
+    can_batch = len(every) >= _FEWEST and _can_batch(X, extended) and fits.kept.any()
+    if not can_batch or _suits_numpy(X, options, len(every)):
         status[every] = SINGLY
         fits.check_values(every)
         fits.count_rows(every)

@@ -9,6 +9,7 @@ from .._errors import FitStatusWarning, check_memory, warn
 from .._moments.promise import Verdict, needs_precision
 from .._problem.options import Options
 from .._types import Array
+from .ranges import Ranges
 
 NO_RANK = -1  # the deficiency of a fit whose rank is not known
 STATUSES = ("ok", "redundant", "inexact", "too few rows", "redundant and inexact")
@@ -82,6 +83,11 @@ def new_estimates(count: int, parameters: int, targets: int) -> Estimates:
 def has_any(verdicts: Array, flags: int) -> Array:
     """Mark the fits that were made, and have any of the flags."""
     return (verdicts != UNFITTED) & (verdicts & int(flags) != 0)
+
+
+def having(flags: int, ranges: Ranges, out: Estimates) -> Ranges:
+    marked = has_any(out.status[ranges.slots], flags)
+    return ranges if marked.all() else ranges.pick(marked)
 
 
 def needs_extended(verdicts: Array) -> Array:

@@ -11,6 +11,7 @@ import numpy as np
 
 from .._moments.parts import DirectParts
 from .._problem.options import Options
+from .._route import Route
 from .._source.source import Source, load
 from .._types import Array
 from .estimates import Estimates
@@ -44,10 +45,10 @@ def sandwich(
     return errors, trace
 
 
-def finish_errors(ranges: Ranges, options: Options, out: Estimates) -> None:
+def finish_errors(ranges: Ranges, options: Options, out: Estimates, route: Route) -> None:
     """Divide each fit's sigma and errors as is due, and give it its degrees of freedom."""
     place = ranges.place
-    total, squares = fading_sums(ranges)
+    total, squares = fading_sums(ranges, route)
     effective_rows = total * total / squares  # Kish's
     total *= ranges.factors
     rank = out.theta.shape[1] - out.deficiency[place]

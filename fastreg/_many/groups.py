@@ -7,11 +7,11 @@ from .._problem.options import Options
 from .._source.faults import raise_on_non_finite
 from .._source.source import Source
 from .._types import Array
+from .choice import fit_ranges
 from .estimable import AbsentLevels, absent_levels_of_ranges
 from .estimates import Estimates, finish_table
 from .large_integers import mark_rounded
 from .look_ahead import learned_categories
-from .precision import fit_ranges
 from .ranges import Ranges, arrange
 
 

@@ -1,11 +1,12 @@
-"""Fit many ranges of rows, each at the lowest precision that keeps the promise.
+"""Fit ranges of rows in batches, each at the lowest precision that keeps the promise.
 
-`fit_ranges` takes these steps, each for the fits that the one before has flagged:
+`fit_batched` takes these steps, each for the fits that the one before has flagged:
 
 1. Batches in float64, or in double-double if the options ask for it.
 2. Batches of rescaled columns, for the ranges with extreme values.
 3. Batches in double-double, with the features reordered if their redundancy is ambiguous.
-4. Single fits, which also take the ranges that are too wide or too few to batch.
+
+It marks for single fits the ranges that are still flagged, or too few to batch again.
 """
 
 from dataclasses import replace
@@ -17,27 +18,18 @@ from .._problem.options import Options
 from .._solvers.direct.precision import moments_of, solve_moments
 from .._source.program import Term
 from .._source.source import Source
-from .._source.subsets import split_targets
 from .._types import Array
-from .estimates import SINGLY, Estimates, copy_null_vectors, has_any, needs_extended, new_estimates
-from .passes.jobs import LONGEST_IN_PLACE, fit_from_panels, fit_in_place
+from .estimates import SINGLY, Estimates, has_any, having, needs_extended
+from .passes.jobs import fit_from_panels, fit_in_place
 from .ranges import Ranges
 from .scales import sort_by_scale, unscale
-from .singly import are_few, fit_singly, rows_of, unconstrained, unused_slopes
+from .singly import are_few, rows_of
 
 _SAMPLE = 8  # fits that show whether the given order suits the rest
 _WORTH_SAMPLING = 512
 _SINGLE_COST = 200  # batched fits that take as long as one single fit
 _MISSES = 3  # orders that may suit too few fits, before the rest are left to go singly
-WIDEST = 160  # columns past which single fits are faster
-_WIDEST_WINDOWS = 400  # since they share their sums, which single fits cannot
-_LARGE = 2**20  # cells in a group past which a single fit is as fast
 _LARGE_AND_HARD = 8192  # rows past which a single fit's better basis beats double-doubles
-
-
-def having(flags: int, ranges: Ranges, out: Estimates) -> Ranges:
-    marked = has_any(out.status[ranges.slots], flags)
-    return ranges if marked.all() else ranges.pick(marked)
 
 
 def _learn_order(source: Source, options: Options, ranges: Ranges, i: int) -> Array | None:
@@ -117,7 +109,7 @@ def _fit_extended(
 
 
 def _are_few(ranges: Ranges) -> bool:
-    return are_few(ranges.size, int((ranges.stops - ranges.starts).sum()))
+    return are_few(ranges.size, ranges.total_rows)
 
 
 def _fit_at_first_precision(
@@ -185,7 +177,7 @@ def _fit_rescaled(
     unscale(out, ranges, scale, source.features, options.intercept)
 
 
-def _fit_batched(source: Source, options: Options, ranges: Ranges, out: Estimates) -> None:
+def fit_batched(source: Source, options: Options, ranges: Ranges, out: Estimates) -> None:
     unscaled = source.identity().scale
     _fit_at_first_precision(source, options, ranges, unscaled, out)
     if out.status.max() <= 0:
@@ -197,61 +189,3 @@ def _fit_batched(source: Source, options: Options, ranges: Ranges, out: Estimate
             _fit_rescaled(source, options, alike, scale, out)
             rescaled[alike.slots] = True
     _raise_precision(source, options, ranges.pick(~rescaled[ranges.slots]), unscaled, out)
-
-
-def _worth_batching(source: Source, options: Options, ranges: Ranges) -> Ranges:
-    if ranges.rate or ranges.overlap:
-        is_tall = ranges.size and ranges.longest > source.columns
-        # A single fit solves in the space of its few rows, but not under constraints.
-        widest = _WIDEST_WINDOWS if is_tall or options.constraints else WIDEST
-        return ranges if source.columns <= widest else ranges.pick(slice(0))
-    if source.columns > WIDEST:
-        return ranges.pick(slice(0))
-    large = ranges.stops - ranges.starts > min(_LARGE // source.columns, LONGEST_IN_PLACE)
-    return ranges.pick(~large) if large.any() else ranges
-
-
-def _fit_into(source: Source, options: Options, ranges: Ranges, out: Estimates) -> None:
-    batched = _worth_batching(source, options, ranges)
-    if batched.size < ranges.size:
-        out.status[ranges.slots] = SINGLY
-    if batched.size:
-        _fit_batched(source, options, batched, out)
-    if out.status.max() > 0:
-        fit_singly(source, options, having(SINGLY | int(Verdict.AMBIGUOUS), ranges, out), out)
-
-
-def _fit_by_targets(source: Source, options: Options, ranges: Ranges, count: int) -> Estimates:
-    parameters = source.features + options.intercept
-    out = new_estimates(count, parameters, source.targets)
-    chunks = split_targets(source)
-    if len(chunks) == 1:
-        _fit_into(source, options, ranges, out)
-        return out
-
-    out.status[ranges.slots] = Verdict.ACCEPTED
-    first = 0
-    for chunk in chunks:
-        part = new_estimates(count, parameters, chunk.targets)
-        _fit_into(chunk, options, ranges, part)
-        for name in ("theta", "stderr", "r2", "sigma", "remainder"):
-            getattr(out, name)[..., first : first + chunk.targets] = getattr(part, name)
-        out.status[:] |= part.status
-        out.deficiency[:] = part.deficiency
-        out.freedom[:] = part.freedom
-        redundant = has_any(part.status, Verdict.REDUNDANT)
-        out.null_vectors[redundant] = part.null_vectors[redundant]
-        first += chunk.targets
-    if options.constraints:
-        out.deficiency[:] = unused_slopes(out.theta, options.intercept)
-    return out
-
-
-def fit_ranges(source: Source, options: Options, ranges: Ranges, count: int) -> Estimates:
-    """A table of ``count`` fits, with verdicts for statuses. Slots of no range stay unfitted."""
-    options.penalties(source.features)  # checks l2, even if nothing is fitted
-    out = _fit_by_targets(source, options, ranges, count)
-    if options.constraints and (redundant := having(Verdict.REDUNDANT, ranges, out)).size:
-        ridge = unconstrained(options, source.features)
-        copy_null_vectors(_fit_by_targets(split_targets(source)[0], ridge, redundant, count), out)
-    return out

@@ -4,20 +4,64 @@ import numpy as np
 
 from .._data.columns import Columns, near_miss
 from .._data.containers import as_columns, check_aligned
+from .._double_double import DoubleDouble
 from .._errors import listing
+from .._route import Route
 from .._source.faults import raise_on_non_finite
-from .._source.source import Source
+from .._source.source import Source, load
 from .._types import Array, Data
 from .estimates import Estimates
 from .targets import Targets
 
+_TERM = 30  # nanoseconds for a slope times a feature, in NumPy's double-doubles
+_FEW_TERMS = 500_000
+
+
+def _in_numpy(route: Route, terms: int) -> bool:
+    return terms <= _FEW_TERMS and route.in_numpy(50_000 + _TERM * terms)
+
+
+def _apply(theta: Array, remainder: Array | float, values: Array) -> Array:
+    """``remainder`` plus the hypothesis, rounded only once.
+
+    The first axis is over the parameters in ``theta``, and over the features in ``values``.
+    """
+    first_slope = len(theta) - len(values)
+    intercept = theta[0] if first_slope else 0.0
+    with np.errstate(all="ignore"):
+        terms = DoubleDouble.of(theta[first_slope:]) * values
+        precise = (terms.sum() + intercept + remainder).rounded()
+        # Splitting a factor overflows sooner than the product does.
+        return np.where(np.isfinite(precise), precise, terms.high.sum(axis=0) + intercept)
+
+
+def _features_of(source: Source, allow_nan: bool) -> Array:
+    values = load(source, 0, source.rows).values[: source.features]
+    if not np.isfinite(values).all():
+        raise_on_non_finite(source.replace(source.inputs, [], None, allow_nan), droppable=False)
+    return values
+
+
+def at_one_row(theta: Array, row: Array, route: Route) -> Array:
+    """One fit's prediction for each target, rounded only once. ``theta`` is (p, k)."""
+    if route.in_numpy():
+        return _apply(theta, 0.0, row[:, None])
+    from .passes import predictions  # which imports Numba
+
+    return predictions.at_one_row(theta, row)
+
 
 def by_own_fit(estimates: Estimates, source: Source, fits: Array, drop: bool) -> Array:
     """Apply fit ``fits[i]`` to row i. The shape is (m, k)."""
-    from .passes import predictions  # which imports Numba
-
     features = source.replace(source.inputs, [], None)
-    out = predictions.by_own_fit(estimates, features, fits, drop)
+    if _in_numpy(source.route, source.rows * estimates.theta[:1].size):
+        values = _features_of(features, drop)[:, :, None]
+        out = _apply(estimates.theta[fits].swapaxes(0, 1), estimates.remainder[fits], values)
+        out[fits < 0] = np.nan
+    else:
+        from .passes import predictions
+
+        out = predictions.by_own_fit(estimates, features, fits, drop)
     if not source.targets:
         return out
     observed = source.target_values()
@@ -61,9 +105,13 @@ def by_every_fit(
     estimates: Estimates, source: Source, y: Data, names: Array | None, drop: bool
 ) -> Array:
     """Apply every fit to every row. ``y`` is ``...`` for predictions. The shape is (m, g)."""
-    from .passes import predictions
+    if _in_numpy(source.route, source.rows * estimates.theta.size):
+        values = _features_of(source, drop)[:, :, None]
+        out = _apply(estimates.theta.transpose(1, 2, 0), estimates.remainder.T, values)
+    else:
+        from .passes import predictions
 
-    out = predictions.by_every_fit(estimates, source, drop)
+        out = predictions.by_every_fit(estimates, source, drop)
     if y is ...:
         return out
     given = as_columns(y, "y")

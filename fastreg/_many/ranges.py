@@ -14,6 +14,11 @@ _NO_FACTORS = np.zeros(0)
 _PIECE_ROWS = 2**17
 
 
+def as_indices(values: Array) -> Array:
+    """Integers in the one form that the kernels are compiled for."""
+    return np.require(values, np.int64, ["C", "W"])
+
+
 def _all_between(starts: Array, stops: Array) -> Array:
     """Each ``range(start, stop)``, end to end."""
     lengths = stops - starts
@@ -45,6 +50,11 @@ class Ranges(NamedTuple):
     @property
     def longest(self) -> int:
         return int((self.stops - self.starts).max())
+
+    @property
+    def total_rows(self) -> int:
+        """A row counts once for each range that holds it."""
+        return int(self.stops.sum() - self.starts.sum())
 
     @property
     def place(self) -> Array | slice:

@@ -7,6 +7,7 @@ from .._problem.options import Options
 from .._source.faults import raise_on_non_finite
 from .._source.source import Source
 from .._types import Array
+from .choice import fit_ranges
 from .estimable import AbsentLevels, absent_levels_of_ranges
 from .estimates import Estimates, finish_table
 from .fading import finish_errors
@@ -20,7 +21,6 @@ from .look_ahead import (
     parameters_without,
 )
 from .passes.arrangement import find_windows
-from .precision import fit_ranges
 from .ranges import Ranges, arrange
 from .windows import Fading, Windows
 
@@ -82,7 +82,7 @@ def fit_windows(
         )
     order = grouping.order
     rows, kept = arrange(source, order)
-    whole = find_windows(windows, grouping)
+    whole = find_windows(windows, grouping, source.route)
     ranges = _among_kept(whole, kept)
     if windows.fading.rate and rows.rows:
         ranges = _with_fading(ranges, whole.stops, kept, windows.fading, grouping)
@@ -105,7 +105,7 @@ def fit_windows(
         _refuse_later_levels(source, options, absent, slots)
     fades = ranges.rate > 0 and ranges.size > 0
     if fades:
-        finish_errors(ranges, options, out)
+        finish_errors(ranges, options, out, source.route)
     advice = mark_rounded(rows, ranges, out) if ranges.size else _NONE_IS_FULL
     filling = (lengths if kept is None else whole.stops - whole.starts) < full
     out = finish_table(out, options, "windows", whole.slots[filling], advice, fades)

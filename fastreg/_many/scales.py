@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._passes.compiled import load
+from .._passes.engine import engine_of
 from .._source.faults import raise_on_non_finite
 from .._source.source import Source
 from .._types import Array
@@ -29,8 +29,9 @@ def is_extreme(sizes: Array) -> Array:
 
 def _row_sizes(source: Source) -> Iterator[Array]:
     """The absolute values of the features, the targets and the weights, some rows at a time."""
+    engine = engine_of(source, nanoseconds_each=2)
     for start, stop in source.chunks():
-        loaded = load(source, start, stop)
+        loaded = engine.load(source, start, stop)
         sizes = np.abs(np.column_stack([loaded.values.T, loaded.weights]))
         if not np.isfinite(sizes).all():
             raise_on_non_finite(source.take(slice(start, stop)))

@@ -1,22 +1,34 @@
 """Fit one at a time what the batched kernels cannot solve, and find those fits' null vectors."""
 
+import copy
+
 import numpy as np
 
 from .._moments.parts import DirectParts
 from .._moments.promise import RANK_CUT, UNDERFLOW, Verdict
 from .._moments.solution import generic
 from .._problem.options import NO_CONSTRAINTS, Options
-from .._route import kernels_in_charge
+from .._route import Route, choose_route, is_small, kernels_in_charge
 from .._solvers.choice import solve_directly
 from .._source.source import Source, all_features
 from .._types import Array
 from .estimates import Estimates
 from .fading import sandwich
-from .passes.predictions import at_one_row
+from .prediction import at_one_row
 from .ranges import FORGOTTEN, Ranges
 
 _FEW = 48  # fits that are not worth compiling another kernel for
 _FEW_ROWS = 2**17
+SMALL_TABLE = 500  # plain single fits that take about as long as loading the kernels
+_FIT = 200_000  # nanoseconds of Python around a single fit
+_DEARER = 4  # times, under constraints or in double-double
+
+
+def suits_numpy(route: Route, options: Options, fits: int, numbers: int) -> bool:
+    """Whether a table's single fits, of so many numbers in all, spare it the kernels altogether."""
+    if options.constraints or options.precision == "extended":
+        fits *= _DEARER
+    return fits <= SMALL_TABLE and is_small(numbers) and route.in_numpy(fits * _FIT)
 
 
 def are_few(fits: int, rows: int) -> bool:
@@ -67,7 +79,7 @@ def fit_one(
         null = null_vector(source, options, parts)
     remainder = np.zeros(source.targets)
     if options.intercept:
-        remainder = estimates.level - at_one_row(estimates.theta, estimates.centre)
+        remainder = estimates.level - at_one_row(estimates.theta, estimates.centre, source.route)
     return Estimates(
         theta=estimates.theta[None],
         stderr=stderr[None],
@@ -101,6 +113,10 @@ def rows_of(source: Source, ranges: Ranges, i: int) -> Source:
 
 
 def fit_singly(source: Source, options: Options, ranges: Ranges, out: Estimates) -> None:
+    if not source.route.in_numpy():  # a large table's few hard fits need no more kernels
+        source = copy.copy(source)
+        source.route = choose_route(ranges.total_rows * source.columns)
+        options = options._replace(route=source.route)
     for i, slot in enumerate(ranges.slots):
         count = int(ranges.stops[i] - ranges.starts[i])
         fading = _fading_of(ranges, i) if ranges.rate else None

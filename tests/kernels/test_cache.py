@@ -12,6 +12,8 @@ PACKAGE = Path(fastreg.__file__).parent
 SMALL_KERNEL = """
 import numpy as np
 from fastreg._many.kernels.bounds import sum_fading
+from fastreg._many.passes.arrangement import compiled
+sum_fading = compiled(sum_fading)
 sums = np.empty((2, 1))
 sum_fading(np.arange(2), 1.0, np.array([0]), np.array([2]), np.empty((2, 2)), sums)
 assert sums.ravel().tolist() == [1.5, 1.25]

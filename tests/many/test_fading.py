@@ -64,7 +64,7 @@ def test_every_path_gives_the_same_errors(path, monkeypatch):
     fading = 0.5 ** (np.arange(m)[::-1] / (m / 5))
     sigma, stderr = sandwich(X, Y, fading, np.ones(m))
     if path == "singly":
-        monkeypatch.setattr("fastreg._many.precision._WIDEST_WINDOWS", 0)
+        monkeypatch.setattr("fastreg._many.choice._WIDEST_WINDOWS", 0)
     if path == "close":  # the second slope's error grows as its own part shrinks
         X[:, 1] = X[:, 0] + 1e-6 * X[:, 1]
     X[:, 1] *= 1e200 if path == "huge" else 1

@@ -60,6 +60,7 @@ class Job(NamedTuple):
     slots: Array  # where each fit's results go
     batch_size: int  # a power of two, and whole vectors
     solver: int  # the address of `solve_batch` for that size, or of one that takes its place
+    sandwich: int  # the address of `add_sandwich`, or 0 if there is no second layer
     # Only `solve_constrained` reads these.
     constraints: Array
     minimiser: int  # the address of `minimise`

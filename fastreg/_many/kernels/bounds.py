@@ -1,8 +1,10 @@
-"""Find the rows of each group and each window, and how far they have faded, in linear time."""
+"""Find the rows of each group and each window, and how far they have faded, in linear time.
+
+These loops are plain Python, which `passes/arrangement.py` compiles only for many rows.
+"""
 
 from typing import NamedTuple
 
-from ..._kernels.compiler import kernel
 from ..._types import Array
 
 
@@ -16,7 +18,6 @@ class Limits(NamedTuple):
     length: int  # or else so many rows
 
 
-@kernel
 def sort_by_code(codes: Array, cursors: Array, order: Array) -> None:
     """A stable counting sort. ``cursors`` starts as each code's first place in ``order``."""
     for row in range(len(codes)):
@@ -26,7 +27,6 @@ def sort_by_code(codes: Array, cursors: Array, order: Array) -> None:
             cursors[code] += 1
 
 
-@kernel
 def bound_windows(bounds: Array, limits: Limits, starts: Array, stops: Array) -> int:
     """Find each row's window within its group. Neither end ever moves back.
 
@@ -68,7 +68,6 @@ def bound_windows(bounds: Array, limits: Limits, starts: Array, stops: Array) ->
     return -1
 
 
-@kernel
 def sum_fading(
     ticks: Array, rate: float, starts: Array, stops: Array, heads: Array, sums: Array
 ) -> None:

@@ -4,6 +4,7 @@ import math
 
 from ..._kernels.compiler import helper, kernel
 from ..._kernels.simd.grids import Grid, below, beside, release, reshaped, scalars, zeros
+from ..._kernels.simd.memory import call_at
 from ..._kernels.simd.numbers import (
     Number,
     as_precise_as,
@@ -63,14 +64,16 @@ def _inverse_column(system: Grid, report: Report, features: int, j: int, out: Gr
             out[i] += factor * system[q, i]
 
 
-@helper
-def sandwich(products: Grid, system: Grid, report: Report, model: Model) -> Number:
-    """Replace the report's variances, and return the trace of ``inv(A) @ B``.
+@kernel
+def add_sandwich(products: Grid, system: Grid, rows: Grid, model: Model, out: Grid) -> int:
+    """Replace the variances in the report ``rows``, put the trace of ``inv(A) @ B`` in ``out``,
+    and return 0. It is called by its address, so that only fading windows compile it.
 
     A row's age says how much it matters, and not how noisy it is. With A the products under the
     faded weights and B those under the squared fading, the covariance is
     ``sigma**2 * inv(A) @ B @ inv(A)``. B lies below A in ``products``, and has the same shift.
     """
+    report = as_report(rows)
     features = model.features
     one = model.columns  # the place of the column of ones
     meat = below(products, one + 2)
@@ -109,8 +112,9 @@ def sandwich(products: Grid, system: Grid, report: Report, model: Model) -> Numb
             report.intercept_variance[0] = trusted
         else:
             report.variance[j] = trusted
+    out[0] = trace
     release((scratch,))
-    return trace
+    return 0
 
 
 @helper
@@ -196,19 +200,11 @@ def solve_batch(batch: Batch, job: Job, first: int, filled: int, extended: bool 
         report.verdict[0] -= ambiguous * is_well_ordered(system, report, features)
         if sum_lanes(float(features) - report.rank[0]) > 0:  # float64 resolves no redundancy
             _write_null_vectors(batch, job, first, filled)
+    if job.sandwich:
+        call_at(job.sandwich, (products, system, batch.report, model, batch.spare))
+        for lane in range(filled):
+            job.out.freedom[job.slots[first + lane]] = scalars(batch.spare)[lane]
     write_results(batch, job, first, filled)
-    return 0
-
-
-@kernel
-def solve_faded(batch: Batch, job: Job, first: int, filled: int, extended: bool | None) -> int:
-    """It takes the place of `solve_batch` where the batch has a second layer."""
-    solve_batch(batch, job, first, filled, extended)
-    products = reshaped(batch.cells, height_for(job.model.columns))
-    batch.spare[0] = sandwich(products, batch.system, as_report(batch.report), job.model)
-    for lane in range(filled):
-        job.out.freedom[job.slots[first + lane]] = scalars(batch.spare)[lane]
-    write_results(batch, job, first, filled)  # again, which keeps the plain solver in one piece
     return 0
 
 

@@ -37,7 +37,7 @@ from ..._kernels.simd.numbers import (
     zero_vector,
 )
 from ..._types import Array
-from .batch import Job, height_for, new_batch
+from .batch import Job, height_for, layers_for, new_batch
 from .blocks import BLOCK_HEIGHT, BLOCK_WIDTH, EXTENDED_BLOCK_WIDTH, add_block
 
 BUFFER_ROWS = 128
@@ -53,6 +53,7 @@ class Series(NamedTuple):
     weighted: bool  # by the user's weights, or by age
     ticks: Array  # each row's time, if weights fade
     rate: float  # half-lives in a tick
+    add_rows: int  # the address of that kernel
 
 
 @helper
@@ -103,11 +104,14 @@ def find_mean(series: Series, start: int, stop: int, mean: Grid, buffer: Grid) -
     scalars(mean)[series.columns] = 0.0
 
 
-@helper
+@kernel
 def add_rows(
     total: Grid, shift: Grid, series: Series, start: int, stop: int, now: int, buffer: Grid
-) -> None:
-    """Add the lower triangle of the rows' products, about ``shift``, to ``total``."""
+) -> int:
+    """Add the lower triangle of the rows' products, about ``shift``, to ``total``. Return 0.
+
+    It is called by its address, so that the tree and the runs share one compilation.
+    """
     size = series.columns + 1
     widest = EXTENDED_BLOCK_WIDTH if is_extended(buffer) else BLOCK_WIDTH
     while start < stop:
@@ -121,6 +125,7 @@ def add_rows(
                 left = beside(scalars(buffer), i)
                 add_block(corner, left, beside(buffer, v), rows, size - i, width)
         start += rows
+    return 0
 
 
 class Tree(NamedTuple):
@@ -194,7 +199,7 @@ def build_tree(series: Series, tree: Tree, low: int, high: int) -> None:
         mean = below(vectors(tree.means), leaf)
         find_mean(series, start, stop, mean, buffer)
         total = below(products, leaf * height_for(columns))
-        add_rows(total, mean, series, start, stop, stop - 1, buffer)
+        call_at(series.add_rows, (total, mean, series, start, stop, stop - 1, buffer))
     level = 0  # its first node
     count = tree.leaves
     span = LEAF_ROWS
@@ -315,10 +320,10 @@ def _sum_core(
         if stop - start >= LONG_RANGE:
             low = (start + LEAF_ROWS - 1) // LEAF_ROWS
             high = stop // LEAF_ROWS
-            add_rows(core, shift, series, start, low * LEAF_ROWS, now, buffer)
+            call_at(series.add_rows, (core, shift, series, start, low * LEAF_ROWS, now, buffer))
             call_at(tree.add_leaves, (core, shift, series, tree, low, high, now))
             loose = high * LEAF_ROWS
-        add_rows(core, shift, series, loose, stop, now, buffer)
+        call_at(series.add_rows, (core, shift, series, loose, stop, now, buffer))
         # Uneven weights can put the mean far from the last rows. Float64 flags that, for a retry.
         if extended is None:
             return
@@ -366,14 +371,13 @@ def _unpack(stage: Grid, cells: Grid, batch_size: int, columns: int) -> None:
 
 @kernel
 def fit_runs(
-    series: Series, tree: Tree, second: Tree | None, spans: Spans, job: Job, extended: bool | None
+    series: Series, tree: Tree, second: Tree, spans: Spans, job: Job, extended: bool | None
 ) -> None:
     """Fit each span: in float64 if ``extended`` is None, and otherwise in double-double.
 
-    ``second`` is the tree of any second layer of products, which fades twice as fast. None is
-    compiled apart, so that plain windows pay nothing for it.
+    ``second`` is the tree of any second layer of products, which fades twice as fast.
     """
-    layers = 1 if second is None else 2
+    layers = layers_for(job.model)
     starts = spans.starts
     stops = spans.stops
     columns = series.columns
@@ -399,10 +403,8 @@ def fit_runs(
         later = stops[last] - core_stop
         for layer in range(layers):
             rate = series.rate * (layer + 1)
-            own = Series(series.rows, columns, series.weighted, series.ticks, rate)
-            sums = tree
-            if second is not None and layer:
-                sums = second
+            own = Series(series.rows, columns, series.weighted, series.ticks, rate, series.add_rows)
+            sums = second if layer else tree
             _sum_core(core, shift, own, sums, core_start, core_stop, buffer, layer > 0, extended)
             top = layer * (reach + 1)
             _pack(below(after, top), core, columns)

@@ -25,8 +25,8 @@ from ..estimates import Estimates
 from ..kernels.batch import Batch, ByColumn, Job, Model, Outputs, layers_for
 from ..kernels.blocks import BLOCK_WIDTH
 from ..kernels.constrained import Constraints, solve_constrained
-from ..kernels.groups import STRETCH_ROWS, fit_disjoint
-from ..kernels.solve import solve_batch, solve_faded
+from ..kernels.groups import fit_disjoint
+from ..kernels.solve import add_sandwich, solve_batch
 from ..kernels.targets import Features, fit_targets
 from ..kernels.windows import (
     LEAF_ROWS,
@@ -35,10 +35,11 @@ from ..kernels.windows import (
     Spans,
     Tree,
     add_leaves,
+    add_rows,
     build_tree,
     fit_runs,
 )
-from ..ranges import Ranges
+from ..ranges import Ranges, as_indices
 from ..targets import Targets
 
 # Each step of a small solve waits for the one before, so further registers of fits are all but
@@ -48,28 +49,30 @@ _FEW_COLUMNS = 20
 
 _NO_SLOTS = np.zeros(0, np.int64)
 _NO_CONSTRAINTS = np.zeros((0, 0))
-LONGEST_IN_PLACE = 32 * STRETCH_ROWS  # rows past which float64's roundings add up to too much
 _PANEL_CELLS = 2**17  # a panel that stays in cache, and is worth the Python around it
 _LONGEST_CALL = 5e7  # nanoseconds in a kernel, which cannot answer Ctrl-C
 _SAMPLE_ROWS = 512
 
 
 @cache
-def _solver(batch_size: int, extended: bool, constrained: bool, layers: int) -> int:
-    """Compile or load the solver of batches, and return its address."""
+def _solvers(batch_size: int, extended: bool, constrained: bool, layers: int) -> tuple[int, int]:
+    """Compile or load the solver of batches and any sandwich, and return their addresses."""
     row = np.zeros(0)
     rows = np.zeros((0, 0))
     model = Model(0, 0, False, False, False, False, False, False, 0.0, rows)
     verdicts = np.zeros(0, np.int8)
     out = Outputs(rows, rows, rows, rows, rows, verdicts, np.zeros(0, np.int32), rows, row)
-    job = numba.typeof(Job(model, out, _NO_SLOTS, 0, 0, _NO_CONSTRAINTS, 0))
+    job = numba.typeof(Job(model, out, _NO_SLOTS, 0, 0, 0, _NO_CONSTRAINTS, 0))
     plain = Grid(batch_size, 1)
     precise = Grid(batch_size, 2 if extended else 1)
     grids = Batch(cells=precise, counts=plain, system=precise, report=plain, spare=plain)
     batch = numba.types.BaseTuple.from_types(tuple(grids), Batch)
     count = numba.int64
-    solver = solve_constrained if constrained else solve_faded if layers > 1 else solve_batch
-    return address_of(solver, batch, job, count, count, numba.typeof(extended or None))
+    function = solve_constrained if constrained else solve_batch
+    solver = address_of(function, batch, job, count, count, numba.typeof(extended or None))
+    if layers == 1:
+        return solver, 0
+    return solver, address_of(add_sandwich, precise, precise, plain, numba.typeof(model), plain)
 
 
 def _constraints(options: Options, features: int) -> Array:
@@ -122,20 +125,17 @@ def _new_job(
         freedom=out.freedom,
     )
     batch_size = LANES if extended or constrained or columns > _FEW_COLUMNS else _LARGE_BATCH
+    solver, sandwich = _solvers(batch_size, extended, constrained, layers_for(model))
     return Job(
         model=model,
         out=outputs,
         slots=_NO_SLOTS,
         batch_size=batch_size,
-        solver=_solver(batch_size, extended, constrained, layers_for(model)),
+        solver=solver,
+        sandwich=sandwich,
         constraints=_constraints(options, source.features) if constrained else _NO_CONSTRAINTS,
         minimiser=minimiser(extended) if constrained else 0,
     )
-
-
-def as_indices(values: Array) -> Array:
-    """Integers in the one form that the kernels are compiled for."""
-    return np.require(values, np.int64, ["C", "W"])
 
 
 def _row_cost(source: Source, extended: bool) -> float:
@@ -145,14 +145,16 @@ def _row_cost(source: Source, extended: bool) -> float:
 
 
 @cache
-def _leaf_adder(extended: bool) -> int:
-    """Compile or load `add_leaves`, and return its address."""
+def _adders(extended: bool, has_leaves: bool) -> tuple[int, int]:
+    """Compile or load `add_rows` and, for a tree, `add_leaves`, and return their addresses."""
     rows = np.zeros((2, 0, 0) if extended else (0, 0))
-    series = numba.typeof(Series(rows, 0, False, np.zeros(0, np.int64), 0.0))
+    series = numba.typeof(Series(rows, 0, False, np.zeros(0, np.int64), 0.0, 0))
     tree = numba.typeof(Tree(rows, np.zeros((0, 0)), 0, 0))
-    total = Grid(LANES, 2 if extended else 1)
-    count = numba.int64
-    return address_of(add_leaves, total, Grid(LANES, 1), series, tree, count, count, count)
+    precise = Grid(LANES, 2 if extended else 1)
+    first = precise, Grid(LANES, 1), series
+    span = (numba.int64,) * 3
+    of_leaves = address_of(add_leaves, *first, tree, *span) if has_leaves else 0
+    return address_of(add_rows, *first, *span, precise), of_leaves
 
 
 class _LoadedRows:
@@ -176,15 +178,17 @@ class _LoadedRows:
         panel = load_panel(source, self.start, stop, coordinates, extended)
         if not panel.finite:
             raise_on_non_finite(source.take(slice(self.start, stop)))
+        row_adder, self.leaf_adder = _adders(extended, leaves > 0)
         self.series = Series(
             rows=panel.rows,
             columns=source.columns,
             weighted=source.weights is not None or ranges.rate > 0,
             ticks=as_indices(ranges.ticks[self.start : stop]),
             rate=ranges.rate,
+            add_rows=row_adder,
         )
         self.tree = self._tree(source, self.series, leaves)
-        self.second = None
+        self.second = self.tree
         if layers > 1:
             self.second = self._tree(source, self.series._replace(rate=2 * ranges.rate), leaves)
 
@@ -196,7 +200,7 @@ class _LoadedRows:
             products=np.zeros((*parts, 2 * leaves * width, width)),
             means=np.zeros((2 * leaves, width)),
             leaves=leaves,
-            add_leaves=_leaf_adder(extended) if leaves else 0,
+            add_leaves=self.leaf_adder,
         )
         step = 1 + int(_LONGEST_CALL / (LEAF_ROWS * _row_cost(source, extended)))
         for low in range(0, leaves, step):

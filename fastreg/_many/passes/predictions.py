@@ -11,7 +11,7 @@ from ..._source.source import Source
 from ..._types import Array
 from ..estimates import Estimates
 from ..kernels.predict import apply_every_fit, apply_own_fits
-from .jobs import as_indices
+from ..ranges import as_indices
 
 
 def _panels(source: Source, allow_nan: bool) -> Iterator[tuple[slice, Array]]:
