@@ -56,19 +56,14 @@ m = 21_000
 wide = pd.DataFrame(rng.normal(size=(m, 70))).add_prefix("x")
 wide = wide.assign(y=wide.x0 + wide.x1 + wide.x2, town=np.arange(m) % 70, year=np.arange(m) % 11)
 few = wide[:2000].assign(unit=np.arange(2000) // 8)
-calls = [
-    lambda: fr.fit_formula("y ~ x0 + I(x0**2) + C(town)", wide, errors="HC3").predict(wide),
-    lambda: fr.fit_formula("y ~ bs(x0, df=5) + C(town)", wide, by="year").summary(),
-    lambda: fr.fit_formula("y ~ x0 | town + year", wide, by=["town", "year"]).summary(),
-    lambda: fr.fit_formula("y ~ x0 | unit + town + year", few, by="unit").predict(few),
-    lambda: fr.fit_formula("y ~ x0 | unit", few).influence(few),
-    lambda: fr.fit_formula("y ~ x0", few, lags=3).summary(),
-    lambda: fr.fit_formula("y ~ x0 + [x1 ~ x2 + x3]", few, errors="HC1").summary(),
-    lambda: fr.Accumulator().update(X, y).solve().summary(),
-]
-for call in calls:
-    fr._route._budget = 2e8  # as in a new process
-    call()
+fr.fit_formula("y ~ x0 + I(x0**2) + C(town)", wide, errors="HC3").predict(wide)
+fr.fit_formula("y ~ bs(x0, df=5) + C(town)", wide, by="year").summary()
+fr.fit_formula("y ~ x0 | town + year", wide, by=["town", "year"]).summary()
+fr.fit_formula("y ~ x0 | unit + town + year", few, by="unit").predict(few)
+fr.fit_formula("y ~ x0 | unit", few).influence(few)
+fr.fit_formula("y ~ x0", few, lags=3).summary()
+fr.fit_formula("y ~ x0 + [x1 ~ x2 + x3]", few, errors="HC1").summary()
+fr.Accumulator().update(X, y).solve().summary()
 fr._route._budget = 1.0  # which the fit spends before its errors are found
 fr.fit_formula("y ~ x0 | unit", few, by="unit")
 print("numba" in sys.modules)
