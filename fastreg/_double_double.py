@@ -94,6 +94,20 @@ class DoubleDouble:
         remainder = self - other * first
         return DoubleDouble(*_two_sum(first, remainder.high / other.high))
 
+    def __matmul__(self, other: "DoubleDouble | Array") -> "DoubleDouble":
+        """Of vectors and matrices. It holds every term at once, so it is for small ones."""
+        other = DoubleDouble.of(other)
+        terms = self * other if other.high.ndim == 1 else self[..., None, :] * other.T
+        # Rounded to a grid of their own size, terms add up exactly. What is left is 15 digits less.
+        room = 4.0 * terms.high.shape[-1]
+        grid = room * np.abs(terms.high).sum(axis=-1, keepdims=True)
+        coarse = (terms.high + grid) - grid
+        left = np.concatenate([terms.high - coarse, terms.low], axis=-1)
+        grid *= room * 2.0**-52
+        fine = (left + grid) - grid
+        high, low = _two_sum(coarse.sum(axis=-1), fine.sum(axis=-1))
+        return DoubleDouble(high, low + (left - fine).sum(axis=-1))
+
     __radd__ = __add__
     __rmul__ = __mul__
 

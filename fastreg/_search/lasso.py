@@ -17,6 +17,7 @@ from .._solvers.direct.precision import (
     solve_accurately,
     starts_extended,
 )
+from .._solvers.penalised.on_moments import solve_path
 from .._solvers.penalised.working_set import WorkingSet
 from .._source.source import Source
 from .._source.subsets import split_targets
@@ -28,20 +29,25 @@ def _strongest_first(grid: Sequence[Options], places: Array) -> list[int]:
 
 
 def lasso_on_moments(
-    moments: Moments, grid: Sequence[Options], places: Array
+    moments: Moments, grid: Sequence[Options], places: Array, came_free: bool
 ) -> dict[int, Solution]:
-    """A solution for each of the ``places`` in the grid, but for those that need more precision."""
-    if not len(places):
-        return {}
-    from .._solvers.penalised.on_moments import solve_path  # which imports Numba
+    """A solution for each of the ``places`` in the grid, but for those that need more precision.
 
+    Double-double moments that ``came_free`` are tried in float64 first where NumPy solves them.
+    """
     order = _strongest_first(grid, places)
-    solutions = solve_path(moments, [grid[i] for i in order], moments.extended)
-    return {
-        place: solution
-        for place, solution in zip(order, solutions, strict=True)
-        if not extended_would_mend_slopes(solution)
-    }
+    found: dict[int, Solution] = {}
+    levels = [moments.extended]
+    route = grid[0].route
+    if came_free and grid[0].precision == "auto" and route and route.in_numpy():
+        levels = [False, True]
+    for extended in levels:
+        if left := [place for place in order if place not in found]:
+            solutions = solve_path(moments, [grid[place] for place in left], extended)
+            for place, solution in zip(left, solutions, strict=True):
+                if not extended_would_mend_slopes(solution):
+                    found[place] = solution
+    return found
 
 
 class _WarmWorkingSet:

@@ -128,7 +128,8 @@ def _solve_together(
 ) -> Iterator[Fits]:
     moments = side.moments(extended)
     constrained = _constrained(grid, places)
-    if solutions := lasso_on_moments(moments, grid, places[constrained]):
+    came_free = side.chunk.first.whole.extended
+    if solutions := lasso_on_moments(moments, grid, places[constrained], came_free):
         found = list(solutions.values())
         slopes = np.array([solution.slopes for solution in found])
         yield Fits(np.array(list(solutions)), slopes, found[0].moments)

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from ..._moments.path import Path
 from ..._types import Array
 from ..compiler import helper, kernel
 from ..simd.grids import below, release, scalars, zeros
@@ -22,19 +23,6 @@ class Work(NamedTuple):
     factor: Array  # * (n + 1, n + 1)
     state: Array
     numbers: Array  # *
-
-
-class Path(NamedTuple):
-    """A row for each penalty, given and then found."""
-
-    l1: Array  # (penalties, n): for a unit of weight, and before any standardising
-    l2: Array  # (penalties, n)
-    theta: Array  # (penalties, n + 1), intercept first
-    residual: Array
-    residual_error: Array
-    penalty_paid: Array
-    estimate: Array
-    verdict: Array
 
 
 @kernel

@@ -36,6 +36,7 @@ from ..._source.faults import no_rows
 from ..._source.source import Coordinates, Source
 from ..._source.subsets import some_targets, split_targets
 from ..._types import Array
+from ..penalised.on_moments import solve_path
 from .diagonal import is_cheap_to_extend, solve_around_block
 from .lapack import describe_columns, product, solve_by_lapack
 from .suspects import with_smallest_slopes, without_suspects
@@ -116,8 +117,6 @@ def solve_moments(
 ) -> Solution:
     """Solve in float64, or with ``extended`` in double-double."""
     if options.constraints:
-        from ..penalised.on_moments import solve_path  # which imports Numba
-
         return solve_path(moments, [options], extended, start)[0]
     n = moments.features
     if options.ridge:
