@@ -7,8 +7,6 @@ from typing import NamedTuple
 
 from .._types import Array
 
-NEAR = 1e4  # a slope within this many rounding errors of wanting to move gets a closer look
-
 
 class Region(NamedTuple):
     """``low <= slopes <= high`` and, unless ``total`` is NaN, ``sum_weight @ slopes == total``."""

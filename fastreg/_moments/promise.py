@@ -26,6 +26,7 @@ from .._types import Array
 PROMISE = 1e-10  # the slopes' relative error, in standard units
 RESIDUAL_PROMISE = 1e-6  # the relative error of a residual sum of squares
 RANK_CUT = 1e-14  # a hundred times the data's own rounding: smaller directions are redundant
+NEAR = 1e4  # a slope within this many rounding errors of wanting to move gets a closer look
 
 # The relative error of a sum of products and its elimination. It allows for data with few
 # distinct values, whose roundings within a running sum all fall the same way.

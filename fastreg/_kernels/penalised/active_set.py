@@ -7,7 +7,7 @@ exact as the members' linear system.
 
 import math
 
-from ..._moments.promise import Verdict
+from ..._moments.promise import NEAR, Verdict
 from ..._types import Array
 from ..compiler import helper, kernel
 from ..simd.grids import Grid
@@ -30,7 +30,7 @@ UNFINISHED = -1
 _INEXACT = int(Verdict.INEXACT)
 _REDUNDANT = int(Verdict.REDUNDANT)
 _UNCONFIRMED = int(Verdict.UNCONFIRMED)
-_NEAR = 1e4  # a slope within this many rounding errors of wanting to move gets a closer look
+_NEAR_SQUARED = NEAR**2
 
 
 @helper
@@ -56,33 +56,31 @@ def _side_towards(value: float, way: float) -> float:
 
 
 @helper
-def _start(gram: Grid, factor: Grid, state: State, numbers: Numbers, n: int, keep: bool) -> None:
-    """Make ``theta`` feasible. Unless ``keep``, free the slopes that are off 0 and their bounds."""
+def _start(gram: Grid, factor: Grid, state: State, numbers: Numbers, n: int) -> None:
+    """Make ``theta`` feasible, and free the slopes that are off 0 and their bounds."""
     theta = numbers.theta
     shortfall = state.total[0]
-    for j in range(0 if keep else n):
+    for j in range(n):
         theta[j] = min(max(rounded(theta[j]), state.low[j]), state.high[j])
         shortfall -= theta[j] * state.sum_weight[j]
-    for j in range(2 * n if has_sum(state) and not keep else 0):
+    for turn in range(2 * n if has_sum(state) else 0):
         # First among the slopes that are free already, so that a warm start stays warm.
-        if j >= n or (_is_inside(state, numbers, j) and rounded(theta[j]) != 0):
-            old = theta[j % n]
-            theta[j % n] += shortfall / state.sum_weight[j % n]
-            value = rounded(theta[j % n])
-            if state.low[j % n] <= value <= state.high[j % n]:
+        j = turn if turn < n else turn - n
+        if turn >= n or (_is_inside(state, numbers, j) and rounded(theta[j]) != 0):
+            old = theta[j]
+            theta[j] += shortfall / state.sum_weight[j]
+            value = rounded(theta[j])
+            if state.low[j] <= value <= state.high[j]:
                 break
-            theta[j % n] = min(max(value, state.low[j % n]), state.high[j % n])
-            shortfall -= (theta[j % n] - old) * state.sum_weight[j % n]
+            theta[j] = min(max(value, state.low[j]), state.high[j])
+            shortfall -= (theta[j] - old) * state.sum_weight[j]
     count = 0
-    for j in range(0 if keep else n):
+    for j in range(n):
         if _is_inside(state, numbers, j) and rounded(theta[j]) != 0:
             state.side[j] = _side_towards(rounded(theta[j]), 1.0)
             state.member[count] = float(j)
             count += 1
-    if not keep:
-        rebuild(gram, factor, state, numbers, n, count)
-    state.repeats[0] = 0.0
-    state.moves[0] = 1.0
+    rebuild(gram, factor, state, numbers, n, count)
 
 
 @helper
@@ -195,7 +193,7 @@ def _keenest(gram: Grid, state: State, numbers: Numbers, n: int, error: float) -
         down = down if value > state.low[j] else -math.inf
         gain = max(up, down)
         noise = (state.error[j] + price_error * state.sum_weight[j] * state.sum_weight[j]) * error
-        if gain > 0 or gain * gain < _NEAR**2 * noise:
+        if gain > 0 or gain * gain < _NEAR_SQUARED * noise:
             gain /= math.sqrt(rounded(gram[j, j]) + state.ridge[j] + state.floor[j])
             if gain > best_gain:
                 best = j
@@ -308,7 +306,10 @@ def minimise(
     """
     state = as_state(state_rows)
     numbers = as_numbers(number_rows)
-    _start(gram, factor, state, numbers, n, keep)
+    if not keep:
+        _start(gram, factor, state, numbers, n)
+    state.repeats[0] = 0.0
+    state.moves[0] = 1.0
     while True:
         if has_sum(state):
             _anchor(gram, factor, state, numbers, n)
@@ -316,7 +317,8 @@ def minimise(
         error = _find_gradient(gram, state, numbers, n, target)
         state.moves[0] += 1
         if state.moves[0] > 100 * (n + 10):  # ties that rounding breaks could go round for ever
-            return _conclude(gram, state, numbers, n, target, error) | _INEXACT
+            state.flags[0] = float(int(state.flags[0]) | _INEXACT)
+            break
         budget -= 4 * n * (count + 1)
         if budget < 0:
             return UNFINISHED
@@ -327,7 +329,7 @@ def minimise(
         for q in range(count):
             blur += state.error[int(state.member[q])] * rounded(numbers.inverse[q]) * error
         # A second step only corrects the first one's rounding, but from afar that is much.
-        most_repeats = 32 if gain > _NEAR**2 * blur else 4 if gain > blur else 1
+        most_repeats = 32 if gain > _NEAR_SQUARED * blur else 4 if gain > blur else 1
         if count and state.repeats[0] < most_repeats:
             stopper = _move(state, numbers, numbers.step, count, 1.0)
             state.repeats[0] += 1
@@ -354,5 +356,6 @@ def minimise(
             _find_variances(factor, state, numbers, count)
             place = _settled_on_breakpoint(state, numbers, count, error)
             if place < 0:
-                return _conclude(gram, state, numbers, n, target, error)
+                break
             dismiss(gram, factor, state, numbers, n, place)
+    return _conclude(gram, state, numbers, n, target, error)

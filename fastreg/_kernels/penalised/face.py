@@ -32,7 +32,6 @@ def newton_step(factor: Grid, numbers: Numbers, count: int) -> float:
     gain = 0.0
     for q in range(count):
         numbers.step[q] = 0.0
-    for q in range(count):
         # Two sums, so that each addition need not wait for the last.
         even = factor[q, q] * numbers.slope[q] if q % 2 == 0 else 0.0
         odd = 0.0
@@ -59,7 +58,7 @@ def find_direction(
     if has_sum(state):
         numbers.direction[0] = -state.sum_weight[j] / state.sum_weight[int(state.member[0])]
     curvature = 0.0
-    for _ in range(2):  # the second time removes what rounding left the first
+    for _ in range(2 if count else 1):  # the second time removes what rounding left the first
         for i in range(n):
             numbers.image[i] = 0.0
         for q in range(count + 1):

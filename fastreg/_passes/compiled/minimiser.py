@@ -44,7 +44,7 @@ class Minimiser:
         work.report[ROW.shift] = moments.coordinates.shift
         work.report[ROW.noise] = moments.noise
         work.state[state.ROW.rough] = not moments.extended
-        build_gram(moments.products, options.intercept, options.standardize, work)
+        build_gram(moments.products, options.intercept, options.standardize, work.gram, work.report)
         self.products = moments.products
         self.extended = extended
         self.centre = work.report[ROW.centre]

@@ -11,10 +11,11 @@ import numpy as np
 
 from ..._double_double import DoubleDouble
 from ..._moments.moments import Moments
-from ..._moments.path import NEAR, Path, Region
+from ..._moments.path import Path, Region
 from ..._moments.promise import (
     EXTENDED_ROUNDOFF,
     FLOAT_ROUNDOFF,
+    NEAR,
     Verdict,
     residual_verdict,
     slope_error,

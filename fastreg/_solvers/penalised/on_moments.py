@@ -16,7 +16,9 @@ from . import in_numpy
 
 _MOST_IN_NUMPY = 128  # features
 _DISCOUNT = 4  # on the work that a route counts, as these kernels take long to compile
-_SLIGHT = 0.25  # nanoseconds for each number of a large call, which its pass hides
+# Nanoseconds of solving that a large call's pass hides, for each number that it reads.
+_HIDDEN = 0.25
+_HIDDEN_IF_EXTENDED = 2.0
 
 
 class Minimiser(Protocol):
@@ -39,7 +41,8 @@ def _takes_numpy(moments: Moments, grid: Sequence[Options], extended: bool) -> b
     numbers = moments.count * moments.columns
     if is_small(numbers):
         return (grid[0].route or choose_route(numbers)).in_numpy(nanoseconds / _DISCOUNT)
-    return nanoseconds < _SLIGHT * numbers and choose_route(0).in_numpy(nanoseconds / _DISCOUNT)
+    is_hidden = nanoseconds < numbers * (_HIDDEN_IF_EXTENDED if extended else _HIDDEN)
+    return is_hidden and choose_route(0).in_numpy(nanoseconds / _DISCOUNT)
 
 
 def _minimiser(moments: Moments, grid: Sequence[Options], extended: bool) -> Minimiser:
