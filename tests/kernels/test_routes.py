@@ -71,6 +71,31 @@ print("numba" in sys.modules)
     assert run_python(PRELUDE + code) == "False"
 
 
+def test_penalties_limits_and_searches_on_small_data_need_no_numba():
+    code = """
+from fastreg import sklearn as sk
+copied = X[:, [0, 1, 2, 3, 0]]
+calls = [
+    lambda: fr.fit(X, y, l1=0.1, l2=1.0, bounds=(0, None)).summary(),
+    lambda: fr.fit(copied, y, bounds=(0, 1), sum_to=1),
+    lambda: fr.fit(X[:, :1] + 1e-6 * X, y, l1=1e-9),
+    lambda: fr.fit(rng.normal(size=(15, 40)), y[:15], l1=0.01),
+    lambda: fr.lasso_cv(X, y),
+    lambda: fr.lasso_cv(X[:60], y[:60], l1_ratio=0.5, standardize=True),
+    lambda: fr.ridge_cv(X, y),
+    *(lambda kind=kind: kind().fit(X, y) for kind in (sk.Lasso, sk.LassoCV, sk.RidgeCV)),
+    lambda: sk.Ridge(positive=True).fit(X, y),
+]
+for call in calls:
+    fr._route._budget = 2e8  # as in a new process
+    call()
+print("numba" in sys.modules)
+fr.fit(np.tile(X, (400, 1)), np.tile(y, 400), l1=0.1)
+print("fastreg._kernels.penalised" in sys.modules)
+"""
+    assert run_python(PRELUDE + code) == "False\nFalse"
+
+
 def test_a_hot_loop_moves_to_the_kernels_at_the_same_call_every_time():
     code = """
 from fastreg import _route

@@ -56,6 +56,7 @@ def test_wide_data_agrees_with_scikit_learn(hold, l1_ratio):
     close(fit.path[2], fr.fit(X, y, l1=l1s[2], l2=45 * l1s[2] * (1 / l1_ratio - 1)).theta)
 
 
+@pytest.mark.both_routes
 @settings(max_examples=15)
 @given(st.integers(0, 1000), st.sampled_from([0, 5, 10]), st.booleans())
 def test_the_path_is_that_of_single_fits(seed, decades, standardize):

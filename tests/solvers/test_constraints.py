@@ -101,6 +101,27 @@ def test_the_answer_is_optimal(drawn, solver):
     check(fit, X, y, **options)
 
 
+@pytest.mark.numpy_route
+@settings(max_examples=150)
+@given(problems)
+def test_numpy_finds_the_minimum_too(drawn):
+    X, y, options = drawn
+    fit, warned = noting_warnings(fr.fit, X, y, **options)
+    assert set(warned) <= {fr.CollinearityWarning}
+    check(fit, X, y, **options)
+
+
+@pytest.mark.numpy_route
+@pytest.mark.parametrize("unit", [1e-150, 1e150])
+def test_extreme_units_in_numpy(unit):
+    test_standardizing_and_extreme_units(5, unit)
+
+
+@pytest.mark.numpy_route
+def test_a_faint_penalty_in_numpy():
+    test_a_faint_penalty_still_chooses_among_near_copies(40, 1e-12)
+
+
 @settings(max_examples=150)
 @given(problems, st.sampled_from([np.asarray, np.asfortranarray, sparse.csr_array]))
 def test_a_working_set_reaches_the_same_answer(drawn, hold):
@@ -117,6 +138,7 @@ def test_a_working_set_reaches_the_same_answer(drawn, hold):
 
 
 @pytest.mark.parametrize("digits", [2, 5, 8])
+@pytest.mark.both_routes
 def test_ill_conditioned_columns_raise_the_precision(digits):
     rng = np.random.default_rng(0)
     X = conditioned(rng, 3000, 6, 10.0**digits) * 50
@@ -134,6 +156,7 @@ def test_an_accumulator_chooses_where_float64_cannot():
 
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("ratio", [1.0, 0.4])
+@pytest.mark.both_routes
 def test_the_penalties_are_scikit_learns(ratio, weighted):
     (X, y), weights = problem(300, 8, 2), some_weights(300) if weighted else np.ones(300)
     theirs = ElasticNet(0.5, l1_ratio=ratio, tol=1e-14).fit(X, y, weights)
@@ -168,12 +191,14 @@ def test_standardizing_and_extreme_units(n, unit):
     close(fr.fit(X / unit, y, **limits).coef / unit, fr.fit(X, y, bounds=(0, 0.5), sum_to=1).coef)
 
 
+@pytest.mark.both_routes
 def test_the_least_penalty_that_zeroes_every_slope():
     X, y = np.array([[1.0, 2], [-1, -2], [3, 0], [-3, 0]]), np.array([1, -1, 2, -2])
     assert not fr.fit(X, y, l1=3.5).coef.any()
     assert fr.fit(X, y, l1=3.5 - 2**-30).coef.tolist() == [2**-30 / 5, 0]
 
 
+@pytest.mark.both_routes
 def test_non_negative_slopes_are_scipys():
     X, y = problem(2000, 60)
     close(fr.fit(X, y, intercept=False, bounds=(0, None)).theta, optimize.nnls(X, y)[0])
@@ -236,6 +261,7 @@ def test_streams_and_files_keep_the_options(tmp_path):
         fr.Accumulator(bounds=(0, 1)).merge(fr.Accumulator(bounds=(0, 2)))
 
 
+@pytest.mark.both_routes
 def test_wine(data):
     X = pd.read_csv(data / "real/winequality-red.csv", sep=";")
     y = X.pop("quality")
@@ -266,6 +292,7 @@ def test_a_faint_penalty_still_chooses_among_near_copies(features, l1):
     assert check(fr.fit(X, y, l1=l1), X, y, l1=l1) == 0
 
 
+@pytest.mark.both_routes
 def test_the_solver_recovers_from_a_far_start():
     X, y = problem(50, 3)
     options = read_options(l1=0.01)
@@ -276,6 +303,7 @@ def test_the_solver_recovers_from_a_far_start():
 
 @pytest.mark.parametrize("limit", [{"sum_to": 1}, {"bounds": {"x2": (-9, 9)}}])
 @pytest.mark.parametrize("unit", [1.0, 1e6])
+@pytest.mark.both_routes
 def test_redundancy_under_constraints_names_every_partner(limit, unit):
     X, y = problem(50, 4)
     X = X.round(2) * [1, 1, unit, 1]

@@ -30,6 +30,7 @@ Numbers: TypeAlias = "Array | DoubleDouble"
 _MOST_L1 = 1e250  # which zeroes any slope, and leaves double-doubles room to multiply
 _MOST_INFLATION = 1e10  # of a variance, under which float64 shows that the minimiser is unique
 _MOST_GUESSES = 8
+_MOST_TERMS = 200_000  # of a product of double-double matrices, which holds them all
 
 
 def _rounded(values: Numbers) -> Array:
@@ -231,6 +232,8 @@ class _ActiveSet:
 
     def _factor_at_once(self, others: list[int]) -> bool:
         """Admit them all by Cholesky's method, unless float64 is too coarse for that."""
+        if self.system.extended and len(others) * self.n**2 > _MOST_TERMS:
+            return False
         basis = np.eye(self.n)[others]
         if self.has_sum:
             weights = self.region.sum_weight
@@ -275,7 +278,21 @@ class _ActiveSet:
                     self._admit(j, direction, curvature)
 
     def _dismiss(self, j: int) -> None:
-        self._rebuild([member for member in self.members if member != j])
+        """Fix member ``j``. The later rows lose their part in it, and stay conjugate."""
+        place = self.members.index(j)
+        del self.members[place]
+        if place == 0 and self.has_sum:
+            self._rebuild(self.members)
+            return
+        rows, inverses = self.rows, self.inverses
+        carried = rows[place] * inverses[place]  # the column of the inverse, over the rows so far
+        for q in range(place, len(self.members)):
+            row, inverse = rows[q + 1], inverses[q + 1]
+            ratio = row[j] / carried[j]
+            rows[q] = row - carried * ratio
+            inverses[q] = inverse / (inverse * ratio * row[j] + 1.0)
+            carried = carried + row * (row[j] * inverse)
+        rows[:, j] = 0.0
 
     def _move(self, step: Numbers, most: float) -> int | None:
         """Move by up to ``most`` steps, and return any slope whose breakpoint stopped that."""

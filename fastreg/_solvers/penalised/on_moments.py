@@ -32,12 +32,20 @@ class Minimiser(Protocol):
         """Fill in the path, and return which slopes nothing determines at its end."""
 
 
+def _time_in_numpy(n: int, grid: Sequence[Options], extended: bool) -> float:
+    """About the nanoseconds for one target."""
+    moves = len(grid) + n / 4
+    factors = len(grid) if grid[0].ridge else 1
+    if extended:
+        return moves * (1e6 + 500 * n * n) + factors * 250 * n**3
+    return moves * (1.3e5 + 10 * n * n) + factors * (1e5 + 40 * n * n)
+
+
 def _takes_numpy(moments: Moments, grid: Sequence[Options], extended: bool) -> bool:
     n = moments.features
     if n > _MOST_IN_NUMPY:
         return False
-    moves = (len(grid) + n / 4) * (moments.columns - n)
-    nanoseconds = moves * (1e6 + 500 * n * n if extended else 1.5e5 + 20 * n * n)
+    nanoseconds = _time_in_numpy(n, grid, extended) * (moments.columns - n)
     numbers = moments.count * moments.columns
     if is_small(numbers):
         return (grid[0].route or choose_route(numbers)).in_numpy(nanoseconds / _DISCOUNT)
