@@ -4,6 +4,7 @@ A pass loads one block of rows after another into the same memory, which stays i
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -29,13 +30,17 @@ __all__ = [
     "sweep",
 ]
 
-_BLOCK = 100_000  # numbers
+_BLOCK = 2**16  # numbers
 _PRECISE_BLOCK = 2**15  # smaller, since double-doubles make many temporary arrays
 _RUN = 128  # products in one float64 running sum
 _RUNS_ADDED = 16  # in float64, before they join a double-double
 _NARROW = 44  # columns up to which BLAS's general product outruns its symmetric one
 _EXACT_RUN = 2048
 _SLICE_BITS = 21  # so that a run of products of slices fits float64's 53 bits
+
+# The last pass's block is kept for the next, since fresh pages cost as much as a pass over them.
+_SPARE = 2 * _BLOCK
+_spare: list[Array] = []
 
 
 def mean_of(rows: Loaded) -> Array:
@@ -75,21 +80,32 @@ def _block_rows(source: Source, numbers: int = _BLOCK, fewest: int = _RUN) -> in
     return max(1, min(source.rows, rows // _RUN * _RUN or rows))
 
 
+def _scratch(numbers: int) -> Array:
+    """Memory that starts on a cache line, with the spare's if that serves."""
+    if numbers <= _SPARE:
+        with suppress(IndexError):  # another pass has it
+            return _spare.pop()
+    memory = np.empty(max(numbers, _SPARE) + 8)
+    return memory[-memory.ctypes.data % 64 // 8 :]
+
+
 def _blocks(
     source: Source, coordinates: Coordinates, size: int, precise: bool = False
 ) -> Iterator[tuple[Array, Loaded]]:
-    """Each block of ``size`` rows, as ``z`` and as it was loaded. The next overwrites it.
+    """Each block of up to ``size`` rows, as ``z`` and as it was loaded. The next overwrites it.
 
-    ``z`` is the values and a row of ones. Zeros pad a last block to the same size.
+    ``z`` is the values and a row of ones. Past the block's own rows it holds anything.
     """
-    # Rows a power of two apart would compete for the same places in the cache.
-    z = np.empty((source.columns + 1, size + 8 * (size > _RUN)))[:, :size]
+    height = source.columns + 1
+    width = size + 8  # rows a power of two apart would compete for the same places in the cache
+    memory = _scratch(height * width)
+    z = memory[: height * width].reshape(height, width)[:, :size]
     for start in range(0, source.rows, size):
         count = min(size, source.rows - start)
-        z[-1] = 1.0
-        if count < size:
-            z[:, count:] = 0.0
+        z[-1, :count] = 1.0
         yield z, load(source, start, start + count, coordinates, precise, z[:-1, :count])
+    if height * width <= _SPARE:
+        _spare[:] = [memory]
 
 
 def _precise(z: Array, rows: Loaded) -> DoubleDouble:
@@ -119,6 +135,7 @@ class _Tally:
 def _run_products(z: Array, weights: Array) -> Array:
     """Terms whose sum has the lower triangle of ``z z'``: one for each run of rows."""
     height = len(z)
+    z[:, len(weights) : len(weights) + -len(weights) % _RUN] = 0.0
     runs = z.reshape(height, -1, _RUN).swapaxes(0, 1)[: -(-len(weights) // _RUN)]
     if height > _NARROW:
         return _cross(runs, runs)
@@ -159,8 +176,8 @@ def _float_products(source: Source, coordinates: Coordinates, tally: _Tally, see
         if source.screened:
             z[:, :count] *= np.sqrt(rows.weights)
         if source.rows <= _RUN:
-            total[0] = z.dot(z.T)
-            break
+            total[0] = z @ z.T
+            continue
         products = _run_products(z, rows.weights)
         if block % _RUNS_ADDED == 0:
             sums = products
