@@ -37,6 +37,7 @@ fr.fit(X, X.sum(axis=1))
 keys = np.arange(len(y)) % 30
 fr.fit_groups(X, y, keys).predict(X, keys), fr.fit_each(X, X**2).predict(X)
 fr.fit_rolling(X[:100], y[:100], 30, half_life=9)
+fr.fit(np.c_[1.7e9 + 1e6 * X[:, 0], X[:, 1], 1.7e9 + 1e6 * X[:, 0] + X[:, 1]], y)
 for collinear in ("min_norm", "drop"):
     for rows in (3, 30, len(X)):
         for redundant in (X[:, [0, 1, 1]], np.eye(3)[np.arange(len(X)) % 3], np.tile(X, 9)):

@@ -16,6 +16,7 @@ from ..._problem.options import Options
 from ..._source.source import Coordinates
 from ..._types import Array
 from .diagonal import Block, block_first, find_block, whole_rows
+from .settle import in_own_order, settle
 
 # Each sum of the kernels' flags, without one that `reduce` has already seen to.
 _VERDICTS = [Verdict(flags) & ~Verdict.EXTREME for flags in range(2 * Verdict.EXTREME)]
@@ -109,24 +110,6 @@ def _solve(
     return _shorten(solution) if by_lapack and solution.verdict & Verdict.REDUNDANT else solution
 
 
-def _in_better_order(solution: Solution, l2: Array) -> Solution:
-    """Solve again with the features last that the others determine best."""
-    from scipy.linalg import qr
-
-    moments = solution.moments
-    factor = solution.factor
-    n = moments.features
-    dependencies = np.tril(factor.rows)[factor.redundant] * np.sqrt(factor.floors)
-    basis = qr(dependencies.T, mode="economic")[0].T
-    last = qr(basis, mode="r", pivoting=True)[1][: len(basis)]
-    order = np.concatenate([np.setdiff1d(np.arange(n), last), last])
-    # A penalty is no part of a dependency, but one near the rounding level can hide it.
-    order = order[np.argsort(l2[order] > 0, kind="stable")]
-    reordered = moments.select(order, np.arange(n, moments.columns))
-    again = _solve(reordered, solution.options, np.append(l2[order], l2[n:]), extended=True)
-    return _in_own_order(again, moments, order)
-
-
 def _around_block(moments: Moments, options: Options, l2: Array) -> Solution | None:
     """Solve in double-double with a diagonal block first, if there is one and it may go first."""
     block = find_block(moments)
@@ -141,42 +124,13 @@ def _around_block(moments: Moments, options: Options, l2: Array) -> Solution | N
     coordinates = Coordinates(shift[order], scale[order])
     moved = replace(moments, products=products, coordinates=coordinates, noise=moments.noise[order])
     solution = _solve(moved, options, l2[order[:-1]], extended=True, levels=levels)
-    solution = _in_own_order(solution, moments, order[: moments.features])
+    solution = in_own_order(solution, moments, order[: moments.features])
     # Of features that are tied, the last is the one to drop.
     empty = (moments.squares == 0) & (shift[:-1] == 0)
     overtaken = solution.factor.redundant & ~empty[: moments.features]
     if options.collinear == "drop" and overtaken[: block[-1]].any():
         return None
     return None if solution.verdict & Verdict.AMBIGUOUS else solution
-
-
-def _in_own_order(again: Solution, moments: Moments, order: Array) -> Solution:
-    """The solution of some ``moments``, from one with their features in another ``order``."""
-    back = np.argsort(order)
-    return replace(
-        again,
-        moments=moments,
-        factor=again.factor._replace(order=order),
-        slopes=again.slopes[:, back],
-        centre=again.centre[back],
-        penalties=again.penalties[back],
-        tied=again.tied[back],
-    )
-
-
-def _confirm_constants(solution: Solution) -> None:
-    """Short of double-doubles throughout, only an exactly constant feature is surely redundant."""
-    moments = solution.moments
-    redundant = solution.factor.redundant
-    shifted = moments.coordinates.shift[: moments.features] != 0
-    constant = moments.squares[: moments.features] == 0
-    if not solution.options.intercept:
-        constant &= ~shifted
-    if solution.verdict & Verdict.INEXACT or (redundant & ~constant).any():
-        solution.verdict |= Verdict.UNCONFIRMED
-    else:
-        solution.tied = redundant
-        solution.intercept_tied = bool((redundant & shifted).any())
 
 
 def solve_by_elimination(moments: Moments, options: Options, extended: bool) -> Solution:
@@ -190,11 +144,12 @@ def solve_by_elimination(moments: Moments, options: Options, extended: bool) -> 
         if solution.verdict & Verdict.AMBIGUOUS:
             solution.verdict |= Verdict.UNCONFIRMED
         return solution
-    if solution.verdict & Verdict.AMBIGUOUS:
-        solution = _in_better_order(solution, l2)
-    if solution.verdict & Verdict.REDUNDANT and not (extended and moments.extended):
-        _confirm_constants(solution)
-    return solution
+    return settle(solution, _solve_precisely)
+
+
+def _solve_precisely(moments: Moments, options: Options) -> Solution:
+    l2 = options.scaled_penalties(moments.coordinates.scale, moments.features)
+    return _solve(moments, options, l2, extended=True)
 
 
 def _shorten(solution: Solution) -> Solution:

@@ -30,6 +30,7 @@ from ..._types import Array
 from .ties import Ties, find_ties, shortest
 
 _LARGE = 512  # features from which SciPy's triangular inverse is worth its import
+_AMBIGUOUS_MARGIN = 100.0  # against exact arithmetic, errors reach some 30 times the estimate
 _BORDERED = 30  # features up to which a second call of LAPACK costs more than a larger matrix
 _ONE_THREAD = 4096  # entries of a matrix, whose product with a vector wakes none of BLAS's threads
 
@@ -316,6 +317,9 @@ def _solve(moments: Moments, options: Options, extended: bool, left_out: Array |
     # A closer estimate is worth its n**3 / 3 where it may save a pass over many targets.
     closely = isinstance(moments, ManyMoments)
     error, residual_error, independent = _estimate_errors(found, columns, closely)
+    ambiguous = ties is not None and ties.ambiguous and options.collinear != "drop"
+    if ambiguous:  # the step to the smallest slopes then errs too
+        error *= _AMBIGUOUS_MARGIN
     flags = 0 if error < PROMISE else Verdict.INEXACT
     if np.count_nonzero(residual_error > residual * RESIDUAL_PROMISE):
         flags |= Verdict.CANCELLED
@@ -323,9 +327,7 @@ def _solve(moments: Moments, options: Options, extended: bool, left_out: Array |
     intercept_tied = False
     if ties is not None:
         tied, intercept_tied = ties.tied, ties.intercept_tied
-        flags |= Verdict.REDUNDANT
-        if ties.ambiguous and options.collinear != "drop":
-            flags |= Verdict.AMBIGUOUS
+        flags |= Verdict.REDUNDANT | Verdict.AMBIGUOUS * ambiguous
     elif left_out is not None:
         intercept_tied = bool(centre[left_out].any())
         flags |= Verdict.REDUNDANT

@@ -8,7 +8,7 @@ the basis that all the rows suggest; and double-double moments.
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -39,6 +39,7 @@ from ..._types import Array
 from ..penalised.on_moments import solve_path
 from .diagonal import is_cheap_to_extend, solve_around_block
 from .lapack import describe_columns, product, solve_by_lapack
+from .settle import settle
 from .suspects import with_smallest_slopes, without_suspects
 
 FEW_PRODUCTS = 10_000  # which are all but free to sum in double-double
@@ -99,15 +100,6 @@ def _kernels_solver() -> Callable[[Moments, Options, bool], Solution]:
     return solve_by_elimination
 
 
-def _is_for_kernels(solution: Solution) -> bool:
-    """Whether it calls for another order of the features, or has a rank that is only a guess."""
-    if solution.verdict & (Verdict.AMBIGUOUS | Verdict.UNCONFIRMED):
-        return True
-    moments = solution.moments
-    varies = moments.spreads(solution.options.intercept)[: moments.features] != 0
-    return not moments.extended and bool((solution.factor.redundant & varies).any())
-
-
 def solve_moments(
     moments: Moments,
     options: Options,
@@ -129,8 +121,7 @@ def solve_moments(
     route = options.route or choose_route(moments.count * size)
     if moments.mixed is None and (for_lapack or route.in_numpy(nanoseconds)):
         solution = solve_by_lapack(moments, options, extended)
-        if not (extended and _is_for_kernels(solution)):
-            return solution
+        return settle(solution, partial(solve_by_lapack, extended=True)) if extended else solution
     return _kernels_solver()(moments, options, extended)
 
 
