@@ -176,7 +176,7 @@ def _float_products(source: Source, coordinates: Coordinates, tally: _Tally, see
         if source.screened:
             z[:, :count] *= np.sqrt(rows.weights)
         if source.rows <= _RUN:
-            total[0] = z @ z.T
+            total[0] = z[:, :count] @ z[:, :count].T
             continue
         products = _run_products(z, rows.weights)
         if block % _RUNS_ADDED == 0:
