@@ -173,15 +173,16 @@ def _solve_batch(
     explained = np.einsum("pkj,kj->pk", slopes, system.right)
     paid = l2s[:, None] * (squares @ features.spectrum.penalties)
     cancelled = residual_verdict(errors, system.squares[n:] - explained - paid).any(axis=1)
-    sound = converges & (variances @ features.floor < 1) & ~cancelled
+    sound = converges & (variances @ features.floor < 1)
 
     worst = target_error(errors, squares @ features.spread, columns.spread[n:]).max(axis=1)
     exact = slope_error(worst, growth, noise) < PROMISE
     if (sound & ~exact).any():
         exact |= np.sqrt(worst * features.amplification(l2s)) < PROMISE
-        doubtful = sound & ~exact
-        if held_out is not None and doubtful.any():
-            exact[doubtful] = held_out.accepts(l2s[doubtful], slopes[doubtful], errors[doubtful])
+    exact &= ~cancelled
+    doubtful = sound & ~exact
+    if held_out is not None and doubtful.any():
+        exact[doubtful] = held_out.accepts(l2s[doubtful], slopes[doubtful], errors[doubtful])
     return slopes, sound & exact
 
 
@@ -219,8 +220,9 @@ def ridge_on_moments(
             return
     features = known[moments.extended]
     held_out = None
-    is_large = n > _FEW_FEATURES or targets >= _FEW_TARGETS  # so that double-double would be dear
-    if test is not None and is_large and (test.coordinates.scale == 1).all():
+    in_numpy = options.route is not None and options.route.in_numpy()
+    extended_is_dear = in_numpy or n > _FEW_FEATURES or targets >= _FEW_TARGETS
+    if test is not None and extended_is_dear and (test.coordinates.scale == 1).all():
         held_out = _HeldOut(features, test, moments, options.intercept)
     l2s = np.array([options.l2 for options in grid])
     rotated = system.right @ features.spectrum.vectors
