@@ -123,14 +123,17 @@ def sum_four(builder: Builder, vectors: list[Parts]) -> Parts:
 
 
 def transpose(builder: Builder, rows: list[Value]) -> list[Value]:
-    """Transpose a square of vectors by swapping ever larger off-diagonal blocks."""
-    lanes = len(rows)
+    """Transpose a square of vectors by swapping ever larger off-diagonal blocks.
+
+    Vectors that are longer than their count hold several squares side by side.
+    """
+    lanes = rows[0].type.count
     rows = list(rows)
     size = 1
-    while size < lanes:
+    while size < len(rows):
         upper = [lanes + i - size if i & size else i for i in range(lanes)]
         lower = [lanes + i if i & size else i + size for i in range(lanes)]
-        for i in range(lanes):
+        for i in range(len(rows)):
             if not i & size:
                 pair = rows[i], rows[i + size]
                 rows[i] = shuffle(builder, *pair, upper)

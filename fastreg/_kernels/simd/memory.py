@@ -184,7 +184,7 @@ def copy_squares(
     shift: Kind, out: Kind,
 ) -> Definition:  # fmt: skip
     """The same for up to ``LANES`` columns that are adjacent in each row, with a lane of ``scale``
-    and ``shift`` for each. It reads ``LANES`` numbers of each row, however few the columns.
+    and ``shift`` for each. It may read ``LANES`` numbers of a row, however few the columns.
     """
 
     def lower(context: Context, builder: Builder, signature: Signature, args: Values) -> Value:
@@ -195,24 +195,35 @@ def copy_squares(
         (shift,) = unpack(builder, _VECTOR, shift)
         step = reads.block.row_step
 
-        def copy(dtypes: Sequence[np.dtype[np.generic]]) -> None:
+        def copy(dtypes: Sequence[np.dtype[np.generic]], width: int) -> None:
+            places = [i % width for i in range(LANES)]
+            scales, shifts = (arithmetic.shuffle(builder, x, x, places) for x in (scale, shift))
             with cgutils.for_range(builder, length) as loop:
                 top = builder.mul(loop.index, INT64(LANES))
                 corner = builder.add(address, builder.mul(top, step))
                 starts = [builder.add(corner, builder.mul(INT64(r), step)) for r in range(LANES)]
                 rows = reads.by_dtype(
-                    lambda dtype: [reads.load(a, dtype, LANES) for a in starts], dtypes
+                    lambda dtype: [reads.load(a, dtype, width) for a in starts], dtypes
                 )
-                rows = [_shifted(builder, row, scale, shift) for row in rows]
+                if width < LANES:
+                    pairs = zip(rows[:width], rows[width:], strict=True)
+                    rows = [arithmetic.shuffle(builder, *p, list(range(LANES))) for p in pairs]
+                rows = [_shifted(builder, row, scales, shifts) for row in rows]
                 for c, column in enumerate(arithmetic.transpose(builder, rows)):
                     with builder.if_then(builder.icmp_signed("<", INT64(c), columns)):
                         cells.store(INT64(c), top, LANES, (column,))
 
-        # Float64 has a loop to itself. The others share one, which saves compiling.
-        with builder.if_else(builder.icmp_signed("==", reads.block.dtype, INT64(0))) as branches:
-            for branch, dtypes in zip(branches, (DTYPES[:1], DTYPES), strict=True):
-                with branch:
-                    copy(dtypes)
+        # Float64 has loops to itself. The others share one, which saves compiling.
+        is_double = builder.icmp_signed("==", reads.block.dtype, INT64(0))
+        is_narrow = builder.icmp_signed("<=", columns, INT64(LANES // 2))
+        with builder.if_else(is_double) as (doubles, others):
+            with doubles, builder.if_else(is_narrow) as (narrow, whole):
+                with narrow:  # two rows share a vector, which halves the shuffles
+                    copy(DTYPES[:1], LANES // 2)
+                with whole:
+                    copy(DTYPES[:1], LANES)
+            with others:
+                copy(DTYPES, LANES)
         return context.get_dummy_value()
 
     count = types.int64
@@ -255,14 +266,14 @@ def read_float(typing: Typing, block: Kind, address: Kind, single: Kind) -> Defi
     return types.float64(block, types.int64, single), lower
 
 
-def emit_prefetch(builder: Builder, address: Value) -> None:
+def emit_prefetch(builder: Builder, address: Value, level: int = 1) -> None:
     kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INT32, INT32, INT32])
     function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
     pointer = builder.inttoptr(address, cgutils.voidptr_t)
     for_reading = INT32(0)
-    into_level_one = INT32(3)
+    locality = INT32(4 - level)
     as_data = INT32(1)
-    builder.call(function, [pointer, for_reading, into_level_one, as_data])
+    builder.call(function, [pointer, for_reading, locality, as_data])
 
 
 @intrinsic

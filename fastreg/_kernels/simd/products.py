@@ -28,11 +28,14 @@ def _emit_block(
         for a, breadth in enumerate(breadths)
         for b in range(breadth)
     }
+    # Narrow rows need lines faster than the first cache can fetch them. Wide rows, which are mostly
+    # full blocks, ask for each line many times over, and only the first cache answers that freely.
+    level = 1 if sum(breadths) == HEIGHT * BREADTH else 2
     with cgutils.for_range(builder, length) as loop:
         place = builder.ashr(builder.add(cursor, builder.mul(loop.index, pace)), INT64(PACE_BITS))
         address = builder.load(builder.gep(queue, [place]))
-        emit_prefetch(builder, address)
-        emit_prefetch(builder, builder.add(address, INT64(LINE)))
+        emit_prefetch(builder, address, level)
+        emit_prefetch(builder, builder.add(address, INT64(LINE)), level)
         at = builder.mul(loop.index, INT64(LANES))
         lefts = [left.load(INT64(a), at, LANES) for a in range(len(breadths))]
         for b in range(max(breadths)):
