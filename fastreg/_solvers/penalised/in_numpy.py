@@ -227,7 +227,7 @@ class _ActiveSet:
 
     def _admit(self, j: int, direction: Numbers, curvature: Numbers) -> None:
         self.rows[len(self.members)] = direction
-        self.inverses[len(self.members)] = self.system.precise(np.float64(1.0)) / curvature
+        self.inverses[len(self.members)] = self.system.precise(np.array(1.0)) / curvature
         self.members.append(j)
 
     def _factor_at_once(self, others: list[int]) -> bool:

@@ -15,7 +15,6 @@ from ..._types import Array
 from . import in_numpy
 
 _MOST_IN_NUMPY = 128  # features
-_DISCOUNT = 4  # on the work that a route counts, as these kernels take long to compile
 # Nanoseconds of solving that a large call's pass hides, for each number that it reads.
 _HIDDEN = 0.25
 _HIDDEN_IF_EXTENDED = 2.0
@@ -48,9 +47,11 @@ def _takes_numpy(moments: Moments, grid: Sequence[Options], extended: bool) -> b
     nanoseconds = _time_in_numpy(n, grid, extended) * (moments.columns - n)
     numbers = moments.count * moments.columns
     if is_small(numbers):
-        return (grid[0].route or choose_route(numbers)).in_numpy(nanoseconds / _DISCOUNT)
+        # The work counts less than other kinds, as each precision would add seconds of compiling.
+        counted = nanoseconds / (4 if extended else 2)
+        return (grid[0].route or choose_route(numbers)).in_numpy(counted)
     is_hidden = nanoseconds < numbers * (_HIDDEN_IF_EXTENDED if extended else _HIDDEN)
-    return is_hidden and choose_route(0).in_numpy(nanoseconds / _DISCOUNT)
+    return is_hidden and choose_route(0).in_numpy(nanoseconds)
 
 
 def _minimiser(moments: Moments, grid: Sequence[Options], extended: bool) -> Minimiser:
