@@ -60,7 +60,12 @@ def prefers_lapack(rows: int, columns: int) -> bool:
     A large fit takes the kernels from its first call, so it should compile few of them, and its
     pass hides LAPACK's overhead. With more columns, LAPACK's threads would spin against ours.
     """
-    return columns < 64 and not is_small(rows * columns)
+    return columns < 128 and not is_small(rows * columns)
+
+
+def solves_by_lapack(rows: int, columns: int) -> bool:
+    """Solving costs more than judging a sample: a short pass over wide rows would show it."""
+    return prefers_lapack(rows, columns) and (columns <= 24 or rows * columns > 4_000_000)
 
 
 def choose_route(numbers: int) -> Route:

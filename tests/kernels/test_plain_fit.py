@@ -19,7 +19,7 @@ def print_kernels():
     print(*sorted(kernel.__name__ for kernel in kernels for _ in kernel.overloads))
 
 rng = np.random.default_rng(0)
-for rows, features in (400_000, 3), (30_000, 50):
+for rows, features in (400_000, 3), (80_000, 50), (40_000, 100):
     X = rng.normal(size=(rows, features)) + rng.normal(size=(rows, 1)) + 100
     y = (X - 100).sum(axis=1) + rng.normal(size=rows)
     frame = pd.DataFrame(X).astype({0: int, 1: "float32"})

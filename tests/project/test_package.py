@@ -25,6 +25,7 @@ LAYERS = [
     "_threads",
     "_route",
     "_double_double",
+    "_cholesky",
     "_frozen",
     "_data",
     "_display",

@@ -9,6 +9,7 @@ from functools import cache, partial
 import numba
 import numpy as np
 
+from ..._cholesky import inverse_root
 from ..._kernels.compiler import address_of
 from ..._kernels.mixing import EASY_FIT, EASY_GROWTH, choose_basis, unmix
 from ..._kernels.reduce import (
@@ -153,9 +154,8 @@ def _is_easy(products: Array, features: int) -> bool:
     gram = cells[:-1, :-1] - sums[:, None] * (sums / cells[-1, -1])
     spreads = gram.diagonal().copy()
     gram.ravel()[:: len(gram) + 1] += SMALLEST  # a constant column then inflates nothing
-    try:
-        root = np.linalg.inv(np.linalg.cholesky(gram))
-    except np.linalg.LinAlgError:
+    root = inverse_root(gram)
+    if root is None:
         return False
     inflations = np.einsum("ij,ij,j->ij", root, root, spreads)  # which is silent about overflow
     worst_fit = max(inflations.diagonal()[features:].tolist(), default=0.0)

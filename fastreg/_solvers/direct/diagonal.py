@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._cholesky import inverse_root
 from ..._double_double import DoubleDouble
 from ..._moments.moments import Moments
 from ..._moments.promise import (
@@ -27,7 +28,7 @@ from ..._moments.solution import InverseFactor, Solution
 from ..._problem.options import Options
 from ..._source.source import Coordinates
 from ..._types import Array
-from .lapack import describe_columns, inverse_root
+from .lapack import describe_columns
 
 _FEWEST_LEVELS = 100  # under which the whole matrix is factored as quickly
 _ROWS_A_FEATURE = 15  # whose sweep costs as much as writing a double-double factor

@@ -4,11 +4,11 @@ With ``G`` the features' centred products plus the penalties, and ``g`` their pr
 target, the slopes solve ``G slopes = g``. ``_kernels/solve.py`` does the same for the kernels.
 """
 
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
+from ..._cholesky import LARGE, inverse_root
 from ..._double_double import DoubleDouble
 from ..._moments.many import ManyMoments
 from ..._moments.moments import Moments
@@ -29,9 +29,7 @@ from ..._problem.options import Options
 from ..._types import Array
 from .ties import Ties, find_ties, shortest
 
-_LARGE = 512  # features from which SciPy's triangular inverse is worth its import
 _AMBIGUOUS_MARGIN = 100.0  # against exact arithmetic, errors reach some 30 times the estimate
-_BORDERED = 30  # features up to which a second call of LAPACK costs more than a larger matrix
 _ONE_THREAD = 4096  # entries of a matrix, whose product with a vector wakes none of BLAS's threads
 
 
@@ -86,21 +84,6 @@ def _describe(
     return ColumnFacts(spread, penalty, error, floor + UNDERFLOW)
 
 
-def _invert_triangle(lower: Array) -> None:
-    """Invert in place, by halves.
-
-    NumPy has only a general inverse, which takes 3 times as long at 200 rows and 5 times at 512.
-    SciPy has a triangular one, but importing it would cost a first fit 0.15 s.
-    """
-    if len(lower) <= 32:
-        lower[:] = np.linalg.inv(lower.T).T  # an upper triangle needs no pivoting
-        return
-    half = len(lower) // 2
-    _invert_triangle(lower[:half, :half])
-    _invert_triangle(lower[half:, half:])
-    lower[half:, :half] = -lower[half:, half:] @ (lower[half:, :half] @ lower[:half, :half])
-
-
 def product(left: Array, right: Array) -> Array:
     """``left @ right``, where ``left`` has a row for each target.
 
@@ -110,41 +93,12 @@ def product(left: Array, right: Array) -> Array:
         return left.dot(right)
     if len(left) < MANY_TARGETS:
         return np.einsum("kj,jr->kr", left, right)
-    if len(right) <= _LARGE:
+    if len(right) <= LARGE:
         return left @ right
     from scipy.linalg.blas import dgemm
 
     turned = right.flags.f_contiguous
     return dgemm(1.0, right if turned else right.T, left.T, trans_a=turned).T
-
-
-@cache
-def _border(n: int) -> Array:
-    """Under a matrix's Cholesky factor, this identity turns into the factor's inverse."""
-    return np.eye(2 * n, k=-n) + np.eye(2 * n) * 1e300
-
-
-def inverse_root(matrix: Array) -> Array | None:
-    """``W`` such that ``W.T @ W`` inverts a symmetric matrix, or None if it is not definite.
-
-    It reads only the lower triangle.
-    """
-    if len(matrix) > _LARGE:
-        from scipy.linalg.lapack import dpotrf, dtrtri
-
-        upper, failed = dpotrf(matrix.T)
-        return None if failed else dtrtri(upper, overwrite_c=True)[0].T
-    n = len(matrix)
-    try:
-        if n <= _BORDERED:
-            bordered = _border(n).copy()
-            bordered[:n, :n] = matrix
-            return np.linalg.cholesky(bordered)[n:, :n].T.copy()
-        root = np.linalg.cholesky(matrix)
-    except np.linalg.LinAlgError:
-        return None
-    _invert_triangle(root)
-    return root
 
 
 def _dot(matrix: Array, vector: Array) -> Array:

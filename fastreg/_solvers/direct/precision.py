@@ -31,7 +31,7 @@ from ..._moments.sums import Plane, ResidualSums
 from ..._passes.reduce import reduce, reduce_many, reduce_mixed
 from ..._passes.sweep import sweep, sweep_moments, sweep_sliced, takes_products
 from ..._problem.options import Options
-from ..._route import choose_route, prefers_lapack
+from ..._route import choose_route, solves_by_lapack
 from ..._source.faults import no_rows
 from ..._source.source import Coordinates, Source
 from ..._source.subsets import some_targets, split_targets
@@ -277,7 +277,7 @@ def _levels(
     start: Array | None,
 ) -> Iterator[Solution]:
     if not moments.extended or (options.precision == "auto" and moments.columns >= _FEW_COLUMNS):
-        by_lapack = rows is not None and prefers_lapack(rows.rows, rows.columns)
+        by_lapack = rows is not None and solves_by_lapack(rows.rows, rows.columns)
         solution = solve_moments(moments, options, False, start, by_lapack)
         yield solution
         may_refine = not options.constraints and not is_cheap_to_extend(moments)

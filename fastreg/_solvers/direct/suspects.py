@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..._cholesky import inverse_root
 from ..._double_double import DoubleDouble
 from ..._moments.promise import EXTENDED_ROUNDOFF, Verdict
 from ..._moments.solution import InverseFactor, Solution
@@ -17,7 +18,7 @@ from ..._passes import in_numpy
 from ..._source.source import Coordinates, Source
 from ..._source.subsets import some_features
 from ..._types import Array
-from .lapack import describe_columns, inverse_root, solve_by_lapack
+from .lapack import describe_columns, solve_by_lapack
 from .ties import Ties, find_ties, shortest
 
 _PADDING = 4.0  # floors, which make the products definite in spite of their rounding

@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from ..._cholesky import inverse_root
 from ..._double_double import DoubleDouble
 from ..._moments.moments import Moments
 from ..._moments.path import Path, Region
@@ -23,7 +24,7 @@ from ..._moments.promise import (
 )
 from ..._problem.options import Options
 from ..._types import Array
-from ..direct.lapack import describe_columns, inverse_root
+from ..direct.lapack import describe_columns
 
 Numbers: TypeAlias = "Array | DoubleDouble"
 

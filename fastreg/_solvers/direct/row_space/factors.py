@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+from ...._cholesky import inverse_root
 from ...._moments.promise import BLAS_ROUNDOFF
 from ...._types import Array
-from ..lapack import inverse_root
 from .equations import EPS, Equations, Step, significant_triplets
 
 _REFINABLE = 1e12  # a condition number at which each step of refinement surely gains digits
