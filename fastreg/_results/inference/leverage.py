@@ -17,7 +17,7 @@ from ..._moments.solution import generic
 from ..._types import Array
 from .classical import LEAST_RATIO, Inference
 from .dependence import Dependence, Way
-from .scores import FULL_LEVERAGE, Scores, kept_weights, some_rows
+from .scores import FULL_LEVERAGE, Scores, kept_weights, sample_of, some_rows
 
 # Variance that leaves no trace in the residuals is counted so many more times, so that a tenth of
 # it brings a ratio under the least, whatever the other clusters show.
@@ -57,6 +57,9 @@ class _Rows:
 
     def at(self, rows: Array) -> Array:
         return self._load(rows) if self._held is None else self._held.take(rows, axis=0)
+
+    def sample(self, rows: Array) -> Array:
+        return _Rows(self._inference, sample_of(self._fitted, rows))._load(slice(None))
 
     def blocks(self) -> Iterator[tuple[slice, Array]]:
         size = max(1, _AT_ONCE // self.width)
@@ -182,7 +185,7 @@ def _sample_is_even(rows: _Rows, partitions: list[Partition]) -> bool:
     if size > rows.count // 4:
         return False
     sample = np.sort(np.random.default_rng(0).choice(rows.count, size, replace=False))
-    z = rows.at(sample) * np.sqrt(rows.count / size)
+    z = rows.sample(sample) * np.sqrt(rows.count / size)
     leverages = np.einsum("ij,ij->i", z, z)
     expected = z.T @ z
     for partition in partitions:

@@ -15,12 +15,11 @@ import numpy as np
 from ..._effects.rows import FittedRows
 from ..._moments.parts import RobustCovariance, unit_rows
 from ..._passes.sweep import predict
-from ..._route import Route
 from ..._types import Array
 from .classical import Inference
 from .clusters import Sandwich
 from .dependence import Dependence
-from .scores import kept_weights, some_rows
+from .scores import kept_weights, sample_of
 
 _LEAST_COVERAGE = 0.875  # of a conventional 95% interval, for it to stand
 _CLEAR_COVERAGE = 0.895  # as a sample of the rows estimates it, to spare a pass over all
@@ -109,9 +108,7 @@ def _looks_even(
     # One from each stretch of the rows, which are often sorted.
     offsets = np.random.default_rng(0).integers(count // _SAMPLE, size=_SAMPLE)
     sample = np.arange(_SAMPLE) * count // _SAMPLE + offsets
-    rows = some_rows(fitted, sample)
-    if not rows.source.route.in_numpy():  # a sample is not worth a kernel, beside a long pass
-        rows.source.route = Route(allowance=fitted.source.numbers)
+    rows = sample_of(fitted, sample)
     variances = _row_variances(inference, rows, directions)
     is_seen = variances.sum(axis=1) * count / _SAMPLE > 0.5  # else it lies in other rows
     if not ways:

@@ -18,6 +18,7 @@ from ..._effects.passes.shapes import LevelSums
 from ..._effects.rows import FittedRows
 from ..._errors import check_memory
 from ..._moments.solution import generic
+from ..._route import Route
 from ..._source.faults import raise_on_non_finite
 from ..._source.source import Source, kept_rows
 from ..._source.subsets import each_target
@@ -86,6 +87,14 @@ def some_rows(fitted: FittedRows, rows: Array | slice) -> FittedRows:
         levels = effects.levels._replace(codes=effects.levels.codes[:, rows])
         effects = effects._replace(levels=levels)
     return FittedRows(fitted.source.take(rows), effects=effects)
+
+
+def sample_of(fitted: FittedRows, rows: Array) -> FittedRows:
+    """The same for a sample, which NumPy reads if that takes little beside a pass."""
+    sample = some_rows(fitted, rows)
+    if not sample.source.route.in_numpy():
+        sample.source.route = Route(allowance=fitted.source.numbers)
+    return sample
 
 
 class _Target:
