@@ -6,7 +6,6 @@ A pass loads one block of rows after another into the same memory, which stays i
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from .._moments.sums import ColumnSums, Plane, ProductSums, ResidualSums
 from .._source.source import Coordinates, Loaded, Source, load
 from .._types import Array, Matrix
 from . import levels
+from .sliced import Sliced, slice_bits
 
 __all__ = [
     "load",
@@ -253,7 +253,7 @@ def measure_about(source: Source, scale: Array, centre: Array) -> ColumnSums:
         low = np.minimum(low, values.min(axis=1, initial=np.inf))
         high = np.maximum(high, values.max(axis=1, initial=-np.inf))
         values -= centre[:, None]
-        weighted = values * weights if source.weights is not None or scale[-1] != 1 else values
+        weighted = values if (weights == 1).all() else values * weights
         total += weighted.sum(axis=1)
         squares += np.multiply(weighted, values, out=values).sum(axis=1)
     return ColumnSums(kept, np.float64(weight), total, squares, low, high)
@@ -304,65 +304,22 @@ def _sweep_precisely(source: Source, coordinates: Coordinates, plane: Plane) -> 
     sums = DoubleDouble.of(np.zeros((k, source.columns + 1)))
     squares = np.zeros(k)
     size = min(_block_rows(source, _PRECISE_BLOCK, 16), 2 * _EXACT_RUN)
+    bits = slice_bits(max(size, source.columns + 1))
     for z, rows in _blocks(source, coordinates, size, precise=True):
         precise = _precise(z, rows)
         weights = rows.weights
-        if (
-            source.screened
-        ):  # slices are cut from the largest values, which must be those that count
+        if source.screened:  # slices are cut from the largest values, so weigh them first
             roots = np.ldexp(1.0, np.frexp(weights)[1] // 2)
             weights = weights / roots / roots
             roots[weights == 0] = 0.0
             precise = DoubleDouble(precise.high * roots, precise.low * roots)
-        sliced = _Sliced.of(precise)
-        residuals = _Sliced.of(DoubleDouble.of(combination), sliced.unit.T).times(sliced)
-        weighted = residuals if weights is rows.weights and weights[0] == 1 else residuals * weights
-        sums = sums + _Sliced.of(weighted).times(sliced.T)
+        sliced = Sliced.of(precise, bits)
+        residuals = Sliced.of(DoubleDouble.of(combination), bits, sliced.unit.T).times(sliced)
+        weighted = residuals if (weights == 1).all() else residuals * weights
+        sums = sums + Sliced.of(weighted, bits).times(sliced.T)
         squares += (weighted.high * residuals.high).sum(axis=1)
     rounded = sums.rounded()
     return ResidualSums(rounded[:, :n], rounded[:, -1], squares)
-
-
-class _Sliced(NamedTuple):
-    """A matrix as two slices of 20 bits and a rest. Thousands of their products add up exactly."""
-
-    first: Array
-    second: Array
-    rest: Array
-    unit: Array  # a power of two over each row's values, or 0 if all are
-
-    @staticmethod
-    def of(matrix: DoubleDouble, factors: Array | None = None) -> "_Sliced":
-        """With ``factors`` for the columns, it is the products with those that share their bits."""
-        rest = matrix.high
-        sizes = np.abs(rest if factors is None else rest * factors).max(axis=1, keepdims=True)
-        unit = np.ldexp(np.sign(sizes), np.frexp(sizes)[1])
-        rounder = 1.5 * 2.0**32 * unit  # adding it rounds to a multiple of 2**-20 units
-        if factors is not None:
-            rounder = rounder / np.where(factors > 0, factors, np.inf)
-        first = rest + rounder
-        first -= rounder
-        rest = rest - first
-        second = rest + rounder / 2**20
-        second -= rounder / 2**20
-        rest -= second
-        rest += matrix.low
-        return _Sliced(first, second, rest, unit)
-
-    @property
-    def T(self) -> "_Sliced":
-        return _Sliced(*(part.T for part in self))
-
-    def times(self, other: "_Sliced") -> DoubleDouble:
-        """To about 28 digits of the largest terms."""
-        k = len(self.first)
-        left = np.concatenate([self.first, self.second, self.rest])
-        by_first = left @ other.first
-        by_second = left @ other.second
-        small = (self.first + self.second + self.rest) @ other.rest
-        small += by_first[2 * k :] + by_second[k : 2 * k] + by_second[2 * k :]
-        large = DoubleDouble.sum_of(by_first[:k], by_first[k : 2 * k] + by_second[:k])
-        return DoubleDouble.sum_of(large.high, large.low + small)
 
 
 def precise_product(matrix: Matrix, values: DoubleDouble) -> DoubleDouble:

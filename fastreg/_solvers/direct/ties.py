@@ -24,7 +24,7 @@ class Ties(NamedTuple):
 
     @property
     def tied(self) -> Array:
-        return self.members.any(axis=0)
+        return np.logical_or.reduce(self.members)
 
 
 def find_ties(
