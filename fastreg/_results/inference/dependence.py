@@ -9,7 +9,7 @@ from ..._data.checks import check_count
 from ..._data.columns import Columns
 from ..._data.keys import joined_names, key_columns
 from ..._data.labels import plain_labels
-from ..._effects.passes.engine import Engine, panel_engine
+from ..._effects.passes.engine import Engine, engine_on
 from ..._effects.reading import number_keys
 from ..._effects.rows import FittedRows
 from ..._errors import listing
@@ -36,7 +36,7 @@ def engine_of(fitted: FittedRows) -> Engine:
     if fitted.keys is not None:
         return fitted.keys.engine
     source = fitted.source
-    return panel_engine(source.rows, source.columns, sets=1, route=source.route)
+    return engine_on(source.route, 4e5 + 8 * source.rows * source.columns)
 
 
 def names_in(keys: Data, X: Columns) -> list[str]:
