@@ -12,7 +12,7 @@ from .._moments.promise import Verdict
 from .._moments.solution import Solution
 from .._moments.within import absorbed_features, without_data_rounding
 from .._problem.options import Options
-from .._route import Route, prefers_lapack
+from .._route import Route, solves_by_lapack
 from .._solvers.direct.outcome import Outcome, outcome_of, warn_of_outcome
 from .._solvers.direct.precision import raise_precision, solve_accurately
 from .._source.design import Design
@@ -128,7 +128,7 @@ def warn_of_within(
 
 
 def solve_absorbed(data: PanelData, options: Options) -> tuple[Design, Absorbed]:
-    if prefers_lapack(data.source.rows, data.source.columns) and not options.constraints:
+    if solves_by_lapack(data.source.rows, data.source.columns) and not options.constraints:
         # In either precision, as long as that takes little beside the passes.
         options = options._replace(route=Route(allowance=data.source.numbers))
     design, solutions, chunks = absorb(
