@@ -1,14 +1,43 @@
 """Compiling, and the cache on disk, in real subprocesses."""
 
+import gc
 import os
 import platform
 import shutil
 from pathlib import Path
 
+import numba
+import numpy as np
 import pytest
 
 import fastreg
+from fastreg._kernels.compiler import helper, kernel
 from tests.problems import output_of, run_python, start_python
+
+
+def test_a_helper_serves_each_kind_of_argument_and_users_functions_compile_as_ever(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+
+    @helper
+    def twice(x):
+        return x + x
+
+    @kernel
+    def ours(values):
+        return twice(values[0]), twice(3)
+
+    @numba.njit
+    def theirs(n):
+        def square(i):  # a closure, which our pipeline would refuse
+            return i * i + n
+
+        return square(2)
+
+    assert repr(ours(np.array([0.75]))) == "(1.5, 6)"
+    assert gc.isenabled()
+    assert theirs(3) == 7
 
 
 def test_the_bounds_check_catches_a_kernel_that_strays():
