@@ -28,6 +28,7 @@ SHARED_SOURCES = (
     "_kernels",
     "kernels.py",
     "_moments/descent.py",
+    "_moments/path.py",
     "_moments/promise.py",
     "_moments/sums.py",
     "_source/expressions.py",
