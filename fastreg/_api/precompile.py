@@ -107,7 +107,7 @@ def _wide_tables() -> None:
 def _windows() -> None:
     X, y = _problem(2000, 3)
     fit_rolling(X, y, 600)
-    fit_rolling(X, y, 600, half_life=50)
+    fit_rolling(X, y, 600, times=np.arange(len(y)), half_life=50)
 
 
 def _hard_windows() -> None:

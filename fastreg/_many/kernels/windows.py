@@ -392,6 +392,7 @@ def fit_runs(
     shift = zeros(high_parts(buffer), 1, width)
     core = zeros(buffer, height_for(columns), width)
     stage = zeros(buffer, layers * job.batch_size, size + width)
+    factors = zeros(0.0, 2, job.batch_size)  # by which each staged fit's layers have faded
     batch = new_batch(buffer, job)
     first = 0
     while first < len(starts):
@@ -414,28 +415,32 @@ def fit_runs(
             if later:
                 copy_weighed(own, core_stop, stops[last], now, shift, buffer)
                 _extend(below(after, top), buffer, columns, later, 0, 1)
-        for w in range(first, last + 1):
-            lane = w & (job.batch_size - 1)
-            factor = 1.0
-            if series.rate:
+        while first <= last:  # for each batch that the run has windows in
+            opening = first & -job.batch_size  # the batch's first window
+            stop = opening + job.batch_size if opening + job.batch_size <= last else last + 1
+            for w in range(first, stop):
+                forgotten = spans.forgotten[w] if len(spans.forgotten) else 0
+                scalars(batch.counts)[w - opening] = float(stops[w] - starts[w] + forgotten)
+            for w in range(first, stop if series.rate else first):
                 factor = fading(series, now, stops[w] - 1) * spans.factors[w]
-            head = below(before, core_start - starts[w])
-            rest = below(after, stops[w] - core_stop)
-            staged = below(stage, lane)
-            for cell in range(size):
-                staged[cell] = (head[cell] + rest[cell]) * factor
-            for v in range(width):
-                staged[size + v] = shift[v]
-            for cell in range(size if layers > 1 else 0):
-                total = head[reach + 1, cell] + rest[reach + 1, cell]
-                staged[job.batch_size, cell] = total * (factor * factor)
-            forgotten = spans.forgotten[w] if len(spans.forgotten) else 0
-            scalars(batch.counts)[lane] = float(stops[w] - starts[w] + forgotten)
-            if lane == job.batch_size - 1 or w == len(starts) - 1:
+                factors[0, w - opening] = factor
+                factors[1, w - opening] = factor * factor
+            for layer in range(layers):
+                top = layer * (reach + 1)
+                for w in range(first, stop):
+                    head = below(before, top + core_start - starts[w])
+                    rest = below(after, top + stops[w] - core_stop)
+                    staged = below(stage, layer * job.batch_size + w - opening)
+                    factor = factors[layer, w - opening] if series.rate else 1.0
+                    for cell in range(size):
+                        staged[cell] = (head[cell] + rest[cell]) * factor
+                    for v in range(width):
+                        staged[size + v] = shift[v]
+            if stop - opening == job.batch_size or stop == len(starts):
                 for layer in range(layers):
                     cells = below(batch.cells, layer * (columns + 2) * height_for(columns))
                     _unpack(below(stage, layer * job.batch_size), cells, job.batch_size, columns)
-                call_at(job.solver, (batch, job, w - lane, lane + 1, extended))
-        first = last + 1
-    release((buffer, before, after, shift, core, stage))
+                call_at(job.solver, (batch, job, opening, stop - opening, extended))
+            first = stop
+    release((buffer, before, after, shift, core, stage, factors))
     release(batch)

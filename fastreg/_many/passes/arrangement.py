@@ -45,8 +45,20 @@ def group_rows(keys: Keys, drop: bool, route: Route) -> Grouping:
     return Grouping(order, bounds)
 
 
+def _counted_windows(rows: int, length: int, gap: int) -> Ranges:
+    """Those of one series without times, which need no loop."""
+    stops = np.arange(1 - gap, rows + 1 - gap, dtype=np.int64)
+    stops[:gap] = 0
+    starts = stops - length
+    starts[: gap + length] = 0
+    return Ranges(starts, stops, np.arange(rows))
+
+
 def find_windows(windows: Windows, grouping: Grouping, route: Route) -> Ranges:
     """Each sorted row's window, among all the sorted rows."""
+    count = int(grouping.bounds[-1])
+    if windows.ticks is None and grouping.order is None and len(grouping.bounds) == 2:
+        return _counted_windows(count, windows.length, min(windows.gap, count))
 
     def in_order(times: Array | None) -> Array:
         return _NO_TIMES if times is None else as_indices(grouping.sort(times))
@@ -58,7 +70,6 @@ def find_windows(windows: Windows, grouping: Grouping, route: Route) -> Ranges:
         opens=in_order(windows.opens),
         length=windows.length,
     )
-    count = int(grouping.bounds[-1])
     starts = np.empty(count, np.int64)
     stops = np.empty(count, np.int64)
     bound = _for_steps(bound_windows, count, route)
