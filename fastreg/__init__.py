@@ -24,6 +24,7 @@ from ._errors import (
     UnavailableError,
     WeakInstrumentWarning,
 )
+from ._problem.losses import Huber, Quantile
 from ._results.fit import Fit
 from ._results.scaler import Scaler
 from ._results.table import FitTable
@@ -46,9 +47,11 @@ __all__ = [
     "FitStatusWarning",
     "FitTable",
     "GridEdgeWarning",
+    "Huber",
     "OneHot",
     "Polynomial",
     "Powers",
+    "Quantile",
     "Scaler",
     "SizeError",
     "Terms",

@@ -4,13 +4,14 @@ Each solver returns a result of its own kind, in which only ``theta`` need be ch
 turns any of them into a `Model`, which is all that inference, predictions and files see.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import TypeAlias
 
 from ._effects.result import Absorbed, AbsorbedEffects
 from ._iv.result import FirstStageResult, TwoStage
-from ._losses.loss import SQUARED, Loss
+from ._losses.result import LossFit, Minimum
 from ._moments.parts import Covariance, FittedConstraints, PointEstimates, RobustCovariance
+from ._problem.losses import SQUARED, Loss
 from ._search.result import SearchResult
 from ._solvers.descent.descended import Descended, Descent
 from ._solvers.direct.outcome import Outcome
@@ -34,7 +35,8 @@ class Model:
     search: SearchResult | None = None
     effects: AbsorbedEffects | None = None
     first_stage: FirstStageResult | None = None
-    loss: Loss = SQUARED  # gives inference its scores and dispersion, and predictions their link
+    loss: Loss = SQUARED  # gives inference its scores, and predictions their link
+    minimum: Minimum | None = None  # for any other loss
 
     @property
     def theta(self) -> Array:
@@ -57,13 +59,16 @@ class Model:
         return replace(self, effects=self.effects.without_singletons(self.null_vector))
 
 
-Result: TypeAlias = Outcome | Packed | Descended | Absorbed | TwoStage | Model
+Result: TypeAlias = Outcome | Packed | Descended | Absorbed | TwoStage | LossFit | Model
 
 
 def compose(design: Design, result: Result, loss: Loss = SQUARED) -> Model:
     """A `Model` keeps the loss that it has."""
     if isinstance(result, Model):
         return result if result.design is design else replace(result, design=design)
+    if isinstance(result, LossFit):
+        parts = {part.name: getattr(result, part.name) for part in fields(result)}
+        return Model(design, loss=loss, **parts)
     if isinstance(result, Descended):
         estimates, descent = result.parts()
         return Model(design, result.solver, result.kept, estimates, descent=descent, loss=loss)

@@ -1,16 +1,23 @@
 """Send a `Problem` to its solver, and make the `Fit`. docs/solvers.md has the same table."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
+from .._data.containers import as_columns
+from .._data.keys import split_off_keys
 from .._effects.least_squares import solve_absorbed
 from .._effects.reading import PanelData, read_absorbed
 from .._iv import result as instrumented
 from .._iv.solve import solve_absorbed_iv, solve_instrumented
+from .._losses.result import LossFit
 from .._model import Result, compose
+from .._problem.losses import Huber, Loss, Quantile, Squared
+from .._problem.offsets import posed, read_offset, without_offsetless_rows
 from .._problem.options import Options
 from .._problem.problem import Problem, is_column_of, read_problem
+from .._problem.supported import check_supported
 from .._results.fit import Fit
 from .._route import kernels_in_charge
 from .._solvers.choice import iterate_if_better, solve_directly
@@ -19,22 +26,44 @@ from .._solvers.descent.iterative import iterate, warn_if_unconverged
 from .._solvers.direct.outcome import warn_of_outcome
 from .._solvers.direct.small import solve_small, solve_small_source
 from .._source.design import Design
-from .._source.source import Source
 from .._types import Data
 
 _ALWAYS_DIRECT = 1000  # features or rows
 
 
 def solve(problem: Problem, *, may_iterate: bool = False) -> Fit:
-    """Minimise the problem's loss. For the squared one, a single Newton step is exact."""
-    step = problem.loss.working_rows(problem.source)
-    design, result = _least_squares(problem, step, may_iterate)
+    """Minimise the problem's loss."""
+    if isinstance(problem.loss, Squared):
+        return Fit(*_least_squares(problem, may_iterate))
+    check_supported(problem)
+    design, result = _solver_of(problem)(problem)
+    if isinstance(problem.loss, Quantile) and problem.loss.targets:
+        design = design._replace(targets=problem.loss.targets, named_targets=True)
     return Fit(design, result, problem.loss)
 
 
-def _least_squares(problem: Problem, source: Source, may_iterate: bool) -> tuple[Design, Result]:
+def _solver_of(problem: Problem) -> Callable[[Problem], tuple[Design, LossFit]]:
+    """Each is imported when it is needed, so that least squares does not wait for it."""
+    if isinstance(problem.loss, Quantile):
+        from .._losses.quantile.solve import solve_quantile
+
+        return solve_quantile
+    if isinstance(problem.loss, Huber):
+        from .._losses.huber.solve import solve_huber
+
+        return solve_huber
+    if problem.panel is not None:
+        from .._losses.absorbed import solve_absorbed_likelihood
+
+        return solve_absorbed_likelihood
+    from .._losses.newton import solve_likelihood
+
+    return solve_likelihood
+
+
+def _least_squares(problem: Problem, may_iterate: bool) -> tuple[Design, Result]:
     """The first case that applies decides."""
-    design, options = problem.design, problem.options
+    design, source, options = problem.design, problem.source, problem.options
     if design.instruments is not None and problem.panel is not None:
         return solve_absorbed_iv(PanelData.of(design, source, problem.panel), options)
     if design.instruments is not None:
@@ -74,6 +103,22 @@ def fit_rows(
     if is_plain and type(X) is not np.ndarray:
         packed = solve_small_source(problem.design, problem.source, options)
     return solve(problem, may_iterate=may_iterate) if packed is None else Fit._of_small(packed)
+
+
+def read_with_loss(
+    X: Data, y: Data, weights: Data, absorb: Data, options: Options, loss: Loss, offset: Data
+) -> Problem:
+    """The problem of a call with another loss, or with an offset."""
+    if offset is not None:
+        X = as_columns(X, "X")
+        offset = read_offset(X, offset)
+        if options.missing == "drop":
+            weights = without_offsetless_rows(offset, weights, X)
+        if offset.name is not None:
+            X = split_off_keys(X, offset.name)[1]
+    if absorb is None:
+        return posed(read_problem(X, y, weights, options), loss, offset)
+    return posed(read_absorbed(X, y, weights, absorb, options), loss, offset)
 
 
 def warn_of_instruments(fit: Fit) -> None:

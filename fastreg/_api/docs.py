@@ -25,6 +25,11 @@ _SHARED = {
     "absorb": """absorb : array-like or frame of shape (m,) or (m, s), a list of columns, or names
         Keys, each column of which has an effect for every level, as if it were in `OneHot`.
         There may be millions of levels. Columns of X that it names are not features.""",
+    "loss": """loss : {"squared", "huber", "logistic", "poisson"}, Quantile or Huber
+        What each row adds to the cost. The answer is the minimiser, so there is no tolerance.
+    offset : array-like of shape (m,), or the name of a column, optional
+        Added to the hypothesis, as the logarithm of an exposure is. A named column is no feature,
+        and ``predict`` finds it again.""",
     "terms": """standardize : bool, default False
         Whether the penalties act on each slope times its column's standard deviation.
     expand : Polynomial, Powers, OneHot, Terms or a list of them, optional

@@ -11,6 +11,8 @@ from .._data.keys import key_columns
 from .._effects.reading import read_absorbed
 from .._iv.reading import Roles, prepare_roles
 from .._problem.formula import Model, read_model
+from .._problem.losses import LossChoice, read_loss
+from .._problem.offsets import posed, read_offset, without_offsetless_rows
 from .._problem.options import Options, read_options
 from .._problem.problem import Problem, prepare, without_rows
 from .._results.fit import Fit
@@ -95,6 +97,8 @@ def fit_formula(
     l1: Data = 0.0,
     bounds: Data = None,
     sum_to: float | None = None,
+    loss: LossChoice = "squared",
+    offset: Data = None,
 ) -> Fit:
     """Fit a formula directly, with its effects, instruments and robust errors.
 
@@ -123,6 +127,7 @@ def fit_formula(
         ``times``.
     $direct
     $constraints
+    $loss
 
     Returns
     -------
@@ -153,10 +158,15 @@ def fit_formula(
     keys = {name: given for name, given in (("by", by), ("times", times)) if given is not None}
     frame = as_columns(data, "data")
     reserved = [name for given in keys.values() for name in names_in(given, frame)]
+    if offset is not None:
+        offset = read_offset(frame, offset)
+        reserved += [offset.name] if offset.name else []
     model = read_model(formula, frame, weights, reserved)
     if missing == "drop":
         model = _without_keyless_rows(model, keys)
-    problem = _problem_of(model, options)
+        if offset is not None:
+            model = model._replace(weights=without_offsetless_rows(offset, model.weights, frame))
+    problem = posed(_problem_of(model, options), read_loss(loss), offset)
     fit = solve(problem)
     if kind == "classical":
         warn_of_instruments(fit)

@@ -3,13 +3,14 @@
 from typing import Literal
 
 from .._data.checks import check_choice, check_count, check_flag, check_positive, check_theta
+from .._problem.losses import LossChoice, read_loss
 from .._problem.options import read_options
 from .._problem.problem import read_problem
 from .._results.fit import Fit
 from .._solvers.descent.descended import Schedule
 from .._terms.expansions import Expand
 from .._types import Collinear, Data, Missing, Precision
-from .dispatch import descend, fit_rows
+from .dispatch import descend, fit_rows, read_with_loss, solve
 from .docs import documented
 
 
@@ -30,13 +31,15 @@ def fit(
     bounds: Data = None,
     sum_to: float | None = None,
     absorb: Data = None,
+    loss: LossChoice = "squared",
+    offset: Data = None,
 ) -> Fit:
     """Minimise ``sum(w * (h - y)**2) + sum(l2 * slopes**2)`` with the solver that suits the data.
 
     That is the normal equation, unless there are over a thousand features and conjugate
     gradients are several times cheaper. ``Fit.solver`` says which, and both give ten digits. With
     ``l1``, ``bounds`` or ``sum_to``, an active-set method finds the exact minimiser, with true
-    zeros.
+    zeros. With another ``loss``, each row's loss takes the place of half its squared residual.
 
     Parameters
     ----------
@@ -48,6 +51,7 @@ def fit(
     $direct
     $constraints
     $absorb
+    $loss
 
     Returns
     -------
@@ -74,7 +78,10 @@ def fit(
         bounds=bounds,
         sum_to=sum_to,
     )
-    return fit_rows(X, y, weights, absorb, options, may_iterate=True)
+    if offset is None and type(loss) is str and loss == "squared":
+        return fit_rows(X, y, weights, absorb, options, may_iterate=True)
+    problem = read_with_loss(X, y, weights, absorb, options, read_loss(loss), offset)
+    return solve(problem, may_iterate=True)
 
 
 @documented

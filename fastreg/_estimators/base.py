@@ -12,7 +12,7 @@ from .._api.cost import hypothesis
 from .._data.checks import check_flag, check_numbers
 from .._data.columns import Columns
 from .._data.containers import as_columns
-from .._losses.loss import SQUARED
+from .._problem.losses import SQUARED
 from .._problem.problem import is_column_of
 from .._results.fit import Fit
 from .._types import Array, Data, Matrix

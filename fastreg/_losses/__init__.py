@@ -1,1 +1,1 @@
-"""Losses: what each row adds to the cost."""
+"""The solvers for the logistic, Poisson, Huber and quantile losses."""

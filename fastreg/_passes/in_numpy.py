@@ -10,10 +10,10 @@ from functools import partial
 import numpy as np
 
 from .._double_double import DoubleDouble
-from .._losses.loss import SQUARED
 from .._moments.moments import Moments
 from .._moments.promise import EXTENDED_ROUNDOFF, FLOAT_ROUNDOFF
 from .._moments.sums import ColumnSums, Plane, ProductSums, ResidualSums
+from .._problem.losses import SQUARED
 from .._source.source import Coordinates, Loaded, Source, load
 from .._types import Array, Matrix
 from . import levels

@@ -15,7 +15,6 @@ from .._data.panel import Panel
 from .._data.readers.arrays import ArrayColumns
 from .._data.readers.sparse import SparseColumns, clear_missing_rows
 from .._errors import FastregWarning, warn
-from .._losses.loss import SQUARED, Loss
 from .._source.design import Design, Layout, default_targets
 from .._source.faults import empty_columns, no_rows, no_rows_because
 from .._source.program import Term
@@ -25,6 +24,7 @@ from .._terms.expansions import OneHot
 from .._terms.plan import lay_out, place_of
 from .._terms.training import Learned, TrainingRows, UnlearnedError, holds_numbers
 from .._types import Array, Data
+from .losses import SQUARED, Loss
 from .options import DEFAULTS, Options
 
 _plain_layout = lru_cache(maxsize=64)(Layout)

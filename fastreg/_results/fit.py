@@ -18,8 +18,8 @@ from .._frozen import read_only
 from .._io import storage
 from .._io.fit import encode_fit
 from .._iv.result import FirstStageResult, warn_of_instruments
-from .._losses.loss import SQUARED, Loss
 from .._model import Result
+from .._problem.losses import SQUARED, Loss
 from .._problem.problem import prepare_like
 from .._problem.response import complete_arguments, find_weights, in_fitted_order
 from .._search.result import SearchResult

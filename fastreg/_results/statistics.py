@@ -9,8 +9,8 @@ from .._effects.rows import keyed_rows, with_level_effects
 from .._errors import AccuracyWarning, UnavailableError, warn
 from .._frozen import Frozen, freeze, read_only
 from .._iv.reading import prepare_fitted
-from .._losses.loss import SQUARED, Loss
 from .._model import Model, Result, compose
+from .._problem.losses import SQUARED, Loss
 from .._problem.problem import prepare_like
 from .._problem.response import complete_arguments
 from .._route import Route
@@ -197,7 +197,7 @@ class Statistics(Frozen):
         """From the fitted rows, given again, by the ``route`` of any call that fitted them."""
         design, inference = self._design, self._inference
         X, y, weights = complete_arguments(design, X, y, weights)
-        source = self._model.loss.working_rows(prepare_fitted(design, X, y, weights, instruments))
+        source = prepare_fitted(design, X, y, weights, instruments)
         source.route = route or source.route
         rows = keyed_rows(design, source, absorb)
         if (effects := self._model.effects) is not None:

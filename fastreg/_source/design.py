@@ -287,6 +287,7 @@ class Design(NamedTuple):
     instruments: Instruments | None = None
     absorbed: tuple[EffectSet, ...] = ()
     response: Response | None = None
+    offset: str | bool = False  # its column's name, or whether one was given as data
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -57,6 +57,7 @@ class Source:
     positions: range | Array | None = None  # each row's number in the user's data, if that differs
     first_target = 0  # the place in the user's y of the first target here
     has_counts = False  # whether a weight is the number of observations that its row stands for
+    offset: Part | None = None  # (m, 1): added to a likelihood's hypothesis, and always finite
 
     def __init__(
         self,
@@ -127,6 +128,7 @@ class Source:
             other.positions = rows + positions.start if positions.start else rows
         else:
             other.positions = positions[rows]  # type: ignore[index,assignment]
+        other.offset = None if self.offset is None else _take(self.offset, rows)
         other.sparse = None if self.sparse is None else self.sparse[rows]
         return other
 

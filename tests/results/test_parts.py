@@ -2,13 +2,11 @@
 
 import dataclasses
 import pickle
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import fastreg as fr
-from fastreg._losses.loss import Squared
 
 ROWS = 90
 TARGETS = 150  # more than one chunk of them
@@ -61,20 +59,3 @@ def test_files_and_pickles_keep_every_field_read_only(kind, Y, tmp_path):
         fields = dict(_fields(copy._model))
         np.testing.assert_equal(fields, dict(_fields(fit._model)))
         assert not any(v.flags.writeable for v in fields.values() if isinstance(v, np.ndarray))
-
-
-def test_predictions_and_errors_go_through_the_loss():
-    class Exponential(Squared):
-        def inverse_link(self, h):
-            return np.exp(h)
-
-        def scale(self, sigma):
-            return np.ones_like(sigma)
-
-    X, y = np.random.default_rng(0).normal(size=(2, 30, 1))
-    plain = fr.fit(X, y[:, 0])
-    fit = fr.Fit(plain._design, replace(plain._model, loss=Exponential()))
-    np.testing.assert_allclose(fit.predict(X), np.exp(plain.predict(X)))
-    np.testing.assert_allclose(fit.stderr, plain.stderr / plain.sigma)
-    sandwiches = (each.robust(X, y[:, 0], "HC1").stderr for each in (fit, plain))
-    np.testing.assert_allclose(*sandwiches)  # the dispersion cancels

@@ -63,7 +63,7 @@ class Inference:
         self.t_freedom = self.freedom if robust is None else robust.t_freedom
         self.f_freedom = self.freedom if robust is None else robust.f_freedom
         self.free_slopes = len(covariance.whitener) if self.absorbed else self.rank - self.intercept
-        self.sigma = model.loss.scale(covariance.sigma(self.count))
+        self.sigma = covariance.sigma(self.count) if model.minimum is None else model.minimum.sigma
         self.safe_sigma = np.where(self.sigma > 0, self.sigma, 1.0)  # to divide by
         self.valid = covariance.gives_errors(self.count)
 

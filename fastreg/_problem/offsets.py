@@ -1,0 +1,89 @@
+"""Read an offset, which is added to the hypothesis with a coefficient of 1."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._data.columns import Columns, Deferred, Part, Rows
+from .._data.containers import as_columns, check_aligned
+from .._data.readers.sparse import SparseColumns
+from .._source.source import Source, kept_rows
+from .._types import Array, Data
+from .losses import Likelihood, Loss
+from .problem import Problem, without_rows
+from .response import column_called
+
+
+class Offset(NamedTuple):
+    columns: Columns
+    part: Part  # (m, 1)
+    name: str | None  # of its column in X
+
+    def values(self) -> Array:
+        """Of shape (m, 1), and read only."""
+        return np.asarray(self.part[0 : self.part.shape[0]], np.float64)
+
+
+def read_offset(X: Columns, offset: Data) -> Offset:
+    """``offset`` is one number, one for each row of X, or the name of a column."""
+    name = offset if isinstance(offset, str) else None
+    if name is not None:
+        offset = column_called(X, name, "offset")
+    elif np.isscalar(offset):
+        offset = np.full(X.shape[0], offset)
+    columns = as_columns(offset, "offset")
+    if columns.shape[1] != 1 or isinstance(columns, SparseColumns):
+        raise ValueError(f"offset must have one number for each row; got shape {columns.shape}.")
+    check_aligned(X, columns)
+    return Offset(columns, columns.parts()[0], name)
+
+
+def without_offsetless_rows(offset: Offset, weights: Data, X: Columns) -> Data:
+    """The weights, with zeros for the rows whose offset is missing."""
+    absent = np.isnan(offset.values()[:, 0])
+    return without_rows(absent, weights, X) if absent.any() else weights
+
+
+def refuse_non_finite(offset: Offset, spoiled: Array, cure: str) -> None:
+    """``spoiled`` marks the rows that need a finite offset and lack one."""
+    if not spoiled.any():
+        return
+    row = int(spoiled.argmax())
+    where = "offset" if offset.name is None else f"The offset {offset.name!r}"
+    if np.isnan(offset.values()[row, 0]):
+        raise ValueError(f"{where} has a missing value in row {row}. {cure}")
+    raise ValueError(
+        f"{where} is infinite in row {row}. If that is the logarithm of no exposure, leave the "
+        "row out."
+    )
+
+
+def with_offset(source: Source, offset: Offset, loss: Loss) -> Source:
+    """A likelihood's source carries its offset. For a loss of the residual, y loses it."""
+    check_aligned(source.origin.y, offset.columns)
+    finite = np.isfinite(offset.values()[:, 0])
+    if not finite.all():
+        cure = 'Fill it in, or pass missing="drop".'
+        refuse_non_finite(offset, ~finite & kept_rows(source), cure)
+    part = offset.part if finite.all() else np.where(finite[:, None], offset.values(), 0.0)
+    if isinstance(loss, Likelihood):
+        source = source.replace(source.inputs, source.outputs, source.weights)
+        source.offset = part
+        return source
+
+    def less_offset(target: Part) -> Part:
+        def read(rows: Rows) -> Array:
+            return np.subtract(target[rows], part[rows], dtype=np.float64)
+
+        return Deferred(read, target.shape)
+
+    return source.replace(source.inputs, list(map(less_offset, source.outputs)), source.weights)
+
+
+def posed(problem: Problem, loss: Loss, offset: Offset | None) -> Problem:
+    """The same problem with that loss and offset."""
+    if offset is None:
+        return problem._replace(loss=loss)
+    design = problem.design._replace(offset=offset.name or True)
+    source = with_offset(problem.source, offset, loss)
+    return problem._replace(design=design, source=source, loss=loss)
