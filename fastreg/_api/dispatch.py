@@ -56,7 +56,7 @@ def _solver_of(problem: Problem) -> Callable[[Problem], tuple[Design, LossFit]]:
         from .._losses.absorbed import solve_absorbed_likelihood
 
         return solve_absorbed_likelihood
-    from .._losses.newton import solve_likelihood
+    from .._losses.newton.solve import solve_likelihood
 
     return solve_likelihood
 

@@ -74,6 +74,11 @@ class CoordinateDescent:
         self.low[held] = self.high[held] = self.slopes[:, held] = 0.0
         return held
 
+    def resume(self, slopes: Array) -> None:
+        """Start from some slopes in the user's units."""
+        slopes = np.clip(slopes, self.low, self.high)
+        self.slopes = slopes * self.lengths / self.target_lengths[:, None]
+
     def _limits(self, options: Options, t: int) -> Limits:
         n = self.source.features
         units = self.units / self.lengths

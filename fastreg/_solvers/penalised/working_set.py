@@ -111,6 +111,14 @@ class WorkingSet:
         self.extents = extents
         self.may_descend = _suits_descent(source, options, extents)
         self.descent: CoordinateDescent | None = None
+        self.earlier_slopes: Array | None = None
+
+    def resume(self, slopes: Array) -> None:
+        """Start from the slopes of a problem that is much like this one, of shape (k, n)."""
+        self.earlier_slopes = np.clip(slopes, self.low, self.high)
+        if not self.may_descend:
+            self.slopes = self.earlier_slopes.copy()
+            self.chosen = np.flatnonzero((self.slopes != self.inactive_slopes).any(axis=0))
 
     def _gradient(self, options: Options) -> tuple[Array, Array]:
         """Of half the sum of squares and the ridge, in scaled units. Also the residuals' norms."""
@@ -223,6 +231,9 @@ class WorkingSet:
         descent = self.descent = self.descent or CoordinateDescent(
             self.source, options, self.extents, self.norms, self.units
         )
+        if self.earlier_slopes is not None:
+            descent.resume(self.earlier_slopes)
+            self.earlier_slopes = None
         if descent.approach(options) and options.precision == "auto":
             is_large = descent.slopes.any(axis=0).sum() > _FEW_FREE
             if not exact or (is_large and descent.finish(options)):

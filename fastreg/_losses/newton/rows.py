@@ -1,0 +1,154 @@
+"""A source as the driver sees it. Its working rows go to whichever solver least squares takes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._moments.moments import Moments
+from ..._moments.parts import DirectParts
+from ..._passes.sweep import predict
+from ..._problem.losses import Likelihood
+from ..._problem.options import Options
+from ..._solvers.choice import iterate_if_better, schedule_if_better, solve_directly
+from ..._solvers.descent.conjugate import conjugate_gradients
+from ..._solvers.descent.descended import Schedule, covariance_of, result_of
+from ..._solvers.descent.objective import Objective, dot, summarise_rows
+from ..._solvers.direct.outcome import Outcome, outcome_of
+from ..._solvers.direct.precision import solve_rows
+from ..._solvers.penalised.working_set import WorkingSet, wants_working_set
+from ..._source.design import Design
+from ..._source.source import Source
+from ..._types import Array
+from .driver import movement
+from .steps import Steps
+from .targets import Targets
+from .working import Working, first_rows, working_rows
+
+_ALWAYS_DIRECT = 1000  # features or rows
+_ROUGH = (1e-4, 0.05)  # the shares of its gradient that a step by conjugate gradients may leave
+
+
+class Evaluated(NamedTuple):
+    point: Array
+    cost: float
+    movement: float
+    deviance: float
+    working: Working | None  # a pass gives either these or their moments
+    moments: Moments | None = None
+
+
+class Solved(NamedTuple):
+    point: Array
+    parts: DirectParts | None = None  # these two may be missing until the final step
+    outcome: Outcome | None = None  # of a direct solver, which has yet to give its warnings
+
+
+class Rows:
+    """It holds a few numbers for each row, and reads the features where they lie."""
+
+    def __init__(
+        self, design: Design, source: Source, loss: Likelihood, targets: Targets, steps: Steps
+    ) -> None:
+        self.design = design
+        self.source = source
+        self.loss = loss
+        self.targets = targets
+        self.steps = steps
+        self.may_be_rough = True  # whether steps before the final one may stop short
+        self.was_rough = False
+        self._known: list[tuple[Array, Array]] = []  # the latest points, and their hypotheses
+
+    def _hypothesis(self, point: Array) -> Array:
+        """Without the offset, and 0 in the rows that do not count."""
+        h = next((h for known, h in self._known if known is point), None)
+        if h is None:
+            features = self.source.replace(self.source.inputs, [], None)
+            h = predict(features, self.steps.centre, point[None, 1:], point[0], None)[:, 0]
+            h = self.targets.cleared(h)
+        self._known = [*self._known[-1:], (point, h)]
+        return h
+
+    def evaluate(self, point: Array, origin: Array) -> Evaluated:
+        targets = self.targets
+        before = self._hypothesis(origin) + targets.offset
+        h = self._hypothesis(point)
+        whole = h + targets.offset
+        deviance = targets.total(self.loss.deviance(whole, targets.y))
+        working = working_rows(self.loss, h, targets.y, *targets.weights_and_offset, targets.mean)
+        cost = deviance + self.steps.paid(point)
+        return Evaluated(point, cost, movement(whole, before), deviance, working)
+
+    def guess(self, resting: Array) -> Array:
+        """A first point, from y itself."""
+        targets = self.targets
+        working = first_rows(self.loss, targets.y, *targets.weights_and_offset, targets.mean)
+        return self.step(Evaluated(resting, np.inf, np.inf, np.inf, working), final=False)[0]
+
+    def _source_of(self, working: Working) -> Source:
+        source = self.source
+        rows = source.replace(source.inputs, [working.targets[:, None]], working.weights[:, None])
+        rows.offset = None
+        rows.has_counts = False
+        return rows
+
+    def _solved(self, outcome: Outcome) -> Solved:
+        parts = outcome.parts()
+        return Solved(self.steps.point_of(parts.estimates), parts, outcome)
+
+    def _descend(self, rows: Source, options: Options, here: Evaluated, epochs: int) -> Solved:
+        """Conjugate gradients, for as many digits as Newton's method can use."""
+        objective = Objective(rows, options, summarise_rows(rows, options))
+        scaling = objective.scaling("std", automatic_rate=True)
+        start = self.steps.theta_of(here.point)
+        sizes: list[Array] = []
+
+        def left(gradient: Array, theta: Array) -> Array:
+            scaled = scaling.to_scaled(gradient)
+            sizes.append(np.sqrt(dot(scaled, scaled)))
+            return sizes[-1] / sizes[0]
+
+        share = float(np.clip(here.movement / 10 or 1.0, *_ROUGH))
+        schedule = Schedule(epochs=epochs, tol=share, start=start)
+        ending = conjugate_gradients(objective, scaling, schedule, measure=left)
+        estimates, _ = result_of(objective, scaling, schedule, ending).parts()
+        return Solved(self.steps.point_of(estimates))
+
+    def _iterate(
+        self, rows: Source, options: Options, here: Evaluated, rough: bool
+    ) -> Solved | None:
+        """None if the direct solver is the better one, or the only one with standard errors."""
+        schedule = schedule_if_better(rows, options)
+        if schedule is None or (schedule.may_give_up and not np.all(options.l2)):
+            return None
+        if rough:
+            self.was_rough = True
+            return self._descend(rows, options, here, schedule.epochs)
+        descended = iterate_if_better(self.design, rows, options, self.steps.theta_of(here.point))
+        if descended is None:
+            return None
+        estimates, _ = descended.parts()
+        parts = DirectParts(estimates, covariance_of(rows, descended))
+        return Solved(self.steps.point_of(estimates), parts)
+
+    def _solve(self, here: Evaluated, working: Working, rough: bool) -> Solved:
+        rows = self._source_of(working)
+        options = self.steps.for_weight(float(working.weights.sum()))
+        start = here.point[None, 1:]
+        if options.constraints and wants_working_set(rows, options):
+            self.was_rough |= rough
+            solver = WorkingSet(rows, options, solve_rows)
+            solver.resume(start)
+            return self._solved(solver.solve(options, exact=not rough))
+        is_large = min(rows.rows, rows.features) > _ALWAYS_DIRECT
+        if is_large and not options.needs_direct_solver:
+            solved = self._iterate(rows, options, here, rough)
+            if solved is not None:
+                return solved
+        if options.constraints:
+            return self._solved(outcome_of([solve_rows(rows, options, start)]))
+        return self._solved(solve_directly(rows, options))
+
+    def step(self, evaluation: Evaluated, final: bool) -> tuple[Array, Solved]:
+        assert evaluation.working is not None
+        solved = self._solve(evaluation, evaluation.working, self.may_be_rough and not final)
+        return solved.point, solved

@@ -1,0 +1,119 @@
+"""Fit the logistic or Poisson loss without effects: start, iterate, and put the result together."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..._errors import ConvergenceWarning, warn
+from ..._moments.parts import DirectParts, FittedConstraints
+from ..._passes.extents import measure
+from ..._problem.losses import Likelihood
+from ..._problem.problem import Problem
+from ..._solvers.direct.outcome import Outcome, warn_of_outcome
+from ..._source.design import Design
+from ..._types import Array
+from ..result import LossFit, Minimum
+from .driver import Progress, minimise
+from .rows import Evaluated, Rows, Solved
+from .steps import Steps
+from .targets import NullRows, Targets
+
+_PATIENCE = 12  # steps, after which a fit that has not converged may be separated
+_MOST_STEPS = 200
+_CONFIRMED = 1e-5  # the movement of an exact step that vouches for the rough ones before it
+
+
+def _rows_of(problem: Problem) -> Rows:
+    source, options = problem.source, problem.options
+    assert isinstance(problem.loss, Likelihood)
+    n = source.features
+    extents = measure(source)
+    mean = extents.mean[:n] / extents.scale[:n]
+    targets = Targets(source)
+    steps = Steps(options, mean * options.intercept, targets.weight)
+    if options.standardize:
+        steps = steps.standardised(mean, np.sqrt(extents.variance[:n]) / extents.scale[:n])
+    return Rows(problem.design, source, problem.loss, targets, steps)
+
+
+def _start(rows: Rows, level: float, null_deviance: float) -> Evaluated:
+    """A guess from y itself, unless no slopes at all fit better."""
+    resting = rows.steps.resting(level)
+    guessed = None
+    if 0 < rows.targets.mean < rows.loss.highest:
+        point = rows.guess(resting)
+        guessed = rows.evaluate(point, point)
+        if guessed.cost <= null_deviance:
+            return guessed
+    rested = rows.evaluate(resting, resting)
+    return guessed if guessed is not None and guessed.cost < rested.cost else rested
+
+
+def _finish(rows: Rows, progress: Progress[Evaluated, Solved]) -> Progress[Evaluated, Solved]:
+    """Go on to a minimiser that is known to be finite."""
+    if not progress.converged:
+        progress = minimise(rows, progress.point, _MOST_STEPS, progress.evaluation, is_finite=True)
+    if progress.converged and rows.was_rough:
+        there = rows.evaluate(progress.solved.point, progress.point)
+        if there.movement <= _CONFIRMED:
+            return replace(progress, evaluation=there)
+        rows.may_be_rough = False
+        progress = minimise(rows, there.point, _MOST_STEPS, there, is_finite=True)
+    if progress.converged:
+        return progress
+    warn(
+        f"Newton's method did not converge in {_MOST_STEPS} steps. Look for extreme values in X, "
+        "y or the offset, or add l2=.",
+        ConvergenceWarning,
+    )
+    return replace(progress, solved=rows.step(progress.evaluation, final=True)[1])
+
+
+def loss_fit(
+    problem: Problem,
+    parts: DirectParts,
+    steps: Steps,
+    kept: int,
+    evaluated: Evaluated,
+    null_deviance: float,
+    saturated: float,
+) -> LossFit:
+    """From the last step's ``parts``, whose cost and fit are those of the working rows."""
+    deviance = evaluated.deviance
+
+    def for_target(value: float) -> Array:
+        return np.array([value])
+
+    estimates = replace(
+        parts.estimates,
+        cost=for_target((evaluated.cost / 2 - saturated) / steps.weight),
+        r2=for_target(1 - deviance / null_deviance if null_deviance > 0 else np.nan),
+    )
+    values = deviance, null_deviance, saturated - deviance / 2, 1.0, 1.0
+    minimum = Minimum(*(np.array([value]) for value in values))  # type: ignore[arg-type]
+    asked = problem.options.constraints
+    constraints = FittedConstraints.of(asked, len(steps.centre)) if asked else None
+    return LossFit("newton", kept, estimates, minimum, parts.covariance, constraints)
+
+
+def _fit(problem: Problem) -> tuple[LossFit, Outcome | None]:
+    rows = _rows_of(problem)
+    targets = rows.targets
+    level, null_deviance = NullRows(rows.loss, targets).fit(problem.options.intercept)
+    here = _start(rows, level, null_deviance)
+    progress = minimise(rows, here.point, _PATIENCE, here)
+    progress = _finish(rows, progress)
+    parts = progress.solved.parts
+    assert parts is not None
+    kept = int(targets.weight) if problem.source.has_counts else targets.count
+    saturated = rows.loss.saturated(targets.y, targets.weights)
+    fit = loss_fit(problem, parts, rows.steps, kept, progress.evaluation, null_deviance, saturated)
+    return fit, progress.solved.outcome
+
+
+def solve_likelihood(problem: Problem) -> tuple[Design, LossFit]:
+    with np.errstate(all="ignore"):  # a step that overflows is shortened
+        fit, outcome = _fit(problem)
+    if outcome is not None:
+        warn_of_outcome(problem.design, problem.options, outcome)
+    return problem.design, fit
