@@ -31,7 +31,7 @@ from .._source.source import Coordinates, Source, load, repeated_rows
 from .._source.subsets import split_targets
 from .._types import Array
 from .counting import EffectCounts, PanelGraph, count_effects, without_singletons
-from .equations import LevelEquations
+from .equations import Guess, LevelEquations
 from .passes.engine import Engine
 from .reading import PanelData, keep_rows
 from .result import Absorbed, Explained, Structure, with_effects
@@ -60,7 +60,7 @@ def absorb(
     The design loses the levels of any outlying singletons.
     """
     design, source, panel, engine = data
-    _check_size(data)
+    check_size(data)
     repeated = repeated_rows(source)
     counted = without_singletons(engine, panel.levels, panel.counts, panel.kept, repeated)
     if counted is not None and not counted.any():
@@ -74,14 +74,14 @@ def absorb(
         within = Within(engine, chunk, panel, equations)
         if equations is None:
             equations = within.equations
-            structure = _structure(data, within, counted, wide_weights)
+            structure = structure_of(data, within, counted, wide_weights)
         if wide_weights:
             converged &= within.refine_until_converged()
         if options.precision == "extended":
             within.refine()
         found, parts = solve(within, structure.counts)
 
-        total = within.total if counted is None else moments_of(_only(chunk, counted), False)
+        total = within.total if counted is None else moments_of(only_rows(chunk, counted), False)
         spreads = _spreads(total)
         column = find_lost_column(within.moments, within.total, spreads)
         if column is not None and counted is not None:
@@ -127,14 +127,20 @@ class Within:
             self.equations = LevelEquations(engine, panel, None, level_weights)
             return
         self.table = engine.sum_by_level(source, self.coordinates, panel.levels).table
-        if equations is None:
-            weights = None
-            if source.weights is not None and len(panel.sets) > 1:
-                weights = source.weight_values() * self.coordinates.scale[-1]
-            level_weights = self.table[:, source.columns].copy()
-            equations = LevelEquations(engine, panel, weights, level_weights)
-        self.equations = equations
-        self.moments = self._sum(self.table, equations.solve(self.table, self._squares))
+        self.moments = self._sum(self.table, self._solve(panel, equations))
+
+    def _weights(self) -> tuple[Array | None, Array]:
+        """Those of the rows, if the equations need them, and those of the levels."""
+        source = self.source
+        weights = None
+        if source.weights is not None and len(self._levels.sizes) > 1:
+            weights = source.weight_values() * self.coordinates.scale[-1]
+        return weights, self.table[:, source.columns].copy()
+
+    def _solve(self, panel: Panel, equations: LevelEquations | None) -> Array:
+        """Turn the table's sums into effects, and estimate what those miss."""
+        self.equations = equations or LevelEquations(self._engine, panel, *self._weights())
+        return self.equations.solve(self.table, self._squares)
 
     def _sum(self, table: Array, missed: Array) -> Moments:
         effects = Effects(self._levels, table)
@@ -190,7 +196,36 @@ class Within:
         return table / scale[:-1] if (scale != 1).any() else table
 
 
-def _check_size(data: PanelData) -> None:
+class Reweighted(Within):
+    """The same for the working rows of a Newton step, whose one target is on the link's scale.
+
+    Any ``equations`` are those of an earlier step, and the ``guess`` is in the user's units.
+    """
+
+    def __init__(
+        self,
+        engine: Engine,
+        source: Source,
+        panel: Panel,
+        equations: LevelEquations | None,
+        guess: Guess,
+    ) -> None:
+        self._guess = guess
+        super().__init__(engine, source, panel, equations)
+
+    def _solve(self, panel: Panel, equations: LevelEquations | None) -> Array:
+        if equations is None:
+            self.equations = LevelEquations(self._engine, panel, *self._weights())
+        else:
+            self.equations = equations.reweighted(*self._weights())
+        scale = self.coordinates.scale
+        # One row that is fitted badly can give the target any sum of squares.
+        self._squares[-1] = min(self._squares[-1], self.total.weight * scale[-2] * scale[-2])
+        guess = self._guess._replace(effects=self._guess.effects * scale[:-1])
+        return self.equations.solve(self.table, self._squares, guess)
+
+
+def check_size(data: PanelData) -> None:
     levels = sum(data.panel.levels.sizes)
     columns = data.source.columns
     check_memory(
@@ -209,7 +244,7 @@ def _has_wide_weights(data: PanelData) -> bool:
     return bool(weights.max() / _WIDE_WEIGHTS > weights.min())
 
 
-def _structure(
+def structure_of(
     data: PanelData, within: Within, counted: Array | None, wide_weights: bool
 ) -> Structure:
     """Count the effects, which is cheap with the null vector that the first solve found."""
@@ -230,7 +265,7 @@ def _structure(
     return Structure(sizes, weights, effect_counts, graph if len(sizes) > 1 else None)
 
 
-def _only(source: Source, rows: Array) -> Source:
+def only_rows(source: Source, rows: Array) -> Source:
     """With the weight 0 for all but the marked rows."""
     weights = rows.view(np.uint8)
     if source.weights is not None:
@@ -270,7 +305,7 @@ def _without_outliers(data: PanelData, chunk: Source, column: int, counted: Arra
     )
     kept[rows] = False
     panel = keep_rows(panel._replace(levels=deepcopy(panel.levels)), kept)
-    return PanelData(design._replace(absorbed=panel.sets), _only(source, kept), panel, engine)
+    return PanelData(design._replace(absorbed=panel.sets), only_rows(source, kept), panel, engine)
 
 
 def outlying_singleton(level: object) -> ValueError:

@@ -9,8 +9,9 @@ factor would be large. Where few rows link them, the weights alone take thousand
 """
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from functools import cache, partial
-from itertools import combinations
+from itertools import combinations, islice
 from types import ModuleType
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
@@ -40,6 +41,13 @@ _LEVEL_COST = 20
 _EDGE_COST = 1000
 
 
+class Guess(NamedTuple):
+    """Where a solve starts from, and how far it need go."""
+
+    effects: Array  # of shape (levels, columns)
+    reduction: float = 0.0  # of each column's squared residual, at which it may stop early
+
+
 class LevelEquations:
     """It keeps what one solve has learned of the panel for the next."""
 
@@ -47,22 +55,40 @@ class LevelEquations:
         self, engine: Engine, panel: Panel, weights: Array | None, level_weights: Array
     ) -> None:
         self.level_weights = level_weights
+        self._engine = engine
         self._grouped = None
         if len(panel.sets) == 1:
             return
         largest = int(np.argmax(panel.levels.sizes))
-        self._grouped = _group(engine, panel, largest, weights, level_weights)
         self._largest = panel.levels.spans[largest]
         self._others = np.delete(np.arange(len(level_weights)), self._largest)
-        self._balance = partial(engine.balance, self._grouped)
-        self._stages = stages(self._grouped, level_weights[self._others])
-        self._stage: Stage = next(self._stages)
+        self._order, grouped = _group(engine, panel, largest)
+        self._stages_passed = 0
+        self._weigh(grouped, weights)
 
-    def solve(self, sums: Array, squares: Array) -> Array:
+    def _weigh(self, grouped: Grouped, weights: Array | None) -> None:
+        self._grouped = grouped._replace(
+            weights=None if weights is None else weights[self._order],
+            group_weights=self.level_weights[self._largest],
+        )
+        self._balance = partial(self._engine.balance, self._grouped)
+        self._stages = stages(self._grouped, self.level_weights[self._others])
+        *_, self._stage = islice(self._stages, self._stages_passed + 1)
+
+    def reweighted(self, weights: Array | None, level_weights: Array) -> "LevelEquations":
+        """For other weights of the same rows, with the kind of preconditioner that these needed."""
+        other = copy(self)
+        other.level_weights = level_weights
+        if self._grouped is not None:
+            other._weigh(self._grouped, weights)
+        return other
+
+    def solve(self, sums: Array, squares: Array, guess: Guess | None = None) -> Array:
         """Overwrite the columns' ``sums`` with their effects, and estimate what those miss.
 
-        ``squares`` has each column's sum of squares, and the estimate is in the same terms. The
-        table's next column becomes a random null vector of the dummies, with over two sets.
+        ``squares`` has each column's sum of squares, and the estimate is in the same terms. With
+        over two sets and no guess, the table's next column becomes a random null vector of the
+        dummies.
         """
         columns = len(squares)
         sums[:, columns] = 0.0
@@ -73,11 +99,16 @@ class LevelEquations:
         goals = np.full(sums.shape[1], np.inf)
         goals[:columns] = np.maximum(_GOAL * squares, 1e-300)
         x = np.zeros((len(self._others), sums.shape[1]))
-        if len(self._grouped.sizes) > 1:
+        if guess is not None:
+            x[:, :columns] = guess.effects[self._others]
+        elif len(self._grouped.sizes) > 1:
             x[:, columns] = np.random.default_rng(0).normal(size=len(x))
             goals[columns] = _GOAL * self._grouped.group_weights.sum()
         own = sums[self._largest]
         residual = sums[self._others] - self._balance(x, own, np.empty_like(own))
+        if guess is not None and guess.reduction:
+            first = _dots(residual, residual / self.level_weights[self._others, None])
+            goals = np.maximum(goals, guess.reduction * first)
         while True:
             precondition, give_up, balance, near = self._stage
             sizes, done = conjugate_gradients(
@@ -86,6 +117,7 @@ class LevelEquations:
             if done or give_up is None:
                 break
             self._stage = next(self._stages)
+            self._stages_passed += 1
         sums[self._others] = x
         self._balance(x, own, own)
         # An error can hide behind a residual that is smaller by the count of rows: where a single
@@ -93,9 +125,8 @@ class LevelEquations:
         return sizes[:columns] * self._grouped.rows
 
 
-def _group(
-    engine: Engine, panel: Panel, largest: int, weights: Array | None, level_weights: Array
-) -> Grouped:
+def _group(engine: Engine, panel: Panel, largest: int) -> tuple[Array | slice, Grouped]:
+    """The order of the kept rows, and those rows with no weights."""
     levels = panel.levels
     groups = levels.codes[largest]
     bounds = np.concatenate([[0], panel.counts[largest].cumsum()])
@@ -107,8 +138,7 @@ def _group(
     codes = np.empty((len(others), bounds[-1]), np.int32)
     for place, s in enumerate(others):
         np.add(levels.codes[s][order], sum(sizes[:place]), out=codes[place])
-    weights = None if weights is None else weights[order]
-    return Grouped(bounds, codes, sizes, weights, level_weights[levels.spans[largest]])
+    return order, Grouped(bounds, codes, sizes, None, panel.counts[largest])
 
 
 def _dots(left: Array, right: Array) -> Array:

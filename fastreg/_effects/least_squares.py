@@ -42,7 +42,7 @@ def _solve(
     return raise_precision(levels())
 
 
-def _standardised(options: Options, total: Moments) -> Options:
+def standardised(options: Options, total: Moments) -> Options:
     """Penalties are standardised before anything is absorbed."""
     n = total.features
     deviations = np.sqrt(total.variances[:n]) / total.coordinates.scale[:n]
@@ -71,14 +71,14 @@ def _solve_standardised(
     reduce_precisely: Callable[[], Moments] | None,
 ) -> Solution:
     if options.constraints:  # bounds and sums are in the user's units
-        return _solve(within, total, _standardised(options, total), reduce_precisely)
+        return _solve(within, total, standardised(options, total), reduce_precisely)
 
     # Ridge is solved in the moments' own units, in which the features' variances cannot overflow.
     scale = total.coordinates.scale
     own = np.append(np.ones(total.features), scale[total.features :])
     total = _with_scale(total, own)
     precisely = reduce_precisely and (lambda: _with_scale(reduce_precisely(), own))
-    solution = _solve(_with_scale(within, own), total, _standardised(options, total), precisely)
+    solution = _solve(_with_scale(within, own), total, standardised(options, total), precisely)
     solution.moments = _with_scale(solution.moments, scale)
     return solution
 

@@ -14,6 +14,7 @@ from .._moments.parts import DirectParts
 from .._source.design import Design
 from .._types import Array, Data
 from .counting import EffectCounts, PanelGraph
+from .limits import as_effects
 
 _NULL_SCALE = 5e4  # makes a random gap of 1e-5 between two levels' null effects count
 
@@ -75,6 +76,7 @@ class AbsorbedEffects:
     dummy_null_vector: Array | None = None  # (g,): adds up to 0 in the rows that are estimable
     null_effects: Array | None = None  # (g,): the null vector's, once singletons' features are gone
     singleton_levels: Array | None = None  # (g,): marks those that have no other rows, until then
+    limits: Array | None = None  # (g,): as in limits.py. Such levels have 0 in every other array
 
     @property
     def relative_weights(self) -> Array:
@@ -99,9 +101,39 @@ class AbsorbedEffects:
             singleton_levels=None,
         )
 
+    def with_limits(self, limits: Array) -> "AbsorbedEffects":
+        """With places for the levels that were set aside, among those that were fitted."""
+        fitted = limits == 0
+
+        def spread(values: Array | None, axis: int = 0) -> Array | None:
+            if values is None:
+                return None
+            shape = list(values.shape)
+            shape[axis] = len(limits)
+            whole = np.zeros(shape, values.dtype)
+            whole.swapaxes(0, axis)[fitted] = values.swapaxes(0, axis)
+            return whole
+
+        values, feature_effects = spread(self.values), spread(self.feature_effects)
+        assert values is not None and feature_effects is not None
+        return replace(
+            self,
+            values=values,
+            feature_effects=feature_effects,
+            level_weights=spread(self.level_weights),
+            level_proportions=spread(self.level_proportions),
+            level_parts=spread(self.level_parts, axis=1),
+            dummy_null_vector=spread(self.dummy_null_vector),
+            singleton_levels=spread(self.singleton_levels),
+            limits=limits,
+        )
+
     def by_set(self, design: Design) -> dict[str, LevelEffects]:
         spans = spans_of([len(keys.levels) for keys in design.absorbed])
-        tables = [self.values[span] for span in spans]
+        values = self.values
+        if self.limits is not None:
+            values = values + as_effects(self.limits)[:, None]
+        tables = [values[span] for span in spans]
         if not design.intercept:
             tables[0] = tables[0] + self.intercept
         pairs = zip(design.absorbed, tables, strict=True)
@@ -110,12 +142,16 @@ class AbsorbedEffects:
     def describe(self, design: Design) -> list[str]:
         """A summary's line for each set."""
         lines = []
-        for keys, counted in zip(design.absorbed, map(int, self.counted_levels), strict=True):
+        spans = spans_of([len(keys.levels) for keys in design.absorbed])
+        for keys, span, counted in zip(design.absorbed, spans, self.counted_levels, strict=True):
             name = keys.name if keys.name.isprintable() else repr(keys.name)
-            uncounted = len(keys.levels) - counted
+            separated = 0 if self.limits is None else np.count_nonzero(self.limits[span])
+            uncounted = len(keys.levels) - int(counted) - separated
             lines.append(f"Absorbed {name}: {len(keys.levels):,} levels")
             if uncounted:
                 lines[-1] += f", {uncounted:,} of them with only singletons"
+            if separated:
+                lines[-1] += f", {separated:,} of them with only perfectly predicted rows"
         if self.components > 1:
             lines[1] += f", in {self.components:,} unconnected parts with the set before"
         return lines

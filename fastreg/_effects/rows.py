@@ -17,6 +17,7 @@ from .._source.faults import UNSEEN_CURE
 from .._source.source import Source, kept_rows, repeated_rows
 from .._types import Array, Data
 from .counting import PanelGraph, is_nested, move_shared, rank_of, without_singletons
+from .limits import limits_of_rows
 from .passes.engine import Engine, panel_engine
 from .reading import missing_key, number_keys
 from .result import AbsorbedEffects
@@ -147,7 +148,17 @@ def find_disconnected(absorbed: AbsorbedEffects, keys: RowKeys) -> Array:
     if absorbed.dummy_null_vector is None:
         return np.zeros(keys.levels.codes.shape[1], bool)
     gaps = np.abs(keys.add_up(absorbed.dummy_null_vector)) > CONNECTED
+    if absorbed.limits is not None:  # which settle a row, whatever its other levels
+        gaps &= limits_of_rows(absorbed.limits, keys.levels) == 0
     return gaps if keys.complete else gaps & ~keys.rows_with(UNSEEN)
+
+
+def effects_of_rows(absorbed: AbsorbedEffects, keys: RowKeys) -> Array:
+    """What their levels add to the rows' hypotheses, of shape (m, k)."""
+    effects = keys.add_up(absorbed.values)
+    if absorbed.limits is not None:
+        effects += limits_of_rows(absorbed.limits, keys.levels)[:, None]
+    return effects
 
 
 def warn_of_disconnected(
