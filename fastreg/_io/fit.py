@@ -114,6 +114,7 @@ _FIELDS: dict[type, _Fields] = {
         "level_parts": _Saved("level_parts", "sg", optional=True),
         "dummy_null_vector": _Saved("unlinked", "g", optional=True),
         "null_effects": _Saved("blind_effects", "g", optional=True),
+        "limits": _Saved("effect_limits", "g", optional=True),
     },
     FirstStageResult: {
         "f": _Saved("first_stage_f", "d"),

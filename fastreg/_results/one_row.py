@@ -138,6 +138,7 @@ class OneRow:
         self._kinds = {keys.name: keys.kinds for keys in design.absorbed}
         self._effects = None if model.effects is None else model.effects.values
         self._disconnected = None if model.effects is None else model.effects.dummy_null_vector
+        self._limits = None if model.effects is None else model.effects.limits
 
     def _read(self, column: int, value: Data) -> float:
         if column in self._levels:
@@ -171,6 +172,8 @@ class OneRow:
         if self._effects is not None:
             places = [first + codes[self._key(row, name)] for name, codes, first in self._sets]
             if self._disconnected is not None and abs(self._disconnected[places].sum()) > CONNECTED:
+                return None
+            if self._limits is not None and self._limits[places].any():
                 return None
             prediction += self._effects[places].sum(axis=0)
         if self._has_products:

@@ -13,6 +13,7 @@ from .._effects.rows import (
     UNSEEN,
     FittedRows,
     RowKeys,
+    effects_of_rows,
     find_disconnected,
     new_keys,
     warn_of_disconnected,
@@ -159,7 +160,7 @@ class Predictor:
         predictions = self._without_effects(source)
         effects = self._model.effects
         if keys is not None and effects is not None:
-            predictions += keys.add_up(effects.values)
+            predictions += effects_of_rows(effects, keys)
             disconnected = find_disconnected(effects, keys)
             warn_of_disconnected(disconnected if among is None else disconnected & among)
             predictions[disconnected] = np.nan

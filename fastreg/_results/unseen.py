@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._effects.limits import limits_of_rows
 from .._effects.result import AbsorbedEffects
 from .._effects.rows import (
     CONNECTED,
@@ -227,6 +228,10 @@ class Averages:
                 elif self._null_vector is not None:
                     shares = absorbed.relative_weights[span]
                     factors.append((alike, _LevelOffsets(table[span, 1:], shares)))
+        if absorbed.limits is not None:
+            added = limits_of_rows(absorbed.limits, keys.levels._replace(codes=codes))
+            outputs[added != 0, 0] = 0.0  # they settle a row, whatever its other levels
+            outputs[:, 1:-1] += added[:, None]
         outputs[(codes == MISSING).any(axis=0)] = np.nan
         disconnected = np.zeros(keys.levels.codes.shape[1], bool)
         disconnected[rows] = np.abs(outputs[:, 0]) > CONNECTED
