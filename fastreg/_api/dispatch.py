@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from .._data.containers import as_columns
-from .._data.keys import split_off_keys
 from .._effects.least_squares import solve_absorbed
 from .._effects.reading import PanelData, read_absorbed
 from .._iv import result as instrumented
@@ -14,10 +13,10 @@ from .._iv.solve import solve_absorbed_iv, solve_instrumented
 from .._losses.result import LossFit
 from .._model import Result, compose
 from .._problem.losses import Huber, Loss, Quantile, Squared
-from .._problem.offsets import posed, read_offset, without_offsetless_rows
+from .._problem.offsets import posed, read_offset, without_offset_column, without_offsetless_rows
 from .._problem.options import Options
 from .._problem.problem import Problem, is_column_of, read_problem
-from .._problem.supported import check_supported
+from .._problem.supported import check_not_text, check_supported
 from .._results.fit import Fit
 from .._route import kernels_in_charge
 from .._solvers.choice import iterate_if_better, solve_directly
@@ -109,13 +108,13 @@ def read_with_loss(
     X: Data, y: Data, weights: Data, absorb: Data, options: Options, loss: Loss, offset: Data
 ) -> Problem:
     """The problem of a call with another loss, or with an offset."""
+    check_not_text(y, loss)
     if offset is not None:
         X = as_columns(X, "X")
         offset = read_offset(X, offset)
         if options.missing == "drop":
             weights = without_offsetless_rows(offset, weights, X)
-        if offset.name is not None:
-            X = split_off_keys(X, offset.name)[1]
+        X = without_offset_column(X, offset)
     if absorb is None:
         return posed(read_problem(X, y, weights, options), loss, offset)
     return posed(read_absorbed(X, y, weights, absorb, options), loss, offset)

@@ -17,7 +17,7 @@ from .._problem.options import Options, read_options
 from .._problem.problem import Problem, prepare, without_rows
 from .._results.fit import Fit
 from .._results.inference.dependence import names_in
-from .._results.inference.robust import KINDS, check_kind
+from .._results.inference.robust import KINDS, check_kind, check_loss
 from .._source.design import Design
 from .._source.source import Source
 from .._types import Collinear, Data, Missing, Precision
@@ -155,6 +155,9 @@ def fit_formula(
         sum_to=sum_to,
     )
     kind = _kind_of(errors, by, times, lags)
+    chosen = read_loss(loss)
+    if kind != "classical":
+        check_loss(chosen)
     keys = {name: given for name, given in (("by", by), ("times", times)) if given is not None}
     frame = as_columns(data, "data")
     reserved = [name for given in keys.values() for name in names_in(given, frame)]
@@ -166,12 +169,12 @@ def fit_formula(
         model = _without_keyless_rows(model, keys)
         if offset is not None:
             model = model._replace(weights=without_offsetless_rows(offset, model.weights, frame))
-    problem = posed(_problem_of(model, options), read_loss(loss), offset)
+    problem = posed(_problem_of(model, options), chosen, offset)
     fit = solve(problem)
     if kind == "classical":
         warn_of_instruments(fit)
         return fit
     scores = fit._scores(
-        model.frame, model.targets, model.weights, None, route=problem.source.route
+        model.frame, model.targets, model.weights, None, offset=offset, route=problem.source.route
     )
     return fit._with_errors(scores, kind, by, times, lags, use_t)

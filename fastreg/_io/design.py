@@ -149,6 +149,8 @@ def encode_design(design: Design) -> dict[str, Json]:
         "backend": design.backend,
         "named_targets": design.named_targets,
     }
+    if design.offset is not False:
+        encoded["offset"] = design.offset
     if design.instruments is not None:
         encoded["instruments"] = _encode_instruments(design.instruments)
     if design.absorbed:
@@ -191,6 +193,7 @@ def decode_design(encoded: Json) -> Design:
     instruments = None
     if "instruments" in encoded:
         instruments = _decode_instruments(encoded["instruments"], layout.features)
+    offset = encoded.get("offset", False)
     return Design(
         layout,
         intercept=bool(encoded["intercept"]),
@@ -201,4 +204,5 @@ def decode_design(encoded: Json) -> Design:
         instruments=instruments,
         response=_decode_response(encoded["response"]) if "response" in encoded else None,
         absorbed=tuple(map(_decode_effect_set, encoded.get("absorbed", ()))),
+        offset=offset if isinstance(offset, bool) else str(offset),
     )

@@ -8,12 +8,15 @@ and ``j`` features and instruments together. With effects: ``s`` sets, and ``g``
 
 import math
 from collections.abc import Callable
+from dataclasses import asdict
 from typing import Literal, NamedTuple, TypeAlias, TypeVar
 
 from .._effects.result import AbsorbedEffects
 from .._iv.result import AuxiliaryRegressions, FirstStageResult, RobustTests
+from .._losses.result import Minimum
 from .._model import Model
 from .._moments.parts import Covariance, FittedConstraints, PointEstimates, RobustCovariance
+from .._problem.losses import SQUARED, Huber, Logistic, Loss, Poisson, Quantile
 from .._search.result import SearchByTarget, SearchResult
 from .._solvers.descent.descended import Descent
 from .._source.design import Design
@@ -22,6 +25,7 @@ from .design import decode_design, encode_design
 from .storage import decode_arrays, encode_arrays
 
 _Part = TypeVar("_Part")
+_LOSSES = {kind.name: kind for kind in (Logistic, Poisson, Huber, Quantile)}
 
 
 class _Saved(NamedTuple):
@@ -77,6 +81,14 @@ _FIELDS: dict[type, _Fields] = {
         "whitened_slopes": _Saved("whitened_slopes", "rk", optional=True),
         "satterthwaite_freedom": _Saved("satterthwaite_freedom", "p", optional=True),
         "variance_ratio": _Saved("variance_ratio", "p", optional=True),
+    },
+    Minimum: {
+        "deviance": _Saved("deviance", "k"),
+        "null_deviance": _Saved("null_deviance", "k"),
+        "log_likelihood": _Saved("log_likelihood", "k"),
+        "scale": _Saved("scale", "k"),
+        "sigma": _Saved("dispersion_root", "k"),
+        "separated": _Saved("separated", read=int),
     },
     Descent: {
         "cost_history": _Saved("cost_history", "ek"),
@@ -143,7 +155,7 @@ _FIELDS: dict[type, _Fields] = {
 def encode_fit(model: Model) -> dict[str, Json]:
     model = model.for_saving()
     parts: list[object] = [model.estimates, model.covariance, model.constraints, model.robust]
-    parts += [model.descent, model.search, model.effects, model.first_stage]
+    parts += [model.descent, model.search, model.effects, model.first_stage, model.minimum]
     if model.first_stage is not None:
         parts += [model.first_stage.auxiliary, model.first_stage.robust]
     arrays: dict[str, Array | float] = {}
@@ -154,7 +166,10 @@ def encode_fit(model: Model) -> dict[str, Json]:
                 arrays[saved.name] = math.nan if value is None else value
     if model.search is not None:
         arrays[f"{model.search.penalty}s"] = model.search.values
-    return {
+    loss = (
+        {} if model.minimum is None else {"loss": {"name": model.loss.name, **asdict(model.loss)}}
+    )
+    return loss | {
         "design": encode_design(model.design),
         "solver": model.solver,
         "n_samples": model.kept,
@@ -200,6 +215,14 @@ class _Reader:
         return self.part(kind, **fields) if self.has(kind) else None
 
 
+def _decode_loss(encoded: Json, design: Design) -> Loss:
+    settings = dict(encoded)
+    loss: Loss = _LOSSES[settings.pop("name")](**settings)
+    if len(design.targets or "y") != (len(loss.levels) if isinstance(loss, Quantile) else 1):
+        raise ValueError("the loss does not fit the targets")
+    return loss
+
+
 def decode_fit(content: Json) -> Model:
     design = decode_design(content["design"])
     reader = _Reader(content["arrays"], design)
@@ -225,4 +248,6 @@ def decode_fit(content: Json) -> Model:
         search=search,
         effects=reader.part(AbsorbedEffects) if design.absorbed else None,
         first_stage=first_stage,
+        loss=_decode_loss(content["loss"], design) if "loss" in content else SQUARED,
+        minimum=reader.part(Minimum) if "loss" in content else None,
     )

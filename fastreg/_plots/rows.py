@@ -17,7 +17,13 @@ def _check_fit(fit: object) -> None:
 
 
 def residuals(
-    fit: Fit, X: Data, y: Data = None, ax: Axes | None = None, *, absorb: Data = None
+    fit: Fit,
+    X: Data,
+    y: Data = None,
+    ax: Axes | None = None,
+    *,
+    absorb: Data = None,
+    offset: Data = None,
 ) -> Axes:
     """Plot the residuals against the fitted values.
 
@@ -28,7 +34,7 @@ def residuals(
     y : array-like of shape (m,) or (m, k)
         A fit from a formula can find it in ``X``.
     ax : Axes, optional
-    absorb : as in `Fit.predict`
+    absorb, offset : as in `Fit.predict`
 
     Returns
     -------
@@ -41,7 +47,8 @@ def residuals(
     >>> ax = fastreg.plot.residuals(fr.fit(x, y), x, y)
     """
     _check_fit(fit)
-    fitted, errors = np.atleast_2d(fit.predict(X, absorb=absorb).T, fit.residuals(X, y, absorb).T)
+    fitted = np.atleast_2d(fit.predict(X, absorb=absorb, offset=offset).T)
+    errors = np.atleast_2d(fit.residuals(X, y, absorb, offset=offset).T)
     ax = axes_or_new(ax)
     points = [scatter(ax, x, height, fitted.size) for x, height in zip(fitted, errors, strict=True)]
     ax.axhline(0, color="black", linewidth=0.8)
@@ -76,6 +83,7 @@ def influence(
     *,
     weights: Data = None,
     absorb: Data = None,
+    offset: Data = None,
     labels: int = 5,
 ) -> Axes:
     """Plot studentised residuals against leverage, in dots that grow with Cook's distance.
@@ -83,7 +91,7 @@ def influence(
     Parameters
     ----------
     fit : Fit
-    X, y, weights, absorb
+    X, y, weights, absorb, offset
         The data that was fitted, as `Fit.influence` takes it.
     ax : Axes, optional
     labels : int, default 5
@@ -101,7 +109,7 @@ def influence(
     """
     _check_fit(fit)
     count = check_count("labels", labels, 0)
-    found = fit.influence(X, y, weights, absorb)
+    found = fit.influence(X, y, weights, absorb, offset=offset)
     heights = np.atleast_2d(found.studentized.T)
     distances = np.atleast_2d(found.cooks_distance.T)
     known = np.nan_to_num(distances)

@@ -125,8 +125,8 @@ class Logistic:
     highest: ClassVar[float] = 1.0  # of y
 
     def inverse_link(self, h: Array) -> Array:
-        odds = np.exp(-np.abs(h))  # of the less likely outcome, so that nothing overflows
-        return np.where(h < 0, odds, 1.0) / (1 + odds)
+        with np.errstate(over="ignore"):
+            return 1 / (1 + np.exp(-h))
 
     def link(self, mean: Array) -> Array:
         return np.log(mean) - np.log1p(-mean)

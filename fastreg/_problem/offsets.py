@@ -7,6 +7,7 @@ import numpy as np
 from .._data.columns import Columns, Deferred, Part, Rows
 from .._data.containers import as_columns, check_aligned
 from .._data.readers.sparse import SparseColumns
+from .._source.design import Design
 from .._source.source import Source, kept_rows
 from .._types import Array, Data
 from .losses import Likelihood, Loss
@@ -26,16 +27,53 @@ class Offset(NamedTuple):
 
 def read_offset(X: Columns, offset: Data) -> Offset:
     """``offset`` is one number, one for each row of X, or the name of a column."""
+    if isinstance(offset, Offset):
+        return offset
     name = offset if isinstance(offset, str) else None
     if name is not None:
         offset = column_called(X, name, "offset")
-    elif np.isscalar(offset):
+    elif np.isscalar(offset) or getattr(offset, "ndim", None) == 0:
         offset = np.full(X.shape[0], offset)
     columns = as_columns(offset, "offset")
     if columns.shape[1] != 1 or isinstance(columns, SparseColumns):
         raise ValueError(f"offset must have one number for each row; got shape {columns.shape}.")
     check_aligned(X, columns)
     return Offset(columns, columns.parts()[0], name)
+
+
+def without_offset_column(X: Columns, offset: Offset) -> Columns:
+    if offset.name is None:
+        return X
+    features = [j for j, label in enumerate(X.labels or ()) if str(label) != offset.name]
+    if not features:
+        raise ValueError(
+            f"X has no columns left for features, since {offset.name!r} is the offset. For only "
+            'an intercept, use fr.fit_formula("y ~ 1", ...).'
+        )
+    return X.select(features)
+
+
+def find_offset(design: Design, X: Columns, offset: Data) -> Offset | None:
+    """The offset of rows that are given to a fit: as it is passed, or else by its fitted name."""
+    if offset is not None:
+        return read_offset(X, offset)
+    if design.offset is False:
+        return None
+    if design.offset in [str(label) for label in X.labels or ()]:
+        return read_offset(X, design.offset)
+    column = "" if design.offset is True else f", or as the column {design.offset!r} of X"
+    raise ValueError(
+        f"This fit has an offset, so it needs each row's. Pass it as offset={column}. To leave it "
+        "out, as for a rate, pass offset=0."
+    )
+
+
+def offset_to_add(offset: Offset, drop: bool) -> Array:
+    """For predictions, of shape (m, 1). With ``drop``, a missing one makes them NaN."""
+    values = offset.values()
+    spoiled = np.isinf(values) if drop else ~np.isfinite(values)
+    refuse_non_finite(offset, spoiled[:, 0], "Fill it in or remove the row.")
+    return values
 
 
 def without_offsetless_rows(offset: Offset, weights: Data, X: Columns) -> Data:

@@ -2,8 +2,12 @@
 
 import numpy as np
 
+from .._data.containers import as_columns
+from .._data.readers.sparse import SparseColumns
 from .._errors import listing
 from .._source.source import Source, kept_rows
+from .._terms.training import holds_numbers
+from .._types import Data
 from .losses import TAKES, Likelihood, Logistic, Loss, Quantile
 from .problem import Problem
 
@@ -33,10 +37,26 @@ _CURES = {
 }
 
 
-def _check_range(source: Source, loss: Likelihood) -> None:
+def check_not_text(y: Data, loss: Loss) -> None:
+    """Reading would refuse it too, but with a cure that is meant for features."""
+    if not isinstance(loss, Logistic):
+        return
+    columns = as_columns(y, "y")
+    if (
+        columns.shape[1] == 1
+        and not isinstance(columns, SparseColumns)
+        and not holds_numbers(columns, 0)
+    ):
+        raise TypeError(
+            f'{columns.where(0)} holds text or categories, but loss="logistic" takes booleans, or '
+            "targets from 0 to 1. Compare it with the label that counts as 1, as in y == 'yes'."
+        )
+
+
+def check_range(source: Source, loss: Likelihood) -> None:
     """Missing and infinite values are left to the solver, which finds them for every loss."""
     y = source.outputs[0][0 : source.rows][:, 0]
-    if y.dtype.kind == "b" or (y.min() >= 0 and y.max() <= loss.highest):
+    if not len(y) or y.dtype.kind == "b" or (y.min() >= 0 and y.max() <= loss.highest):
         return
     kept = kept_rows(source)
     outside = ((y < 0) | (y > loss.highest)) & np.isfinite(y) & kept
@@ -51,7 +71,7 @@ def _check_range(source: Source, loss: Likelihood) -> None:
     cure = (
         f"For these two labels, pass y == {labels[1]:g}."
         if len(labels) == 2
-        else "For successes out of n trials, pass y / n with weights=fr.Counts(n). For several "
+        else "For successes out of n trials, pass y / n with weights=n. For several "
         "classes, fit y == label for each."
     )
     raise ValueError(f"{found} booleans, or targets from 0 to 1. {cure}")
@@ -72,4 +92,4 @@ def check_supported(problem: Problem) -> None:
             f"{_spelled(loss)} takes one target, but y has {source.targets}. Fit each by itself."
         )
     if isinstance(loss, Likelihood):
-        _check_range(source, loss)
+        check_range(source, loss)

@@ -7,15 +7,28 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from .. import _display as display
+from .._problem.losses import Quantile
 from .._types import Array, Data
 from .fit import Fit
+from .inference.classical import figures_of_loss
 from .summary import kind_of_errors
 
 Fits: TypeAlias = Fit | Iterable[Fit] | Mapping[Data, Fit]
 Key: TypeAlias = tuple[str, int]  # a coefficient's name, and how many of its fit had it before
 
 _MOST_IN_HTML = 500
-_FIGURES = ("n_samples", "R²", "adjusted R²", "within R²", "sigma", "AIC", "BIC")
+_FIGURES = (
+    "n_samples",
+    "R²",
+    "adjusted R²",
+    "within R²",
+    "pseudo R²",
+    "sigma",
+    "scale",
+    "deviance",
+    "AIC",
+    "BIC",
+)
 
 
 class Model(NamedTuple):
@@ -45,18 +58,24 @@ class Model(NamedTuple):
 
     def figures(self) -> dict[str, float]:
         fit = self.fit
-        figures = {"R²": fit._model.estimates.r2}
+        model = fit._model
+        figures = figures_of_loss(model) if model.minimum else {"R²": model.estimates.r2}
         if fit._is_direct:
-            goodness = fit._inference.goodness()
-            figures |= {name: goodness[name] for name in _FIGURES if name in goodness}
+            figures |= fit._inference.goodness()
         return {"n_samples": fit.n_samples} | {
-            name: float(values[self.target]) for name, values in figures.items()
+            name: float(values[self.target]) for name, values in figures.items() if name in _FIGURES
         }
 
     def traits(self) -> dict[str, list[str]]:
         design = self.fit._design
         errors = kind_of_errors(self.fit)
+        loss = self.fit._model.loss
+        name = f"quantile {loss.levels[self.target]}" if isinstance(loss, Quantile) else loss.name
         traits = {
+            "loss": [] if name == "squared" else [name],
+            "offset": []
+            if design.offset is False
+            else ["yes" if design.offset is True else design.offset],
             "errors": ["none" if errors == "no" else errors],
             "absorbed": [keys.name for keys in design.absorbed],
             "instrumented": list(self.fit.first_stage_f) if design.instruments else [],

@@ -8,8 +8,8 @@ from typing import Literal
 import numpy as np
 
 from .. import _display as display
-from .._data.checks import check_choice, check_positive
-from .._data.containers import as_columns
+from .._data.checks import check_choice, check_flag, check_positive
+from .._data.containers import as_columns, as_rows
 from .._data.counts import Counts
 from .._effects.result import AbsorbedEffects, LevelEffects
 from .._effects.rows import new_keys, warn_of_unsaved
@@ -20,6 +20,7 @@ from .._io.fit import encode_fit
 from .._iv.result import FirstStageResult, warn_of_instruments
 from .._model import Result
 from .._problem.losses import SQUARED, Loss
+from .._problem.offsets import find_offset, offset_to_add
 from .._problem.problem import prepare_like
 from .._problem.response import complete_arguments, find_weights, in_fitted_order
 from .._search.result import SearchResult
@@ -35,7 +36,7 @@ from .inference import reasons
 from .inference.classical import Inference
 from .inference.dependence import read_dependence
 from .inference.instrument_tests import with_robust_tests
-from .inference.robust import KINDS, check_kind, with_robust_errors
+from .inference.robust import KINDS, check_kind, check_loss, with_robust_errors
 from .inference.satterthwaite import with_satterthwaite
 from .inference.scores import Scores
 from .inference.wald import Tested
@@ -91,16 +92,24 @@ class Fit(Statistics):
     names : tuple of str
         One for each entry of ``theta``.
     cost, r2 : float
+        With another loss, ``r2`` is the share of the null deviance that is explained.
+    loss : {"squared", "logistic", "poisson"}, Huber or Quantile
+    deviance : float
+        Twice the rows' weighted losses, less the least that a likelihood's could be. For least
+        squares, the residual sum of squares.
+    scale : float
+        Huber's scale, 1 for the logistic and Poisson losses, and ``sigma`` for least squares.
     n_samples : int
         The kept rows of positive weight.
     solver : {"normal_equation", "active_set", "gradient_descent", "conjugate_gradient"}
-        Or ``"two_stage_least_squares"``, from `fit_iv`.
+        Or ``"two_stage_least_squares"``, from `fit_iv`, or the solver of another loss.
     rank, df_resid, sigma, cov, stderr, tvalues, pvalues
         Direct and ridge fits. ``stderr`` is NaN for an unidentified coefficient, for ``df_resid``
         0, with a penalty, bounds or a sum, and where `robust` warns that it has none to give.
     adjusted_r2, log_likelihood, aic, bic, fvalue, f_pvalue : float
         Direct and ridge fits. ``fvalue`` tests that all slopes are zero, with the covariance.
-        `summary` says why one is NaN.
+        `summary` says why one is NaN. Only least squares has ``sigma`` and ``adjusted_r2``, and the
+        Huber and quantile losses have no likelihood.
     vif : ndarray of shape (n,)
         The variance inflation factors of a direct fit with no penalty, bounds or sum.
     l1, bounds, sum_to
@@ -292,13 +301,36 @@ class Fit(Statistics):
 
     @property
     def r2_within(self) -> float | Array:
+        self._require_squared("r2_within", "See r2.")
         return self._by_target(self._effects.r2_within)
 
     @cached_property
     def _predictor(self) -> Predictor:
         return Predictor(self._model)
 
-    def predict(self, X: Data, unseen: Unseen = "raise", *, absorb: Data = None) -> Array:
+    def _offset_of(self, X: Data, offset: Data) -> Array | float:
+        """What to add to the hypothesis of these rows: one number, or a column."""
+        name = self._design.offset
+        if offset is None and name is False:
+            return 0.0
+        value = X.get(name) if offset is None and type(X) is dict else offset
+        if type(value) in (float, int, np.float64) and math.isfinite(value):
+            return float(value)
+        if type(X) is list and not X:  # an empty batch has no columns
+            return 0.0
+        found = find_offset(self._design, as_rows(X, self._design.layout.width), offset)
+        assert found is not None
+        return offset_to_add(found, self._design.drop)
+
+    def predict(
+        self,
+        X: Data,
+        unseen: Unseen = "raise",
+        *,
+        absorb: Data = None,
+        offset: Data = None,
+        link: bool = False,
+    ) -> Array:
         """Predict from the raw columns. Frames and dicts are matched by name.
 
         A missing value is an error or, if the fit had ``missing="drop"``, predicts NaN. Rows
@@ -315,6 +347,12 @@ class Fit(Statistics):
             the row, weighted as the fitted rows were.
         absorb : as in `fit`
             The rows' keys for any absorbed effects, unless X has columns of their names.
+        offset : float, array-like of shape (m,), or the name of a column of X
+            Added to the hypothesis. A fit that had one needs it, unless X has the column that the
+            fit named.
+        link : bool, default False
+            Whether to give the hypothesis itself: the log-odds or the logarithm, where a logistic
+            or Poisson fit would give a probability or a mean count.
 
         Returns
         -------
@@ -333,21 +371,39 @@ class Fit(Statistics):
         predictions = self._predictor.of_few(X) if absorb is None else None
         if predictions is None:
             predictions = self._predictor.of_data(X, absorb, unseen)
+        if offset is not None or self._design.offset is not False:
+            added = self._offset_of(X, offset)
+            predictions += (
+                added if isinstance(added, float) or predictions.ndim > 1 else added[:, 0]
+            )
+        if link is not False and check_flag("link", link):
+            return predictions
         return self._model.loss.inverse_link(predictions)
 
-    def residuals(self, X: Data, y: Data = None, absorb: Data = None) -> Array:
+    def residuals(
+        self, X: Data, y: Data = None, absorb: Data = None, *, offset: Data = None
+    ) -> Array:
         """``y`` minus the predictions for ``X``. A fit from a formula can find ``y`` in ``X``."""
         X, y, _ = complete_arguments(self._design, X, y, None)
-        source = prepare_like(self._design, X, y)
+        source = prepare_like(self._design_of_y, X, y)
         keys = new_keys(self._design, source, absorb)
         features = source.replace(source.inputs, [], None)
-        errors = self._model.loss.inverse_link(self._predictor.of_source(features, keys))
+        h = self._predictor.of_source(features, keys)
+        if offset is not None or self._design.offset is not False:
+            h += self._offset_of(X, offset)
+        errors = self._model.loss.inverse_link(h)
         if not subtract_from_targets(source, errors):
             checked = source.replace(source.inputs, source.outputs, None, self._design.drop)
             raise_on_non_finite(checked, droppable=False)
-        return errors[:, 0] if source.has_flat_y else errors
+        return (
+            errors[:, 0]
+            if source.has_flat_y and self._design_of_y.targets == self._design.targets
+            else errors
+        )
 
-    def _intervals_of_few(self, X: Data, level: float, kind: str, weights: Data) -> Array | None:
+    def _intervals_of_few(
+        self, X: Data, level: float, kind: str, weights: Data, added: Array | float
+    ) -> Array | None:
         """A short cut for a few ordinary rows. All that could warn or fail get None."""
         few = self._predictor.few_rows(X)
         weight = None if few is None else _one_weight(self._design, X, weights)
@@ -360,7 +416,7 @@ class Fit(Statistics):
                 return None
             if kind == "observation":
                 errors = np.hypot(errors, inference.sigma / math.sqrt(weight))
-        return self._interval(few.predictions, inference.quantile(level) * errors)
+        return self._interval(few.predictions + added, inference.quantile(level) * errors)
 
     def predict_interval(
         self,
@@ -370,6 +426,7 @@ class Fit(Statistics):
         *,
         weights: Data = None,
         absorb: Data = None,
+        offset: Data = None,
     ) -> Array:
         """The interval, of shape (m, 2), for a new observation or for the mean.
 
@@ -378,8 +435,16 @@ class Fit(Statistics):
         named, if X has that, and otherwise 1. With ``absorb=``, intervals take one set of effects,
         classical errors and no instruments. A fit with no standard errors raises an
         `UnavailableError` that says why.
+
+        Any other loss has only ``kind="mean"``, the interval for what `predict` estimates. Its ends
+        are those of the hypothesis, taken through the link.
         """
-        check_choice("kind", kind, ("observation", "mean"))
+        if check_choice("kind", kind, ("observation", "mean")) == "observation":
+            self._require_squared(
+                "An observation's interval",
+                'Pass kind="mean" for the interval of the prediction itself. For a band that holds '
+                "new observations, fit loss=fr.Quantile([0.025, 0.975]).",
+            )
         inference = self._inference
         if not inference.valid:
             raise UnavailableError(
@@ -388,7 +453,8 @@ class Fit(Statistics):
             )
         if kind == "mean" and weights is None:
             weights = 1.0  # a formula's column of weights has no bearing on it
-        ends = self._intervals_of_few(X, level, kind, weights) if absorb is None else None
+        added = self._offset_of(X, offset)
+        ends = self._intervals_of_few(X, level, kind, weights, added) if absorb is None else None
         if ends is not None:
             return self._model.loss.inverse_link(ends)
         source, new_weights = _weighted_rows(self._design, X, weights)
@@ -408,7 +474,7 @@ class Fit(Statistics):
             with np.errstate(divide="ignore", invalid="ignore"):  # no weight, no limits
                 noise = inference.sigma / np.sqrt(new_weights)
             errors = np.where(np.isnan(errors), np.nan, np.hypot(errors, noise))
-        ends = self._interval(middle, inference.quantile(level) * errors)
+        ends = self._interval(middle + added, inference.quantile(level) * errors)
         return self._model.loss.inverse_link(ends)
 
     def robust(
@@ -424,6 +490,7 @@ class Fit(Statistics):
         absorb: Data = None,
         instruments: Data = None,
         use_t: bool | None = None,
+        offset: Data = None,
     ) -> "Fit":
         """The same fit with a robust covariance, as statsmodels' ``fit(cov_type=kind)`` gives it.
 
@@ -447,13 +514,14 @@ class Fit(Statistics):
             one series in their order, which a fit with effects refuses.
         lags : int
             The longest lag of the Bartlett kernel, for ``"HAC"``, in distinct times.
-        absorb, instruments
+        absorb, instruments, offset
             As they were given to the fit, unless they are named columns of X.
         use_t : bool, optional
             Whether p values and intervals use the t distribution, and not the normal one. By
             default all do but HC0 to HC3 without effects or instruments. Its degrees of freedom
             are ``df_resid`` for those kinds, G - 1 for G clusters (the fewer, for two ways), and
-            (T - 1) / (lags + 1), rounded up, for T times.
+            (T - 1) / (lags + 1), rounded up, for T times. Logistic and Poisson fits use the normal
+            one by default.
 
         Examples
         --------
@@ -461,7 +529,8 @@ class Fit(Statistics):
         >>> fr.fit(x, y).robust(x, y, "HC1").stderr.round(3)
         array([0.23 , 0.164])
         """
-        scores = self._scores(X, y, weights, absorb, instruments)
+        check_loss(self._model.loss)
+        scores = self._scores(X, y, weights, absorb, instruments, offset)
         check_choice("kind", kind, tuple(KINDS))
         check_kind("kind", kind, by, times, lags)
         return self._with_errors(scores, kind, by, times, lags, use_t)

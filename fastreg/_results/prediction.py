@@ -21,13 +21,16 @@ from .._effects.rows import (
 from .._model import Model
 from .._moments.promise import LARGEST, SMALLEST
 from .._passes.sweep import predict
+from .._problem.losses import Likelihood, Quantile
 from .._problem.problem import prepare_like
 from .._problem.response import in_fitted_order
+from .._problem.supported import check_range
 from .._route import kernels_in_charge
 from .._source.faults import raise_on_non_finite
 from .._source.source import Source, kept_rows
 from .._threads import run_blocks, split
 from .._types import Array, Data, Unseen
+from .deviance import deviance_explained, pinball_explained
 from .estimable import MARGIN, warn_of_undetermined
 from .one_row import Evaluated, OneRow, one_row_of
 from .unseen import Averages, set_aside
@@ -223,8 +226,18 @@ def _r2(y: Array, residuals: Array, weights: Array) -> Array:
     return 1 - unexplained
 
 
+def explained_by(model: Model, rows: FittedRows) -> Array:
+    """The hypothesis less its level and any offset, of shape (m, k). Nothing is checked."""
+    features = rows.source.replace(rows.source.inputs, [], None)
+    estimates = model.estimates
+    explained = predict(features, estimates.centre, estimates.slopes.T.copy(), 0.0, allow_nan=None)
+    if rows.keys is not None and model.effects is not None:
+        explained += rows.keys.add_up(model.effects.values)
+    return explained
+
+
 def r2_on(model: Model, rows: FittedRows) -> Array:
-    """About these rows' own weighted mean, whether or not the fit has an intercept."""
+    """Against the best constant for these rows, whether or not the fit has an intercept."""
     source = rows.source
     kept = kept_rows(source)
     if not kept.any():
@@ -232,9 +245,7 @@ def r2_on(model: Model, rows: FittedRows) -> Array:
     counted = slice(None) if kept.all() else kept
     features = source.replace(source.inputs, [], None)
     estimates = model.estimates
-    explained = predict(features, estimates.centre, estimates.slopes.T.copy(), 0.0, allow_nan=None)
-    if rows.keys is not None and model.effects is not None:
-        explained += rows.keys.add_up(model.effects.values)
+    explained = explained_by(model, rows)
     y = source.target_values()[counted]
     weights = source.weight_values()[counted]
     with np.errstate(invalid="ignore"):
@@ -246,6 +257,16 @@ def r2_on(model: Model, rows: FittedRows) -> Array:
         disconnected = find_disconnected(model.effects, rows.keys) & kept
         warn_of_disconnected(disconnected, "The score is NaN.")
         residuals[disconnected[counted]] = np.nan
+        explained[disconnected] = np.nan
     if model.kept >= len(estimates.theta):  # with fewer, guessing is the whole point
         warn_of_undetermined(model, features, "The score is one among many.", rows.keys, kept)
+    if isinstance(model.loss, Quantile):
+        return pinball_explained(model.loss, y, residuals, weights)
+    if isinstance(model.loss, Likelihood):
+        check_range(source, model.loss)
+        offset = (
+            np.zeros_like(y) if source.offset is None else source.offset[0 : source.rows][counted]
+        )
+        h = estimates.level + explained[counted] + offset
+        return deviance_explained(model.loss, h[:, 0], y[:, 0], weights, offset[:, 0])
     return _r2(y, residuals, weights)

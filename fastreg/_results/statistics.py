@@ -1,6 +1,7 @@
 """The part of a `Fit` that judges it: errors, tests and diagnostics."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import TypeVar
 
 import numpy as np
@@ -10,11 +11,13 @@ from .._errors import AccuracyWarning, UnavailableError, warn
 from .._frozen import Frozen, freeze, read_only
 from .._iv.reading import prepare_fitted
 from .._model import Model, Result, compose
-from .._problem.losses import SQUARED, Loss
+from .._problem.losses import SQUARED, Huber, Loss, Quantile
+from .._problem.offsets import find_offset, with_offset, without_offsetless_rows
 from .._problem.problem import prepare_like
 from .._problem.response import complete_arguments
 from .._route import Route
 from .._source.design import Design
+from .._source.source import Source
 from .._types import Array, Data
 from .inference import reasons
 from .inference.classical import Inference, variance_inflation
@@ -23,7 +26,8 @@ from .inference.hypotheses import read_hypothesis
 from .inference.influence import Influence, check_available, influence_of
 from .inference.scores import Scores, recentred
 from .inference.wald import Tested, wald_test
-from .prediction import r2_on
+from .inference.working import working_rows
+from .prediction import explained_by, r2_on
 
 _Part = TypeVar("_Part")
 
@@ -58,6 +62,8 @@ class Statistics(Frozen):
 
     @cached_property
     def _inference(self) -> Inference:
+        if self._model.minimum is not None and not self._is_direct:
+            raise UnavailableError(reasons.NO_COVARIANCE)
         cure = "statistics come from the direct solver. Use fr.normal_equation(X, y)"
         self._require(self._model.covariance, cure)
         return Inference(self._model)
@@ -103,17 +109,49 @@ class Statistics(Frozen):
     def pvalues(self) -> Array:
         return self._tested(self._inference.pvalues)
 
+    def _require_squared(self, name: str, cure: str) -> None:
+        if self._model.minimum is not None:
+            raise UnavailableError(
+                f"{name} describes least squares, and this fit has the {self._model.loss.name} "
+                f"loss. {cure}"
+            )
+
+    @property
+    def loss(self) -> str | Huber | Quantile:
+        """As ``loss=`` takes it."""
+        loss = self._model.loss
+        return loss if isinstance(loss, (Huber, Quantile)) else loss.name
+
+    @property
+    def deviance(self) -> float | Array:
+        minimum = self._model.minimum
+        if minimum is None:
+            return self._by_target(self._inference.covariance.residual_norm**2)
+        return self._by_target(minimum.deviance)
+
+    @property
+    def scale(self) -> float | Array:
+        minimum = self._model.minimum
+        if isinstance(self._model.loss, Quantile):
+            raise UnavailableError(
+                "A quantile fit has no scale. For the spread, fit fr.Quantile([0.25, 0.75])."
+            )
+        return self.sigma if minimum is None else self._by_target(minimum.scale)
+
     @property
     def sigma(self) -> float | Array:
+        self._require_squared("sigma", "See deviance and scale.")
         return self._by_target(self._inference.sigma)
 
     @property
     def adjusted_r2(self) -> float | Array:
+        self._require_squared("adjusted_r2", "See r2, or score on held-out rows.")
         return self._by_target(self._inference.adjusted_r2)
 
     @property
     def log_likelihood(self) -> float | Array:
-        return self._by_target(self._inference.log_likelihood)
+        minimum = self._model.minimum
+        return self._by_target((minimum or self._inference).log_likelihood)
 
     @property
     def aic(self) -> float | Array:
@@ -137,6 +175,7 @@ class Statistics(Frozen):
 
         It is 1 / (1 - R²) for the feature on the others, with the fit's weights and intercept.
         The features are taken after any absorbed effects, and as any first stage fits them.
+        A logistic or Poisson fit's weights are the working ones.
         """
         return read_only(variance_inflation(self._inference))
 
@@ -185,6 +224,25 @@ class Statistics(Frozen):
         inference = self._inference
         return wald_test(self._design, inference, read_hypothesis(self._design, hypothesis, values))
 
+    @property
+    def _design_of_y(self) -> Design:
+        """The columns of several quantiles all go with one target."""
+        is_quantile = isinstance(self._model.loss, Quantile)
+        return self._design._replace(targets=None) if is_quantile else self._design
+
+    def _kept_again(
+        self, X: Data, y: Data, weights: Data, offset: Data, read: Callable[..., Source]
+    ) -> Source:
+        """Rows with their targets, weights and offset, any of which X may hold."""
+        design = self._design_of_y
+        X, y, weights = complete_arguments(design, X, y, weights)
+        found = find_offset(design, X, offset)
+        if found is None:
+            return read(design, X, y, weights)
+        if design.drop:
+            weights = without_offsetless_rows(found, weights, X)
+        return with_offset(read(design, X, y, weights), found, self._model.loss)
+
     def _scores(
         self,
         X: Data,
@@ -192,26 +250,39 @@ class Statistics(Frozen):
         weights: Data,
         absorb: Data,
         instruments: Data = None,
+        offset: Data = None,
         route: Route | None = None,
     ) -> Scores:
         """From the fitted rows, given again, by the ``route`` of any call that fitted them."""
         design, inference = self._design, self._inference
-        X, y, weights = complete_arguments(design, X, y, weights)
-        source = prepare_fitted(design, X, y, weights, instruments)
+        read = partial(prepare_fitted, instruments=instruments)
+        source = self._kept_again(X, y, weights, offset, read)
         source.route = route or source.route
         rows = keyed_rows(design, source, absorb)
+        if inference.is_likelihood and inference.valid:
+            linear = explained_by(self._model, rows)[:, 0] + self._model.estimates.level
+            inference, working = working_rows(inference, rows.source, linear)
+            rows = rows._replace(source=working)
         if (effects := self._model.effects) is not None:
             centre, _ = inference.whitening()
             rows = with_level_effects(rows, effects, centre, inference.slopes)
         return Scores(inference, recentred(inference, rows), engine_of(rows))
 
     def score(
-        self, X: Data, y: Data = None, weights: Data = None, absorb: Data = None
+        self,
+        X: Data,
+        y: Data = None,
+        weights: Data = None,
+        absorb: Data = None,
+        *,
+        offset: Data = None,
     ) -> float | Array:
         """The R² of the predictions for any rows, as scikit-learn's ``r2_score`` gives it.
 
         Unlike ``r2``, it is about the mean of ``y`` even without an intercept. Rows of zero weight
-        do not count, nor do incomplete ones if the fit had ``missing="drop"``.
+        do not count, nor do incomplete ones if the fit had ``missing="drop"``. For the logistic,
+        Poisson and quantile losses it is the share of the deviance that is explained, as
+        scikit-learn's ``d2_log_loss_score``, ``d2_tweedie_score`` and ``d2_pinball_score`` are.
 
         Parameters
         ----------
@@ -219,7 +290,7 @@ class Statistics(Frozen):
         y : array-like of shape (m,) or (m, k)
             A fit from a formula can find it in ``X``, as it does any weights that it knew by name.
         weights : array-like of shape (m,), optional
-        absorb : as in `predict`
+        absorb, offset : as in `predict`
 
         Returns
         -------
@@ -232,21 +303,29 @@ class Statistics(Frozen):
         0.921
         """
         design = self._design
-        source = prepare_like(design, *complete_arguments(design, X, y, weights), drop=design.drop)
+        source = self._kept_again(X, y, weights, offset, partial(prepare_like, drop=design.drop))
         rows = keyed_rows(design, source, absorb)
         return self._by_target(r2_on(self._model, rows))
 
     def influence(
-        self, X: Data, y: Data = None, weights: Data = None, absorb: Data = None
+        self,
+        X: Data,
+        y: Data = None,
+        weights: Data = None,
+        absorb: Data = None,
+        *,
+        offset: Data = None,
     ) -> Influence:
         """Each fitted row's leverage, studentised residual and Cook's distance, in one pass.
 
-        They use the classical sigma even in a robust fit. Penalties, instruments and several sets
-        of effects raise an `UnavailableError`. With `Counts`, they are of one of a row's copies.
+        They use the classical sigma even in a robust fit. Penalties, instruments, several sets
+        of effects, and the Huber and quantile losses raise an `UnavailableError`. A logistic or
+        Poisson fit's are those of its last Newton step. With `Counts`, they are of one of a row's
+        copies.
 
         Parameters
         ----------
-        X, y, weights, absorb
+        X, y, weights, absorb, offset
             The data that was fitted. A fit from a formula needs only its frame.
 
         Returns
@@ -262,4 +341,4 @@ class Statistics(Frozen):
         array([0.7, 0.3, 0.3, 0.7])
         """
         check_available(self._inference)
-        return influence_of(self._design, self._scores(X, y, weights, absorb))
+        return influence_of(self._design, self._scores(X, y, weights, absorb, offset=offset))

@@ -3,8 +3,10 @@
 import numpy as np
 
 from .. import _display as display
+from .._problem.losses import Loss, Quantile
 from .._types import Array, Data
 from .inference import reasons
+from .inference.classical import figures_of_loss
 from .statistics import Statistics
 
 
@@ -26,9 +28,17 @@ def kind_of_errors(fit: Statistics) -> str:
     return fit._model.errors if fit._is_direct and fit._inference.valid else "no"
 
 
+def _name_of(loss: Loss) -> str:
+    if isinstance(loss, Quantile) and not loss.targets:
+        return f"Quantile {loss.q}"
+    return loss.name.capitalize()
+
+
 def _title(fit: Statistics, tests: bool) -> str:
     model = fit._model
     title = f"Fit by {fit.solver}"
+    if model.minimum is not None:
+        title = f"{_name_of(model.loss)} fit by {fit.solver}"
     if model.descent is not None:
         return title + (", converged" if model.descent.converged else ", not converged")
     if tests:
@@ -43,6 +53,8 @@ def _counts(fit: Statistics, tests: bool) -> dict[str, int]:
     counts = {"n_samples": fit.n_samples}
     if model.effects is not None and model.effects.singletons:
         counts["singletons"] = model.effects.singletons
+    if model.minimum is not None and model.minimum.separated:
+        counts["separated"] = model.minimum.separated
     if tests:
         counts.update(rank=fit.rank, df_resid=fit.df_resid)
     if model.descent is not None:
@@ -51,6 +63,8 @@ def _counts(fit: Statistics, tests: bool) -> dict[str, int]:
 
 
 def _figures(fit: Statistics, tests: bool) -> dict[str, Array]:
+    if not tests and fit._model.minimum is not None:
+        return figures_of_loss(fit._model)
     if not tests:
         return {"R²": fit._model.estimates.r2, "cost": fit._model.estimates.cost}
     figures = fit._inference.goodness()
@@ -81,11 +95,16 @@ def _notes(fit: Statistics, in_full: bool, t: int) -> list[str]:
     design = fit._design
     effects = fit._model.effects
     notes = [] if effects is None else effects.describe(design)
+    if design.offset is not False:
+        notes.append("With an offset" if design.offset is True else f"Offset: {design.offset!r}")
     if not in_full:
         return notes
     notes += reasons.of_r2(fit._model, t)
+    minimum = fit._model.minimum
+    if minimum is not None and np.isnan(minimum.log_likelihood[t]):
+        notes.append("This loss is no likelihood, so there is no AIC or BIC.")
     if not fit._is_direct:
-        return [*notes, reasons.NO_ERRORS_FROM_DESCENT]
+        return [*notes, reasons.NO_COVARIANCE if minimum else reasons.NO_ERRORS_FROM_DESCENT]
     return notes + reasons.of_statistics(design, fit._inference, fit._model.errors, t)
 
 

@@ -57,6 +57,7 @@ class Source:
     positions: range | Array | None = None  # each row's number in the user's data, if that differs
     first_target = 0  # the place in the user's y of the first target here
     has_counts = False  # whether a weight is the number of observations that its row stands for
+    counts: Part | None = None  # those numbers, where the weights are a likelihood's working ones
     offset: Part | None = None  # (m, 1): added to a likelihood's hypothesis, and always finite
 
     def __init__(
@@ -128,6 +129,7 @@ class Source:
             other.positions = rows + positions.start if positions.start else rows
         else:
             other.positions = positions[rows]  # type: ignore[index,assignment]
+        other.counts = None if self.counts is None else _take(self.counts, rows)
         other.offset = None if self.offset is None else _take(self.offset, rows)
         other.sparse = None if self.sparse is None else self.sparse[rows]
         return other
@@ -248,11 +250,18 @@ def kept_rows(source: Source) -> Array:
     return kept
 
 
+def row_counts(source: Source) -> Array:
+    """The observations that each kept row of a source with counts stands for."""
+    if source.counts is None:
+        return source.weight_values()
+    return np.asarray(source.counts[0 : source.rows][:, 0], np.float64)
+
+
 def observations(source: Source) -> int:
     """What the kept rows of a source with counts stand for."""
-    return int(source.weight_values().sum(where=kept_rows(source)))
+    return int(row_counts(source).sum(where=kept_rows(source)))
 
 
 def repeated_rows(source: Source) -> Array | None:
     """Mark the rows that stand for several observations, if the source has counts."""
-    return source.weight_values() > 1 if source.has_counts else None
+    return row_counts(source) > 1 if source.has_counts else None

@@ -12,6 +12,7 @@ from ..._errors import UnavailableError
 from ..._model import Model
 from ..._moments.parts import classical_errors, unit_rows
 from ..._passes.sweep import in_chunks
+from ..._problem.losses import Huber, Likelihood
 from ..._source.source import Loaded, Source
 from ..._types import Array
 
@@ -52,6 +53,7 @@ class Inference:
         self.rank = self.count - self.freedom
         self.meat = None if robust is None else robust.meat
         self.expected_meat = None if robust is None else robust.expected_meat
+        self.is_likelihood = isinstance(model.loss, Likelihood)
         self.instrumented = model.first_stage is not None
         self.absorbed = effects is not None
         self.level_weights = None if effects is None else effects.level_weights
@@ -60,7 +62,8 @@ class Inference:
         self.has_leverages = not self.absorbed or self.level_weights is not None
         self.slopes = model.estimates.slopes
         # Of the t distribution for tests and intervals, or None for the normal one.
-        self.t_freedom = self.freedom if robust is None else robust.t_freedom
+        classical_freedom = self.freedom if model.minimum is None else None
+        self.t_freedom = classical_freedom if robust is None else robust.t_freedom
         self.f_freedom = self.freedom if robust is None else robust.f_freedom
         self.free_slopes = len(covariance.whitener) if self.absorbed else self.rank - self.intercept
         self.sigma = covariance.sigma(self.count) if model.minimum is None else model.minimum.sigma
@@ -111,6 +114,8 @@ class Inference:
     def rounding(self) -> Array:
         """The norm of what rounding leaves of an exact fit. NaN if the residuals are larger."""
         estimates = self.estimates
+        if self.is_likelihood:  # its errors do not come from the residuals
+            return np.full(len(self.sigma), np.nan)
         with np.errstate(all="ignore"):
             offsets = np.abs(estimates.level) + np.abs(estimates.centre) @ np.abs(self.slopes)
             of_a_row = np.finfo(float).eps * offsets
@@ -301,7 +306,7 @@ class Inference:
         if not self.valid or not count:
             return unknown
         with np.errstate(all="ignore"):
-            if self.meat is None:
+            if self.meat is None and self.model.minimum is None:
                 if self.model.first_stage is None:
                     explained = self.covariance.target_norm
                     squares = ((explained / self.sigma) ** 2 - self.freedom).clip(0)
@@ -318,6 +323,11 @@ class Inference:
     def f_pvalue(self) -> Array:
         if len(self.slopes) == 1 and len(self.basis.T) - 1 in self.satterthwaite[0]:
             return self.pvalues[-1]  # it is the same test
+        if self.model.minimum is not None and self.t_freedom is None:
+            from scipy.special import chdtrc
+
+            if self.f_freedom >= self.freedom:  # else few clusters call for F
+                return chdtrc(self.free_slopes, self.fvalue * self.free_slopes)
         return f_tail(self, self.fvalue, self.free_slopes)
 
     @cached_property
@@ -327,7 +337,9 @@ class Inference:
 
     @cached_property
     def log_likelihood(self) -> Array:
-        """Gaussian. As in statsmodels, `aic` and `bic` do not count sigma as a parameter."""
+        """The loss's own, or Gaussian. As in statsmodels, `aic` and `bic` do not count sigma."""
+        if self.model.minimum is not None:
+            return np.where(self.covariance.regularised, np.nan, self.model.minimum.log_likelihood)
         if not self.valid or self.instrumented:  # the fit is then no maximum of it
             return np.full(len(self.sigma), np.nan)
         with np.errstate(divide="ignore"):
@@ -345,6 +357,9 @@ class Inference:
 
     def goodness(self) -> dict[str, Array]:
         """The figures that head a summary."""
+        if self.model.minimum is not None:
+            figures = figures_of_loss(self.model) | {"F": self.fvalue, "F's p": self.f_pvalue}
+            return figures | ({"AIC": self.aic, "BIC": self.bic} if self.is_likelihood else {})
         effects = self.model.effects
         within = {} if effects is None else {"within R²": effects.r2_within}
         return {
@@ -357,6 +372,18 @@ class Inference:
             "AIC": self.aic,
             "BIC": self.bic,
         }
+
+
+def figures_of_loss(model: Model) -> dict[str, Array]:
+    """What any loss but the squared one has, with or without errors."""
+    minimum = model.minimum
+    assert minimum is not None
+    figures = {"pseudo R²": model.estimates.r2, "deviance": minimum.deviance}
+    if isinstance(model.loss, Likelihood):
+        figures["log-likelihood"] = minimum.log_likelihood
+    if isinstance(model.loss, Huber):
+        figures["scale"] = minimum.scale
+    return figures
 
 
 def f_tail(inference: Inference, statistic: Array, restrictions: int) -> Array:
@@ -409,7 +436,7 @@ def variance_inflation(inference: Inference) -> Array:
     """
     if inference.covariance.regularised:
         raise UnavailableError(
-            "vif describes least squares with no penalty, bounds or sum. Use fr.fit(X, y).vif."
+            "vif describes a fit with no penalty, bounds or sum. Use fr.fit(X, y).vif."
         )
     whitener = inference.covariance.whitener
     factors = np.full(whitener.shape[1], np.inf)

@@ -7,6 +7,7 @@ import numpy as np
 from ... import _display as display
 from ..._errors import UnavailableError
 from ..._frozen import Frozen, read_only
+from ..._problem.losses import Huber, Quantile
 from ..._source.design import Design
 from ..._types import Array, Data
 from .classical import Inference
@@ -32,7 +33,8 @@ class Influence(Frozen):
     leverage : ndarray of shape (m,)
         The diagonal of the hat matrix. Where it is 1, the other measures are NaN.
     studentized : ndarray of shape (m,) or (m, k)
-        Each residual over its standard error, with sigma from the other rows.
+        Each residual over its standard error, with sigma from the other rows. For the logistic
+        and Poisson losses, this and the next are both the standardised Pearson residual.
     studentized_internal : ndarray of shape (m,) or (m, k)
         The same with the fit's own sigma.
     cooks_distance : ndarray of shape (m,) or (m, k)
@@ -91,6 +93,11 @@ class Influence(Frozen):
 
 
 def check_available(inference: Inference) -> None:
+    if isinstance(inference.model.loss, (Huber, Quantile)):
+        raise UnavailableError(
+            f"Influence is not defined for the {inference.model.loss.name} loss, which limits what "
+            "a residual can do. For the leverages, use fr.fit(X, y).influence(X, y)."
+        )
     if not inference.valid:
         raise UnavailableError(f"Influence is not defined here: {why_no_errors(inference)}.")
     if inference.instrumented:
@@ -155,7 +162,7 @@ def influence_of(design: Design, scores: Scores) -> Influence:
         internal[some.rows] = scaled
         total += some.weights @ some.residuals**2
         dominant = (scaled**2 > (1 - _MOSTLY_CANCELLED) * freedom).any(axis=1)
-        if dominant.any() and freedom > 1:
+        if dominant.any() and freedom > 1 and not inference.is_likelihood:
             outliers.append(RowScores(*(field[dominant] for field in some)))
     if inference.singletons:
         leverage[fitted.counted() == 0] = np.nan
@@ -166,6 +173,8 @@ def influence_of(design: Design, scores: Scores) -> Influence:
         squares[few.rows] = _squares_without(scores, few, _room(leverage[few.rows]))
     with np.errstate(all="ignore"):
         external = internal * np.sqrt((freedom - 1 or np.nan) / squares)
+        if inference.is_likelihood:  # its dispersion is 1 without any row too
+            external = internal
         cooks = internal**2 * (leverage / _room(leverage) / inference.rank)[:, None]
     X, _, y = source.origin
     index = X.index if X.index is not None or y is None else y.index

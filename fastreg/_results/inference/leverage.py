@@ -17,7 +17,7 @@ from ..._moments.solution import generic
 from ..._types import Array
 from .classical import LEAST_RATIO, Inference
 from .dependence import Dependence, Way
-from .scores import FULL_LEVERAGE, Scores, kept_weights, sample_of, some_rows
+from .scores import FULL_LEVERAGE, Scores, copies_of, kept_weights, sample_of, some_rows
 
 # Variance that leaves no trace in the residuals is counted so many more times, so that a tenth of
 # it brings a ratio under the least, whatever the other clusters show.
@@ -86,7 +86,7 @@ def _levels(fitted: FittedRows, weights: Array) -> list[_Levels]:
 
 def _of_rows(inference: Inference, fitted: FittedRows, rows: _Rows, power: int) -> Array:
     weights = kept_weights(fitted.source)
-    copies = weights.clip(1) if fitted.source.has_counts else np.ones(rows.count)
+    copies = copies_of(fitted.source)
     own = [weights / totals[codes] for codes, totals in _levels(fitted, weights)]
     of_effects = np.max(own, axis=0) if own else np.zeros(rows.count)
     inflation = inference.count / inference.freedom

@@ -17,6 +17,12 @@ ONLY_ROUNDING = "the fit is exact, so that both what is tested and its error are
 NO_ERRORS_FROM_DESCENT = "Descent gives no errors or tests. For them, use fr.normal_equation(X, y)."
 
 
+NO_COVARIANCE = (
+    "This fit has no errors or tests. They need a fit with no penalty or bounds, and few enough "
+    "features for the direct solver."
+)
+
+
 def _regulariser(constraints: FittedConstraints | None) -> str:
     if constraints is None:
         return "a penalty"
@@ -28,9 +34,8 @@ def _regulariser(constraints: FittedConstraints | None) -> str:
 def why_no_errors(inference: Inference) -> str:
     """For a fit whose inference is not ``valid``."""
     if inference.covariance.regularised:
-        return (
-            f"least squares' formulas do not hold with {_regulariser(inference.model.constraints)}"
-        )
+        formulas = "least squares'" if inference.model.minimum is None else "the usual"
+        return f"{formulas} formulas do not hold with {_regulariser(inference.model.constraints)}"
     return "there are no residual degrees of freedom: the fit has as many parameters as rows"
 
 
@@ -97,7 +102,7 @@ def of_r2(model: Model, t: int) -> list[str]:
     if np.isnan(model.estimates.r2[t]):
         flat = "constant" if model.design.intercept or model.effects else "all zeros"
         return [f"R² is NaN, as is all that compares with it: y is {flat}."]
-    if model.effects is not None and np.isnan(model.effects.r2_within[t]):
+    if model.effects is not None and model.minimum is None and np.isnan(model.effects.r2_within[t]):
         return ["Within R² is NaN: the effects explain all of y."]
     return []
 
@@ -107,6 +112,8 @@ def _of_coefficients(design: Design, inference: Inference, kind: str, t: int) ->
     unidentified = ~inference.covariance.identified
     if unidentified.any():
         cause = "redundant or absorbed" if inference.absorbed else "redundant"
+        if inference.model.minimum is not None and inference.model.minimum.separated:
+            cause = f"separation or {cause}"
         notes.append(
             f"The errors of {_named(design, unidentified)} are NaN: {cause} features leave them "
             "unidentified."
@@ -130,6 +137,8 @@ def _of_f(inference: Inference, t: int) -> list[str]:
         return []
     if not inference.free_slopes:
         return ["F is NaN: there are no slopes to test."]
+    if inference.model.minimum is not None and not inference.covariance.identified.all():
+        return ["F is NaN: some slopes are unidentified. Test the others with test()."]
     if inference.rounding[t] >= 0 or inference.meat is None:
         return ["F is NaN: the residuals are all 0."]
     if inference.whitened_slopes is None:
@@ -142,7 +151,7 @@ def of_statistics(design: Design, inference: Inference, kind: str, t: int) -> li
         notes = _of_coefficients(design, inference, kind, t) + _of_f(inference, t)
     else:
         notes = [f"Errors, tests, AIC and BIC are NaN: {why_no_errors(inference)}."]
-    if not inference.freedom:
+    if not inference.freedom and inference.model.minimum is None:
         notes.append("Sigma and adjusted R² are NaN: they divide by df_resid, which is 0.")
     if (first_stage := inference.model.first_stage) is not None:
         notes += first_stage.notes(inference.freedom, inference.meat is not None, t)

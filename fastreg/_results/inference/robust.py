@@ -15,6 +15,7 @@ from ..._data.checks import check_flag
 from ..._effects.rows import FittedRows
 from ..._model import Model
 from ..._moments.parts import RobustCovariance
+from ..._problem.losses import Huber, Loss, Quantile
 from ..._types import Array, Data
 from .autocorrelation import autocorrelated
 from .classical import Inference
@@ -75,6 +76,19 @@ def check_kind(argument: str, kind: str, by: Data, times: Data, lags: int | None
         raise ValueError(f'{argument}="{kind}" takes no {" or ".join(needless)}. {_USAGE}')
 
 
+def check_loss(loss: Loss) -> None:
+    if isinstance(loss, Huber):
+        raise ValueError(
+            'loss="huber" takes no robust or clustered errors. Its own allow for outliers, but '
+            "not for unequal variances or dependent rows. For those, fit resamples of the data."
+        )
+    if isinstance(loss, Quantile):
+        raise ValueError(
+            "loss=fr.Quantile takes no other kind of errors. Its own already allow for unequal "
+            "variances. For dependent rows, fit resamples of the clusters."
+        )
+
+
 def _whitened_slopes(inference: Inference, fitted: FittedRows) -> Array:
     """The products of the orthonormal features with the fitted values."""
     slopes = inference.slopes
@@ -98,7 +112,7 @@ def with_robust_errors(
     sandwich = kind.sandwich(scores, dependence)
     meat, freedom, _, partitions, power = sandwich
     if use_t is None:
-        use_t = inference.follows_fixest or kind.uses_t
+        use_t = (inference.follows_fixest or kind.uses_t) and not inference.is_likelihood
     earlier = inference.model.robust
     whitened_slopes = None if earlier is None else earlier.whitened_slopes
     if inference.whitened_slopes is None:

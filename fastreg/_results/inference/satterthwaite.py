@@ -19,7 +19,7 @@ from ..._types import Array
 from .classical import Inference
 from .clusters import Sandwich
 from .dependence import Dependence
-from .scores import kept_weights, sample_of
+from .scores import copies_of, kept_weights, sample_of
 
 _LEAST_COVERAGE = 0.875  # of a conventional 95% interval, for it to stand
 _CLEAR_COVERAGE = 0.895  # as a sample of the rows estimates it, to spare a pass over all
@@ -89,7 +89,7 @@ def _of_worst_way(
     with np.errstate(all="ignore"):
         variances = variances / variances.sum(axis=1, keepdims=True)
         if not ways:
-            copies = kept_weights(rows.source).clip(1) if rows.source.has_counts else 1.0
+            copies = copies_of(rows.source) if rows.source.has_counts else 1.0
             return _of_proportions(variances / copies, copies, convention)
         by_way = (np.array([np.bincount(codes, own) for own in variances]) for codes in ways)
         first, *second = (_of_proportions(d, 1.0, convention) for d in by_way)
@@ -129,10 +129,11 @@ def with_satterthwaite(
     directions, _ = unit_rows(inference.basis.T)
     directions /= np.linalg.norm(directions, axis=1, keepdims=True).clip(1)
     ways = [way.codes for way in dependence.ways]
+    by_clusters = ways and not inference.is_likelihood  # whose default is the normal distribution
     convention = _Convention(
         1.0 if inference.absorbed else sandwich.correction,  # which then makes up for the effects
         sandwich.power,
-        robust.f_freedom if ways else robust.t_freedom or np.inf,
+        robust.f_freedom if by_clusters else robust.t_freedom or np.inf,
     )
 
     count = fitted.source.rows

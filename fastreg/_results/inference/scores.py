@@ -1,7 +1,7 @@
 """The scores of a fit, from a second look at its rows. All robust errors come from `Scores`.
 
 A row's score is its weight, times its residual over sigma, times its whitened features. The rows
-are the loss's working rows, so that holds for any loss. `Scores.chunks` is the one to read: the
+of a likelihood are its working rows, so that holds for it too. `Scores.chunks` is the one to read: the
 other passes sum first and whiten afterwards, and form no array of scores.
 """
 
@@ -20,7 +20,7 @@ from ..._errors import check_memory
 from ..._moments.solution import generic
 from ..._route import Route
 from ..._source.faults import raise_on_non_finite
-from ..._source.source import Source, kept_rows
+from ..._source.source import Source, kept_rows, observations, row_counts
 from ..._source.subsets import each_target
 from ..._threads import run_blocks, split
 from ..._types import Array
@@ -78,6 +78,20 @@ class _Balance:
 def kept_weights(source: Source) -> Array:
     """Each row's weight, which is 0 if it does not count."""
     return np.where(kept_rows(source), source.weight_values(), 0.0)
+
+
+def copies_of(source: Source) -> Array:
+    """The observations that each row stands for, and 1 if it does not count."""
+    if not source.has_counts:
+        return np.ones(source.rows)
+    return np.where(kept_rows(source), row_counts(source), 1.0)
+
+
+def other_rows() -> ValueError:
+    return ValueError(
+        "This needs the rows that were fitted, but these give other residuals. Pass the same X "
+        "and y, the same offset=, and the same weights= if the fit had any, as Counts if they were."
+    )
 
 
 def some_rows(fitted: FittedRows, rows: Array | slice) -> FittedRows:
@@ -197,8 +211,8 @@ def _has_fitted_weights(inference: Inference, source: Source) -> bool:
     if not source.screened:
         return inference.had_rows(source.rows, source.rows)
     weights = source.weight_values()[kept_rows(source)]
-    weight = weights.sum()
-    return inference.had_rows(round(weight, 0) if source.has_counts else len(weights), weight)
+    count = observations(source) if source.has_counts else len(weights)
+    return inference.had_rows(count, weights.sum())
 
 
 def whitened_products(sums: Array, whitening: Array) -> Array:
@@ -239,6 +253,7 @@ class Scores(NamedTuple):
         squares = 0.0
         sizes = 0.0  # of what the residuals are the difference of, which bounds their rounding
         balance = _Balance(inference)
+        counts = row_counts(source) if source.has_counts else None
         for place, (values, weights, _), whitened in inference.chunks(source, fitted.effects):
             if not (np.isfinite(values).all() and np.isfinite(weights).all()):
                 raise_on_non_finite(source, droppable=False)
@@ -250,7 +265,7 @@ class Scores(NamedTuple):
                 whitened = whitened[kept]
             x, _instruments, y = np.hsplit(values, [len(slopes), source.features])
             residuals = (y - x @ slopes) / sigma
-            copies = weights if source.has_counts else np.ones(len(kept))
+            copies = np.ones(len(kept)) if counts is None else counts[place][kept]
             count += int(copies.sum())
             weight += weights.sum()
             squares += weights @ residuals**2
@@ -268,10 +283,7 @@ class Scores(NamedTuple):
         )
         close = np.abs(np.sqrt(squares) - expected) <= 1e-5 * expected + rounding
         if not (inference.had_rows(count, weight) and close.all()):
-            raise ValueError(
-                "This needs the rows that were fitted, but these give other residuals. Pass the "
-                "same X and y, and the same weights= if the fit had any, as Counts if they were."
-            )
+            raise other_rows()
         if inference.instrumented and not balance.holds():
             raise ValueError(
                 "This needs the instruments that were fitted, but these give another first stage. "

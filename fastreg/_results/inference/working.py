@@ -1,0 +1,62 @@
+"""The working rows of a likelihood, whose least squares is a Newton step.
+
+At the solution their weighted residuals are the likelihood's scores, so that `Scores` serves it
+as it does least squares.
+"""
+
+import copy
+from dataclasses import replace
+
+import numpy as np
+
+from ..._problem.losses import Likelihood
+from ..._source.faults import raise_on_non_finite
+from ..._source.source import Source, kept_rows
+from ..._types import Array
+from .classical import Inference
+from .scores import other_rows
+
+_FLATTEST = 1e-150  # curvature, so that a row far out on the wrong side keeps its score
+
+
+def _furthest(loss: Likelihood, h: Array, y: Array, count: int) -> Array:
+    """The places of so many rows whose y is at a bound, and whose h lies furthest towards it."""
+    reach = np.select([y == 0, y == loss.highest], [-h, h], -np.inf)
+    return np.argpartition(-reach, min(count, len(h)) - 1)[:count]
+
+
+def working_rows(inference: Inference, source: Source, linear: Array) -> tuple[Inference, Source]:
+    """``linear`` is each row's hypothesis without its offset. The inference expects those rows."""
+    loss, minimum = inference.model.loss, inference.model.minimum
+    assert isinstance(loss, Likelihood) and minimum is not None
+    h = linear if source.offset is None else linear + source.offset[0 : source.rows][:, 0]
+    y = source.target_values()[:, 0]
+    weights = source.weight_values()
+    kept = kept_rows(source)
+    if minimum.separated:
+        rows = np.flatnonzero(kept)
+        kept[rows[_furthest(loss, h[rows], y[rows], minimum.separated)]] = False
+    if not kept.all():
+        h, y, weights, linear = (np.where(kept, values, 0.0) for values in (h, y, weights, linear))
+
+    with np.errstate(all="ignore"):
+        curvature = np.maximum(loss.curvature(h), _FLATTEST)
+        residuals = loss.score(h, y) / -curvature
+        working_weights = weights * curvature
+        deviance = np.einsum("i,i", weights, loss.deviance(h, y))
+        weight = float(working_weights.sum())
+        squares = np.einsum("i,i,i", working_weights, residuals, residuals)
+    same_deviance = abs(deviance - minimum.deviance[0]) <= 1e-6 * deviance + 1e-9 * weight
+    if not (same_deviance and abs(weight / inference.covariance.weight - 1) < 1e-4):
+        raise_on_non_finite(source, droppable=False)
+        raise other_rows()
+
+    working = source.replace(
+        source.inputs, [(linear + residuals)[:, None]], working_weights[:, None]
+    )
+    working.offset = None
+    working.counts = weights[:, None] if source.has_counts else None
+    expecting = copy.copy(inference)
+    norm = np.sqrt([squares])
+    expecting.covariance = replace(inference.covariance, weight=weight, residual_norm=norm)
+    return expecting, working
