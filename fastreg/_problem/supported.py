@@ -6,7 +6,7 @@ from .._data.containers import as_columns
 from .._data.readers.sparse import SparseColumns
 from .._errors import listing
 from .._source.source import Source, kept_rows
-from .._terms.training import holds_numbers
+from .._terms.training import holds_categories
 from .._types import Data
 from .losses import TAKES, Likelihood, Logistic, Loss, Quantile
 from .problem import Problem
@@ -45,7 +45,7 @@ def check_not_text(y: Data, loss: Loss) -> None:
     if (
         columns.shape[1] == 1
         and not isinstance(columns, SparseColumns)
-        and not holds_numbers(columns, 0)
+        and holds_categories(columns, 0)
     ):
         raise TypeError(
             f'{columns.where(0)} holds text or categories, but loss="logistic" takes booleans, or '

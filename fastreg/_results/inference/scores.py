@@ -1,8 +1,8 @@
 """The scores of a fit, from a second look at its rows. All robust errors come from `Scores`.
 
 A row's score is its weight, times its residual over sigma, times its whitened features. The rows
-of a likelihood are its working rows, so that holds for it too. `Scores.chunks` is the one to read: the
-other passes sum first and whiten afterwards, and form no array of scores.
+of a likelihood are its working rows, so that holds for it too. `Scores.chunks` is the one to
+read: the other passes sum first and whiten afterwards, and form no array of scores.
 """
 
 import operator

@@ -1,0 +1,206 @@
+"""The targets, options and offsets that each loss takes."""
+
+import math
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse, stats
+
+import fastreg as fr
+from fastreg._problem.losses import Poisson
+
+pytestmark = pytest.mark.numpy_route
+LOSSES = ["squared", "logistic", "poisson", "huber", fr.Quantile(0.3), fr.Quantile([0.2, 0.7])]
+each_loss = pytest.mark.parametrize("loss", LOSSES, ids=str)
+
+
+def frame_for(loss, rows=80):
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame(rng.normal(size=(rows, 3)), columns=["a", "b", "o"])
+    noisy = rng.logistic(data.a + data.o)
+    return data.assign(y=noisy > 0 if loss in ("logistic", "poisson") else noisy)
+
+
+@each_loss
+def test_a_named_offset_is_found_again(loss, tmp_path):
+    data = frame_for(loss)
+    X = data[["a", "o", "b"]]
+    fit = fr.fit(X, data.y, loss=loss, offset="o")
+    assert fit.names == ("intercept", "a", "b")
+    h = (fit.intercept + data[["a", "b"]].to_numpy() @ fit.coef).T + data.o.to_numpy()
+    mean = {"logistic": 1 / (1 + np.exp(-h)), "poisson": np.exp(h)}.get(loss, h).T
+    fit.save(tmp_path / "fit.json")
+    formula = fr.fit_formula("y ~ .", data, loss=loss, offset="o")
+    for same in (fit, formula, fr.load(tmp_path / "fit.json"), pickle.loads(pickle.dumps(fit))):
+        assert same.loss == (fr.Huber() if loss == "huber" else loss)
+        assert_allclose(same.predict(X, link=True), h.T)
+        assert_allclose(same.predict(pl.DataFrame(X.to_dict("list"))), mean)
+        assert_allclose(same.predict(X.to_dict("records")[0]), mean[:1])
+        assert_allclose(same.predict(X.to_dict("records")[:3]), mean[:3])
+        assert_allclose(same.residuals(X, data.y).T, data.y.to_numpy() - mean.T, atol=1e-12)
+        assert_allclose(same.score(X, data.y), fit.score(X, data.y))
+        assert_allclose(same.stderr, fit.stderr)
+        assert_allclose(
+            same.predict_interval(X, kind="mean")[:1],
+            fit.predict_interval(X.to_dict("records")[0], kind="mean"),
+        )
+        assert "Offset: 'o'" in same.summary()
+    if loss != "huber":
+        assert_allclose(fit.score(X, data.y), fit.r2)
+
+
+@each_loss
+@pytest.mark.parametrize("named", [False, True])
+def test_an_offset_is_never_left_out_silently(loss, named):
+    data = frame_for(loss)
+    fit = fr.fit_formula("y ~ a", data, loss=loss, offset="o" if named else data.o)
+    rows = data.drop(columns="o")
+    calls = [
+        lambda: fit.predict(rows),
+        lambda: fit.predict({"a": 1.0}),
+        lambda: fit.predict(np.ones((1, 1))),
+        lambda: fit.predict_interval({"a": 1.0}, kind="mean"),
+        lambda: fit.residuals(rows),
+        lambda: fit.score(rows),
+    ]
+    for call in calls:
+        with pytest.raises(ValueError, match="has an offset"):
+            call()
+    assert len(fit.predict([])) == 0
+
+
+@pytest.mark.parametrize("loss", ["squared", "poisson"])
+def test_missing_offsets(loss):
+    data = frame_for(loss)
+    data.loc[4, "o"] = np.nan
+    options = {"loss": loss, "offset": "o", "errors": "HC1"}
+    with pytest.raises(ValueError, match=r"'o' has a missing value in row 4.*drop"):
+        fr.fit_formula("y ~ a", data, **options)
+    fit = fr.fit_formula("y ~ a", data, missing="drop", **options)
+    assert_allclose(fit.cov, fr.fit_formula("y ~ a", data.dropna(), **options).cov)
+    assert_allclose(fit.robust(data, kind="HC1").cov, fit.cov)
+    assert np.isnan(fit.predict(data)).nonzero()[0].tolist() == [4]
+    data.loc[4, "o"] = -np.inf
+    with pytest.raises(ValueError, match="infinite in row 4"):
+        fr.fit_formula("y ~ a", data, missing="drop", **options)
+
+
+def test_offsets_must_match_the_rows():
+    data = frame_for("squared")
+    with pytest.raises(ValueError, match="different pandas indexes"):
+        fr.fit(data[["a"]], data.y, offset=data.o[::-1])
+    with pytest.raises(ValueError, match="offset has 79"):
+        fr.fit(data[["a"]], data.y, offset=np.ones(79))
+    with pytest.raises(ValueError, match="one number for each row"):
+        fr.fit(data[["a"]], data.y, offset=data[["b", "o"]])
+    with pytest.raises(ValueError, match="no columns left"):
+        fr.fit(data[["o"]], data.y, offset="o")
+
+
+@pytest.mark.both_routes
+@pytest.mark.parametrize("case", ["targets", "absorb", "sparse", "l1"])
+def test_least_squares_takes_its_offset_from_y(case):
+    data = frame_for("squared")
+    X, y, offset = data[["a"]].to_numpy(), data[["y", "b"]].to_numpy(), data[["o"]].to_numpy()
+    options = {"absorb": {"absorb": np.arange(80) % 5}, "l1": {"l1": 0.1}}.get(case, {})
+    X = sparse.csr_array(X) if case == "sparse" else X
+    expected = fr.fit(X, y - offset, **options)
+    assert_allclose(fr.fit(X, y, offset=offset, **options).theta, expected.theta)
+
+
+def test_a_rate_needs_no_features():
+    data = {"y": [1, 4, 7], "o": np.log([1.0, 2.0, 3.0])}
+    fit = fr.fit_formula("y ~ 1", data, loss="poisson", offset="o")
+    assert_allclose(fit.predict({"o": math.log(5)}), [10])
+
+
+@pytest.mark.parametrize("make", [list, np.array, pl.Series, lambda y: pd.array(y, "boolean")])
+def test_booleans(make):
+    y = [False, True, False, True, True]
+    expected = fr.fit(range(5), np.array(y, float), loss="logistic").theta
+    assert_allclose(fr.fit(range(5), make(y), loss="logistic").theta, expected)
+    if make is not np.array:
+        fit = fr.fit(range(6), make([*y, None]), loss="logistic", missing="drop")
+        assert_allclose(fit.theta, expected)
+
+
+@pytest.mark.parametrize(
+    ("loss", "y", "message"),
+    [
+        ("logistic", [1, -1, 1, -1], "-1 in row 1.*y == 1"),
+        ("logistic", [0, 1, 3, 2], "3 in row 2.*y / n"),
+        ("logistic", ["no", "yes", "no", "yes"], "text.*Compare"),
+        ("logistic", pd.Series(list("abab"), dtype="category"), "categories.*Compare"),
+        ("logistic", [0, 1, np.nan, 1], "missing value.*row 2"),
+        ("poisson", [1, 2, 3, -0.5], "-0.5 in row 3"),
+        ("poisson", [1, np.inf, 3, 1], "infinite value in row 1"),
+        ("poisson", np.ones((4, 2)), "one target"),
+        ("binomial", [0, 1, 0, 1], "loss must be one of.*'logistic'"),
+    ],
+)
+def test_bad_targets(loss, y, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        fr.fit([0, 1, 2, 3], y, loss=loss)
+
+
+def test_a_row_without_weight_may_have_any_target():
+    fit = fr.fit([0, 1, 2, 3], [1, 2, 4, -9], weights=[1, 1, 1, 0], loss="poisson")
+    assert_allclose(fit.coef, [math.log(2)])
+
+
+@pytest.mark.parametrize(
+    ("loss", "formula", "options", "name"),
+    [
+        ("poisson", "y ~ a + b", {"sum_to": 1}, "sum_to"),
+        ("logistic", "y ~ [a ~ b]", {}, "instruments"),
+        ("huber", "y ~ a", {"l1": 1}, "l1"),
+        ("huber", "y ~ a | g", {}, "absorb"),
+        ("huber", "y ~ a", {"by": "g"}, "clustered"),
+        (fr.Quantile(), "y ~ a", {"l2": 1}, "l2"),
+        (fr.Quantile(), "y ~ a", {"bounds": (0, 1)}, "bounds"),
+        (fr.Quantile(), "y ~ a", {"errors": "HC1"}, "errors"),
+    ],
+)
+def test_other_combinations_are_refused_by_name(loss, formula, options, name):
+    data = frame_for(loss).assign(g=np.arange(80) % 4)
+    with pytest.raises(ValueError, match=f"loss=.* take.*{name}"):
+        fr.fit_formula(formula, data, loss=loss, **options)
+
+
+@pytest.mark.parametrize("q", [0, 1, 90, [], [0.5, 0.5], np.nan])
+def test_bad_quantiles(q):
+    with pytest.raises(ValueError, match=r"^q "):
+        fr.Quantile(q)
+
+
+@pytest.mark.parametrize("loss", LOSSES[1:], ids=str)
+def test_no_statistic_of_least_squares_is_passed_off(loss):
+    data = frame_for(loss)
+    fit = fr.fit_formula("y ~ a", data, loss=loss)
+    for name in ("sigma", "adjusted_r2"):
+        with pytest.raises(fr.UnavailableError, match="describes least squares"):
+            getattr(fit, name)
+    is_likelihood = loss in ("logistic", "poisson")
+    assert (np.isfinite([fit.log_likelihood, fit.aic, fit.bic]) == is_likelihood).all()
+    for text in (fit.summary(), repr(fit), repr(fr.compare([fit]))):
+        assert "pseudo R²" in text and "sigma" not in text
+    if not is_likelihood:
+        with pytest.raises(fr.UnavailableError, match="Influence"):
+            fit.influence(data)
+        with pytest.raises(ValueError, match="takes no"):
+            fit.robust(data)
+
+
+def test_several_quantiles_are_named():
+    fit = fr.fit_formula("y ~ a", frame_for("squared"), loss=fr.Quantile([0.2, 0.7]))
+    assert fit.to_frame()["target"].tolist() == ["0.2", "0.2", "0.7", "0.7"]
+
+
+@pytest.mark.parametrize("y", [[0, 3, 3, 70], [2, 101, 500, 10**5]])
+def test_the_saturated_poisson_likelihood(y):
+    y, weights = np.array(y, float), np.arange(1.0, 5)
+    assert_allclose(Poisson().saturated(y, weights), weights @ stats.poisson.logpmf(y, y), 1e-9)
