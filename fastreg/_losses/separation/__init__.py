@@ -1,0 +1,1 @@
+"""Separation: rows that are predicted perfectly, so that the likelihood has no maximum."""
