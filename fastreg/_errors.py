@@ -34,6 +34,10 @@ class GridEdgeWarning(FastregWarning):
     """The best penalty is at an end of the grid, so a better one may lie beyond it."""
 
 
+class SeparationWarning(FastregWarning):
+    """Some rows are predicted perfectly, so the likelihood has no maximum."""
+
+
 class WeakInstrumentWarning(FastregWarning):
     """The instruments explain so little of an endogenous feature that its F is under 10."""
 

@@ -14,7 +14,7 @@ from ..._moments.solution import generic
 from ..._passes.sweep import in_chunks
 from ..._problem.losses import Likelihood
 from ..._problem.options import Options
-from ..._source.source import Source
+from ..._source.source import Source, kept_rows
 from ..._types import Array
 from .cone import widest_cone
 
@@ -57,7 +57,7 @@ class Freedom(NamedTuple):
 
 def _chunks(source: Source, features: Array, loss: Likelihood) -> Iterator[tuple[Array, Array]]:
     """The numbers of some rows that count, and a table of them: the features, then the sides."""
-    if source.sparse is None:
+    if source.sparse is None and len(features):
         wanted = np.append(features, source.features)
         for place, (values, weights, _) in in_chunks(source):
             table = values if len(wanted) == len(values) else values[wanted]
@@ -65,9 +65,12 @@ def _chunks(source: Source, features: Array, loss: Likelihood) -> Iterator[tuple
             kept = np.flatnonzero(weights)
             yield kept + place.start, table if len(kept) == len(weights) else table[:, kept]
         return
-    matrix = source.sparse[:, features].tocsr()
     sides = sides_of(loss, source.target_values()[:, 0])
-    kept = np.flatnonzero(source.weight_values())
+    kept = np.flatnonzero(kept_rows(source))
+    if not len(features):
+        yield kept, sides[None, kept]
+        return
+    matrix = source.sparse[:, features].tocsr()
     size = max(1, 2**18 // (len(features) + 1))
     for start in range(0, len(kept), size):
         rows = kept[start : start + size]
@@ -113,6 +116,7 @@ class Direction(NamedTuple):
     vectors: Array  # (2, 1 + free): it, and one that moves any row outside the tied rows' span
     tolerance: float
     undetermined: Array  # the features whose slopes the other rows leave open
+    moves_intercept: bool  # whether they leave that open too
 
     def judge(self, table: Array) -> tuple[Array, Array]:
         """Each row's rise, over its length, and marks for those that refute the direction."""
@@ -128,12 +132,16 @@ class Direction(NamedTuple):
             marks[rows] = self.judge(table)[0] > self.tolerance
         return marks
 
-    def plane(self, features: int) -> tuple[Array, Array, float]:
-        """The direction in the user's units: a centre, the slopes, and the change at the centre."""
-        centre, slopes = np.zeros((2, features))
-        centre[self.features] = self.frame.centre
+    @property
+    def separating(self) -> Array:
+        """The features that it moves."""
+        return self.features[np.abs(self.vectors[0, 1:]) > self.tolerance]
+
+    def slopes(self, features: int) -> Array:
+        """In the user's units."""
+        slopes = np.zeros(features)
         slopes[self.features] = self.vectors[0, 1:] / self.frame.spread
-        return centre, slopes, float(self.vectors[0, 0])
+        return slopes
 
 
 class Separation(NamedTuple):
@@ -220,7 +228,10 @@ def _direction_for(
     vectors = np.array([vector, probe / np.linalg.norm(probe)]) * is_open
     tolerance = max(tolerance, 2 * np.abs(rows[tied] @ vectors.T).max(initial=0.0))
     undetermined = freedom.features[is_open[1:]]
-    return Direction(loss, freedom.features, frame, vectors, tolerance, undetermined)
+    origin = np.append(intercept, -frame.centre / frame.spread) * is_open
+    moves_intercept = np.abs(origin @ null_space).max() > tolerance * np.linalg.norm(origin)
+    features = freedom.features
+    return Direction(loss, features, frame, vectors, tolerance, undetermined, bool(moves_intercept))
 
 
 def find_separation(
