@@ -13,6 +13,7 @@ from ..._solvers.direct.outcome import Outcome, warn_of_outcome
 from ..._source.design import Design
 from ..._types import Array
 from ..result import LossFit, Minimum
+from ..separation.limit import conclude, separation_of, without, without_redundancy
 from .driver import Progress, minimise
 from .rows import Evaluated, Rows, Solved
 from .steps import Steps
@@ -96,12 +97,19 @@ def loss_fit(
     return LossFit("newton", kept, estimates, minimum, parts.covariance, constraints)
 
 
-def _fit(problem: Problem) -> tuple[LossFit, Outcome | None]:
-    rows = _rows_of(problem)
+def _fit(problem: Problem, rows: Rows, is_finite: bool = False) -> tuple[LossFit, Outcome | None]:
     targets = rows.targets
     level, null_deviance = NullRows(rows.loss, targets).fit(problem.options.intercept)
     here = _start(rows, level, null_deviance)
     progress = minimise(rows, here.point, _PATIENCE, here)
+    outcome = progress.solved.outcome
+    # An exact step that moves no row far proves that there is a maximum.
+    is_finite |= progress.converged and outcome is not None and not outcome.verdict
+    if not is_finite and (separation := separation_of(problem)):
+        source = without(problem.source, separation.direction.marks(problem.source))
+        others = Rows(rows.design, source, rows.loss, Targets(source), rows.steps)
+        fit, own = _fit(problem, others, is_finite=True)
+        return conclude(problem, separation, fit, outcome), without_redundancy(own)
     progress = _finish(rows, progress)
     parts = progress.solved.parts
     assert parts is not None
@@ -113,7 +121,7 @@ def _fit(problem: Problem) -> tuple[LossFit, Outcome | None]:
 
 def solve_likelihood(problem: Problem) -> tuple[Design, LossFit]:
     with np.errstate(all="ignore"):  # a step that overflows is shortened
-        fit, outcome = _fit(problem)
+        fit, outcome = _fit(problem, _rows_of(problem))
     if outcome is not None:
         warn_of_outcome(problem.design, problem.options, outcome)
     return problem.design, fit

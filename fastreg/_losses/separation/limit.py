@@ -11,13 +11,18 @@ import numpy as np
 
 from ..._errors import SeparationWarning, listing, warn
 from ..._moments.parts import PointEstimates
+from ..._moments.promise import Verdict
 from ..._passes.sweep import predict
 from ..._problem.losses import Likelihood
+from ..._problem.options import Options
+from ..._problem.problem import Problem
+from ..._solvers.choice import solve_directly
+from ..._solvers.direct.outcome import Outcome, warn_of_outcome
 from ..._source.design import Design
 from ..._source.source import Source, kept_rows
 from ..._types import Array
 from ..result import LossFit
-from .search import Direction, Scan, Separation, sides_of
+from .search import Direction, Scan, Separation, find_separation, scan_of, sides_of
 
 BEYOND = 40.0  # in the hypothesis, which rounds a probability to 1
 
@@ -132,11 +137,43 @@ def warn_of_separation(design: Design, features: Array, undetermined: Array, row
     warn(f"{_found(design, features, _rows(rows))} {done}", SeparationWarning)
 
 
-def check_determined(design: Design, separation: Separation) -> None:
-    """Refuse a fit whose other rows would determine nothing."""
-    direction, rows, others = separation
-    if not others or len(direction.undetermined) == design.layout.features > 0:
+def checked_separation(
+    scan: Scan, design: Design, loss: Likelihood, options: Options
+) -> Separation | None:
+    """Any separation, unless the other rows would determine no slope."""
+    found = find_separation(scan, loss, options, design.layout.features)
+    if found is None:
+        return None
+    direction, rows, others, sides = found
+    if len(sides) == 1 and options.intercept:
+        raise constant_target(float(sides[0] > 0))
+    if not others or len(direction.undetermined) == design.layout.features:
         raise no_slope_determined(design, direction.separating, rows, others)
+    return found
+
+
+def separation_of(problem: Problem) -> Separation | None:
+    assert isinstance(problem.loss, Likelihood)
+    scan = scan_of(problem.source)
+    return checked_separation(scan, problem.design, problem.loss, problem.options)
+
+
+def without_redundancy(outcome: Outcome | None) -> Outcome | None:
+    """That of the other rows, in which the separating features are always redundant."""
+    return outcome and outcome._replace(verdict=outcome.verdict & ~Verdict.REDUNDANT)
+
+
+def conclude(
+    problem: Problem, separation: Separation, fit: LossFit, first: Outcome | None
+) -> LossFit:
+    """Warn, and give the limit. ``first`` is of a step on all the rows."""
+    design, source, options = problem[:3]
+    if first is not None and first.verdict & Verdict.REDUNDANT:  # perhaps only by its weights
+        plain = solve_directly(source, options)
+        warn_of_outcome(design, options, plain._replace(verdict=plain.verdict & Verdict.REDUNDANT))
+    direction, rows = separation[:2]
+    warn_of_separation(design, direction.separating, direction.undetermined, rows)
+    return at_limit(scan_of(source), direction, fit, rows)
 
 
 def separated_rows(source: Source, loss: Likelihood, h: Array, count: int) -> Array:

@@ -148,6 +148,7 @@ class Separation(NamedTuple):
     direction: Direction
     rows: int  # that are separated, with any counts
     others: int
+    sides: Array  # the distinct ones, of all the rows
 
 
 def _evenly(count: int, most: int) -> Array:
@@ -245,6 +246,7 @@ def find_separation(
         trial = scan(partial(_try, direction), _Trial.merge)
         larger = np.unique(np.hstack([table, trial.refuting[:-1]]), axis=1)
         if larger.shape == table.shape:
-            return Separation(direction, trial.separated, trial.others) if trial.separated else None
+            found = Separation(direction, trial.separated, trial.others, np.unique(table[-1]))
+            return found if found.rows else None
         table = larger
     return None
