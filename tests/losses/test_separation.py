@@ -132,7 +132,7 @@ def test_a_base_level_leaves_the_intercept_and_every_level_open():
 def test_only_rows_with_weight_can_prevent_separation(loss):
     X, y = rare_dummy(loss)
     y[0] = 1
-    assert fr.fit(X, y, loss=loss).nobs == 300
+    assert fr.fit(X, y, loss=loss).n_samples == 300
     with pytest.warns(fr.SeparationWarning, match="12 rows"):
         fit = fr.fit(X, y, loss=loss, weights=fr.Counts(2 * (np.arange(300) > 0)))
     assert fit.n_samples == 2 * 293
