@@ -1,0 +1,1 @@
+"""Huber's loss, which is quadratic once it is known which rows are inliers."""
