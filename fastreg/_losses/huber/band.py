@@ -6,7 +6,6 @@ held as their moments, and those that are clearly outside as one sum.
 
 import numpy as np
 
-from ..._passes.reduce import reduce
 from ..._problem.losses import Huber
 from ..._types import Array
 from .line import sides_of
@@ -31,31 +30,11 @@ def sample_of(rows: Rows) -> Rows | None:
     return Rows(rows.frame, sample.features, sample.y, weights)
 
 
-def _outliers_sums(rows: Rows, sides: Array) -> tuple[Array, Array]:
-    """Those of `Rows.products`, by way of moments, which is quicker but needs easy columns."""
-    outliers = np.flatnonzero(sides != 0)
-    basis = rows.frame.basis
-    if not len(outliers):
-        return np.zeros((len(basis), len(basis))), np.zeros(len(basis))
-    some = rows.features.take(outliers)
-    weights = None if rows.weights is None else rows.weights[outliers, None]
-    moments = reduce(some.replace(some.inputs, [sides[outliers, None].astype(float)], weights))
-    assert moments is not None
-    n = moments.features
-    shift, scale = moments.coordinates
-    # These turn the moments' columns into z, and into the sides.
-    gaps = shift[:n] / scale[:n] - rows.frame.centre
-    to_z = np.zeros((len(basis), n + 2))
-    to_z[:, :n] = basis[:, :n] / scale[:n]
-    to_z[:, -1] = basis[:, :n] @ gaps + basis[:, n]
-    products = to_z @ moments.matrix() / scale[-1]
-    return products @ to_z.T, (products[:, n] + products[:, -1] * shift[n]) / scale[n]
-
-
 def _hold_all(rows: Rows, residuals: Array, sides: Array) -> Held:
     """It overwrites the residuals."""
     roots = rows.frame.basis * rows.frame.root_penalties
-    products, pull = _outliers_sums(rows, sides)
+    outliers = np.flatnonzero(sides != 0)
+    products, pull = rows.moments(outliers, sides[outliers].astype(float))
     hessian = np.eye(len(pull)) - roots @ roots.T - products
     inliers = np.multiply(residuals, sides == 0, out=residuals)
     squares = rows.total(inliers, inliers)
@@ -65,7 +44,7 @@ def _hold_all(rows: Rows, residuals: Array, sides: Array) -> Held:
 def _without(held: Held, band: Rows, point: Array, sides: Array) -> Held:
     inside = sides == 0
     inliers = band.residuals(point) * inside
-    hessian, pull = band.products(np.arange(len(sides)), inside.astype(float), sides.astype(float))
+    hessian, pull = band.side_sums(sides)
     return Held(
         held.hessian - hessian,
         held.gradient - band.gradient(inliers),

@@ -12,10 +12,12 @@ import numpy as np
 from ..._double_double import DoubleDouble
 from ..._moments.sums import Plane
 from ..._passes.sweep import in_chunks, predict, sweep
+from ..._solvers.direct.precision import moments_of
 from ..._source.source import Coordinates, Source, load
 from ..._types import Array
 
 EPSILON = 2.0**-52
+_FEW_ROWS = 500
 
 
 class Frame(NamedTuple):
@@ -32,6 +34,16 @@ class Frame(NamedTuple):
     def condition(self) -> float:
         """By how much whitening magnifies rounding errors."""
         return float((np.abs(self.basis) @ self.sizes).max(initial=0.0)) * self.weight**0.5
+
+    @property
+    def is_easy(self) -> bool:
+        """Whether float64 moments keep enough digits through whitening."""
+        return self.condition < 300
+
+    @property
+    def flatness(self) -> float:
+        """The eigenvalue of a Hessian under which it may be only rounding."""
+        return 1e-13 + 16 * EPSILON * self.condition ** (2 if self.is_easy else 1)
 
 
 @dataclass(frozen=True)
@@ -98,6 +110,31 @@ class Rows:
             matrix += z * factors[some] @ z.T
             vector += z @ scores[some]
         return matrix, vector
+
+    def moments(self, chosen: Array, scores: Array) -> tuple[Array, Array]:
+        """`products` with factors of 1. It is quicker, but loses twice the digits to whitening."""
+        if len(chosen) < _FEW_ROWS:
+            return self.products(chosen, np.ones(len(chosen)), scores)
+        some = self.features.take(chosen)
+        weights = None if self.weights is None else self.weights[chosen, None]
+        moments = moments_of(some.replace(some.inputs, [scores[:, None]], weights), extended=False)
+        basis, n = self.frame.basis, moments.features
+        shift, scale = moments.coordinates
+        to_z = np.zeros((len(basis), n + 2))  # from the moments' columns
+        to_z[:, :n] = basis[:, :n] / scale[:n]
+        to_z[:, -1] = basis[:, :n] @ (shift[:n] / scale[:n] - self.frame.centre) + basis[:, n]
+        products = to_z @ moments.matrix() / scale[-1]
+        return products @ to_z.T, (products[:, n] + products[:, -1] * shift[n]) / scale[n]
+
+    def side_sums(self, sides: Array) -> tuple[Array, Array]:
+        """The weighted sums of the inliers' z z', and of the outliers' sides times z."""
+        inliers = np.flatnonzero(sides == 0)
+        ones = np.ones(len(inliers))
+        if self.frame.is_easy:
+            hessian, _ = self.moments(inliers, ones)
+        else:
+            hessian, _ = self.products(inliers, ones, ones)
+        return hessian, self.gradient(sides.astype(float))
 
     def refined(self, point: Array) -> "Rows":
         """The same problem about ``point``, whose residuals are found in double-double."""

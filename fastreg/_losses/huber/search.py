@@ -63,12 +63,11 @@ class Search:
         self.rows, self.loss = rows, loss
         self.point, self.scale = start
         self.held = held or Held.nothing(len(rows.frame.basis))
-        self.flatness = 1e-13 + 16 * EPSILON * rows.frame.condition  # an eigenvalue that is 0
+        self.flatness = rows.frame.flatness
         self.residuals = rows.residuals(self.point)
         self.sides = sides_of(self.residuals, self.limit)
         self.changes = 0  # of side, so far
-        inside = (self.sides == 0).astype(float)
-        hessian, pull = rows.products(np.arange(len(inside)), inside, self.sides.astype(float))
+        hessian, pull = rows.side_sums(self.sides)
         self.hessian = hessian + self.held.hessian
         self.pull = pull + self.held.pull
 
@@ -81,9 +80,8 @@ class Search:
         return self.loss.threshold * self.scale
 
     def _rounding(self, sizes: Array) -> float:
-        """That of a residual."""
-        target = 1.0 if self.rows.base is None else 1e-6
-        return EPSILON * (target + float(np.abs(self.point) @ sizes))
+        """That of an inlier's residual. It has a floor, since the point may tend to 0."""
+        return EPSILON * (1e-6 + float(np.abs(self.point) @ sizes))
 
     def _move(self, step: Array) -> int:
         """Return how many rows change sides."""
@@ -121,7 +119,7 @@ class Search:
             curved = values > self.flatness
             inverse = vectors[:, curved] / values[curved] @ vectors[:, curved].T
             flat = vectors[:, ~curved]
-            noise = 10 * self.flatness * rows.total(scores, scores) ** 0.5 if flat.size else 0.0
+            noise = self.flatness * rows.total(scores, scores) ** 0.5 if flat.size else 0.0
             is_newton = np.linalg.norm(descent @ flat) <= noise
             step = inverse @ descent if is_newton else self._flat_step(flat, descent)
             if not step @ descent > 0:

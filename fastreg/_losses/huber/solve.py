@@ -1,6 +1,5 @@
 """Minimise Huber's loss: set the rows up, search, and work out the fit's statistics."""
 
-
 import numpy as np
 
 from ..._errors import AccuracyWarning, warn
@@ -22,7 +21,6 @@ from .rows import EPSILON, Frame, Rows
 from .search import Estimate, Search
 
 _USUAL_ROWS = 101  # whose medians describe the bulk
-_EASY = 1e-11  # the error of least squares under which its whitener is as good as exact
 _HARD = 1e4  # the cancellation, in a residual or in whitening, past which float64 falls short
 _FAR = 1e100  # a threshold or scale past which all rows are inliers, and squares could overflow
 _CHUNK = 2**15  # rows that stay in cache
@@ -83,7 +81,7 @@ def _search_all(rows: Rows, loss: Huber, start: Estimate) -> tuple[Estimate, Arr
     return search.estimate, search.residuals
 
 
-def _minimum(rows: Rows, loss: Huber, is_easy: bool) -> tuple[Estimate, Array]:
+def _minimum(rows: Rows, loss: Huber) -> tuple[Estimate, Array]:
     """The minimum, and its residuals."""
     frame = rows.frame
     # A flat start owes nothing to the outliers, and the scale falls from where most rows are in.
@@ -94,9 +92,9 @@ def _minimum(rows: Rows, loss: Huber, is_easy: bool) -> tuple[Estimate, Array]:
         search = Search(sample, loss, start)
         if search.run() and search.limit > 1e-8:
             estimate = search.estimate
-            if is_easy:
+            if frame.condition < 10 * _HARD:
                 estimate, residuals = search_band(rows, loss, estimate)
-    if residuals is None:
+    if residuals is None or not frame.is_easy:
         estimate, residuals = _search_all(rows, loss, estimate)
     point, scale = estimate
     terms = float(np.abs(point) @ frame.sizes)
@@ -195,9 +193,7 @@ def solve_huber(problem: Problem) -> tuple[Design, LossFit]:
     loss = Huber(min(asked.threshold, _FAR), given or 1 / _FAR)
 
     with np.errstate(all="ignore"):
-        (point, scale), residuals = _minimum(
-            rows, loss, plain.error < _EASY and frame.condition < 100
-        )
+        (point, scale), residuals = _minimum(rows, loss)
         if (
             outcome.verdict & Verdict.REDUNDANT
             and options.collinear != "drop"
