@@ -13,7 +13,7 @@ README = ROOT / "README.md"
 PAGE = ROOT / "docs" / "benchmarks.md"
 PICTURES = ROOT / "docs" / "pictures"
 SPEED_SECTIONS = ["direct", "hard", "real", "many", "limited", "effects", "formulas"]
-SPEED_SECTIONS += ["targets", "text", "other"]
+SPEED_SECTIONS += ["losses", "targets", "text", "other"]
 SPECIAL_SECTIONS = ["neighbours", "start-up", "growth", "crossover", "first-calls"]
 UNCHARTED = ["neighbours", "first-calls"]
 
@@ -70,7 +70,7 @@ def main() -> None:
     fresh["large"] = tables.large(cases_in("growth", cases), figures)
     update(PAGE, fresh)
     speeds = [between_markers(PAGE, section) for section in SPEED_SECTIONS]
-    fill(PAGE, {"losses": tables.losses(speeds)})
+    fill(PAGE, {"slower": tables.slower(speeds)})
     if "peers.floors.track_dgemm" in figures:
         fill(PAGE, {"machine": tables.machine(results.read_machine(), figures)})
 

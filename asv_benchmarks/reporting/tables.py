@@ -120,7 +120,7 @@ def updated(old: str, new: str) -> str:
     return _table(new.splitlines()[0][2:-2].split(" | "), list(rows.values()))
 
 
-def losses(speed_tables: list[str]) -> str:
+def slower(speed_tables: list[str]) -> str:
     lost = []
     for table in speed_tables:
         for work, _, _, peer, _, _, speed_up, _ in _rows(table):

@@ -344,7 +344,7 @@ class Fit(Statistics):
         unseen : {"raise", "nan", "average"}
             What a row gets if it has a level that was not fitted, of a category or of absorbed
             effects. The average is of its predictions at the levels that go with the rest of
-            the row, weighted as the fitted rows were.
+            the row, weighted as the fitted rows were, and taken before any link.
         absorb : as in `fit`
             The rows' keys for any absorbed effects, unless X has columns of their names.
         offset : float, array-like of shape (m,), or the name of a column of X
