@@ -1,0 +1,132 @@
+"""Come near the minimum by quasi-Newton steps, each of which takes one pass for all quantiles.
+
+Over many rows the loss is all but smooth. The force's length counts the rows that have yet to
+change sides, and steps shrink it until it is a few times the number of features. Under l1 a step
+stops where a slope reaches 0, as in Andrew and Gao's orthant-wise method.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..._types import Array
+from .rows import Rows
+
+_MOST_STEPS = 60
+_PATIENCE = 4  # steps that do not shrink the force, after which the kinks have the upper hand
+_MEMORY = 12
+
+
+@dataclass
+class Descent:
+    """Limited-memory BFGS. ``rate`` is the inverse curvature where no step has measured it."""
+
+    point: Array
+    rate: float
+    lasso: Array
+    bias: Array | float = 0.0  # a constant force
+    force: Array = field(init=False)  # of the rows alone
+    pairs: list[tuple[Array, Array, float]] = field(default_factory=list)
+    least: float = np.inf  # length that the force has had
+    idle: int = 0
+    reach: float = 1.0  # the share of a full step to try
+
+    def _net(self, point: Array, force: Array) -> Array:
+        """With the penalty's force, which at 0 holds back as much as it can."""
+        force = force + self.bias
+        if not self.lasso.any():
+            return force
+        held = np.clip(force, -self.lasso, self.lasso)
+        return force - np.where(point == 0, held, np.copysign(self.lasso, point))
+
+    @property
+    def imbalance(self) -> float:
+        return float(np.linalg.norm(self._net(self.point, self.force)))
+
+    def propose(self) -> Array:
+        net = self._net(self.point, self.force)
+        step = net.copy()
+        shares = []
+        for moved, change, product in reversed(self.pairs):
+            shares.append(moved @ step / product)
+            step -= shares[-1] * change
+        step *= self.rate
+        for moved, change, product in self.pairs:
+            step += (shares.pop() - change @ step / product) * moved
+        trial = self.point + self.reach * step
+        side = np.where(self.point == 0, net, self.point)
+        trial[(self.lasso > 0) & (trial * side <= 0)] = 0.0
+        return trial
+
+    def learn(self, trial: Array, force: Array) -> bool:
+        """Take in the force at a trial. Move there, and return True, unless it overshot by far."""
+        moved = trial - self.point
+        before = moved @ self._net(self.point, self.force)
+        change = self.force - force
+        product = moved @ change
+        is_short = product < 0.2 * before
+        overshot = product > 2 * before
+        if is_short:  # too few rows crossed to show a curvature
+            self.reach *= 4
+        else:
+            self.reach = self.reach / 2 if overshot and self.idle else 1.0
+            if product > 0:
+                self.pairs = [*self.pairs[1 - _MEMORY :], (moved, change, product)]
+                is_free = (self.lasso == 0) | (trial != 0) | (moved != 0)
+                self.rate = product / (change[is_free] @ change[is_free])
+        if not overshot:
+            self.point = trial
+            self.force = force
+        if self.imbalance < 0.8 * self.least:
+            self.least = self.imbalance
+            self.idle = 0
+        elif not is_short or self.reach > 1e6:
+            self.idle += 1
+        return not overshot
+
+
+def first_descent(rows: Rows, guesses: Array, q: float) -> Descent:
+    """From the guess that fits a sample best, raised to the quantile of its residuals."""
+    z, y, _ = rows.small_sample
+    residuals = np.sort(y - guesses @ z)
+    count = len(y)
+    best = int((residuals[:, count * 3 // 4] - residuals[:, count // 4]).argmin())
+    point = guesses[best].copy()
+    ordered = residuals[best]
+    place = int(q * count)
+    if rows.axes[0, -1]:  # the first entry is the intercept
+        point[0] += ordered[place]
+    width = max(4, min(place, count - place) // 3)
+    low, high = max(place - width, 0), min(place + width, count - 1)
+    sparsity = (ordered[high] - ordered[low]) * count / max(high - low, 1)
+    sparsity = sparsity or np.abs(ordered - ordered[place]).mean() or 1e-10
+    return Descent(point, sparsity / rows.weight, rows.lasso)
+
+
+def approach(rows: Rows, descents: list[Descent], q: Array, enough: float) -> Array:
+    """Step until each force is under ``enough`` or stalls. Return the residuals, (k, m)."""
+    out = rows.new_residuals(len(q))
+
+    def survey(places: list[int], points: list[Array]) -> Array:
+        return rows.survey(np.array(points), q[places], out, np.array(places, np.int64))[0]
+
+    active = list(range(len(q)))
+    for descent, force in zip(descents, survey(active, [d.point for d in descents]), strict=True):
+        descent.force = force
+        descent.least = descent.imbalance
+    stale = set()  # whose residuals are those of a trial that was turned down
+    for _ in range(_MOST_STEPS):
+        active = [
+            t for t in active if descents[t].imbalance > enough and descents[t].idle < _PATIENCE
+        ]
+        if not active:
+            break
+        trials = [descents[t].propose() for t in active]
+        for t, trial, force in zip(active, trials, survey(active, trials), strict=True):
+            stale.discard(t)
+            if not descents[t].learn(trial, force):
+                stale.add(t)
+    if again := sorted(stale):
+        for t, force in zip(again, survey(again, [descents[t].point for t in again]), strict=True):
+            descents[t].force = force
+    return out[:, : rows.source.rows]

@@ -1,0 +1,1 @@
+"""The compiled pass of a quantile fit."""
