@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._moments.moments import Moments
 from ..._moments.parts import DirectParts
-from ..._passes.sweep import predict
+from ..._moments.promise import LARGEST, SMALLEST, Verdict
 from ..._problem.losses import Likelihood
 from ..._problem.options import Options
 from ..._solvers.choice import iterate_if_better, schedule_if_better, solve_directly
@@ -14,27 +14,28 @@ from ..._solvers.descent.conjugate import conjugate_gradients
 from ..._solvers.descent.descended import Schedule, covariance_of, result_of
 from ..._solvers.descent.objective import Objective, dot, summarise_rows
 from ..._solvers.direct.outcome import Outcome, outcome_of
-from ..._solvers.direct.precision import solve_rows
+from ..._solvers.direct.precision import solve_moments, solve_rows
 from ..._solvers.penalised.working_set import WorkingSet, wants_working_set
 from ..._source.design import Design
 from ..._source.source import Source
 from ..._types import Array
-from .driver import movement
+from .passes import passes_for
 from .steps import Steps
 from .targets import Targets
-from .working import Working, first_rows, working_rows
+from .working import Working
 
 _ALWAYS_DIRECT = 1000  # features or rows
+_NEAR = 1e-4  # an estimated error that the next step removes, since the estimate is cautious
 _ROUGH = (1e-4, 0.05)  # the shares of its gradient that a step by conjugate gradients may leave
 
 
 class Evaluated(NamedTuple):
     point: Array
     cost: float
+    deviance: float  # the rest are as in `Weighed`
     movement: float
-    deviance: float
-    working: Working | None  # a pass gives either these or their moments
-    moments: Moments | None = None
+    working: Working | None
+    moments: Moments | None
 
 
 class Solved(NamedTuple):
@@ -44,7 +45,7 @@ class Solved(NamedTuple):
 
 
 class Rows:
-    """It holds a few numbers for each row, and reads the features where they lie."""
+    """It holds a few numbers for each row at most, and reads the features where they lie."""
 
     def __init__(
         self, design: Design, source: Source, loss: Likelihood, targets: Targets, steps: Steps
@@ -54,35 +55,22 @@ class Rows:
         self.loss = loss
         self.targets = targets
         self.steps = steps
+        self.passes = passes_for(loss, targets)
         self.may_be_rough = True  # whether steps before the final one may stop short
         self.was_rough = False
-        self._known: list[tuple[Array, Array]] = []  # the latest points, and their hypotheses
-
-    def _hypothesis(self, point: Array) -> Array:
-        """Without the offset, and 0 in the rows that do not count."""
-        h = next((h for known, h in self._known if known is point), None)
-        if h is None:
-            features = self.source.replace(self.source.inputs, [], None)
-            h = predict(features, self.steps.centre, point[None, 1:], point[0], None)[:, 0]
-            h = self.targets.cleared(h)
-        self._known = [*self._known[-1:], (point, h)]
-        return h
+        # Near the working rows' means, for as long as float64 moments from one pass serve.
+        self._shift = steps.centre if steps.options.precision == "auto" else None
 
     def evaluate(self, point: Array, origin: Array) -> Evaluated:
-        targets = self.targets
-        before = self._hypothesis(origin) + targets.offset
-        h = self._hypothesis(point)
-        whole = h + targets.offset
-        deviance = targets.total(self.loss.deviance(whole, targets.y))
-        working = working_rows(self.loss, h, targets.y, *targets.weights_and_offset, targets.mean)
-        cost = deviance + self.steps.paid(point)
-        return Evaluated(point, cost, movement(whole, before), deviance, working)
+        found = self.passes.at_point(self.steps.centre, point, origin, self._shift)
+        return Evaluated(point, found.deviance + self.steps.paid(point), *found)
 
     def guess(self, resting: Array) -> Array:
-        """A first point, from y itself."""
+        """A first point from y itself: each mean is halfway from the row's y to that of all."""
         targets = self.targets
-        working = first_rows(self.loss, targets.y, *targets.weights_and_offset, targets.mean)
-        return self.step(Evaluated(resting, np.inf, np.inf, np.inf, working), final=False)[0]
+        h = targets.cleared(self.loss.link(targets.y / 2 + targets.mean / 2) - targets.offset)
+        here = Evaluated(resting, np.inf, *self.passes.at_hypothesis(h, h))
+        return self.step(here, final=False)[0]
 
     def _source_of(self, working: Working) -> Source:
         source = self.source
@@ -148,7 +136,26 @@ class Rows:
             return self._solved(outcome_of([solve_rows(rows, options, start)]))
         return self._solved(solve_directly(rows, options))
 
+    def _solve_moments(self, here: Evaluated, moments: Moments, final: bool) -> Solved | None:
+        """None if the step needs the care that least squares gives to rows."""
+        if not (moments.diagonal.sum() < LARGEST and moments.weight > SMALLEST):
+            return None
+        options = self.steps.for_weight(moments.weight)
+        solution = solve_moments(moments, options, False, here.point[None, 1:], by_lapack=True)
+        solution.verdict &= ~Verdict.CANCELLED  # the working rows' residuals are of no use
+        is_near = solution.verdict == Verdict.INEXACT and solution.error < _NEAR
+        if solution.verdict and (final or not is_near):
+            return None
+        self._shift = moments.means[:-1]
+        return self._solved(outcome_of([solution]))
+
     def step(self, evaluation: Evaluated, final: bool) -> tuple[Array, Solved]:
-        assert evaluation.working is not None
-        solved = self._solve(evaluation, evaluation.working, self.may_be_rough and not final)
+        here = evaluation
+        solved = None if here.moments is None else self._solve_moments(here, here.moments, final)
+        if solved is None:
+            if here.working is None:
+                self._shift = None
+                here = self.evaluate(here.point, here.point)
+            assert here.working is not None
+            solved = self._solve(here, here.working, self.may_be_rough and not final)
         return solved.point, solved

@@ -11,43 +11,46 @@ from ..._problem.losses import Likelihood
 from ..._problem.problem import Problem
 from ..._solvers.direct.outcome import Outcome, warn_of_outcome
 from ..._source.design import Design
+from ..._source.source import all_features
 from ..._types import Array
 from ..result import LossFit, Minimum
 from ..separation.limit import conclude, separation_of, without, without_redundancy
 from .driver import Progress, minimise
 from .rows import Evaluated, Rows, Solved
+from .start import find_start, fit_null
 from .steps import Steps
-from .targets import NullRows, Targets
+from .targets import Targets
 
 _PATIENCE = 12  # steps, after which a fit that has not converged may be separated
 _MOST_STEPS = 200
+_CENTRE_ROWS = 31
 _CONFIRMED = 1e-5  # the movement of an exact step that vouches for the rough ones before it
+
+
+def _centre_of(targets: Targets) -> Array:
+    """The median of a few rows, which no outlier drags away."""
+    source = targets.source
+    places = np.arange(0, targets.count, 1 + targets.count // _CENTRE_ROWS)
+    if targets.kept is not None:
+        places = np.flatnonzero(targets.kept)[places]
+    few = all_features(source.replace(source.inputs, [], None).take(places))
+    return np.sort(few, axis=0)[len(few) // 2]
 
 
 def _rows_of(problem: Problem) -> Rows:
     source, options = problem.source, problem.options
     assert isinstance(problem.loss, Likelihood)
     n = source.features
-    extents = measure(source)
-    mean = extents.mean[:n] / extents.scale[:n]
     targets = Targets(source)
-    steps = Steps(options, mean * options.intercept, targets.weight)
+    if not np.isfinite(targets.mean) or (targets.weights is not None and targets.weights.min() < 0):
+        measure(source)  # which names the fault
+    is_centred = options.intercept and source.sparse is None
+    steps = Steps(options, _centre_of(targets) if is_centred else np.zeros(n), targets.weight)
     if options.standardize:
-        steps = steps.standardised(mean, np.sqrt(extents.variance[:n]) / extents.scale[:n])
+        extents = measure(source)
+        scale = extents.scale[:n]
+        steps = steps.standardised(extents.mean[:n] / scale, np.sqrt(extents.variance[:n]) / scale)
     return Rows(problem.design, source, problem.loss, targets, steps)
-
-
-def _start(rows: Rows, level: float, null_deviance: float) -> Evaluated:
-    """A guess from y itself, unless no slopes at all fit better."""
-    resting = rows.steps.resting(level)
-    guessed = None
-    if 0 < rows.targets.mean < rows.loss.highest:
-        point = rows.guess(resting)
-        guessed = rows.evaluate(point, point)
-        if guessed.cost <= null_deviance:
-            return guessed
-    rested = rows.evaluate(resting, resting)
-    return guessed if guessed is not None and guessed.cost < rested.cost else rested
 
 
 def _finish(rows: Rows, progress: Progress[Evaluated, Solved]) -> Progress[Evaluated, Solved]:
@@ -99,8 +102,8 @@ def loss_fit(
 
 def _fit(problem: Problem, rows: Rows, is_finite: bool = False) -> tuple[LossFit, Outcome | None]:
     targets = rows.targets
-    level, null_deviance = NullRows(rows.loss, targets).fit(problem.options.intercept)
-    here = _start(rows, level, null_deviance)
+    level, null_deviance = fit_null(rows.passes, problem.options.intercept)
+    here = find_start(rows, level, null_deviance)
     progress = minimise(rows, here.point, _PATIENCE, here)
     outcome = progress.solved.outcome
     # An exact step that moves no row far proves that there is a maximum.
@@ -114,7 +117,7 @@ def _fit(problem: Problem, rows: Rows, is_finite: bool = False) -> tuple[LossFit
     parts = progress.solved.parts
     assert parts is not None
     kept = int(targets.weight) if problem.source.has_counts else targets.count
-    saturated = rows.loss.saturated(targets.y, targets.weights)
+    saturated = rows.passes.saturated
     fit = loss_fit(problem, parts, rows.steps, kept, progress.evaluation, null_deviance, saturated)
     return fit, progress.solved.outcome
 

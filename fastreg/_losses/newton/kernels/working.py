@@ -1,0 +1,167 @@
+"""One fused pass for the hypothesis, the deviance, the working rows and their moments.
+
+The formulas are those of the losses' classes and of ``working_rows``. A tile has the features, y,
+any offset and the weights. The working target takes y's place, and its weight the next.
+"""
+
+from typing import NamedTuple
+
+from ...._kernels.compiler import helper, kernel
+from ...._kernels.reader import Reader, length_of, load_tile, new_tile
+from ...._kernels.reduce import FOLD_ROWS
+from ...._kernels.simd.grids import Grid, below, beside, release, scalars, zeros
+from ...._kernels.simd.numbers import (
+    LANES,
+    Number,
+    if_equal,
+    if_greater,
+    lane,
+    sqrt,
+    sum_lanes,
+    zero_vector,
+)
+from ...._kernels.simd.products import BREADTH
+from ...._kernels.tiles import add_products, fill_queue, fold_products, new_queue
+from ...._types import Array
+from .elementary import exp, log
+
+_CLOSE = 1 / 32  # a log of the mean over y, under which the deviance takes a series
+# The rows of a tile's notes.
+_SLOPED, _CHANGE = range(2)
+
+
+class Step(NamedTuple):
+    """Points are the level and then the slopes, for the rows as they are loaded."""
+
+    point: Array
+    change: Array  # from the origin
+    is_poisson: bool
+    beside_score: float  # the two floors of a working weight
+    least: float
+    far: float  # as in `movement`
+
+
+@helper
+def _size(x: Number) -> Number:
+    return if_greater(x, 0.0, x, 0.0 - x)
+
+
+@helper
+def _larger(x: Number, y: Number) -> Number:
+    return if_greater(x, y, x, y)
+
+
+@helper
+def _multiply(notes: Grid, tile: Grid, step: Step, length: int) -> None:
+    """The features times the slopes, and times their change. No sum waits for its last term."""
+    for v in range(0, length, 4):
+        a = b = c = d = e = f = g = h = zero_vector(None)
+        for j in range(len(step.point) - 1):
+            x = beside(below(tile, j), v)
+            slope = step.point[j + 1]
+            change = step.change[j + 1]
+            a += x[0] * slope
+            b += x[1] * slope
+            c += x[2] * slope
+            d += x[3] * slope
+            e += x[0] * change
+            f += x[1] * change
+            g += x[2] * change
+            h += x[3] * change
+        sloped = beside(below(notes, _SLOPED), v)
+        changes = beside(below(notes, _CHANGE), v)
+        sloped[0], sloped[1], sloped[2], sloped[3] = a, b, c, d
+        changes[0], changes[1], changes[2], changes[3] = e, f, g, h
+
+
+@helper
+def _logistic(h: Number, y: Number) -> tuple[Number, Number, Number]:
+    """The loss, the score and the curvature."""
+    odds = exp(0.0 - _size(h))
+    total = 1.0 + odds
+    likely = 1.0 / total
+    unlikely = odds * likely
+    yes = if_greater(h, 0.0, likely, unlikely)
+    no = if_greater(h, 0.0, unlikely, likely)
+    softened = log(total) + (odds - (total - 1.0))  # which puts back what the sum lost
+    loss = softened + h * (if_greater(h, 0.0, 1.0, 0.0) - y)
+    return loss, (1.0 - y) * yes - y * no, likely * unlikely
+
+
+@helper
+def _poisson(h: Number, y: Number) -> tuple[Number, Number, Number]:
+    """Half the deviance, the score and the curvature."""
+    mean = exp(h)
+    gap = h - log(if_greater(y, 0.0, y, 1.0))
+    series = 1 / 120 + gap * (1 / 720 + gap * (1 / 5040 + gap * (1 / 40320)))
+    close = y * gap * gap * (1 / 2 + gap * (1 / 6 + gap * (1 / 24 + gap * series)))
+    apart = (mean - y) - y * gap
+    return if_greater(y, 0.0, if_greater(_CLOSE, _size(gap), close, apart), mean), mean - y, mean
+
+
+@kernel
+def weigh_rows(
+    reader: Reader, start: int, stop: int, step: Step, products: Array, out: Array
+) -> tuple[float, float]:
+    """Return the sum of the losses, and the movement.
+
+    If ``out`` has columns, its two rows get the working targets and weights. Otherwise their
+    cross-products are added to ``products``, with the point's level as the targets' shift.
+    """
+    features = len(step.point) - 1
+    columns = features + 1
+    size = reader.tile_rows
+    level = step.point[0]
+    has_offset = reader.columns > columns
+    tile, scratch = new_tile(reader, None)
+    targets = below(tile, features)
+    next_row = below(tile, columns)
+    weights = below(tile, reader.columns)
+    notes = zeros(tile, 2, length_of(size) + 4)
+    partial = zeros(0.0, columns + 1, columns // BREADTH * BREADTH + BREADTH)
+    queue = new_queue(size, reader.raw_columns)
+    total = 0.0
+    moved = zero_vector(None)
+    for first in range(start, stop, size):
+        rows = size if first + size < stop else stop - first
+        length = length_of(rows)
+        load_tile(reader, first, rows, tile, scratch)
+        _multiply(notes, tile, step, length)
+        losses = zero_vector(None)
+        for v in range(length):
+            weight = weights[v]
+            h = notes[_SLOPED, v] + level
+            if has_offset:
+                h += next_row[v]
+            h = if_equal(weight, 0.0, 0.0, h)
+            change = if_equal(weight, 0.0, 0.0, notes[_CHANGE, v] + step.change[0])
+            nearer = if_greater(_size(h), _size(h - change), _size(h - change), _size(h))
+            moved = _larger(_size(change) / _larger(nearer, step.far), moved)
+            if step.is_poisson:
+                loss, score, curvature = _poisson(h, targets[v])
+            else:
+                loss, score, curvature = _logistic(h, targets[v])
+            losses += loss * weight
+            curvature = _larger(curvature, _larger(step.beside_score * _size(score), step.least))
+            targets[v] = notes[_SLOPED, v] - score / curvature
+            next_row[v] = curvature * weight
+        total += sum_lanes(losses)
+        if out.shape[1]:
+            for r in range(rows):
+                out[0, first + r] = scalars(targets)[r] + level
+                out[1, first + r] = scalars(next_row)[r]
+            continue
+        for v in range(length):
+            root = sqrt(next_row[v])
+            next_row[v] = root
+            for j in range(columns):
+                tile[j, v] *= root
+        ahead = fill_queue(queue, reader, first + size, size)
+        add_products(partial, tile, columns, rows, queue, ahead)
+        if (first + rows - start) % FOLD_ROWS == 0 or first + rows == stop:
+            fold_products(scalars(products), partial, columns)
+    release((tile, scratch, notes, partial, queue.memory))
+    most = 0.0
+    for place in range(LANES):
+        most = lane(moved, place) if lane(moved, place) > most else most
+    return total, most * step.far

@@ -1,0 +1,77 @@
+"""The passes that give a likelihood's deviance and working rows. `compiled.py` is faster."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._moments.moments import Moments
+from ..._passes.sweep import predict
+from ..._problem.losses import Likelihood
+from ..._types import Array
+from .driver import movement
+from .targets import Targets
+from .working import Working, working_rows
+
+_NANOSECONDS = 600  # for a row in NumPy, over all of a fit's steps
+
+
+class Weighed(NamedTuple):
+    deviance: float
+    movement: float
+    working: Working | None  # a pass gives either these or their moments
+    moments: Moments | None = None
+
+
+class Passes:
+    """A point is the level at some ``centre``, and then the slopes."""
+
+    fuses = False  # whether a pass can give moments
+
+    def __init__(self, loss: Likelihood, targets: Targets) -> None:
+        self.loss = loss
+        self.targets = targets
+        self._known: list[tuple[Array, Array]] = []  # the latest points, and their hypotheses
+
+    @cached_property
+    def saturated(self) -> float:
+        return self.loss.saturated(self.targets.y, self.targets.weights)
+
+    def at_hypothesis(self, h: Array, before: Array) -> Weighed:
+        """Both are without the offset, and 0 in the rows that do not count."""
+        targets = self.targets
+        whole = h + targets.offset
+        deviance = targets.total(self.loss.deviance(whole, targets.y))
+        working = working_rows(self.loss, h, targets.y, *targets.weights_and_offset, targets.mean)
+        return Weighed(deviance, movement(whole, before + targets.offset), working)
+
+    def at_level(self, level: float) -> tuple[float, float]:
+        """The deviance with no slopes, and the level that a Newton step leads to."""
+        h = self.targets.cleared(np.full(len(self.targets.y), level))
+        deviance, _, working, _ = self.at_hypothesis(h, h)
+        assert working is not None
+        return deviance, (working.targets * working.weights).sum() / working.weights.sum()
+
+    def _hypothesis(self, centre: Array, point: Array) -> Array:
+        h = next((h for known, h in self._known if known is point), None)
+        if h is None:
+            source = self.targets.source
+            features = source.replace(source.inputs, [], None)
+            h = predict(features, centre, point[None, 1:], point[0], allow_nan=None)[:, 0]
+            h = self.targets.cleared(h)
+        self._known = [*self._known[-1:], (point, h)]
+        return h
+
+    def at_point(self, centre: Array, point: Array, origin: Array, shift: Array | None) -> Weighed:
+        """With a ``shift`` of the features, passes that fuse give the moments about it."""
+        before = self._hypothesis(centre, origin)
+        return self.at_hypothesis(self._hypothesis(centre, point), before)
+
+
+def passes_for(loss: Likelihood, targets: Targets) -> Passes:
+    source = targets.source
+    if source.route.in_numpy(_NANOSECONDS * source.rows):
+        return Passes(loss, targets)
+    from .compiled import CompiledPasses  # which imports Numba
+
+    return CompiledPasses(loss, targets)
