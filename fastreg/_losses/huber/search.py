@@ -192,7 +192,11 @@ class Search:
                 self.residuals = self.rows.residuals(self.point)
                 self.scale = self._last_scale(goal, rounding)
                 return True
-            if min(abs(goal - scale), high - low) <= 4 * rounding + 64 * EPSILON * scale:
+            resolution = 4 * rounding + 64 * EPSILON * scale
+            if min(abs(goal - scale), high - low) <= resolution:
+                if abs(implied - scale) > resolution and low <= goal <= high:  # a steep equation
+                    self.scale = goal
+                    self._move((goal - scale) * tangent)
                 return True
             is_steady = self.changes == changes and goal < scale
             stride = _LONG_STRIDE if is_steady else _STRIDE
