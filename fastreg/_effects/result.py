@@ -116,6 +116,10 @@ class AbsorbedEffects:
 
         values, feature_effects = spread(self.values), spread(self.feature_effects)
         assert values is not None and feature_effects is not None
+        if self.limits is not None:  # those come in later rounds
+            earlier = np.nanmax(np.abs(limits), initial=0.0)
+            limits = limits.copy()
+            limits[fitted] = self.limits + np.sign(self.limits) * earlier
         return replace(
             self,
             values=values,

@@ -8,7 +8,7 @@ redundant for want of rows keeps none: it determines no new row, and has no inte
 import numpy as np
 
 from .._effects.rows import UNSEEN, RowKeys
-from .._errors import CollinearityWarning, warn
+from .._errors import CollinearityWarning, SeparationWarning, warn
 from .._model import Model
 from .._moments.promise import RANK_CUT
 from .._passes.sweep import in_chunks, predict
@@ -57,7 +57,14 @@ def warn_of_undetermined(
         rows = rows[among[rows]]
     if others is not None:
         rows = np.union1d(rows, others)
-    if len(rows):
+    if len(rows) and model.minimum is not None and model.minimum.separated:
+        warn(
+            f"The fitted data does not determine {len(rows):,} of these rows, from row {rows[0]}: "
+            "they are unlike every row that was not separated. Their predictions follow the "
+            "separating features towards a limit, and are no estimates. For those, add l2=.",
+            SeparationWarning,
+        )
+    elif len(rows):
         cure = "Fit with such rows, remove the redundant features, or add l2=."
         if model.effects is not None:  # a penalty would only make an absorbed feature's slope 0
             cure = "Fit with such rows, or remove the features that are redundant or absorbed."

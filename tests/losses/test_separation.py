@@ -193,3 +193,60 @@ def test_redundant_features_are_still_named():
     with pytest.warns(fr.SeparationWarning):
         fit = fr.fit(X[:, :3], y, loss="poisson", collinear="raise")
     assert np.isnan(fit.stderr).tolist() == [False, False, False, True]
+
+
+@both_losses
+@pytest.mark.parametrize("weights", [None, fr.Counts(np.arange(300) % 3 + 1)])
+def test_robust_errors_and_files_find_the_same_rows(loss, weights, tmp_path):
+    X, y = rare_dummy(loss)
+    groups = np.arange(300) // 5
+    with pytest.warns(fr.SeparationWarning):
+        fr.fit(X, y, loss=loss, weights=weights).save(tmp_path / "fit.npz")
+    fit = fr.load(tmp_path / "fit.npz")
+    rest = weights and fr.Counts(weights.n[7:])
+    other = fr.fit(X[7:, :2], y[7:], loss=loss, weights=rest)
+    expected = other.robust(X[7:, :2], y[7:], weights=rest, clusters=groups[7:]).stderr
+    errors = fit.robust(X, y, weights=weights, clusters=groups).stderr
+    assert errors == pytest.approx([*expected, np.nan], rel=1e-7, nan_ok=True)
+    with pytest.warns(fr.SeparationWarning, match="1 of these rows"):
+        assert fit.predict([[0.0, 0.0, 1.0]]) < 1e-15
+
+
+@both_losses
+@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.filterwarnings("ignore::fastreg.FastregWarning")
+def test_random_panels_agree_with_a_linear_program_on_dummies(seed, loss):
+    rng = np.random.default_rng(seed)
+    m = 90
+    keys = rng.integers(0, 9, (m, 1 + seed % 3))
+    X = np.column_stack([rng.normal(size=m), rng.random((m, 2)) < 2 / m])
+    X[:2, 1:] = np.eye(2)
+    y = draw(rng, X[:, 0] / 2 + rng.normal(size=9)[keys].mean(axis=1) - 0.7, loss)
+    X[:, 1] += keys[:, 0] * (seed % 2)  # so that it takes the effects too
+    A = np.column_stack([X, *np.eye(9)[keys.T]])
+    separated = separated_by_program(A, y, loss)
+    known = determined(A[~separated])[:3]
+    fit = fr.fit(X, y, loss=loss, absorb=keys)
+    theta, errors = by_newton(A[~separated], y[~separated], loss)
+    assert fit.coef[known] == pytest.approx(theta[:3][known], rel=1e-9)
+    expected = np.where(known, errors[:3], np.nan)
+    assert fit.stderr[1:] == pytest.approx(expected, rel=1e-6, nan_ok=True)
+    means = fit.predict(X, absorb=keys)
+    expected = FAMILIES[loss].link.inverse(A[~separated] @ theta)
+    assert means[~separated] == pytest.approx(expected, abs=1e-8)
+    assert not (np.abs(means - y)[separated] > 1e-15).any()
+
+
+@both_losses
+def test_two_sets_of_effects_can_separate_together(loss):
+    """Two blocks of levels are joined only by zeros, all from the first block to the second."""
+    rng = np.random.default_rng(2)
+    keys = rng.integers(0, 3, (205, 2)) + 3 * (np.arange(205) >= 105)[:, None]
+    keys[:5, 1] += 3
+    x = rng.normal(size=205)
+    y = draw(rng, x, loss) * (np.arange(205) >= 5)
+    with pytest.warns(fr.SeparationWarning, match="effects of .* together predict 5 rows"):
+        fit = fr.fit(x, y, loss=loss, absorb=keys)
+    other = fr.fit(x[5:], y[5:], loss=loss, absorb=keys[5:])
+    assert (fit.n_samples, fit.df_resid) == (200, other.df_resid)
+    assert fit.coef == pytest.approx(other.coef, rel=1e-11)

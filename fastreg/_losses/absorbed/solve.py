@@ -19,9 +19,11 @@ from ..._problem.losses import Likelihood
 from ..._problem.problem import Problem
 from ..._solvers.direct.precision import moments_of
 from ..._source.design import Design
-from ..._source.source import Source, repeated_rows
+from ..._source.source import Source, kept_rows, repeated_rows
 from ..._types import Array
 from ..result import LossFit, Minimum
+from ..separation.absorbed import PanelDirection, Watch, at_limit, with_lost_levels
+from ..separation.limit import no_slope_determined
 from .rows import PanelRows
 from .steps import Newton, Step
 
@@ -86,8 +88,11 @@ def _solve_finite(problem: Problem, total: Moments, warns: bool = True) -> tuple
     counted = _counted_rows(data)
     rows = PanelRows(problem)
     newton = Newton(problem, rows)
-    for step in newton.steps((total.means / total.coordinates.scale[:-1])[:-1]):
-        last = step
+    watch = Watch(problem)
+    for last in newton.steps((total.means / total.coordinates.scale[:-1])[:-1]):
+        is_suspect = last.converged and bool(last.exact and last.exact.solution.verdict)
+        if direction := watch.separation(last.origin.h, last.target.h, last.moved, is_suspect):
+            return design, _solve_separated(problem, total, direction)
     assert last.exact is not None
     count = round(rows.weight) if source.has_counts else int(panel.counts[0].sum())
     fit = _as_fit(data, rows, last, counted, count, newton.penalty(last.target.slopes))
@@ -110,7 +115,7 @@ def _ends(problem: Problem) -> Array:
     return (y == problem.loss.highest).view(np.int8) - (y == 0).view(np.int8)
 
 
-def _without_limits(problem: Problem, kept: Array, total: Moments) -> Problem:
+def _without_limits(problem: Problem, kept: Array) -> Problem:
     """With only the ``kept`` rows, and the same penalties on the sum of their losses."""
     design, source, options, panel, loss = problem
     assert panel is not None
@@ -121,11 +126,38 @@ def _without_limits(problem: Problem, kept: Array, total: Moments) -> Problem:
             "slopes from. Absorb coarser keys, or use expand=fr.OneHot(...) with l2=."
         )
     panel = keep_rows(panel._replace(levels=deepcopy(panel.levels)), kept)
+    weight = source.weight_values().sum(where=kept_rows(source))
     source = only_rows(source, kept)
     if constraints := options.constraints:
-        share = total.weight / total.coordinates.scale[-1] / source.weight_values().sum()
+        share = weight / source.weight_values().sum()
         options = options.with_constraints(constraints._replace(l1=constraints.l1 * share))
     return Problem(design._replace(absorbed=panel.sets), source, options, panel, loss)
+
+
+def _solve_with_limits(problem: Problem, total: Moments, warns: bool = True) -> LossFit:
+    source, panel = problem.source, problem.panel
+    assert panel is not None
+    found = find_limits(engine_on(source.route), panel, _ends(problem))
+    if found is None:
+        return _solve_finite(problem, total, warns)[1]
+    limits, kept = found
+    _, fit = _solve_finite(_without_limits(problem, kept), total, warns)
+    assert fit.effects is not None
+    separated = _observations(source, ~kept if panel.kept is None else panel.kept & ~kept)
+    minimum = replace(fit.minimum, separated=fit.minimum.separated + separated)
+    return replace(fit, minimum=minimum, effects=fit.effects.with_limits(limits))
+
+
+def _solve_separated(problem: Problem, total: Moments, direction: PanelDirection) -> LossFit:
+    """Fit the other rows, in which the separating features are redundant or absorbed."""
+    kept = kept_rows(problem.source) & ~direction.rows
+    rows = _observations(problem.source, direction.rows)
+    if not kept.any():
+        raise no_slope_determined(problem.design, np.flatnonzero(direction.slopes), rows, 0)
+    fit = _solve_with_limits(_without_limits(problem, kept), total, warns=False)
+    assert fit.effects is not None and problem.panel is not None
+    effects = with_lost_levels(fit.effects, problem.panel, direction.rows)
+    return at_limit(problem, direction, replace(fit, effects=effects), rows)
 
 
 def solve_absorbed_likelihood(problem: Problem) -> tuple[Design, LossFit]:
@@ -135,16 +167,7 @@ def solve_absorbed_likelihood(problem: Problem) -> tuple[Design, LossFit]:
     total = moments_of(source, extended=False)  # which also finds any value that is not finite
     if options.standardize:  # by the rows' own weights, and not the working ones
         problem = problem._replace(options=standardised(options, total))
-    found = find_limits(engine_on(source.route), panel, _ends(problem))
-    if found is None:
-        _, fit = _solve_finite(problem, total)
-    else:
-        limits, kept = found
-        _, fit = _solve_finite(_without_limits(problem, kept, total), total)
-        assert fit.effects is not None
-        separated = _observations(source, ~kept if panel.kept is None else panel.kept & ~kept)
-        minimum = replace(fit.minimum, separated=fit.minimum.separated + separated)
-        fit = replace(fit, minimum=minimum, effects=fit.effects.with_limits(limits))
+    fit = _solve_with_limits(problem, total)
     if options.constraints:  # as they were asked for
         fit = replace(fit, constraints=FittedConstraints.of(options.constraints, source.features))
     return design, fit

@@ -45,12 +45,11 @@ def hypothesis(source: Source, estimates: PointEstimates) -> Array:
     return h if source.offset is None else h + source.offset[0 : source.rows][:, 0]
 
 
-def gaps(source: Source, loss: Likelihood, h: Array, change: Array, separated: Array) -> Array:
-    """What `distance` needs of some rows. Those of several sources merge by their maxima."""
-    sides = sides_of(loss, source.target_values()[:, 0])
+def gaps(sides: Array, h: Array, change: Array, separated: Array) -> Array:
+    """What `distance` needs of the rows with sides. Those of several sources merge by maxima."""
     leads = sides * h
-    others = kept_rows(source) & ~separated & (sides != 0)
-    furthest = leads.max(where=others, initial=0.0)
+    furthest = leads.max(where=~separated & (sides != 0), initial=0.0)
+    separated = separated & (sides != 0)
     behind = (-leads).max(where=separated, initial=-np.inf)
     return np.array([furthest, behind, (-sides * change).max(where=separated, initial=-np.inf)])
 
@@ -64,7 +63,8 @@ def distance(gaps: Array) -> float:
 def _gaps_along(direction: Direction, estimates: PointEstimates, source: Source) -> Array:
     change = linear(source, estimates.centre, direction.slopes(source.features))
     h = hypothesis(source, estimates)
-    return gaps(source, direction.loss, h, change, direction.marks(source))
+    sides = sides_of(direction.loss, source.target_values()[:, 0]) * kept_rows(source)
+    return gaps(sides, h, change, direction.marks(source))
 
 
 def with_undetermined(fit: LossFit, undetermined: Array, separated: int) -> LossFit:
@@ -174,15 +174,3 @@ def conclude(
     direction, rows = separation[:2]
     warn_of_separation(design, direction.separating, direction.undetermined, rows)
     return at_limit(scan_of(source), direction, fit, rows)
-
-
-def separated_rows(source: Source, loss: Likelihood, h: Array, count: int) -> Array:
-    """Mark a fit's ``count`` separated observations again: they lie furthest towards their y."""
-    sides = sides_of(loss, source.target_values()[:, 0])
-    rows = np.flatnonzero(kept_rows(source) & (sides != 0))
-    rows = rows[np.argsort(-sides[rows] * h[rows])]
-    if source.has_counts:
-        count = np.searchsorted(source.weight_values()[rows].cumsum(), count, "right")
-    marks = np.zeros(source.rows, bool)
-    marks[rows[:count]] = True
-    return marks

@@ -19,10 +19,15 @@ from .scores import other_rows
 _FLATTEST = 1e-150  # curvature, so that a row far out on the wrong side keeps its score
 
 
-def _furthest(loss: Likelihood, h: Array, y: Array, count: int) -> Array:
-    """The places of so many rows whose y is at a bound, and whose h lies furthest towards it."""
+def _furthest(loss: Likelihood, h: Array, y: Array, count: int, repeats: Array | None) -> Array:
+    """The places of so many observations whose y is at a bound, and h furthest towards it."""
     reach = np.select([y == 0, y == loss.highest], [-h, h], -np.inf)
-    return np.argpartition(-reach, min(count, len(h)) - 1)[:count]
+    reach[np.isnan(reach)] = np.inf  # a level with only separated rows has no effect
+    places = np.argpartition(-reach, min(count, len(h)) - 1)[:count]
+    if repeats is None:
+        return places
+    places = places[np.argsort(-reach[places])]
+    return places[repeats[places].cumsum() <= count]
 
 
 def working_rows(inference: Inference, source: Source, linear: Array) -> tuple[Inference, Source]:
@@ -35,7 +40,8 @@ def working_rows(inference: Inference, source: Source, linear: Array) -> tuple[I
     kept = kept_rows(source)
     if minimum.separated:
         rows = np.flatnonzero(kept)
-        kept[rows[_furthest(loss, h[rows], y[rows], minimum.separated)]] = False
+        repeats = weights[rows] if source.has_counts else None
+        kept[rows[_furthest(loss, h[rows], y[rows], minimum.separated, repeats)]] = False
     if not kept.all():
         h, y, weights, linear = (np.where(kept, values, 0.0) for values in (h, y, weights, linear))
 
