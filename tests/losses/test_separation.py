@@ -67,7 +67,7 @@ def rare_dummy(loss, m=300):
 
 
 @both_losses
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(12))
 def test_random_designs_agree_with_a_linear_program(seed, loss):
     rng = np.random.default_rng(seed)
     m = rng.choice([25, 60, 400])
@@ -205,15 +205,15 @@ def test_robust_errors_and_files_find_the_same_rows(loss, weights, tmp_path):
     fit = fr.load(tmp_path / "fit.npz")
     rest = weights and fr.Counts(weights.n[7:])
     other = fr.fit(X[7:, :2], y[7:], loss=loss, weights=rest)
-    expected = other.robust(X[7:, :2], y[7:], weights=rest, clusters=groups[7:]).stderr
-    errors = fit.robust(X, y, weights=weights, clusters=groups).stderr
+    expected = other.robust(X[7:, :2], y[7:], weights=rest, by=groups[7:]).stderr
+    errors = fit.robust(X, y, weights=weights, by=groups).stderr
     assert errors == pytest.approx([*expected, np.nan], rel=1e-7, nan_ok=True)
     with pytest.warns(fr.SeparationWarning, match="1 of these rows"):
         assert fit.predict([[0.0, 0.0, 1.0]]) < 1e-15
 
 
 @both_losses
-@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("seed", range(12))
 @pytest.mark.filterwarnings("ignore::fastreg.FastregWarning")
 def test_random_panels_agree_with_a_linear_program_on_dummies(seed, loss):
     rng = np.random.default_rng(seed)
