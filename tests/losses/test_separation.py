@@ -205,8 +205,8 @@ def test_robust_errors_and_files_find_the_same_rows(loss, weights, tmp_path):
     fit = fr.load(tmp_path / "fit.npz")
     rest = weights and fr.Counts(weights.n[7:])
     other = fr.fit(X[7:, :2], y[7:], loss=loss, weights=rest)
-    expected = other.robust(X[7:, :2], y[7:], weights=rest, by=groups[7:]).stderr
-    errors = fit.robust(X, y, weights=weights, by=groups).stderr
+    expected = other.robust(X[7:, :2], y[7:], weights=rest, kind="cluster", by=groups[7:]).stderr
+    errors = fit.robust(X, y, weights=weights, kind="cluster", by=groups).stderr
     assert errors == pytest.approx([*expected, np.nan], rel=1e-7, nan_ok=True)
     with pytest.warns(fr.SeparationWarning, match="1 of these rows"):
         assert fit.predict([[0.0, 0.0, 1.0]]) < 1e-15
