@@ -15,6 +15,7 @@ from .rows import Rows
 _MOST_STEPS = 60
 _PATIENCE = 4  # steps that do not shrink the force, after which the kinks have the upper hand
 _MEMORY = 12
+_FLAT = 1e-13  # a spread of residuals that is only rounding
 
 
 @dataclass
@@ -24,6 +25,7 @@ class Descent:
     point: Array
     rate: float
     lasso: Array
+    unit: float  # a row's mean weight
     bias: Array | float = 0.0  # a constant force
     force: Array = field(init=False)  # of the rows alone
     pairs: list[tuple[Array, Array, float]] = field(default_factory=list)
@@ -41,7 +43,7 @@ class Descent:
 
     @property
     def imbalance(self) -> float:
-        return float(np.linalg.norm(self._net(self.point, self.force)))
+        return float(np.linalg.norm(self._net(self.point, self.force))) / self.unit
 
     def propose(self) -> Array:
         net = self._net(self.point, self.force)
@@ -99,12 +101,14 @@ def first_descent(rows: Rows, guesses: Array, q: float) -> Descent:
     width = max(4, min(place, count - place) // 3)
     low, high = max(place - width, 0), min(place + width, count - 1)
     sparsity = (ordered[high] - ordered[low]) * count / max(high - low, 1)
-    sparsity = sparsity or np.abs(ordered - ordered[place]).mean() or 1e-10
-    return Descent(point, sparsity / rows.weight, rows.lasso)
+    descent = Descent(point, sparsity / rows.weight, rows.lasso, rows.mean_weight)
+    if sparsity < _FLAT * np.linalg.norm(guesses[best]) or not sparsity:
+        descent.idle = _PATIENCE  # it starts on a kink
+    return descent
 
 
 def approach(rows: Rows, descents: list[Descent], q: Array, enough: float) -> Array:
-    """Step until each force is under ``enough`` or stalls. Return the residuals, (k, m)."""
+    """Step until each force is under ``enough`` or stalls. Return the `Rows.new_residuals`."""
     out = rows.new_residuals(len(q))
 
     def survey(places: list[int], points: list[Array]) -> Array:
@@ -129,4 +133,4 @@ def approach(rows: Rows, descents: list[Descent], q: Array, enough: float) -> Ar
     if again := sorted(stale):
         for t, force in zip(again, survey(again, [descents[t].point for t in again]), strict=True):
             descents[t].force = force
-    return out[:, : rows.source.rows]
+    return out

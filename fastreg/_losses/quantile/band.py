@@ -4,6 +4,7 @@ As in Portnoy and Koenker's method, the other rows are taken to stay on their si
 then verifies. Any that did not join the band. So a poor start costs time, and nothing else.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,8 @@ from .approach import Descent, approach, first_descent
 from .rows import Rows, sample_of, scatter
 from .simplex import ROUNDING, TIED, TINY, Simplex
 
-_SAFETY = 10  # rows in a band, for each that is expected to change sides
+_SAFETY = 8  # rows in a band, for each that is expected to change sides
+_STALLED = 6  # times the band that was hoped for
 
 
 class Vertex(NamedTuple):
@@ -59,105 +61,140 @@ def _nearest(rows: Rows, residuals: Array, size: int) -> Array:
     return near[sample_of(len(near), None, 2 * size)]
 
 
-def _untied(residuals: Array, places: Array, rounding: float) -> Array:
-    """These rows' residuals, with those that are only rounding made tiny on the same side."""
-    values = residuals[places]
-    sizes = np.abs(values)
-    tiny = np.where(values > 0, TINY, -TINY) * scatter(places)
-    return np.where((sizes == 0) | ((sizes > TIED) & (sizes <= rounding)), tiny, values)
+class Band:
+    """From the residuals and the force at the ``start``, with about ``size`` rows at first."""
 
+    def __init__(
+        self, rows: Rows, q: float, start: Array, residuals: Array, force: Array, size: int
+    ) -> None:
+        self.rows = rows
+        self.q = q
+        self.start = start
+        self.above = residuals > 0
+        self.residuals: Array | None = residuals
+        self.simplex = Simplex(start, force, rows.lasso, _size_of(rows, start), rows.weight)
+        self.places = np.zeros(0, int)
+        self._join(_nearest(rows, residuals, size))
 
-def _least(places: Array, keys: Array, count: int) -> Array:
-    return places if len(places) <= count else places[keys.argpartition(count)[:count]]
+    def _at_start(self, places: Array) -> Array:
+        """These rows' residuals. Those that are only rounding are made tiny, on the same side."""
+        if self.residuals is None:
+            self.residuals = self.rows.survey_one(self.start, self.q)[0]
+        sizes = np.abs(self.residuals[places])
+        is_rounding = (sizes == 0) | ((sizes > TIED) & (sizes <= ROUNDING * self.simplex.size))
+        sizes[is_rounding] = TINY * scatter(places[is_rounding])
+        return np.where(self.above[places], sizes, -sizes)
 
+    def _first_met(self, places: Array, rates: Array) -> Array:
+        """Of rows that a move nears at these rates, enough to double the band."""
+        count = len(self.places)
+        if len(places) <= count:
+            return places
+        return places[np.abs(self._at_start(places) / rates).argpartition(count)[:count]]
 
-def finish(rows: Rows, q: float, start: Array, residuals: Array, force: Array, size: int) -> Vertex:
-    """From the residuals and the force at the ``start``, and a first band of about that size."""
-    terms = _size_of(rows, start)
-    simplex = Simplex(start, force, rows.lasso, terms, rows.weight)
-    first_rounding = ROUNDING * terms
-    above = residuals > 0
-    band = np.zeros(0, int)
-    joining = _nearest(rows, residuals, size)
-    while True:
-        band = np.append(band, joining)
-        check_memory(
-            16 * len(band) * (len(start) + 10),
-            f"A quantile fit with {len(band):,} rows on or near its plane",
-            "Fit fewer rows or features.",
-        )
-        simplex.add(rows.gather(joining), _untied(residuals, joining, first_rounding), q)
-        rays = simplex.solve()
-        point = start + simplex.move
-        point[simplex.zeros] = 0.0
-        after, _, loss = rows.survey_one(point, q)
-        rounding = max(_rounding_of(rows, point), _rounding_of(rows, start))
-        changed = (after > 0) != above
-        changed[band] = False
-        crossed = np.flatnonzero(changed)
-        crossed = crossed[np.abs(after[crossed]) > rounding]
-        if len(crossed) > len(band):  # those that the move met first
-            before = _untied(residuals, crossed, first_rounding)
-            crossed = _least(crossed, np.abs(before / after[crossed]), len(band))
-        joining = crossed
-        if rays and len(band) < rows.count:
-            joining = np.union1d(crossed, _in_the_way(rows, rays, residuals, band))
-        if not len(joining):
-            return Vertex(point, after, loss, rounding, above, band, simplex)
+    def _in_the_way(self, rays: list[Array]) -> Array:
+        """Rows outside the band that a move along the rays meets, as a rare dummy's are."""
+        direction = (1 + scatter(np.arange(len(rays)))) @ np.array(rays)
+        rates = self.rows.without_target.survey_one(direction, self.q)[0]
+        rates[self.places] = 0.0
+        np.abs(rates, out=rates)
+        moved = np.flatnonzero((rates > 1e-9) & (rates < np.inf))
+        return self._first_met(moved, rates[moved])
 
+    def _join(self, places: Array) -> None:
+        """Widen the band and solve it, and again until its rows hold the point in every way."""
+        while len(places):
+            self.places = np.append(self.places, places)
+            check_memory(
+                16 * len(self.places) * (len(self.start) + 10),
+                f"A quantile fit with {len(self.places):,} rows on or near its plane",
+                "Fit fewer rows or features.",
+            )
+            self.simplex.add(self.rows.gather(places), self._at_start(places), self.q)
+            rays = self.simplex.solve()
+            if not rays or len(self.places) == self.rows.count:
+                break
+            places = self._in_the_way(rays)
+        self.point = self.start + self.simplex.move
+        self.point[self.simplex.zeros] = 0.0
 
-def _in_the_way(rows: Rows, rays: list[Array], residuals: Array, band: Array) -> Array:
-    """The rows outside the band that a move along the rays meets first, as a rare dummy's are."""
-    direction = (1 + scatter(np.arange(len(rays)))) @ np.array(rays)
-    rates = rows.with_target(np.zeros(len(residuals))).survey_one(direction, 0.5)[0]
-    rates[band] = 0.0
-    sizes = np.abs(rates)
-    moved = np.flatnonzero((sizes > 1e-9) & (sizes < np.inf))
-    delays = np.abs(residuals[moved]) / sizes[moved]
-    return _least(moved, delays, len(band))
-
-
-def _finish_tied(rows: Rows, q: float, start: Array, size: int) -> Vertex | None:
-    """Start from a sample's vertex, if many rows lie on it. None if few do.
-
-    Steps stall at such a kink. Its rows may count on either side, so they get targets at random,
-    and steps on those share them out until the force all but vanishes.
-    """
-    places = sample_of(rows.source.rows, rows.weights, 2000 + 2 * size)
-    some = rows.take(places, None if rows.weights is None else rows.weights[places])
-    residuals, force, _ = some.survey_one(start, q)
-    vertex = finish(some, q, start, residuals, force, some.count)
-    on_plane = np.count_nonzero(np.abs(vertex.residuals) <= vertex.rounding) - len(start)
-    if on_plane * rows.count < size * some.count:
-        return None
-    residuals, _, _ = rows.survey_one(vertex.point, q)
-    tied = np.flatnonzero(np.abs(residuals) <= _rounding_of(rows, vertex.point))
-    y = np.copysign(1e100, residuals)
-    y[tied] = scatter(tied) - 0.5
-    shaken = rows.with_target(y)
-    # Slopes that are not 0 stay so under a tiny move, and their penalties' force is constant.
-    far = np.where(rows.lasso > 0, np.sign(vertex.point) * rows.lasso, 0.0)
-    descent = Descent(np.zeros(len(start)), 1 / (1 + len(tied)), rows.lasso * (far == 0), -far)
-    (shares,) = approach(shaken, [descent], np.array([q]), size / _SAFETY)
-    residuals[tied] = TINY * np.clip(shares[tied], -1e20, 1e20)
-    return finish(rows, q, vertex.point, residuals, descent.force, _wider(size, descent))
+    def vertex(self, survey: tuple[Array, float] | None = None) -> Vertex:
+        """Verify the point, or mend it. ``survey`` is its residuals and loss, if they are known."""
+        rows = self.rows
+        while True:
+            after, loss = survey or rows.survey_one(self.point, self.q)[::2]
+            rounding = max(_rounding_of(rows, self.point), _rounding_of(rows, self.start))
+            changed = (after > 0) != self.above
+            changed[self.places] = False
+            crossed = np.flatnonzero(changed)
+            crossed = crossed[np.abs(after[crossed]) > rounding]
+            if not len(crossed):
+                found = self.point, after, loss, rounding, self.above, self.places, self.simplex
+                return Vertex(*found)
+            self._join(self._first_met(crossed, after[crossed]))
+            survey = None
 
 
 def _wider(size: int, descent: Descent) -> int:
-    return int(np.clip(_SAFETY * descent.imbalance, size / 2, 4 * size))
+    return int(np.clip(_SAFETY * descent.imbalance, size / 2, _STALLED * size))
 
 
-def minimise(rows: Rows, q: Array, guesses: Array) -> list[Vertex]:
-    """A minimiser for each quantile. They share passes, and the guesses only save time."""
+def _on_kink(rows: Rows, q: float, point: Array, size: int) -> Band:
+    """Many rows lie on this plane, and each may count on either side.
+
+    They get targets at random, and steps on those share them out until the force all but vanishes.
+    """
+    residuals = rows.survey_one(point, q)[0]
+    rounding = _rounding_of(rows, point)
+    tied = np.flatnonzero((residuals <= rounding) & (residuals >= -rounding))
+    y = np.copysign(1e100, residuals)
+    y[tied] = scatter(tied) - 0.5
+    # Slopes that are not 0 stay so under a tiny move, and their penalties' force is constant.
+    bias = -np.sign(point) * rows.lasso
+    rate = 1 / (1 + len(tied)) / rows.mean_weight
+    descent = Descent(np.zeros(len(point)), rate, rows.lasso * (bias == 0), rows.mean_weight, bias)
+    shares = approach(rows.with_target(y), [descent], np.array([q]), size / _SAFETY)[0]
+    residuals[tied] = TINY * np.clip(shares[tied], -1e20, 1e20)
+    return Band(rows, q, point, residuals, descent.force, _wider(size, descent))
+
+
+def _after_stall(rows: Rows, q: float, descent: Descent, size: int) -> Band:
+    """Steps stall near a kink where many rows are tied. A sample's minimum finds that kink."""
+    places = sample_of(rows.source.rows, rows.weights, 1000 + size)
+    some = rows.take(places, None if rows.weights is None else rows.weights[places])
+    residuals, force, _ = some.survey_one(descent.point, q)
+    vertex = Band(some, q, descent.point, residuals, force, some.count).vertex()
+    on_plane = np.count_nonzero(np.abs(vertex.residuals) <= vertex.rounding) - len(vertex.point)
+    if on_plane * rows.count >= size * some.count:
+        return _on_kink(rows, q, vertex.point, size)
+    # The rows are only nearly tied, or the start was poor.
+    again = first_descent(rows, vertex.point[None], q)
+    residuals = approach(rows, [again], np.array([q]), size / _SAFETY)[0, : rows.source.rows]
+    return Band(rows, q, again.point, residuals, again.force, _wider(size, again))
+
+
+def minimise(rows: Rows, q: Array, guesses: Array) -> Iterator[Vertex]:
+    """A minimiser for each quantile. They share passes, and the guesses only save time.
+
+    Any that cannot share the last pass is finished only when it is asked for.
+    """
+    m = rows.source.rows
     size = _band_size(rows)
     is_few = rows.count <= 3 * size
     descents = [first_descent(rows, guesses, level) for level in q]
-    residuals = approach(rows, descents, q, np.inf if is_few else size / _SAFETY)
-    vertices = []
-    for level, descent, own in zip(q.tolist(), descents, residuals, strict=True):
-        vertex = None
-        if not is_few and _SAFETY * descent.imbalance > 4 * size:
-            vertex = _finish_tied(rows, level, descent.point, size)
-        first = rows.count if is_few else _wider(size, descent)
-        vertices.append(vertex or finish(rows, level, descent.point, own, descent.force, first))
-    return vertices
+    out = approach(rows, descents, q, np.inf if is_few else size / _SAFETY)
+    bands = {}
+    for t, descent in enumerate(descents):
+        if is_few or _SAFETY * descent.imbalance <= _STALLED * size:
+            first = rows.count if is_few else _wider(size, descent)
+            bands[t] = Band(rows, q[t], descent.point, out[t, :m], descent.force, first)
+            bands[t].residuals = None  # their room is used again
+    losses = np.zeros(len(q))
+    if shared := list(bands):
+        points = np.array([band.point for band in bands.values()])
+        losses[shared] = rows.survey(points, q[shared], out, np.array(shared, np.int64))[1]
+    for t, descent in enumerate(descents):
+        if t in bands:
+            yield bands[t].vertex((out[t, :m], losses[t]))
+        else:
+            yield _after_stall(rows, q[t], descent, size).vertex()

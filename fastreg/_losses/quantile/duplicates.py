@@ -20,7 +20,7 @@ def merged(rows: Rows) -> Rows:
     # Rows with the same y and the same two generic sums of their features are the same.
     m = rows.source.rows
     keys = rows.new_residuals(2)
-    rows.with_target(np.zeros(m)).survey(directions, np.full(2, 0.5), keys, np.arange(2))
+    rows.without_target.survey(directions, np.full(2, 0.5), keys, np.arange(2))
     y = rows.source.target_values()[:, 0]
     with np.errstate(invalid="ignore"):
         order = np.argsort(

@@ -4,10 +4,12 @@ The planes of the quantiles q - h and q + h hold 2h of each row's distribution b
 their gap at a row gives its density.
 """
 
+from collections.abc import Iterator
 from statistics import NormalDist
 
 import numpy as np
 
+from ..._cholesky import inverse_root
 from ..._types import Array
 from .band import Vertex
 from .rows import Rows
@@ -61,10 +63,10 @@ class Sandwiches:
         own = np.minimum(weights[vertex.basis], self.heaviest).sum()
         return bool(weights[on_plane].sum() - own > h * self.rows.weight)
 
-    def add(self, q: float, vertex: Vertex, neighbours: list[Vertex]) -> None:
+    def add(self, q: float, vertex: Vertex, neighbours: Iterator[Vertex]) -> None:
         """The covariance of the quantile's point, which is 0 where the data cannot give one."""
         h = bandwidth(q, self.count)
-        is_judged = neighbours and not self._is_tied(vertex, h)
+        is_judged = len(self.levels(q)) > 1 and not self._is_tied(vertex, h)
         found = self._covariance(q, h, *neighbours) if is_judged else None
         self.covariances.append(np.zeros_like(self.identity) if found is None else found)
 
@@ -77,16 +79,23 @@ class Sandwiches:
         # Of a rare dummy's rows none may lie there, and then nothing shows their density.
         weights = np.ones(len(between)) if rows.weights is None else rows.weights[between]
         seen = rows.products(weights, between) / (2 * h * rows.weight)
-        shares, directions = np.linalg.eigh(seen)
-        unseen = directions[:, shares < _LEAST_SEEN]
-        if 2 * unseen.shape[1] > len(seen) and len(between) < len(seen):
-            return None
-        self.unseen += unseen @ unseen.T
+        unseen = np.zeros_like(seen)
+        if inverse_root(seen - _LEAST_SEEN * self.identity) is None:
+            shares, directions = np.linalg.eigh(seen)
+            directions = directions[:, shares < _LEAST_SEEN]
+            if 2 * directions.shape[1] > len(seen) > len(between):
+                return None
+            unseen = directions @ directions.T
         with np.errstate(invalid="ignore"):
-            densities = low.residuals - high.residuals
-            densities[~(densities > rounding)] = np.inf  # where the planes cross, it is 0
+            densities = np.subtract(low.residuals, high.residuals, out=low.residuals)
+            densities[np.flatnonzero(~(densities > rounding))] = np.inf  # crossed planes give 0
         np.divide(2 * h if rows.weights is None else 2 * h * rows.weights, densities, out=densities)
-        inverse = np.linalg.pinv(rows.products(densities), 1e-15, hermitian=True)
+        curvature = rows.products(densities)
+        root = inverse_root(curvature + unseen * (1e-9 * curvature.trace()))
+        if root is None:
+            return None
+        self.unseen += unseen
+        inverse = root.T @ root
         return q * (1 - q) * inverse @ self.spread @ inverse
 
     def meats(self) -> tuple[Array, Array]:

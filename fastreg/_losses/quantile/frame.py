@@ -80,7 +80,7 @@ def _quantile_of(y: Array, weights: Array | None, q: float) -> float:
         ends = q * len(sample) + np.array([-margin, margin])
         low, high = padded[ends.clip(0, len(sample) + 1).astype(int)]
         is_under = y < low
-        under = np.count_nonzero(is_under) if weights is None else weights @ is_under
+        under = np.count_nonzero(is_under) if weights is None else (weights * is_under).sum()
         places = np.flatnonzero((y <= high) & ~is_under)
         places = places[y[places].argsort()]
         totals = under + (np.ones(len(places)) if weights is None else weights[places]).cumsum()

@@ -17,6 +17,7 @@ from ..._types import Array
 
 _FEW_NUMBERS = 2**14  # for which a kernel's call costs more than it saves
 _SAMPLE = 2**14
+_ONE_THREAD = 2**18  # multiplications, past which BLAS wakes threads that then spin against ours
 _PADDING = 8  # the longest vector
 _MOST_STRETCH = 1e3  # of the whitening, past which the features' own moments lose too many digits
 
@@ -68,6 +69,7 @@ class Rows:
         self.lasso = lasso
         self.count = source.rows if weights is None else int(np.count_nonzero(weights))
         self.weight = float(self.count if weights is None else weights.sum())
+        self.mean_weight = self.weight / self.count
         numbers = source.rows * source.columns
         self.in_memory = numbers <= _FEW_NUMBERS or source.route.in_numpy(1e6 + 40 * numbers)
 
@@ -84,11 +86,20 @@ class Rows:
         source = self.source.replace(self.source.inputs, [y[:, None]], None)
         return Rows(source, self.weights, Coordinates(shift, scale), self.axes, self.lasso)
 
+    @cached_property
+    def without_target(self) -> "Rows":
+        """Whose residuals are minus the hypothesis."""
+        return self.with_target(np.zeros(self.source.rows))
+
     def _whiten(self, source: Source, start: int, stop: int) -> Gathered:
         values, weights, _ = load(source, start, stop, self.coordinates)
         y = values[-1].copy()
         values[-1] = 1.0
-        return Gathered(self.axes @ values, y, weights)
+        z = np.empty((len(self.axes), stop - start))
+        size = _ONE_THREAD // self.axes.size if 0 < self.axes.size <= _ONE_THREAD // 16 else len(y)
+        for first in range(0, len(y), size):
+            z[:, first : first + size] = self.axes @ values[:, first : first + size]
+        return Gathered(z, y, weights)
 
     @cached_property
     def _whole(self) -> Gathered:

@@ -57,6 +57,7 @@ class Simplex:
         self.residuals = np.append(self.residuals, residuals)
         self.up = np.append(self.up, up)
         self.down = np.append(self.down, down)
+        self.weights = self.up + self.down
         self.lengths = np.append(self.lengths, np.sqrt(np.einsum("ji,ji->i", z, z)))
         self.jitter = TINY * scatter(np.arange(len(self.up)))
 
@@ -86,50 +87,47 @@ class Simplex:
         return rounding
 
     def _blocking(self, rates: Array, gain: float, least: float) -> int | None:
-        """The row at which the loss stops falling, if the hypothesis moves at these rates."""
-        delays = rates / self.residuals
-        np.negative(delays, out=delays)  # least for the row that is met first
+        """The row at which the loss stops falling, if the residuals change at these rates."""
+        delays = rates / self.residuals  # least for the row that is met first
         count = 24
         while True:
-            if 16 * count < len(delays):
-                first = delays.argpartition(count)[:count]
-                first = first[delays[first].argsort()]
-            else:
-                first = delays.argsort()
+            limit = np.partition(delays, count)[count] if 8 * count < len(delays) else 0.0
+            first = (delays <= limit if limit < 0 else delays < 0).nonzero()[0]
+            first = first[delays[first].argsort()]
             sizes = np.abs(rates[first])
-            first = first[(delays[first] < 0) & (sizes > least * self.lengths[first])]
-            slopes = ((self.up[first] + self.down[first]) * np.abs(rates[first])).cumsum()
+            is_met = sizes > least * self.lengths[first]
+            first = first[is_met]
+            slopes = (self.weights[first] * sizes[is_met]).cumsum()
             place = slopes.searchsorted(gain)
             if place < len(first):
                 return int(first[place])
-            if 16 * count >= len(delays):
+            if limit >= 0:
                 return None
             count *= 8
 
     def _pivot(self, j: int, sign: float, gain: float, length: float, rounding: Array) -> bool:
         """Follow edge ``j``, and return whether any row of the band ends it."""
-        rates = (sign * self.edges[j]) @ self.z
+        rates = (-sign * self.edges[j]) @ self.z
         entering = self._blocking(rates, gain - self.least_gain * length, _LEAST_PIVOT * length)
         if entering is None:
             return False
         before = self.residuals
         leaving = self.basis[j]
         self.basis[j] = entering
-        step = before[entering] / rates[entering]
-        rates *= -step
+        step = -before[entering] / rates[entering]
+        rates *= step
         rates += before
         rates[leaving] = before[leaving] = -sign * step
         self._settle(rates, rounding if abs(before[entering]) > TIED else np.zeros(1))
-        above = self.residuals > 0
-        crossed = (above != (before > 0)).nonzero()[0]
-        changes = (self.up[crossed] + self.down[crossed]) * (2 * above[crossed] - 1)
+        crossed = (np.signbit(self.residuals) != np.signbit(before)).nonzero()[0]
+        changes = np.copysign(self.weights[crossed], self.residuals[crossed])
         self.force += self.z[:, crossed] @ changes
         # The row that enters now counts as above, and has no pull.
         self.force -= self.z[:, entering] * self.up[entering]
         self.force += self.z[:, leaving] * (self.up[leaving] if sign < 0 else -self.down[leaving])
         column = self.edges @ self.z[:, entering]
         edge = self.edges[j] / column[j]
-        self.edges -= column[:, None] * edge
+        self.edges -= np.dot(column[:, None], edge[None])
         self.edges[j] = edge
         self.pivots += 1
         return True

@@ -99,12 +99,13 @@ def _plain(problem: Problem, q: Array) -> LossFit:
     intercepts, losses = np.zeros((2, len(q)))
     points = np.zeros((len(q), len(rows.axes)))
     for t, level in enumerate(q.tolist()):
-        vertex, *neighbours = minimise(rows, sandwiches.levels(level), guesses)
+        vertices = minimise(rows, sandwiches.levels(level), guesses)
+        vertex = next(vertices)
         found = _smallest(rows, vertex, options) if is_tied else exact_plane(rows, vertex)
         planes[t], intercepts[t] = found
         losses[t] = vertex.loss / rows.weight / frame.scale
         points[t] = vertex.point
-        sandwiches.add(level, vertex, neighbours)
+        sandwiches.add(level, vertex, vertices)
     estimates, minimum = _parts(source, frame, q, planes, intercepts, losses)
     # The covariance's factor makes parameters of entries that are this much larger than a point's.
     unit = covariance.weight**0.5 / frame.scale

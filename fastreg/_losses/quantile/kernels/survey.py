@@ -72,6 +72,10 @@ def survey_rows(
                 last = 3 if j + 3 < n else 0
                 a = b = c = d = zero_vector(None)
                 for v in range(length):
+                    if fetched < ahead:
+                        prefetch(queue.addresses[fetched])
+                        prefetch(queue.addresses[fetched] + LINE)
+                        fetched += 1
                     pull = pulls[v]
                     a += x[0, v] * pull
                     b += x[1, v] * pull
