@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple, TypeAlias, TypeVar
 
 import dask
+import numpy as np
 
 from ._api.docs import documented
 from ._batches.base_levels import spanned_bases, without_bases
+from ._batches.likelihood import fit_likelihood
 from ._batches.panel_totals import (
     AnyTotal,
     KeyedReading,
@@ -20,11 +22,17 @@ from ._batches.panel_totals import (
 from ._batches.partitions import Delayed, UnequalBlocksError, pair_rows
 from ._batches.solve import solve_total
 from ._batches.totals import Total, reduce_batch
+from ._data.containers import as_columns
 from ._data.counts import Counts
+from ._problem.losses import Likelihood, Loss, LossChoice, Squared, read_loss
+from ._problem.offsets import posed, read_offset, without_offset_column, without_offsetless_rows
 from ._problem.options import Options, read_options
-from ._problem.problem import Reading, read_first, warn_of_lost_row
+from ._problem.problem import Problem, Reading, read_first, read_more, warn_of_lost_row
+from ._problem.supported import check_not_text, check_supported
 from ._results.fit import Fit
+from ._source.design import Design
 from ._source.faults import empty_columns, no_rows_because
+from ._source.source import Source, kept_rows
 from ._terms.expansions import Expand
 from ._terms.training import Learned, PendingStatistics, UnlearnedError, merge_pending
 from ._threads import one_thread
@@ -46,6 +54,9 @@ class _Job(NamedTuple):
     key_column: str | None  # of X, if absorb= names one
     learned: Learned  # by the expansions, from all the partitions
     has_counts: bool  # whether the weights came as `Counts`
+    loss: Loss
+    offset: str | float | None  # a column of X or one number, and so no part of a block
+    design: Design | None = None  # once all the partitions have settled it
 
 
 class _Report(NamedTuple):
@@ -71,6 +82,7 @@ def _read(job: _Job, block: Block) -> KeyedReading | None:
     sizes = [data.shape[0] for data in block]
     if len(set(sizes)) > 1:
         others = "weights and keys" if "absorb" in job.arguments else "weights"
+        others += " and offset" * ("offset" in job.arguments)
         raise UnequalBlocksError(f"X, y and any {others} have {sizes} rows. They need as many.")
     if not sizes[0]:
         return None
@@ -79,8 +91,24 @@ def _read(job: _Job, block: Block) -> KeyedReading | None:
         given["weights"] = Counts(given["weights"])
     options = job.options
 
+    check_not_text(given["y"], job.loss)
+    offset = given.get("offset", job.offset)
+    if offset is not None:
+        X = as_columns(given["X"], "X")
+        offset = read_offset(X, offset)
+        if options.missing == "drop":
+            given["weights"] = without_offsetless_rows(offset, given.get("weights"), X)
+        given["X"] = without_offset_column(X, offset)
+
     def read(features: Data, weights: Data) -> Reading:
-        return read_first(features, given["y"], weights, options, learned=job.learned)
+        if job.design is None:
+            reading = read_first(features, given["y"], weights, options, learned=job.learned)
+        else:
+            reading = read_more(job.design, features, given["y"], weights, job.design.drop)
+        problem = posed(Problem(reading.design, reading.source, options), job.loss, offset)
+        if job.design is None and isinstance(job.loss, Likelihood):
+            check_supported(problem)
+        return Reading(problem.design, problem.source, reading.lost_row)
 
     absorb = given.get("absorb", job.key_column)
     if absorb is None:
@@ -143,12 +171,47 @@ def _reduce_all(job: _Job, blocks: list[Delayed]) -> tuple[_Job, _Report]:
         job = job._replace(learned={**job.learned, **found})
 
 
+def _on_rows(
+    job: _Job, task: Callable[[Source], Result], number: int, block: Block
+) -> Result | None:
+    """None for a partition in which no row counts."""
+    with _partition(number), np.errstate(all="ignore"):
+        found = _read(job, block)
+        if found is None:
+            return None
+        source = found.reading.source
+        return None if source.screened and not kept_rows(source).any() else task(source)
+
+
+def _merge_found(merge: Callable[[Result, Result], Result], *parts: Result | None) -> Result | None:
+    found = [part for part in parts if part is not None]
+    with one_thread():
+        return reduce(merge, found) if found else None
+
+
+def _scan(
+    job: _Job,
+    blocks: list[Delayed],
+    task: Callable[[Source], Result],
+    merge: Callable[[Result, Result], Result],
+) -> Result:
+    found = _map_and_merge(partial(_on_rows, job, task), partial(_merge_found, merge), blocks)
+    assert found is not None
+    return found
+
+
 def _fit_blocks(job: _Job, blocks: list[Delayed]) -> Fit:
     job, (total, lost_row, empty, _) = _reduce_all(job, blocks)
     spanned = spanned_bases(total)
     total = without_bases(total, spanned)
     if total.design is None:
         raise no_rows_because(empty or ())
+    design = total.design
+    if isinstance(job.loss, Likelihood):
+        assert isinstance(total, Total)
+        scan = partial(_scan, job._replace(design=design), blocks)
+        options = job.options.for_design(design)
+        return Fit(design, fit_likelihood(scan, design, job.loss, options, *total.chunks), job.loss)
 
     def levels() -> Iterator[AnyTotal]:
         yield total
@@ -159,7 +222,7 @@ def _fit_blocks(job: _Job, blocks: list[Delayed]) -> Fit:
             yield without_bases(again, spanned)
 
     warn_of_lost_row(lost_row)
-    return Fit(*solve_total(levels(), job.options.for_design(total.design)))
+    return Fit(*solve_total(levels(), job.options.for_design(design)))
 
 
 def _one_set(X: Data, absorb: Data) -> Data:
@@ -179,6 +242,21 @@ def _one_set(X: Data, absorb: Data) -> Data:
     return absorb
 
 
+def _check_loss(loss: Loss, absorb: Data, offset: Data) -> None:
+    if not isinstance(loss, Squared | Likelihood):
+        raise ValueError(
+            f"fastreg.dask.fit does not take the {loss.name} loss, but only 'squared', 'logistic' "
+            "and 'poisson'. Compute the rows, and use fr.fit."
+        )
+    if absorb is not None and isinstance(loss, Likelihood):
+        raise ValueError(
+            f'fastreg.dask.fit does not take absorb= with loss="{loss.name}". For effects with few '
+            "levels, use expand=fr.OneHot(...). Or compute the rows, and use fr.fit."
+        )
+    if absorb is not None and offset is not None:
+        raise ValueError("fastreg.dask.fit does not take offset= with absorb=. Subtract it from y.")
+
+
 @documented
 def fit(
     X: Data,
@@ -196,8 +274,10 @@ def fit(
     bounds: Data = None,
     sum_to: float | None = None,
     absorb: Data = None,
+    loss: LossChoice = "squared",
+    offset: Data = None,
 ) -> Fit:
-    """Fit by the normal equation, reducing each partition where it lies.
+    """Fit Dask collections, reducing each partition where it lies.
 
     Only moments travel, with the means of any absorbed levels. It runs on the current Dask
     scheduler or ``distributed.Client``. It sums hard partitions in double-double. It takes
@@ -219,6 +299,10 @@ def fit(
     absorb : str, or Dask array or series of shape (m,), optional
         One set of keys, with an effect for each level. A column of X that it names is not a
         feature. Other keys are paired with the rows as ``weights`` are.
+    loss : {"squared", "logistic", "poisson"}
+        The last two take a pass for each step of Newton's method, and no ``absorb``.
+    offset : str, number, or Dask array or series of shape (m,), optional
+        Added to the hypothesis. A column of X that it names is not a feature.
 
     Returns
     -------
@@ -243,6 +327,8 @@ def fit(
         bounds=bounds,
         sum_to=sum_to,
     )
+    chosen = read_loss(loss)
+    _check_loss(chosen, absorb, offset)
     absorb = _one_set(X, absorb)
     key_column = absorb if isinstance(absorb, str) else None
     arguments = {"X": X, "y": y}
@@ -250,8 +336,10 @@ def fit(
         arguments["weights"] = weights.n if isinstance(weights, Counts) else weights
     if absorb is not None and key_column is None:
         arguments["absorb"] = absorb
+    if offset is not None and not np.isscalar(offset):
+        arguments["offset"], offset = offset, None
     job = _Job(
-        options, tuple(arguments), key_column, learned={}, has_counts=isinstance(weights, Counts)
+        options, tuple(arguments), key_column, {}, isinstance(weights, Counts), chosen, offset
     )
     try:
         return _fit_blocks(job, pair_rows(arguments))

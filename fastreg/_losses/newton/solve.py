@@ -8,21 +8,22 @@ from ..._errors import ConvergenceWarning, warn
 from ..._moments.parts import DirectParts, FittedConstraints
 from ..._passes.extents import measure
 from ..._problem.losses import Likelihood
+from ..._problem.options import Options
 from ..._problem.problem import Problem
 from ..._solvers.direct.outcome import Outcome, warn_of_outcome
 from ..._source.design import Design
 from ..._source.source import all_features
 from ..._types import Array
 from ..result import LossFit, Minimum
-from ..separation.limit import conclude, separation_of, without, without_redundancy
+from ..separation.limit import conclude_problem, separation_of, without, without_redundancy
 from .driver import Progress, minimise
 from .rows import Evaluated, Rows, Solved
 from .start import find_start, fit_null
 from .steps import Steps
 from .targets import Targets
 
-_PATIENCE = 12  # steps, after which a fit that has not converged may be separated
-_MOST_STEPS = 200
+PATIENCE = 12  # steps, after which a fit that has not converged may be separated
+MOST_STEPS = 200
 _CENTRE_ROWS = 31
 _CONFIRMED = 1e-5  # the movement of an exact step that vouches for the rough ones before it
 
@@ -53,28 +54,32 @@ def _rows_of(problem: Problem) -> Rows:
     return Rows(problem.design, source, problem.loss, targets, steps)
 
 
+def warn_of_no_convergence() -> None:
+    warn(
+        f"Newton's method did not converge in {MOST_STEPS} steps. Look for extreme values in X, "
+        "y or the offset, or add l2=.",
+        ConvergenceWarning,
+    )
+
+
 def _finish(rows: Rows, progress: Progress[Evaluated, Solved]) -> Progress[Evaluated, Solved]:
     """Go on to a minimiser that is known to be finite."""
     if not progress.converged:
-        progress = minimise(rows, progress.point, _MOST_STEPS, progress.evaluation, is_finite=True)
+        progress = minimise(rows, progress.point, MOST_STEPS, progress.evaluation, is_finite=True)
     if progress.converged and rows.was_rough:
         there = rows.evaluate(progress.solved.point, progress.point)
         if there.movement <= _CONFIRMED:
             return replace(progress, evaluation=there)
         rows.may_be_rough = False
-        progress = minimise(rows, there.point, _MOST_STEPS, there, is_finite=True)
+        progress = minimise(rows, there.point, MOST_STEPS, there, is_finite=True)
     if progress.converged:
         return progress
-    warn(
-        f"Newton's method did not converge in {_MOST_STEPS} steps. Look for extreme values in X, "
-        "y or the offset, or add l2=.",
-        ConvergenceWarning,
-    )
+    warn_of_no_convergence()
     return replace(progress, solved=rows.step(progress.evaluation, final=True)[1])
 
 
 def loss_fit(
-    problem: Problem,
+    options: Options,
     parts: DirectParts,
     steps: Steps,
     kept: int,
@@ -95,7 +100,7 @@ def loss_fit(
     )
     values = deviance, null_deviance, saturated - deviance / 2, 1.0, 1.0
     minimum = Minimum(*(np.array([value]) for value in values))  # type: ignore[arg-type]
-    asked = problem.options.constraints
+    asked = options.constraints
     constraints = FittedConstraints.of(asked, len(steps.centre)) if asked else None
     return LossFit("newton", kept, estimates, minimum, parts.covariance, constraints)
 
@@ -104,7 +109,7 @@ def _fit(problem: Problem, rows: Rows, is_finite: bool = False) -> tuple[LossFit
     targets = rows.targets
     level, null_deviance = fit_null(rows.passes, problem.options.intercept)
     here = find_start(rows, level, null_deviance)
-    progress = minimise(rows, here.point, _PATIENCE, here)
+    progress = minimise(rows, here.point, PATIENCE, here)
     outcome = progress.solved.outcome
     # An exact step that moves no row far proves that there is a maximum.
     is_finite |= progress.converged and outcome is not None and not outcome.verdict
@@ -112,13 +117,15 @@ def _fit(problem: Problem, rows: Rows, is_finite: bool = False) -> tuple[LossFit
         source = without(problem.source, separation.direction.marks(problem.source))
         others = Rows(rows.design, source, rows.loss, Targets(source), rows.steps)
         fit, own = _fit(problem, others, is_finite=True)
-        return conclude(problem, separation, fit, outcome), without_redundancy(own)
+        return conclude_problem(problem, separation, fit, outcome), without_redundancy(own)
     progress = _finish(rows, progress)
     parts = progress.solved.parts
     assert parts is not None
     kept = int(targets.weight) if problem.source.has_counts else targets.count
     saturated = rows.passes.saturated
-    fit = loss_fit(problem, parts, rows.steps, kept, progress.evaluation, null_deviance, saturated)
+    fit = loss_fit(
+        problem.options, parts, rows.steps, kept, progress.evaluation, null_deviance, saturated
+    )
     return fit, progress.solved.outcome
 
 

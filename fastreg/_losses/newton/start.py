@@ -138,6 +138,13 @@ def _fit_sample(rows: Rows, level: float) -> Array | None:
     return minimise(few, point, _SAMPLE_STEPS, here, settled=_SAMPLE_SETTLED).solved.point
 
 
+def overflow() -> ValueError:
+    return ValueError(
+        "The likelihood overflows float64. Divide y or the weights by a common factor, and "
+        "check the bounds and that any offset is a logarithm."
+    )
+
+
 def find_start(rows: Rows, level: float, null_deviance: float) -> Evaluated:
     """From a sample or from y itself, unless no slopes at all fit better."""
     resting = rows.steps.resting(level)
@@ -156,8 +163,5 @@ def find_start(rows: Rows, level: float, null_deviance: float) -> Evaluated:
         best = guessed
     if not best.cost < np.inf:
         raise_on_non_finite(rows.source)
-        raise ValueError(
-            "The likelihood overflows float64. Divide y or the weights by a common factor, and "
-            "check the bounds and that any offset is a logarithm."
-        )
+        raise overflow()
     return best

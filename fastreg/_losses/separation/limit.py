@@ -163,14 +163,23 @@ def without_redundancy(outcome: Outcome | None) -> Outcome | None:
     return outcome and outcome._replace(verdict=outcome.verdict & ~Verdict.REDUNDANT)
 
 
-def conclude(
-    problem: Problem, separation: Separation, fit: LossFit, first: Outcome | None
-) -> LossFit:
-    """Warn, and give the limit. ``first`` is of a step on all the rows."""
-    design, source, options = problem[:3]
-    if first is not None and first.verdict & Verdict.REDUNDANT:  # perhaps only by its weights
-        plain = solve_directly(source, options)
-        warn_of_outcome(design, options, plain._replace(verdict=plain.verdict & Verdict.REDUNDANT))
+def warn_of_redundancy(design: Design, options: Options, plain: Outcome) -> None:
+    """From least squares on all the rows, whose weights hide no feature."""
+    warn_of_outcome(design, options, plain._replace(verdict=plain.verdict & Verdict.REDUNDANT))
+
+
+def conclude(scan: Scan, design: Design, separation: Separation, fit: LossFit) -> LossFit:
+    """Warn, and give the limit of the other rows' ``fit``."""
     direction, rows = separation[:2]
     warn_of_separation(design, direction.separating, direction.undetermined, rows)
-    return at_limit(scan_of(source), direction, fit, rows)
+    return at_limit(scan, direction, fit, rows)
+
+
+def conclude_problem(
+    problem: Problem, separation: Separation, fit: LossFit, first: Outcome | None
+) -> LossFit:
+    """``first`` is of a step on all the rows."""
+    design, source, options = problem[:3]
+    if first is not None and first.verdict & Verdict.REDUNDANT:
+        warn_of_redundancy(design, options, solve_directly(source, options))
+    return conclude(scan_of(source), design, separation, fit)
