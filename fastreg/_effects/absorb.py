@@ -44,6 +44,9 @@ _NOTHING_LEFT = 1e-32  # of a column's sum of squares, in the sums by level of i
 _WIDE_WEIGHTS = 1e6  # the heaviest over the lightest, at which predictions keep seven digits
 _CONVERGED = 1e-6  # of a column's deviation
 _MOST_REFINEMENTS = 4
+# Working weights can differ so widely that some links between levels are lost in rounding. Damping
+# keeps a solve from chasing that, and since Newton's steps repeat, it leaves their limit as it is.
+_DAMPING = 1e-11
 # A target's spread so far under that with the singletons keeps under ten digits beside them.
 _LOST_TARGET = 1e-4
 _LOST_FEATURE = 1e-8  # lower, since the effects often do explain all of a feature
@@ -215,7 +218,7 @@ class Reweighted(Within):
 
     def _solve(self, panel: Panel, equations: LevelEquations | None) -> Array:
         if equations is None:
-            self.equations = LevelEquations(self._engine, panel, *self._weights())
+            self.equations = LevelEquations(self._engine, panel, *self._weights(), _DAMPING)
         else:
             self.equations = equations.reweighted(*self._weights())
         scale = self.coordinates.scale

@@ -49,11 +49,20 @@ class Guess(NamedTuple):
 
 
 class LevelEquations:
-    """It keeps what one solve has learned of the panel for the next."""
+    """It keeps what one solve has learned of the panel for the next.
+
+    With ``damping``, that share of each level's weight holds its effect back where a solve starts.
+    """
 
     def __init__(
-        self, engine: Engine, panel: Panel, weights: Array | None, level_weights: Array
+        self,
+        engine: Engine,
+        panel: Panel,
+        weights: Array | None,
+        level_weights: Array,
+        damping: float = 0.0,
     ) -> None:
+        self._damping = damping
         self.level_weights = level_weights
         self._engine = engine
         self._grouped = None
@@ -83,6 +92,12 @@ class LevelEquations:
             other._weigh(self._grouped, weights)
         return other
 
+    def _multiply(self, effects: Array) -> Array:
+        sums = (self._stage.balance or self._balance)(effects)
+        if self._damping:
+            sums += effects * (self._damping * self.level_weights[self._others, None])
+        return sums
+
     def solve(self, sums: Array, squares: Array, guess: Guess | None = None) -> Array:
         """Overwrite the columns' ``sums`` with their effects, and estimate what those miss.
 
@@ -110,9 +125,9 @@ class LevelEquations:
             first = _dots(residual, residual / self.level_weights[self._others, None])
             goals = np.maximum(goals, guess.reduction * first)
         while True:
-            precondition, give_up, balance, near = self._stage
+            precondition, give_up, _, near = self._stage
             sizes, done = conjugate_gradients(
-                balance or self._balance, precondition, x, residual, goals, give_up, near
+                self._multiply, precondition, x, residual, goals, give_up, near
             )
             if done or give_up is None:
                 break

@@ -232,7 +232,7 @@ def explained_by(model: Model, rows: FittedRows) -> Array:
     estimates = model.estimates
     explained = predict(features, estimates.centre, estimates.slopes.T.copy(), 0.0, allow_nan=None)
     if rows.keys is not None and model.effects is not None:
-        explained += rows.keys.add_up(model.effects.values)
+        explained += effects_of_rows(model.effects, rows.keys)
     return explained
 
 
@@ -267,6 +267,6 @@ def r2_on(model: Model, rows: FittedRows) -> Array:
         offset = (
             np.zeros_like(y) if source.offset is None else source.offset[0 : source.rows][counted]
         )
-        h = estimates.level + explained[counted] + offset
+        h = (estimates.level + explained[counted] + offset).clip(-LARGEST, LARGEST)  # for effects
         return deviance_explained(model.loss, h[:, 0], y[:, 0], weights, offset[:, 0])
     return _r2(y, residuals, weights)

@@ -19,7 +19,7 @@ _Found = TypeVar("_Found")
 
 _ROW_COST = 30  # nanoseconds: more than the truth, for blocks that stay in cache
 _LONGEST_UPDATE = 500.0  # of an effect, where its rows' means have underflowed or overflowed
-_LARGEST_RESIDUAL = 1e30  # a working one. Past it the row's curvature is raised, and its score kept
+_LARGEST_RESIDUAL = 1e30  # a working one, whose square must not overflow
 _MOST_NULL_STEPS = 200
 
 
@@ -106,13 +106,16 @@ class PanelRows:
 
         return self._each(task, operator.add)
 
-    def working(self, h: Array, whole: bool) -> Source:
-        """The rows whose least squares is Newton's step or, if ``whole``, the point after it."""
+    def working(self, h: Array, whole: bool, largest: float = _LARGEST_RESIDUAL) -> Source:
+        """The rows whose least squares is Newton's step or, if ``whole``, the point after it.
+
+        A row whose working residual would pass the ``largest`` keeps its score, and gains weight.
+        """
         weights, targets = np.empty((2, len(h)))
 
         def task(rows: slice) -> None:
             score = self.loss.score(h[rows], self.y[rows])
-            least = np.abs(score) / _LARGEST_RESIDUAL + np.finfo(float).tiny
+            least = np.abs(score) / largest + np.finfo(float).tiny
             curvature = np.maximum(self.loss.curvature(h[rows]), least)
             weights[rows] = self._weighted(curvature, rows)
             np.divide(score, -curvature, out=targets[rows])

@@ -37,6 +37,7 @@ _MOST_ROUGH = 25
 _MOST_STEPS = 150
 _MOST_STARTS = 10
 _LOOSEST = 1e-3  # reduction of the effects' squared residual
+_FAR_RESIDUAL = 10.0  # Newton would take a row with a tiny mean and a larger y much too far
 _DAMPING = 1e-9  # of a feature's sum of squares, which hides what loose effects leave of it
 
 
@@ -109,9 +110,11 @@ class Newton:
         self._table = within.effects()[:, :-1]
         return within
 
-    def _rough(self, point: Point, reduction: float) -> Point:
+    def _rough(self, point: Point, last_moved: float) -> Point:
         """It solves for the change, so that its error shrinks with the step."""
-        working = self._rows.working(point.h, whole=False)
+        error = min(max(last_moved, _SETTLED), 1.0) ** 2  # about this step's length
+        working = self._rows.working(point.h, whole=False, largest=_FAR_RESIDUAL / error)
+        reduction = min(error**2, _LOOSEST)
         within = self._absorb(working, np.zeros(len(point.effects)), reduction)
         total = within.total
         moments = _about_slopes(within, point.slopes)
@@ -173,7 +176,7 @@ class Newton:
         for taken in range(1, _MOST_STEPS + 1):
             before = moved
             if is_rough:
-                target, exact = self._rough(point, min(min(before, 1.0) ** 4, _LOOSEST)), None
+                target, exact = self._rough(point, before), None
             else:
                 target, exact = self._exact(point)
             moved = self._rows.movement(target.h, point.h)
