@@ -9,7 +9,7 @@ from .._data.columns import Columns, near_miss
 from .._data.keys import JoinedKeys, joined_names, key_columns
 from .._data.labels import plain_labels
 from .._data.panel import Effects, EffectSet, RowLevels, spans_of
-from .._errors import CollinearityWarning, FastregWarning, listing, warn
+from .._errors import CollinearityWarning, FastregWarning, SeparationWarning, listing, warn
 from .._moments.parts import Covariance
 from .._passes.sweep import in_chunks
 from .._source.design import Design
@@ -25,6 +25,7 @@ from .result import AbsorbedEffects
 MISSING = -1  # codes, in place of a level
 UNSEEN = -2
 CONNECTED = 0.5  # the most that ``dummy_null_vector`` adds up to in an estimable row
+_SEPARATED = 20.0  # half the least by which separating effects are moved apart
 
 
 def _columns_in_X(design: Design, X: Columns) -> list[tuple[Columns, int]]:
@@ -148,9 +149,19 @@ def find_disconnected(absorbed: AbsorbedEffects, keys: RowKeys) -> Array:
     if absorbed.dummy_null_vector is None:
         return np.zeros(keys.levels.codes.shape[1], bool)
     gaps = np.abs(keys.add_up(absorbed.dummy_null_vector)) > CONNECTED
-    if absorbed.limits is not None:  # which settle a row, whatever its other levels
-        gaps &= limits_of_rows(absorbed.limits, keys.levels) == 0
-    return gaps if keys.complete else gaps & ~keys.rows_with(UNSEEN)
+    if not keys.complete:
+        gaps &= ~keys.rows_with(UNSEEN)
+    if absorbed.limits is None or not gaps.any():
+        return gaps
+    gaps &= limits_of_rows(absorbed.limits, keys.levels) == 0  # those settle a row
+    at_limit = gaps & (np.abs(keys.add_up(absorbed.values[:, 0])) > _SEPARATED)
+    if len(rows := np.flatnonzero(at_limit)):
+        warn(
+            f"{len(rows):,} of these rows, from row {rows[0]}, combine levels that only separated "
+            "rows link. Their predictions follow the effects to a limit, and are no estimates.",
+            SeparationWarning,
+        )
+    return gaps & ~at_limit
 
 
 def effects_of_rows(absorbed: AbsorbedEffects, keys: RowKeys) -> Array:

@@ -92,7 +92,7 @@ def _solve_finite(problem: Problem, total: Moments, warns: bool = True) -> tuple
     for last in newton.steps((total.means / total.coordinates.scale[:-1])[:-1]):
         is_suspect = last.converged and bool(last.exact and last.exact.solution.verdict)
         if direction := watch.separation(last.origin.h, last.target.h, last.moved, is_suspect):
-            return design, _solve_separated(problem, total, direction)
+            return design, _solve_separated(problem, total, direction, warns)
     assert last.exact is not None
     count = round(rows.weight) if source.has_counts else int(panel.counts[0].sum())
     fit = _as_fit(data, rows, last, counted, count, newton.penalty(last.target.slopes))
@@ -148,13 +148,16 @@ def _solve_with_limits(problem: Problem, total: Moments, warns: bool = True) -> 
     return replace(fit, minimum=minimum, effects=fit.effects.with_limits(limits))
 
 
-def _solve_separated(problem: Problem, total: Moments, direction: PanelDirection) -> LossFit:
+def _solve_separated(
+    problem: Problem, total: Moments, direction: PanelDirection, warns: bool
+) -> LossFit:
     """Fit the other rows, in which the separating features are redundant or absorbed."""
     kept = kept_rows(problem.source) & ~direction.rows
     rows = _observations(problem.source, direction.rows)
     if not kept.any():
         raise no_slope_determined(problem.design, np.flatnonzero(direction.slopes), rows, 0)
-    fit = _solve_with_limits(_without_limits(problem, kept), total, warns=False)
+    warns = warns and not direction.slopes.any()
+    fit = _solve_with_limits(_without_limits(problem, kept), total, warns)
     assert fit.effects is not None and problem.panel is not None
     effects = with_lost_levels(fit.effects, problem.panel, direction.rows)
     return at_limit(problem, direction, replace(fit, effects=effects), rows)

@@ -110,9 +110,9 @@ class Newton:
         self._table = within.effects()[:, :-1]
         return within
 
-    def _rough(self, point: Point, last_moved: float) -> Point:
+    def _rough(self, point: Point, least_moved: float) -> Point:
         """It solves for the change, so that its error shrinks with the step."""
-        error = min(max(last_moved, _SETTLED), 1.0) ** 2  # about this step's length
+        error = min(max(least_moved, _SETTLED), 1.0) ** 2  # about this step's length
         working = self._rows.working(point.h, whole=False, largest=_FAR_RESIDUAL / error)
         reduction = min(error**2, _LOOSEST)
         within = self._absorb(working, np.zeros(len(point.effects)), reduction)
@@ -171,12 +171,13 @@ class Newton:
     def steps(self, centre: Array) -> Iterator[Step]:
         """Each step before it is taken. The last is exact, and nearly always has converged."""
         point = self._start(centre)
-        moved = math.inf
+        moved = least = math.inf
         is_rough = True
         for taken in range(1, _MOST_STEPS + 1):
             before = moved
+            least = min(least, moved)
             if is_rough:
-                target, exact = self._rough(point, before), None
+                target, exact = self._rough(point, least), None
             else:
                 target, exact = self._exact(point)
             moved = self._rows.movement(target.h, point.h)

@@ -116,6 +116,22 @@ def rectify(problem: Problem, sides: Array, rises: Array) -> PanelDirection | No
     return None
 
 
+def by_pairs_of_sets(problem: Problem) -> PanelDirection | None:
+    """The commonest kind, in a weakly connected panel. The graph shows it without any solve."""
+    source, panel, loss = problem.source, problem.panel, problem.loss
+    assert panel is not None and isinstance(loss, Likelihood)
+    kept = kept_rows(source)
+    sides = sides_of(loss, source.target_values()[:, 0]) * kept
+    if len(panel.sets) == 1 or not sides.any():
+        return None
+    from ..._effects.one_way import separating_effects  # which imports SciPy
+
+    effects = separating_effects(panel, sides)
+    change = _of_rows(effects, panel.levels) * kept
+    zeros = np.zeros(source.features)
+    return PanelDirection(zeros, zeros, 0.0, effects, change, change != 0) if change.any() else None
+
+
 class Watch:
     """It is shown each of Newton's steps, and costs nothing while they shrink."""
 
@@ -123,12 +139,18 @@ class Watch:
         self._problem = problem
         self._steps = 0
         self._last_attempt = 0
+        self._has_tried_pairs = False
 
     def separation(
         self, before: Array, after: Array, moved: float, is_suspect: bool
     ) -> PanelDirection | None:
         """From the hypotheses. A last step ``is_suspect`` if it found a feature redundant."""
         self._steps += 1
+        # A first step is often long, but seldom by this much.
+        if not self._has_tried_pairs and moved > (0.5 if self._steps > 1 else _FAR / 2):
+            self._has_tried_pairs = True
+            if found := by_pairs_of_sets(self._problem):
+                return found
         if not (is_suspect or (self._steps >= _FIRST_STEP and 0.5 < moved < np.inf)):
             return None
         source, loss = self._problem.source, self._problem.loss
@@ -156,8 +178,8 @@ def with_lost_levels(effects: AbsorbedEffects, panel: Panel, rows: Array) -> Abs
     is_empty = separated == np.concatenate(panel.counts)
     if is_empty.any():
         effects = effects.with_limits(np.where(is_empty, np.nan, 0.0))
-    if effects.limits is None:
-        return effects
+    if effects.limits is None:  # its presence says that the effects were moved
+        return replace(effects, limits=np.zeros(len(separated)))
     rounds = np.abs(effects.limits)
     first = rounds.min(where=(rounds > 0) & (separated > 0), initial=np.inf)
     is_lost = (rounds > first) | ((rounds > 0) & (separated > 0))  # later rounds rest on earlier
