@@ -9,10 +9,11 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._api.cost import hypothesis
+from .._api.fits import fit
 from .._data.checks import check_flag, check_numbers
 from .._data.columns import Columns
 from .._data.containers import as_columns
-from .._problem.losses import SQUARED
+from .._problem.losses import SQUARED, Loss
 from .._problem.problem import is_column_of
 from .._results.fit import Fit
 from .._types import Array, Data, Matrix
@@ -80,7 +81,7 @@ def bounds_of(positive: bool) -> tuple[float, None] | None:
 
 
 class LinearModel(BaseEstimator):  # type: ignore[misc]
-    _loss = SQUARED
+    _loss: Loss = SQUARED  # whose inverse link makes predictions
 
     def _named(self, X: Matrix) -> Columns:
         """The checked array under the names that its frame had, for the fit and its messages."""
@@ -120,6 +121,16 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         self.intercept_ = np.copy(result.intercept)[()] if self.fit_intercept else 0.0
         return self
 
+    def _fit_loss(
+        self: Self, X: Matrix, y: Array, weights: Array | None, loss: Loss, **penalties: Data
+    ) -> Self:
+        intercept = self.fit_intercept
+        result = fit(
+            self._named(X), y, loss=loss, weights=weights, intercept=intercept, **penalties
+        )
+        self.n_iter_: Data = 1
+        return self._keep(result)
+
     def _keep_squeezed(self: Self, result: Fit, y: Array) -> Self:
         """After `Sample.squeezed`, the intercept alone keeps the axis that ``y`` had."""
         self._keep(result)
@@ -132,15 +143,15 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         same_slopes = np.array_equal(self.coef_, result.coef.T)
         return same_slopes and bool(np.all(self.intercept_ == result.intercept))
 
-    def _fitted_values(self, X: Data) -> Array:
+    def _fitted_values(self, X: Data, link: bool = False) -> Array:
         check_is_fitted(self)
         X = _with_gaps_as_nan(_with_vectors_spread(X))
         X = validate_data(self, X, reset=False, **CHECKS)
         result = getattr(self, "fit_", None)
         if result is not None and self._matches(result):
-            return result.predict(X)  # which keeps the digits of large offsets
+            return result.predict(X, link=link)  # which keeps the digits of large offsets
         h = hypothesis(X, np.transpose(self.coef_), intercept=False) + self.intercept_
-        return self._loss.inverse_link(h)
+        return h if link else self._loss.inverse_link(h)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -156,4 +167,15 @@ class Regressor(RegressorMixin, LinearModel):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
+        return tags
+
+
+class OneTargetRegressor(Regressor):
+    def _validate(self, X: Data, y: Data, reset: bool) -> tuple[Matrix, Array]:
+        X, y = validate_data(self, X, y, reset=reset, y_numeric=True, **CHECKS)
+        return X, y
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = False
         return tags

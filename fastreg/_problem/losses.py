@@ -228,4 +228,9 @@ def read_loss(loss: Data) -> Loss:
 
 _LIKELIHOODS = ("l2", "l1", "bounds", "absorb", "a sparse X")
 # What each loss takes, of the options that not all of them take.
-TAKES = {"logistic": _LIKELIHOODS, "poisson": _LIKELIHOODS, "huber": ("l2",), "quantile": ("l1",)}
+TAKES = {
+    "logistic": _LIKELIHOODS,
+    "poisson": _LIKELIHOODS,
+    "huber": ("l2", "a sparse X"),
+    "quantile": ("l1",),
+}
