@@ -1,5 +1,8 @@
 """The estimators for logistic and Poisson regression."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 import scipy.sparse
 from scipy.special import expit, log_expit
@@ -18,6 +21,17 @@ from .._results.fit import Fit
 from .._types import Array, Data, Matrix
 from .base import CHECKS, LinearModel, OneTargetRegressor, Sample, check_weights
 from .elastic_net import check_ratio
+
+
+@contextmanager
+def _naming_cure(penalty: str) -> Iterator[None]:
+    """The error for separated rows suggests ``l2=``, which these estimators spell otherwise."""
+    try:
+        yield
+    except ValueError as error:
+        if "l2=" in str(error):
+            error.args = (f"{error} Here that is {penalty}.",)
+        raise
 
 
 class PoissonRegressor(OneTargetRegressor):
@@ -71,7 +85,8 @@ class PoissonRegressor(OneTargetRegressor):
         """Fit ``X`` of shape (m, n) to ``y`` of shape (m,), which is never negative."""
         alpha = check_positive("alpha", self.alpha, or_zero=True)
         sample = self._read_checked(X, y, sample_weight)
-        return self._fit_loss(*sample, self._loss, l2=alpha * sample.total_weight)
+        with _naming_cure("a positive alpha"):
+            return self._fit_loss(*sample, self._loss, l2=alpha * sample.total_weight)
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """D², the share of the Poisson deviance that is explained."""
@@ -226,7 +241,8 @@ class LogisticRegression(ClassifierMixin, LinearModel):  # type: ignore[misc]
         if self.solver == "liblinear" and self.fit_intercept and (l1 or l2):
             self._fit_with_penalised_intercept(sample, l1, l2)
         else:
-            self._fit_loss(*sample, self._loss, l1=l1, l2=l2)
+            with _naming_cure("a finite C"):
+                self._fit_loss(*sample, self._loss, l1=l1, l2=l2)
         self.coef_ = self.coef_[None]
         self.intercept_ = np.array([self.intercept_])
         self.n_iter_ = np.ones(1, np.int32)

@@ -136,12 +136,12 @@ class Rows:
             hessian, _ = self.products(inliers, ones, ones)
         return hessian, self.gradient(sides.astype(float))
 
-    def refined(self, point: Array) -> "Rows":
-        """The same problem about ``point``, whose residuals are found in double-double."""
+    def refined(self, point: Array, y: DoubleDouble) -> "Rows":
+        """The same problem about ``point``, with residuals from the unrounded ``y``."""
         residuals = np.empty(len(self.y))
         for start, stop in self.features.chunks(2**15):
             values, _, rounding = load(self.features, start, stop, self._coordinates(0), True)
             slopes, exponents = np.frexp(point[:-1, None])  # or splitting them could overflow
             x = DoubleDouble(np.ldexp(values, exponents), np.ldexp(rounding, exponents))
-            residuals[start:stop] = -((x * slopes).sum() + point[-1] - self.y[start:stop]).rounded()
+            residuals[start:stop] = -((x * slopes).sum() + point[-1] - y[start:stop]).rounded()
         return replace(self, y=residuals, base=point)

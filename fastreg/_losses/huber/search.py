@@ -159,7 +159,7 @@ class Search:
         # The joint scale is the root mean square of the clipped residuals.
         inliers = self.residuals * (self.sides == 0) / self.scale
         outside = (held.outside + rows.weight_where(self.sides != 0)) * threshold**2
-        squares = rows.total(inliers, inliers) + held.squares / self.scale**2
+        squares = rows.total(inliers, inliers) + held.squares / self.scale / self.scale
         ratio = (max(squares + outside, 0.0) / weight) ** 0.5
         gradient = rows.gradient(inliers) + held.gradient / self.scale
         rate = (outside - gradient @ tangent) / (weight * ratio) if ratio else 0.0

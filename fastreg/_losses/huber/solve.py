@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..._double_double import DoubleDouble
 from ..._errors import AccuracyWarning, warn
 from ..._moments.parts import PointEstimates
 from ..._moments.promise import Verdict
@@ -22,7 +23,8 @@ from .search import Estimate, Search
 
 _USUAL_ROWS = 101  # whose medians describe the bulk
 _HARD = 1e4  # the cancellation, in a residual or in whitening, past which float64 falls short
-_FAR = 1e100  # a threshold or scale past which all rows are inliers, and squares could overflow
+_FAR = 1e100
+_LEAST_SAMPLED_LIMIT = 1e-8  # under which a sample fits exactly, and says nothing of the scale
 _CHUNK = 2**15  # rows that stay in cache
 
 
@@ -86,25 +88,33 @@ def _minimum(rows: Rows, loss: Huber) -> tuple[Estimate, Array]:
     frame = rows.frame
     # A flat start owes nothing to the outliers, and the scale falls from where most rows are in.
     least = 0.0 if isinstance(loss.scale, str) else loss.scale
-    start = Estimate(np.zeros(len(frame.sizes)), max(2 / min(loss.threshold, 1.0), least))
-    estimate, residuals = start, None
+    estimate = Estimate(np.zeros(len(frame.sizes)), max(2 / min(loss.threshold, 1.0), least))
     if sample := sample_of(rows):
-        search = Search(sample, loss, start)
-        if search.run() and search.limit > 1e-8:
+        search = Search(sample, loss, estimate)
+        if search.run() and search.limit > _LEAST_SAMPLED_LIMIT:
             estimate = search.estimate
             if frame.condition < 10 * _HARD:
                 estimate, residuals = search_band(rows, loss, estimate)
-    if residuals is None or not frame.is_easy:
-        estimate, residuals = _search_all(rows, loss, estimate)
-    point, scale = estimate
-    terms = float(np.abs(point) @ frame.sizes)
-    is_clear = loss.threshold * scale > 1e3 * EPSILON * float(np.abs(point) @ frame.usual_sizes)
-    if is_clear and (frame.condition > _HARD or terms > 10 * _HARD * scale):
-        (step, scale), residuals = _search_all(
-            rows.refined(point), loss, Estimate(0 * point, scale)
-        )
-        point = point + step
-    return Estimate(point, scale), residuals
+                if residuals is not None and frame.is_easy:
+                    return estimate, residuals
+    return _search_all(rows, loss, estimate)
+
+
+def _needs_refinement(frame: Frame, loss: Huber, estimate: Estimate) -> bool:
+    """Whether float64 residuals have too few digits, though enough to tell the inliers by."""
+    sizes = np.abs(estimate.point)
+    is_clear = loss.threshold * estimate.scale > 1e3 * EPSILON * (sizes @ frame.usual_sizes)
+    is_close = sizes @ frame.sizes > 10 * _HARD * estimate.scale
+    return bool(is_clear and (is_close or frame.condition > _HARD))
+
+
+def _in_units(loss: Huber, unit: float) -> Huber:
+    """For y over ``unit``, and short of the extremes whose squares would overflow."""
+    threshold = min(max(loss.threshold, 1 / _FAR), _FAR)
+    if isinstance(loss.scale, str):
+        return Huber(threshold, loss.scale)
+    scale = loss.scale * (loss.threshold / threshold) / unit
+    return Huber(threshold, min(max(scale, 1 / _FAR), _FAR / min(threshold, 1.0)))
 
 
 def _sums(rows: Rows, values: Array, level: float, limit: float) -> Array:
@@ -186,14 +196,16 @@ def solve_huber(problem: Problem) -> tuple[Design, LossFit]:
         weights /= heaviest
     weight = float(len(y) if weights is None else weights.sum())
     frame = _frame(features, plain, weight)
-    y = y - middle
-    y /= unit
-    rows = Rows(frame, features, y, weights)
-    given = asked.scale if isinstance(asked.scale, str) else min(asked.scale / unit, _FAR)
-    loss = Huber(min(asked.threshold, _FAR), given or 1 / _FAR)
+    loss = _in_units(asked, unit)
 
     with np.errstate(all="ignore"):
+        centred = y - middle
+        rows = Rows(frame, features, np.divide(centred, unit, out=centred), weights)
         (point, scale), residuals = _minimum(rows, loss)
+        if _needs_refinement(frame, loss, Estimate(point, scale)):
+            refined = rows.refined(point, DoubleDouble.sum_of(y / unit, np.array(-middle / unit)))
+            (step, scale), residuals = _search_all(refined, loss, Estimate(0 * point, scale))
+            point = point + step
         if (
             outcome.verdict & Verdict.REDUNDANT
             and options.collinear != "drop"
