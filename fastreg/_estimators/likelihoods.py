@@ -219,7 +219,7 @@ class LogisticRegression(ClassifierMixin, LinearModel):  # type: ignore[misc]
 
     def _penalties(self) -> tuple[float, float]:
         """The factors of the l1 and l2 penalties, beside the sum of the rows' losses."""
-        strength = 0.0 if self.C == np.inf else 1 / check_positive("C", self.C)
+        strength = 0.0 if float("inf") == self.C else 1 / check_positive("C", self.C)
         ratio = 0.0 if self.l1_ratio is None else check_ratio(self.l1_ratio)
         if self.penalty is None:
             return 0.0, 0.0

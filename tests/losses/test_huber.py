@@ -187,6 +187,21 @@ def test_a_scale_of_zero_gives_the_exact_fit(m, scale):
     assert (constant.theta.tolist(), constant.scale) == ([0.1, 0, 0, 0], 0)
 
 
+@pytest.mark.parametrize("m", [100, 15_000])
+def test_a_bare_majority_that_fits_exactly_is_found(m):
+    X, noise = noisy(m)
+    y = X @ [1, 2, 3] + 4 + (10 + np.abs(noise)) * (np.arange(m) % 5 < 2)
+    fit = fr.fit(X, y, loss="huber")
+    close(fit.theta, [4, 1, 2, 3], 1e-14)
+    assert fit.scale == 0
+
+
+def test_a_plane_through_a_few_rows_is_no_exact_fit():
+    X, y = noisy(7)
+    theirs = sm.RLM(y, reference.with_ones(X)).fit(conv="coefs", tol=1e-13, maxiter=5000)
+    close(fr.fit(X, y, loss="huber").theta, theirs.params, 1e-9)
+
+
 @pytest.mark.parametrize("scale", SCALES)
 def test_extreme_thresholds_give_least_squares_and_least_absolute_deviations(scale):
     X, y = noisy()

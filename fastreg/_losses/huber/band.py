@@ -9,7 +9,7 @@ import numpy as np
 from ..._problem.losses import Huber
 from ..._types import Array
 from .line import sides_of
-from .median import NORMAL_QUARTILE, middle_rows, scattered
+from .median import NORMAL_QUARTILE, scattered
 from .rows import Rows
 from .search import Estimate, Held, Search, penalty_at
 
@@ -54,10 +54,6 @@ def _without(held: Held, band: Rows, point: Array, sides: Array) -> Held:
     )
 
 
-def _median(rows: Rows, sizes: Array) -> float:
-    return float(sizes[middle_rows(sizes, rows.weights, rows.frame.weight / 2)].mean())
-
-
 def _between(values: Array, middle: float, margin: float) -> Array:
     return (values >= middle - margin) & (values <= middle + margin)
 
@@ -81,7 +77,7 @@ def search_band(rows: Rows, loss: Huber, start: Estimate) -> tuple[Estimate, Arr
     residuals = rows.residuals(point)
     sizes = np.abs(residuals)
     if loss.scale == "mad":
-        scale = _median(rows, sizes) / NORMAL_QUARTILE
+        scale = rows.median(sizes) / NORMAL_QUARTILE
     elif loss.scale == "joint":
         squares = held.moved(step).squares
         scale = (

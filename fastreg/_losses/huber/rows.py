@@ -15,6 +15,7 @@ from ..._passes.sweep import in_chunks, predict, sweep
 from ..._solvers.direct.precision import moments_of
 from ..._source.source import Coordinates, Source, load
 from ..._types import Array
+from .median import middle_rows
 
 EPSILON = 2.0**-52
 _FEW_ROWS = 500
@@ -78,6 +79,9 @@ class Rows:
         if self.weights is None:
             return float(np.count_nonzero(marked))
         return float(np.einsum("i,i", self.weights, marked))
+
+    def median(self, values: Array) -> float:
+        return float(values[middle_rows(values, self.weights, self.frame.weight / 2)].mean())
 
     def hypothesis(self, point: Array) -> Array:
         return predict(self.features, self.frame.centre, point[None, :-1], point[-1], None)[:, 0]

@@ -63,7 +63,6 @@ class Search:
         self.rows, self.loss = rows, loss
         self.point, self.scale = start
         self.held = held or Held.nothing(len(rows.frame.basis))
-        self.flatness = rows.frame.flatness
         self.residuals = rows.residuals(self.point)
         self.sides = sides_of(self.residuals, self.limit)
         self.changes = 0  # of side, so far
@@ -82,6 +81,11 @@ class Search:
     def _rounding(self, sizes: Array) -> float:
         """That of an inlier's residual. It has a floor, since the point may tend to 0."""
         return EPSILON * (1e-6 + float(np.abs(self.point) @ sizes))
+
+    @property
+    def negligible(self) -> float:
+        """The residual of a row that is fitted exactly."""
+        return 8 * self._rounding(self.rows.frame.usual_sizes)
 
     def _move(self, step: Array) -> int:
         """Return how many rows change sides."""
@@ -116,10 +120,10 @@ class Search:
             descent = rows.gradient(scores) + self.held.gradient + limit * self.held.pull
             descent -= shrinkage
             values, vectors = np.linalg.eigh(self.hessian + penalty)
-            curved = values > self.flatness
+            curved = values > frame.flatness
             inverse = vectors[:, curved] / values[curved] @ vectors[:, curved].T
             flat = vectors[:, ~curved]
-            noise = self.flatness * rows.total(scores, scores) ** 0.5 if flat.size else 0.0
+            noise = frame.flatness * rows.total(scores, scores) ** 0.5 if flat.size else 0.0
             is_newton = np.linalg.norm(descent @ flat) <= noise
             step = inverse @ descent if is_newton else self._flat_step(flat, descent)
             if not step @ descent > 0:
@@ -190,7 +194,7 @@ class Search:
             if goal < floor and scale <= 2 * floor:  # no row can be seen to change sides any more
                 self.point = self.point + (goal - scale) * tangent @ self.rows.frame.basis
                 self.residuals = self.rows.residuals(self.point)
-                self.scale = self._last_scale(goal, rounding)
+                self.scale = self._last_scale(goal)
                 return True
             resolution = 4 * rounding + 64 * EPSILON * scale
             if min(abs(goal - scale), high - low) <= resolution:
@@ -205,12 +209,12 @@ class Search:
             self._move((self.scale - scale) * tangent)
         return False
 
-    def _last_scale(self, goal: float, rounding: float) -> float:
+    def _last_scale(self, goal: float) -> float:
         """The scale, where the limit is lost in rounding. It is 0 if it is lost there too."""
         if not isinstance(self.loss.scale, str):
             return self.loss.scale
         if self.loss.scale == "mad":
             found = self._implied_scale(np.zeros(len(self.pull)))
             goal = goal if found is None else found[0]
-            return goal if goal > 8 * rounding else 0.0
-        return goal if self.loss.threshold > 1 and goal > 8 * rounding else 0.0
+            return goal if goal > self.negligible else 0.0
+        return goal if self.loss.threshold > 1 and goal > self.negligible else 0.0

@@ -17,6 +17,7 @@ from ..._source.source import Source, kept_rows, load
 from ..._types import Array
 from ..result import LossFit, Minimum
 from .band import sample_of, search_band
+from .exact import exact_fit
 from .median import scattered
 from .rows import EPSILON, Frame, Rows
 from .search import Estimate, Search
@@ -83,13 +84,12 @@ def _search_all(rows: Rows, loss: Huber, start: Estimate) -> tuple[Estimate, Arr
     return search.estimate, search.residuals
 
 
-def _minimum(rows: Rows, loss: Huber) -> tuple[Estimate, Array]:
-    """The minimum, and its residuals."""
+def _search(rows: Rows, sample: Rows | None, loss: Huber) -> tuple[Estimate, Array]:
     frame = rows.frame
     # A flat start owes nothing to the outliers, and the scale falls from where most rows are in.
     least = 0.0 if isinstance(loss.scale, str) else loss.scale
     estimate = Estimate(np.zeros(len(frame.sizes)), max(2 / min(loss.threshold, 1.0), least))
-    if sample := sample_of(rows):
+    if sample is not None:
         search = Search(sample, loss, estimate)
         if search.run() and search.limit > _LEAST_SAMPLED_LIMIT:
             estimate = search.estimate
@@ -98,6 +98,16 @@ def _minimum(rows: Rows, loss: Huber) -> tuple[Estimate, Array]:
                 if residuals is not None and frame.is_easy:
                     return estimate, residuals
     return _search_all(rows, loss, estimate)
+
+
+def _minimum(rows: Rows, loss: Huber) -> tuple[Estimate, Array]:
+    """The minimum, and its residuals."""
+    sample = sample_of(rows)
+    estimate, residuals = _search(rows, sample, loss)
+    # Under a penalty, the slopes fall to 0 with the scale.
+    if loss.scale == "mad" and estimate.scale and not rows.frame.root_penalties.any():
+        return exact_fit(rows, sample, estimate) or (estimate, residuals)
+    return estimate, residuals
 
 
 def _needs_refinement(frame: Frame, loss: Huber, estimate: Estimate) -> bool:
@@ -133,7 +143,7 @@ def _sums(rows: Rows, values: Array, level: float, limit: float) -> Array:
             weighted.sum(),
             np.count_nonzero(inside)
             if rows.weights is None
-            else rows.weights[some].sum(where=inside),
+            else np.einsum("i,i", rows.weights[some], inside),
         )
     return sums
 
