@@ -8,8 +8,9 @@ import numpy as np
 
 from ..._problem.losses import Huber
 from ..._types import Array
+from ..sample import sample_of
 from .line import sides_of
-from .median import NORMAL_QUARTILE, scattered
+from .median import NORMAL_QUARTILE
 from .rows import Rows
 from .search import Estimate, Held, Search, penalty_at
 
@@ -19,12 +20,12 @@ _LEAST_CURVATURE = 1e-3  # of the inliers, for it to be found as what the outlie
 _ATTEMPTS = 3
 
 
-def sample_of(rows: Rows) -> Rows | None:
+def few_of(rows: Rows) -> Rows | None:
     """Rows that stand for them all, unless there are too few to gain by that."""
     count = _SAMPLE_ROWS + _ROWS_PER_PARAMETER * len(rows.frame.basis)
     if len(rows.y) < 4 * count:
         return None
-    sample = rows.take(scattered(len(rows.y), count))
+    sample = rows.take(sample_of(len(rows.y), None, count))
     weights = sample.weighted(np.ones(count))
     weights *= rows.frame.weight / weights.sum()
     return Rows(rows.frame, sample.features, sample.y, weights)
@@ -104,7 +105,7 @@ def search_band(rows: Rows, loss: Huber, start: Estimate) -> tuple[Estimate, Arr
         rest = _without(held, band, start.point, sides[chosen]).moved(step)
         rest = rest._replace(below=rows.weight_where(below & ~in_band))
         search = Search(band, loss, Estimate(point, scale), rest)
-        if not search.run() or not search.scale > start.scale / 4:
+        if not search.run(reach=2.0):
             break
         estimate = search.estimate
         residuals = rows.residuals(estimate.point)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..._types import Array
+from ..sample import sample_of
 
 NORMAL_QUARTILE = 0.6744897501960817
 _SORTED = 2000  # rows, past which a sample first narrows the search
@@ -25,7 +26,7 @@ def middle_rows(values: Array, weights: Array | None, half: float, below: float 
 
 def _near_median(values: Array, weights: Array | None, half: float, below: float) -> Array | None:
     """None if a sample misleads, or narrows nothing."""
-    sample = scattered(len(values), 2 * int(len(values) ** 0.6))
+    sample = sample_of(len(values), None, 2 * int(len(values) ** 0.6))
     total = len(values) if weights is None else weights.sum()
     order = sample[np.argsort(values[sample])]
     running = np.arange(1.0, len(order) + 1) if weights is None else weights[order].cumsum()
@@ -38,12 +39,3 @@ def _near_median(values: Array, weights: Array | None, half: float, below: float
     below += np.count_nonzero(under) if weights is None else np.einsum("i,i", weights, under)
     found = middle_rows(values[near], None if weights is None else weights[near], half, below)
     return near[found] if len(found) else None
-
-
-def scattered(rows: int, count: int) -> Array:
-    """One row from each of ``count`` equal stretches, in step with no period in the data."""
-    if count >= rows:
-        return np.arange(rows)
-    stretches = np.arange(count)
-    edges = np.arange(count + 1) * rows // count
-    return edges[:-1] + (stretches**2 * 0.6180339887498949 % 1 * np.diff(edges)).astype(np.intp)

@@ -169,9 +169,9 @@ class Search:
         rate = (outside - gradient @ tangent) / (weight * ratio) if ratio else 0.0
         return ratio * self.scale, rate
 
-    def run(self) -> bool:
-        """Return whether the minimum was found."""
-        low, high = 0.0, np.inf
+    def run(self, reach: float = np.inf) -> bool:
+        """Return whether the minimum was found, with a scale within that factor of the start's."""
+        start, low, high = self.scale, 0.0, np.inf
         threshold = self.loss.threshold
         for _ in range(_MOST_SCALES):
             changes = self.changes
@@ -190,6 +190,8 @@ class Search:
             blind = np.inf if implied > scale else 0.0
             goal = max((implied - rate * scale) / (1 - rate), 0.0) if rate < 1 else blind
             rounding = self._rounding(self.rows.frame.usual_sizes)
+            if not start / reach <= goal <= start * reach:
+                return False
             floor = _CLEAR * rounding / min(threshold, 1.0)
             if goal < floor and scale <= 2 * floor:  # no row can be seen to change sides any more
                 self.point = self.point + (goal - scale) * tangent @ self.rows.frame.basis

@@ -16,16 +16,18 @@ from ..._source.design import Design
 from ..._source.source import Source, kept_rows, load
 from ..._types import Array
 from ..result import LossFit, Minimum
-from .band import sample_of, search_band
+from ..sample import sample_of
+from .band import few_of, search_band
 from .exact import exact_fit
-from .median import scattered
+from .median import NORMAL_QUARTILE
 from .rows import EPSILON, Frame, Rows
 from .search import Estimate, Search
 
 _USUAL_ROWS = 101  # whose medians describe the bulk
 _HARD = 1e4  # the cancellation, in a residual or in whitening, past which float64 falls short
 _FAR = 1e100
-_LEAST_SAMPLED_LIMIT = 1e-8  # under which a sample fits exactly, and says nothing of the scale
+_LEAST_LIMIT = 1e-8  # under which a sample fits exactly, and says nothing of the scale
+_SWAMPED = 100.0  # the scale of the residuals, in units of the spread of y
 _CHUNK = 2**15  # rows that stay in cache
 
 
@@ -36,7 +38,7 @@ def _middle(values: Array) -> Array:
 
 def _target_frame(y: Array, intercept: bool) -> tuple[float, float]:
     """The middle of y, and a power of two near its usual distance from there."""
-    sample = y[scattered(len(y), _USUAL_ROWS)]
+    sample = y[sample_of(len(y), None, _USUAL_ROWS)]
     centre = float(_middle(sample)) if intercept else 0.0
     differing = sample[sample != centre]
     if not len(differing):
@@ -53,7 +55,7 @@ def _frame(features: Source, plain: Solution, weight: float) -> Frame:
     moments, intercept = plain.moments, plain.options.intercept
     n = moments.features
     scale = moments.coordinates.scale
-    sample = features.take(scattered(features.rows, _USUAL_ROWS))
+    sample = features.take(sample_of(features.rows, None, _USUAL_ROWS))
     values = load(sample, 0, sample.rows).values
     centre = _middle(values) * intercept
     gaps = (moments.precise_means()[:n] - centre * scale[:n]).rounded() * intercept
@@ -84,14 +86,21 @@ def _search_all(rows: Rows, loss: Huber, start: Estimate) -> tuple[Estimate, Arr
     return search.estimate, search.residuals
 
 
-def _search(rows: Rows, sample: Rows | None, loss: Huber) -> tuple[Estimate, Array]:
+def _start(rows: Rows, loss: Huber, plain: Array) -> Estimate:
+    """Least squares, as for statsmodels, unless outliers have swamped it. Most rows are inliers."""
+    point, scale = plain, rows.median(np.abs(rows.residuals(plain))) / NORMAL_QUARTILE
+    if not scale < _SWAMPED:
+        point, scale = np.zeros(len(plain)), 2.0
+    scale = max(scale, _LEAST_LIMIT) / min(loss.threshold, 1.0)
+    return Estimate(point, scale if isinstance(loss.scale, str) else max(scale, loss.scale))
+
+
+def _search(rows: Rows, sample: Rows | None, loss: Huber, plain: Array) -> tuple[Estimate, Array]:
     frame = rows.frame
-    # A flat start owes nothing to the outliers, and the scale falls from where most rows are in.
-    least = 0.0 if isinstance(loss.scale, str) else loss.scale
-    estimate = Estimate(np.zeros(len(frame.sizes)), max(2 / min(loss.threshold, 1.0), least))
+    estimate = _start(sample or rows, loss, plain)
     if sample is not None:
         search = Search(sample, loss, estimate)
-        if search.run() and search.limit > _LEAST_SAMPLED_LIMIT:
+        if search.run() and search.limit > _LEAST_LIMIT:
             estimate = search.estimate
             if frame.condition < 10 * _HARD:
                 estimate, residuals = search_band(rows, loss, estimate)
@@ -100,10 +109,10 @@ def _search(rows: Rows, sample: Rows | None, loss: Huber) -> tuple[Estimate, Arr
     return _search_all(rows, loss, estimate)
 
 
-def _minimum(rows: Rows, loss: Huber) -> tuple[Estimate, Array]:
-    """The minimum, and its residuals."""
-    sample = sample_of(rows)
-    estimate, residuals = _search(rows, sample, loss)
+def _minimum(rows: Rows, loss: Huber, plain: Array) -> tuple[Estimate, Array]:
+    """The minimum and its residuals, given the point of least squares."""
+    sample = few_of(rows)
+    estimate, residuals = _search(rows, sample, loss, plain)
     # Under a penalty, the slopes fall to 0 with the scale.
     if loss.scale == "mad" and estimate.scale and not rows.frame.root_penalties.any():
         return exact_fit(rows, sample, estimate) or (estimate, residuals)
@@ -152,7 +161,7 @@ def _null_deviance(rows: Rows, limit: float, intercept: bool) -> float:
     """That of the best constant. A Newton step's gain is known, so a tiny one is not taken."""
     level, low, high = 0.0, -np.inf, np.inf
     if intercept and len(rows.y) > _CHUNK:
-        level = float(np.median(rows.y[scattered(len(rows.y), _CHUNK // 4)]))
+        level = float(np.median(rows.y[sample_of(len(rows.y), None, _CHUNK // 4)]))
     for _ in range(200):
         deviance, _, descent, curvature = _sums(rows, rows.y, level, limit)
         if not intercept or not descent:
@@ -170,14 +179,17 @@ def _null_deviance(rows: Rows, limit: float, intercept: bool) -> float:
     return float(deviance)
 
 
+def _point_of(estimates: PointEstimates, frame: Frame, middle: float = 0.0) -> Array:
+    slopes = estimates.slopes[:, 0]
+    return np.append(slopes, estimates.level - middle + (frame.centre - estimates.centre) @ slopes)
+
+
 def _smallest_slopes(rows: Rows, point: Array, options: Options) -> Array:
     """Of all those with the same fitted values, as least squares picks them."""
     fitted = rows.hypothesis(point)[:, None]
     weights = None if rows.weights is None else rows.weights[:, None]
     solution = solve_rows(rows.features.replace(rows.features.inputs, [fitted], weights), options)
-    estimates = solution.parts().estimates
-    slopes = estimates.slopes[:, 0]
-    return np.append(slopes, estimates.level + (rows.frame.centre - estimates.centre) @ slopes)
+    return _point_of(solution.parts().estimates, rows.frame)
 
 
 def solve_huber(problem: Problem) -> tuple[Design, LossFit]:
@@ -211,7 +223,9 @@ def solve_huber(problem: Problem) -> tuple[Design, LossFit]:
     with np.errstate(all="ignore"):
         centred = y - middle
         rows = Rows(frame, features, np.divide(centred, unit, out=centred), weights)
-        (point, scale), residuals = _minimum(rows, loss)
+        (point, scale), residuals = _minimum(
+            rows, loss, _point_of(parts.estimates, frame, middle) / unit
+        )
         if _needs_refinement(frame, loss, Estimate(point, scale)):
             refined = rows.refined(point, DoubleDouble.sum_of(y / unit, np.array(-middle / unit)))
             (step, scale), residuals = _search_all(refined, loss, Estimate(0 * point, scale))

@@ -11,8 +11,9 @@ import numpy as np
 
 from ..._errors import check_memory
 from ..._types import Array
+from ..sample import sample_of, scatter
 from .approach import Descent, approach, first_descent
-from .rows import Rows, sample_of, scatter
+from .rows import Rows
 from .simplex import ROUNDING, TIED, TINY, Simplex
 
 _SAFETY = 8  # rows in a band, for each that is expected to change sides

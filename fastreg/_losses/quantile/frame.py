@@ -7,8 +7,9 @@ import numpy as np
 from ..._double_double import DoubleDouble
 from ..._source.source import Coordinates, Source, kept_rows, load
 from ..._types import Array
+from ..sample import sample_of
 from .band import Vertex
-from .rows import Rows, sample_of
+from .rows import Rows
 
 
 class Frame(NamedTuple):

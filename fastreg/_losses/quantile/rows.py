@@ -14,31 +14,12 @@ from ..._solvers.direct.precision import moments_of
 from ..._source.source import Coordinates, Source, load
 from ..._threads import run_blocks, split
 from ..._types import Array
+from ..sample import SAMPLE_ROWS, sample_of
 
 _FEW_NUMBERS = 2**14  # for which a kernel's call costs more than it saves
-_SAMPLE = 2**14
 _ONE_THREAD = 2**18  # multiplications, past which BLAS wakes threads that then spin against ours
 _PADDING = 8  # the longest vector
 _MOST_STRETCH = 1e3  # of the whitening, past which the features' own moments lose too many digits
-
-
-def scatter(places: Array) -> Array:
-    """A fixed number in (0, 1) for each row, which no order of the data is aligned with."""
-    bits = (places.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    bits ^= bits >> np.uint64(31)
-    bits *= np.uint64(0xBF58476D1CE4E5B9)
-    return ((bits >> np.uint64(12)) + 0.5) * 2.0**-52
-
-
-def sample_of(rows: int, weights: Array | None, size: int = _SAMPLE) -> Array:
-    """The places of up to ``size`` rows that count, one from each equal stretch of them."""
-    kept = None if weights is None or weights.all() else np.flatnonzero(weights)
-    count = rows if kept is None else len(kept)
-    places = np.arange(min(count, size))
-    if count > size:
-        edges = np.arange(size + 1) * count // size
-        places = edges[:-1] + (scatter(places) * np.diff(edges)).astype(int)
-    return places if kept is None else kept[places]
 
 
 class Gathered(NamedTuple):
@@ -116,7 +97,7 @@ class Rows:
 
     @cached_property
     def small_sample(self) -> Gathered:
-        return self.gather(sample_of(self.source.rows, self.weights, _SAMPLE // 8))
+        return self.gather(sample_of(self.source.rows, self.weights, SAMPLE_ROWS // 8))
 
     def new_residuals(self, planes: int) -> Array:
         """Room for `survey` to write in."""

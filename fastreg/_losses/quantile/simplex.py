@@ -10,7 +10,8 @@ perturbed by that much. Every pivot then lowers the loss or else its tiny part, 
 import numpy as np
 
 from ..._types import Array
-from .rows import Gathered, scatter
+from ..sample import scatter
+from .rows import Gathered
 
 TINY = 1e-150
 TIED = 1e-120  # a residual under this is a multiple of TINY
