@@ -13,7 +13,14 @@ import numpy as np
 from .._losses.newton.driver import Progress, minimise
 from .._losses.newton.passes import Passes, Weighed, passes_for
 from .._losses.newton.rows import Evaluated, Solved
-from .._losses.newton.solve import MOST_STEPS, PATIENCE, loss_fit, warn_of_no_convergence
+from .._losses.newton.solve import (
+    MOST_STEADY,
+    MOST_STEPS,
+    PATIENCE,
+    loss_fit,
+    proves_maximum,
+    warn_of_no_convergence,
+)
 from .._losses.newton.start import overflow
 from .._losses.newton.steps import Steps
 from .._losses.newton.targets import Targets
@@ -204,7 +211,7 @@ class _Parts:
             resting = self.steps.resting(self._level)
             rested = self.evaluate(resting, resting)
             here = here if here.cost < rested.cost else rested
-        return minimise(self, here.point, PATIENCE, here)
+        return minimise(self, here.point, PATIENCE, here, most_steady=MOST_STEADY)
 
     def finish(
         self, progress: Progress[Evaluated, Solved], asked: Options
@@ -246,8 +253,7 @@ def fit_likelihood(
     with np.errstate(all="ignore"):  # a step that overflows is shortened
         parts = _Parts(scan, loss, steps, mean)
         progress = parts.start()
-        first = progress.solved.outcome
-        is_finite = progress.converged and first is not None and not first.verdict
+        is_finite = proves_maximum(progress)
         separation = None if is_finite else checked_separation(scan, design, loss, options)
         if separation is not None:
             parts = _Parts(_others(scan, separation.direction), loss, steps, mean)

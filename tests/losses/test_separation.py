@@ -117,6 +117,13 @@ def test_a_rare_dummy_leaves_the_fit_of_the_other_rows(loss, container):
     assert fit.df_resid == other.df_resid
 
 
+@both_losses
+def test_an_offset_that_underflows_hides_no_separation(loss):
+    X, y = rare_dummy(loss)
+    with pytest.warns(fr.SeparationWarning, match="7 rows"):
+        fr.fit(X, y, loss=loss, offset=-800 * X[:, 2])
+
+
 def test_a_base_level_leaves_the_intercept_and_every_level_open():
     rng = np.random.default_rng(1)
     frame = pd.DataFrame({"x": rng.normal(size=90), "g": np.repeat(list("abc"), 30)})

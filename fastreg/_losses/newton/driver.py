@@ -98,23 +98,27 @@ def minimise(
     *,
     is_finite: bool = False,
     settled: float = _SETTLED,
+    most_steady: float = math.inf,
 ) -> Progress[Found, Solved]:
     """Take up to so many steps from a point of finite cost, whose evaluation may be ``here``.
 
     Steps are lengthened only if the minimiser ``is_finite``: separated rows would run away.
+    Those keep the steps' length steady, and ``most_steady`` such steps in a row end the attempt.
     """
     if here is None:
         here = rows.evaluate(point, point)
     moved = math.inf  # by the last full step
+    steady = 0
     final = False
     while True:
         target, solved = rows.step(here, final)
-        if final or steps <= 0:
+        if final or steps <= 0 or steady >= most_steady:
             return Progress(point, here, solved, final)
         steps -= 1
         there = rows.evaluate(target, point)
         before, moved = moved, there.movement
         has_fallen = there.cost < here.cost - _FLAT * abs(here.cost)
+        steady = steady + 1 if moved > 0.9 * before else 0
         is_slow = moved > before / 2
         final = moved <= settled or (is_slow and moved <= _NOISY and not has_fallen)
         if not moved <= _SAFE and not there.cost <= here.cost + _FLAT * abs(here.cost):

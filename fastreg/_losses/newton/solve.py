@@ -23,6 +23,8 @@ from .steps import Steps
 from .targets import Targets
 
 PATIENCE = 12  # steps, after which a fit that has not converged may be separated
+MOST_STEADY = 3
+_UNSEEN = 1e20  # a standard error times the root of the weight
 MOST_STEPS = 200
 _CENTRE_ROWS = 31
 _CONFIRMED = 1e-5  # the movement of an exact step that vouches for the rough ones before it
@@ -105,14 +107,22 @@ def loss_fit(
     return LossFit("newton", kept, estimates, minimum, parts.covariance, constraints)
 
 
+def proves_maximum(progress: Progress[Evaluated, Solved]) -> bool:
+    """An exact step that moves no row far does, unless a slope rests on weights that underflow."""
+    _, parts, outcome = progress.solved
+    if not progress.converged or parts is None or outcome is None or outcome.verdict:
+        return False
+    covariance = parts.covariance
+    return bool(np.abs(covariance.whitener).max(initial=0.0) * covariance.weight**0.5 < _UNSEEN)
+
+
 def _fit(problem: Problem, rows: Rows, is_finite: bool = False) -> tuple[LossFit, Outcome | None]:
     targets = rows.targets
     level, null_deviance = fit_null(rows.passes, problem.options.intercept)
     here = find_start(rows, level, null_deviance)
-    progress = minimise(rows, here.point, PATIENCE, here)
+    progress = minimise(rows, here.point, PATIENCE, here, most_steady=MOST_STEADY)
     outcome = progress.solved.outcome
-    # An exact step that moves no row far proves that there is a maximum.
-    is_finite |= progress.converged and outcome is not None and not outcome.verdict
+    is_finite |= proves_maximum(progress)
     if not is_finite and (separation := separation_of(problem)):
         source = without(problem.source, separation.direction.marks(problem.source))
         others = Rows(rows.design, source, rows.loss, Targets(source), rows.steps)

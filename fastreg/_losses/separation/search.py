@@ -5,13 +5,13 @@ that its direction neither raises nor is bound to leave alone, add some of those
 """
 
 from collections.abc import Callable, Iterator
-from functools import partial, reduce
+from functools import partial
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from ..._moments.solution import generic
-from ..._passes.sweep import in_chunks
+from ..._passes.sweep import in_chunks, predict
 from ..._problem.losses import Likelihood
 from ..._problem.options import Options
 from ..._source.source import Source, kept_rows
@@ -125,10 +125,26 @@ class Direction(NamedTuple):
         rises = changes[0] * table[-1]
         return rises, (rises <= self.tolerance) & (np.abs(changes) > self.tolerance).any(axis=0)
 
+    def moved_rows(self, source: Source) -> Iterator[tuple[Array, Array]]:
+        """As `_chunks`, but it may skip the rows that neither vector moves."""
+        centre, *slopes = np.zeros((3, source.features))
+        centre[self.features] = self.frame.centre
+        for own, vector in zip(slopes, self.vectors, strict=True):
+            own[self.features] = vector[1:] / self.frame.spread
+        features = source.replace(source.inputs, [], None)
+        changes = predict(features, centre, np.array(slopes), self.vectors[:, 0], allow_nan=None)
+        is_still = np.abs(changes) <= self.tolerance / 2 * self.frame.intercept
+        moved = np.flatnonzero(~(is_still[:, 0] & is_still[:, 1]))
+        if len(moved) > source.rows / 4:
+            yield from _chunks(source, self.features, self.loss)
+        elif len(moved):
+            for rows, table in _chunks(source.take(moved), self.features, self.loss):
+                yield moved[rows], table
+
     def marks(self, source: Source) -> Array:
         """Mark the separated rows."""
         marks = np.zeros(source.rows, bool)
-        for rows, table in _chunks(source, self.features, self.loss):
+        for rows, table in self.moved_rows(source):
             marks[rows] = self.judge(table)[0] > self.tolerance
         return marks
 
@@ -196,16 +212,14 @@ class _Trial(NamedTuple):
 
 def _try(direction: Direction, source: Source) -> _Trial:
     counts = source.weight_values() if source.has_counts else np.broadcast_to(1, source.rows)
-
-    def trials() -> Iterator[_Trial]:
-        for rows, table in _chunks(source, direction.features, direction.loss):
-            rises, refutes = direction.judge(table)
-            own = counts[rows]
-            separated = int(own[rises > direction.tolerance].sum())
-            refuting = np.vstack([table[:, refutes], rises[refutes]])
-            yield _Trial(refuting, separated, int(own.sum()) - separated)
-
-    return reduce(_Trial.merge, trials(), _Trial(np.zeros((len(direction.features) + 2, 0)), 0, 0))
+    observations = int(counts.sum(where=kept_rows(source)))
+    trial = _Trial(np.zeros((len(direction.features) + 2, 0)), 0, observations)
+    for rows, table in direction.moved_rows(source):
+        rises, refutes = direction.judge(table)
+        separated = int(counts[rows[rises > direction.tolerance]].sum())
+        refuting = np.vstack([table[:, refutes], rises[refutes]])
+        trial = trial.merge(_Trial(refuting, separated, -separated))
+    return trial
 
 
 def _direction_for(
