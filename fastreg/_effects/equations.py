@@ -121,11 +121,14 @@ class LevelEquations:
             goals[columns] = _GOAL * self._grouped.group_weights.sum()
         own = sums[self._largest]
         residual = sums[self._others] - self._balance(x, own, np.empty_like(own))
+        effort = 1.0
         if guess is not None and guess.reduction:
+            effort = max(np.log(_GOAL) / np.log(guess.reduction), 1.0)  # later solves go further
             first = _dots(residual, residual / self.level_weights[self._others, None])
             goals = np.maximum(goals, guess.reduction * first)
         while True:
             precondition, give_up, _, near = self._stage
+            give_up = give_up and partial(_gives_up_sooner, give_up, effort)
             sizes, done = conjugate_gradients(
                 self._multiply, precondition, x, residual, goals, give_up, near
             )
@@ -138,6 +141,11 @@ class LevelEquations:
         # An error can hide behind a residual that is smaller by the count of rows: where a single
         # row links two large parts of the panel.
         return sizes[:columns] * self._grouped.rows
+
+
+def _gives_up_sooner(give_up: GiveUp, effort: float, taken: int, to_go: float) -> bool:
+    """As if the solve were to take ``effort`` times its steps."""
+    return give_up(taken, effort * to_go + (effort - 1) * taken)
 
 
 def _group(engine: Engine, panel: Panel, largest: int) -> tuple[Array | slice, Grouped]:

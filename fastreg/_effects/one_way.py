@@ -11,15 +11,17 @@ from graphlib import TopologicalSorter
 from itertools import combinations
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components
 
 from .._data.panel import Panel
 from .._types import Array
+from .passes.engine import Engine
 
 
 def _heights(tails: Array, heads: Array, nodes: int) -> Array:
     """Whole numbers that rise along each arrow which lies on no cycle, and along no other."""
+    from scipy.sparse import csr_array  # slow to import
+    from scipy.sparse.csgraph import connected_components
+
     graph = csr_array((np.ones(len(tails), bool), (tails, heads)), (nodes, nodes))
     count, parts = connected_components(graph, connection="strong")
     tails, heads = parts[tails], parts[heads]
@@ -34,24 +36,31 @@ def _heights(tails: Array, heads: Array, nodes: int) -> Array:
         heights[list(ready)] = height
         sorter.done(*ready)
         height += 1
-    return heights[parts] - heights[np.bincount(parts).argmax()]  # most levels stay where they are
+    return heights[parts]
 
 
-def separating_effects(panel: Panel, ends: Array) -> Array:
+def separating_effects(engine: Engine, panel: Panel, ends: Array) -> Array:
     """Effects that take rows only towards their ``ends``: all the rows that some pair of sets can.
 
     ``ends`` is -1 where y is the least that it can be, 1 where it is the most, and otherwise 0.
     """
     levels = panel.levels
     kept = True if panel.kept is None else panel.kept
-    not_high, not_low = np.flatnonzero((ends <= 0) & kept), np.flatnonzero((ends >= 0) & kept)
+    low, inside, high = (np.flatnonzero((ends == end) & kept) for end in (-1, 0, 1))
     effects = np.zeros(sum(levels.sizes))
     for s, t in combinations(range(len(levels.sizes)), 2):
         size = levels.sizes[s]
-        first, second = levels.codes[s], levels.codes[t] + np.int32(size)
-        tails = np.append(first[not_high], second[not_low])
-        heads = np.append(second[not_high], first[not_low])
-        heights = _heights(tails, heads, size + levels.sizes[t])
+        first, second = levels.codes[s], levels.codes[t]
+        # Levels with arrows both ways become one, which for counts leaves few arrows.
+        roots = np.arange(size + levels.sizes[t], dtype=np.int32)
+        engine.join_components(first[inside], second[inside], size, roots)
+        tails = roots[np.append(first[low], second[high] + size)]
+        heads = roots[np.append(second[low] + size, first[high])]
+        apart = tails != heads
+        if not apart.any():
+            continue
+        heights = _heights(tails[apart], heads[apart], len(roots))[roots]
+        heights -= np.sort(heights)[len(heights) // 2]  # so that most levels stay where they are
         effects[levels.spans[s]] += heights[:size]
         effects[levels.spans[t]] -= heights[size:]
     return effects

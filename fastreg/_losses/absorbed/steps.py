@@ -29,15 +29,16 @@ from .rows import PanelRows, Point
 # These are movements: the largest change of a row's hypothesis in a full step.
 _SAFE = 1.0  # which is sure to lower the cost
 _UNBALANCED = 0.3  # from which the effects' own updates are worth their passes
-_NEAR = 1e-4  # which leaves about its square
-_SETTLED = 1e-8  # the errors then have eight digits, and the slopes all that they can
+_NEAR = 4e-4  # which leaves about its square
+_SETTLED = 5e-8  # the errors then have seven digits or more, and the slopes all
 _NOISY = 1e-3  # the most that rounding may keep the rows moving by
 
 _MOST_ROUGH = 25
 _MOST_STEPS = 150
 _MOST_STARTS = 10
 _LOOSEST = 1e-3  # reduction of the effects' squared residual
-_FAR_RESIDUAL = 10.0  # Newton would take a row with a tiny mean and a larger y much too far
+_TIGHTENING = 0.1  # of that, at each step: a small residual can hide a large error
+_FAR_RESIDUAL = 4.0  # Newton would take a row with a tiny mean and a larger y much too far
 _DAMPING = 1e-9  # of a feature's sum of squares, which hides what loose effects leave of it
 
 
@@ -110,11 +111,9 @@ class Newton:
         self._table = within.effects()[:, :-1]
         return within
 
-    def _rough(self, point: Point, least_moved: float) -> Point:
+    def _rough(self, point: Point, error: float, reduction: float) -> Point:
         """It solves for the change, so that its error shrinks with the step."""
-        error = min(max(least_moved, _SETTLED), 1.0) ** 2  # about this step's length
         working = self._rows.working(point.h, whole=False, largest=_FAR_RESIDUAL / error)
-        reduction = min(error**2, _LOOSEST)
         within = self._absorb(working, np.zeros(len(point.effects)), reduction)
         total = within.total
         moments = _about_slopes(within, point.slopes)
@@ -171,13 +170,15 @@ class Newton:
     def steps(self, centre: Array) -> Iterator[Step]:
         """Each step before it is taken. The last is exact, and nearly always has converged."""
         point = self._start(centre)
-        moved = least = math.inf
+        moved = math.inf
+        reduction = _LOOSEST / _TIGHTENING
         is_rough = True
         for taken in range(1, _MOST_STEPS + 1):
             before = moved
-            least = min(least, moved)
             if is_rough:
-                target, exact = self._rough(point, least), None
+                error = min(before, 1.0) ** 2  # what the last step left
+                reduction = min(reduction * _TIGHTENING, error**2)
+                target, exact = self._rough(point, error, reduction), None
             else:
                 target, exact = self._exact(point)
             moved = self._rows.movement(target.h, point.h)

@@ -15,6 +15,7 @@ import numpy as np
 from ..._data.panel import Panel, RowLevels
 from ..._effects.absorb import Within
 from ..._effects.least_squares import solve_within
+from ..._effects.one_way import separating_effects
 from ..._effects.passes.engine import engine_on
 from ..._effects.result import AbsorbedEffects
 from ..._passes.extents import measure
@@ -36,7 +37,7 @@ from .limit import (
 from .search import Freedom, sides_of
 
 _FIRST_STEP = 4  # that is looked at
-_PATIENCE = 6  # steps between attempts that the step itself does not suggest
+_PATIENCE = 12  # steps between attempts that the step itself does not suggest
 _MOVING = 0.02  # the least rise of a row that may be separated, whose steps tend to 1 or more
 _FAR = 20.0  # a hypothesis past which a row has too little weight to steer a step
 _LIGHT = 2.0**-20  # the weight of the rows that may rise
@@ -124,9 +125,7 @@ def by_pairs_of_sets(problem: Problem) -> PanelDirection | None:
     sides = sides_of(loss, source.target_values()[:, 0]) * kept
     if len(panel.sets) == 1 or not sides.any():
         return None
-    from ..._effects.one_way import separating_effects  # which imports SciPy
-
-    effects = separating_effects(panel, sides)
+    effects = separating_effects(engine_on(source.route), panel, sides)
     change = _of_rows(effects, panel.levels) * kept
     zeros = np.zeros(source.features)
     return PanelDirection(zeros, zeros, 0.0, effects, change, change != 0) if change.any() else None
@@ -147,7 +146,7 @@ class Watch:
         """From the hypotheses. A last step ``is_suspect`` if it found a feature redundant."""
         self._steps += 1
         # A first step is often long, but seldom by this much.
-        if not self._has_tried_pairs and moved > (0.5 if self._steps > 1 else _FAR / 2):
+        if not self._has_tried_pairs and moved > (0.5 if self._steps > 1 else 3.0):
             self._has_tried_pairs = True
             if found := by_pairs_of_sets(self._problem):
                 return found
