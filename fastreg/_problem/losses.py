@@ -142,7 +142,8 @@ class Logistic:
 
     def deviance(self, h: Array, y: Array) -> Array:
         loss = np.log1p(np.exp(-np.abs(h))) + h * ((h > 0) - y)
-        return 2 * (loss + _x_log_x(y) + _x_log_x(1 - y))
+        has_shares = ((y > 0) & (y < 1)).any()
+        return 2 * (loss + _x_log_x(y) + _x_log_x(1 - y) if has_shares else loss)
 
     def saturated(self, y: Array, weights: Array | None = None) -> float:
         """The log-likelihood if each row's mean were its y. A fit's is that less deviance / 2."""

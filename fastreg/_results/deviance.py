@@ -43,4 +43,8 @@ def deviance_explained(
     if not 0 < mean < loss.highest or not (np.ptp(y) or np.ptp(offset)):
         return np.full(1, np.nan)
     null = _best_constant(loss, mean, weights, offset) + offset
-    return _share(loss.deviance(h, y)[:, None], loss.deviance(null, y)[:, None], weights)
+    with np.errstate(all="ignore"):
+        deviances = loss.deviance(h, y)
+        infinite = np.isinf(h)  # as the effect of a separated level is
+        deviances[infinite] = np.where(loss.inverse_link(h[infinite]) == y[infinite], 0.0, np.inf)
+    return _share(deviances[:, None], loss.deviance(null, y)[:, None], weights)

@@ -463,7 +463,11 @@ class Fit(Statistics):
         if keys is None:
             errors = inference.prediction_errors(source)
         else:
-            errors = inference.errors_about_levels(source, keys.levels)
+            with np.errstate(divide="ignore", invalid="ignore"):  # a separated level has no weight
+                errors = inference.errors_about_levels(source, keys.levels)
+            if len(separated := np.flatnonzero(np.isinf(middle))):
+                errors[separated] = np.nan
+                warn(reasons.of_separated_intervals(separated), AccuracyWarning)
             warn_of_unsaved(self._effects, keys)
         unknown = np.flatnonzero((np.isnan(errors) & ~np.isnan(middle)).any(axis=1))
         if len(unknown) and inference.meat is not None:

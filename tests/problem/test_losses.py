@@ -204,3 +204,8 @@ def test_several_quantiles_are_named():
 def test_the_saturated_poisson_likelihood(y):
     y, weights = np.array(y, float), np.arange(1.0, 5)
     assert_allclose(Poisson().saturated(y, weights), weights @ stats.poisson.logpmf(y, y), 1e-9)
+
+
+def test_an_offset_in_a_formula_names_the_cure():
+    with pytest.raises(ValueError, match="as offset="):
+        fr.fit_formula("y ~ a + offset(o)", frame_for("poisson"), loss="poisson")

@@ -152,3 +152,12 @@ def test_a_penalty_leaves_a_likelihood_but_no_tests(case):
     assert "do not hold with a penalty" in fit.summary()
     with pytest.raises(ValueError, match="l2=0"):
         fit.robust(case.X, case.y, offset=case.offset)
+
+
+def test_levels_that_are_predicted_perfectly(case):
+    y = np.where(case.groups < 2, 0, case.y)
+    fit = fr.fit(case.X, y, loss=case.loss, absorb=case.groups // 2)
+    assert fit.score(case.X, y, absorb=case.groups // 2) > fit.r2  # which leaves them out
+    with pytest.warns(fr.AccuracyWarning, match="predicted perfectly"):
+        ends = fit.predict_interval(case.X, kind="mean", absorb=case.groups // 2)
+    assert (np.isnan(ends[:, 0]) == (case.groups < 2)).all()

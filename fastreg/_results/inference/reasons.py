@@ -97,6 +97,13 @@ def of_intervals(inference: Inference, kind: str, unknown: Array) -> str:
     )
 
 
+def of_separated_intervals(rows: Array) -> str:
+    return (
+        f"The intervals of {len(rows):,} of these rows, from row {rows[0]}, are NaN: their levels "
+        "were predicted perfectly, so that their effects are infinite."
+    )
+
+
 def of_r2(model: Model, t: int) -> list[str]:
     """The notes for one target, as are those below."""
     if np.isnan(model.estimates.r2[t]):

@@ -99,6 +99,10 @@ class Code(NamedTuple):
         return mistake(self.formula, start, stop, problem)
 
     def unsupported(self, what: str, word: str | None = None) -> ValueError:
+        if word == "offset":
+            return self.mistake(
+                "Pass an offset as offset=, with its data or its column's name.", word
+            )
         return self.mistake(
             f"A formula cannot use {what}, since it never runs code. It takes columns, numbers, "
             f"arithmetic, comparisons and {', '.join(FUNCTIONS)}. Compute the column first.",
