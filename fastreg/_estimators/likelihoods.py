@@ -29,7 +29,7 @@ def _naming_cure(penalty: str) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        if "l2=" in str(error):
+        if "Add l2=" in str(error):
             error.args = (f"{error} Here that is {penalty}.",)
         raise
 
