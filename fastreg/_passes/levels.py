@@ -75,6 +75,35 @@ def _with_terms(source: Source, terms: list[Term]) -> Source:
     return Source(layout, source.inputs, source.outputs, *rest)
 
 
+class Coded:
+    """Features as their numbers and their categories' codes, for repeated predictions."""
+
+    def __init__(self, features: Source) -> None:
+        layout = features.layout
+        terms = layout.terms or ()
+        self._places = [j for j, term in enumerate(terms) if term.level is None]
+        self.numbers = _with_terms(features, [terms[j] for j in self._places])
+        coded = _with_terms(features, [Term(((column, 1),)) for column in layout.levels])
+        self._codes = load(coded, 0, coded.rows).values.astype(np.intp)
+        # Each level's feature. A base level has none, and points past them all.
+        tables = {column: np.full(len(own), len(terms)) for column, own in layout.levels.items()}
+        for j, term in enumerate(terms):
+            if term.level is not None:
+                tables[term.factors[0][0]][term.level] = j
+        self._tables = list(tables.values())
+
+    def of_numbers(self, values: Array) -> Array:
+        """The entries for `numbers`, of those for all the features."""
+        return values[self._places]
+
+    def effects(self, centre: Array, slopes: Array) -> Array:
+        """The indicators' part of ``(x - centre) @ slopes``. A row with no level gets any."""
+        total = np.full(self.numbers.rows, -np.delete(centre * slopes, self._places).sum())
+        for table, codes in zip(self._tables, self._codes, strict=True):
+            total += np.append(slopes, 0.0)[table].take(codes, mode="clip")
+        return total
+
+
 def sum_products(
     source: Source,
     coordinates: Coordinates,

@@ -42,8 +42,7 @@ class CompiledPasses(Passes):
         self._outputs = source.outputs + ([] if source.offset is None else [source.offset])
         self._rows = source.replace(source.inputs, self._outputs, source.weights)
         # Sparse rows, many levels and long rows each have a better way to their moments.
-        by_level = bool(source.layout.levels and source.layout.summed_by_level)
-        self.fuses = source.sparse is None and not by_level and source.columns <= WIDE
+        self.fuses = source.sparse is None and self._coded is None and source.columns <= WIDE
 
     def _with_features(self, *features: Array) -> Source:
         """The same rows count."""

@@ -15,7 +15,7 @@ import numpy as np
 from ..._types import Array
 
 FAR = 32.0  # a hypothesis past which movement is measured in proportion to it
-_SETTLED = 1e-4  # which leaves the weights 8 digits, and the step after it all 16
+SETTLED = 1e-4  # which leaves the weights 8 digits, and the step after it all 16
 _SAFE = 1.0
 _NOISY = 1e-2  # the most that rounding may keep the rows moving by
 _MOST_DOUBLINGS = 12
@@ -97,7 +97,7 @@ def minimise(
     here: Found | None = None,
     *,
     is_finite: bool = False,
-    settled: float = _SETTLED,
+    settled: float = SETTLED,
     most_steady: float = math.inf,
 ) -> Progress[Found, Solved]:
     """Take up to so many steps from a point of finite cost, whose evaluation may be ``here``.

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._moments.moments import Moments
+from ..._passes.levels import Coded
 from ..._passes.sweep import predict
 from ..._problem.losses import Likelihood
 from ..._types import Array
@@ -31,6 +32,10 @@ class Passes:
     def __init__(self, loss: Likelihood, targets: Targets) -> None:
         self.loss = loss
         self.targets = targets
+        source = targets.source
+        self._features = source.replace(source.inputs, [], None)
+        by_level = source.layout.levels and source.layout.summed_by_level
+        self._coded = Coded(self._features) if by_level else None
         self._known: list[tuple[Array, Array]] = []  # the latest points, and their hypotheses
 
     @cached_property
@@ -52,13 +57,20 @@ class Passes:
         assert working is not None
         return deviance, (working.targets * working.weights).sum() / working.weights.sum()
 
+    def _predict(self, centre: Array, level: float, slopes: Array) -> Array:
+        coded = self._coded
+        if coded is None:
+            return predict(self._features, centre, slopes[None], level, allow_nan=None)[:, 0]
+        h = coded.effects(centre, slopes) + level
+        if coded.numbers.features:
+            centre, slopes = coded.of_numbers(centre), coded.of_numbers(slopes)
+            h += predict(coded.numbers, centre, slopes[None], 0.0, allow_nan=None)[:, 0]
+        return h
+
     def _hypothesis(self, centre: Array, point: Array) -> Array:
         h = next((h for known, h in self._known if known is point), None)
         if h is None:
-            source = self.targets.source
-            features = source.replace(source.inputs, [], None)
-            h = predict(features, centre, point[None, 1:], point[0], allow_nan=None)[:, 0]
-            h = self.targets.cleared(h)
+            h = self.targets.cleared(self._predict(centre, point[0], point[1:]))
         self._known = [*self._known[-1:], (point, h)]
         return h
 

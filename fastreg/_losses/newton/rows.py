@@ -7,6 +7,7 @@ import numpy as np
 from ..._moments.moments import Moments
 from ..._moments.parts import DirectParts
 from ..._moments.promise import LARGEST, SMALLEST, Verdict
+from ..._moments.solution import Solution
 from ..._problem.losses import Likelihood
 from ..._problem.options import Options
 from ..._solvers.choice import iterate_if_better, schedule_if_better, solve_directly
@@ -26,6 +27,8 @@ from .working import Working
 
 _ALWAYS_DIRECT = 1000  # features or rows
 _NEAR = 1e-4  # an estimated error that the next step removes, since the estimate is cautious
+_NEAR_WITH_RIDGE = 0.1  # in directions that hardly change the hypothesis
+_RIDGE = 1e-9  # of each feature's sum of squares
 _ROUGH = (1e-4, 0.05)  # the shares of its gradient that a step by conjugate gradients may leave
 
 
@@ -44,6 +47,11 @@ class Solved(NamedTuple):
     outcome: Outcome | None = None  # of a direct solver, which has yet to give its warnings
 
 
+def _is_near(solution: Solution, error: float) -> bool:
+    verdict = solution.verdict & ~Verdict.CANCELLED
+    return not verdict or (verdict == Verdict.INEXACT and solution.error < error)
+
+
 class Rows:
     """It holds a few numbers for each row at most, and reads the features where they lie."""
 
@@ -58,6 +66,7 @@ class Rows:
         self.passes = passes_for(loss, targets)
         self.may_be_rough = True  # whether steps before the final one may stop short
         self.was_rough = False
+        self.is_only_start = False  # in which case the final step may too
         # Near the working rows' means, for as long as float64 moments from one pass serve.
         self._shift = steps.centre if steps.options.precision == "auto" else None
 
@@ -136,22 +145,36 @@ class Rows:
             return self._solved(outcome_of([solve_rows(rows, options, start)]))
         return self._solved(solve_directly(rows, options))
 
-    def _solve_moments(self, here: Evaluated, moments: Moments, final: bool) -> Solved | None:
+    def solve_moments(self, here: Evaluated, moments: Moments, final: bool) -> Solved | None:
         """None if the step needs the care that least squares gives to rows."""
         if not (moments.diagonal.sum() < LARGEST and moments.weight > SMALLEST):
             return None
         options = self.steps.for_weight(moments.weight)
-        solution = solve_moments(moments, options, False, here.point[None, 1:], by_lapack=True)
+        start = here.point[None, 1:]
+        solution = solve_moments(moments, options, False, start, by_lapack=True)
         solution.verdict &= ~Verdict.CANCELLED  # the working rows' residuals are of no use
-        is_near = solution.verdict == Verdict.INEXACT and solution.error < _NEAR
-        if solution.verdict and (final or not is_near):
+        if solution.verdict and final:
             return None
+        if not _is_near(solution, _NEAR):
+            if solution.verdict & Verdict.EXTREME or not self.may_be_rough:
+                return None
+            # Features are redundant, or nearly. Only the final step need find out which.
+            spreads = moments.spreads(options.intercept)[: moments.features]
+            l2 = options.penalties(moments.features) + np.where(spreads > 0, _RIDGE * spreads, 1.0)
+            solution = solve_moments(moments, options._replace(l2=l2), False, start, by_lapack=True)
+            if not _is_near(solution, _NEAR_WITH_RIDGE):
+                return None
+            self.was_rough = True
         self._shift = moments.means[:-1]
-        return self._solved(outcome_of([solution]))
+        if final:
+            return self._solved(outcome_of([solution]))
+        plane = solution.plane_about(np.append(self.steps.centre, [0.0, 0.0]))  # nothing is scaled
+        return Solved(np.append(plane.levels, plane.slopes))
 
     def step(self, evaluation: Evaluated, final: bool) -> tuple[Array, Solved]:
         here = evaluation
-        solved = None if here.moments is None else self._solve_moments(here, here.moments, final)
+        final = final and not self.is_only_start
+        solved = None if here.moments is None else self.solve_moments(here, here.moments, final)
         if solved is None:
             if here.working is None:
                 self._shift = None

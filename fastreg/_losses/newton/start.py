@@ -1,13 +1,15 @@
 """Where the steps start: from the fit with no slopes, from y itself, or from a sample's fit."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._moments.promise import LARGEST
+from ..._passes.reduce import about
 from ..._source.design import Layout
 from ..._source.faults import raise_on_non_finite
-from ..._source.source import Source, all_features
+from ..._source.source import Source, load
 from ..._types import Array
 from .driver import minimise
 from .passes import Passes
@@ -16,11 +18,13 @@ from .targets import Targets
 
 _MOST_STEPS = 200
 _SAMPLE_STEPS = 20
-_THINNING = 32  # rows for each one in a sample
+_THINNING = 48  # rows for each one in a sample
+_RUN = 4  # adjacent rows, which share their cache lines
 _FEWEST = 4096  # rows in a sample, and then
 _FOR_EACH = 128  # for each feature
 _RARE = 1 / 16  # the share of the rows under which those with an event are sampled apart
 _SAMPLE_SETTLED = 0.5  # after which a step leaves less than the sample's own error
+_FORESEEABLE = 2.0  # a movement past which a sample's few furthest rows would mislead
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -64,6 +68,11 @@ def fit_null(passes: Passes, intercept: bool) -> tuple[float, float]:
         return 0.0, 0.0  # an infinite level fits every row
     rows = _NullRows(passes)
     point = np.array([_first_level(passes) if intercept else 0.0])
+    if targets.source.offset is None and passes.loss.highest == 1:
+        # But for the saturated part, the deviance is linear in y.
+        ends = passes.loss.deviance(point, np.array([0.0, 1.0]))
+        linear = targets.weight * (ends[0] * (1 - targets.mean) + ends[1] * targets.mean)
+        return float(point[0]), max(float(linear + 2 * passes.saturated), 0.0)
     here = rows.evaluate(point, point)
     if intercept and targets.source.offset is not None and passes.loss.highest == 1:
         found = minimise(rows, point, _MOST_STEPS, here, is_finite=True)
@@ -76,9 +85,10 @@ def _choose_rows(passes: Passes, size: int) -> tuple[Array, Array]:
     targets = passes.targets
     y = targets.y
     gap = len(y) // size
-    places = np.arange(len(y) // gap)
-    # Each stretch gives one row, at a place that matches no period in the data.
-    rows = places * gap + (places * int(_GOLDEN * 2**20) % 2**20 * gap >> 20)
+    stretches = np.arange(len(y) // (gap * _RUN))
+    # Each gives a run of rows, at a place that matches no period in the data.
+    places = (stretches * _GOLDEN % 1 * (gap - 1) * _RUN).astype(int)
+    rows = ((stretches * gap * _RUN + places)[:, None] + np.arange(_RUN)).ravel()
     shares = np.full(len(rows), float(gap))
     usual = float(passes.loss.highest == 1 and targets.mean > 0.5)
     if np.count_nonzero(y[rows] != usual) < _RARE * len(rows):
@@ -104,9 +114,8 @@ def _take_sample(passes: Passes) -> Source | None:
     rows, weights = _choose_rows(passes, size)
     if len(rows) < size // 8:
         return None
-    X = all_features(source.replace(source.inputs, [], None).take(rows))
-    if not np.isfinite(X.sum()):
-        return None
+    features = source.replace(source.inputs, [], None).take(rows)
+    X = load(features, 0, len(rows)).values.T
     y = targets.y[rows, None]
     layout = Layout(source.features)
     sample = Source(layout, [X], [y], weights[:, None], False, source.origin, source.route)
@@ -115,27 +124,50 @@ def _take_sample(passes: Passes) -> Source | None:
     return sample
 
 
-def _fit_sample(rows: Rows, level: float) -> Array | None:
+def _sample_rows(rows: Rows) -> Rows | None:
     """A weak ridge holds the slopes that a sample leaves free, and makes it easy to solve."""
     sample = _take_sample(rows.passes)
     if sample is None:
         return None
     targets = Targets(sample)
     steps = rows.steps
-    reach = np.abs(sample.inputs[0][:] - steps.centre).max(axis=0)
+    X = sample.inputs[0][:]
+    reach = np.maximum(X.max(axis=0) - steps.centre, steps.centre - X.min(axis=0))
     row_weight = rows.loss.curvature(rows.loss.link(np.array(targets.mean))) * targets.weight
-    ridge = np.where(reach > 0, reach * reach * (row_weight / sample.rows), 1.0)
+    ridge = np.where(reach == 0, 1.0, reach * reach * (row_weight / sample.rows))
     if not (0 < targets.mean < rows.loss.highest and ridge.max() < LARGEST):
         return None
     options = steps.options._replace(l2=steps.options.penalties(sample.features) + ridge)
-    few = Rows(rows.design, sample, rows.loss, targets, steps._replace(options=options))
-    point = steps.resting(level)
-    if sample.offset is not None:
-        point = few.guess(point)
-    here = few.evaluate(point, point)
+    return Rows(rows.design, sample, rows.loss, targets, steps._replace(options=options))
+
+
+def _fit_sample(sample: Rows, resting: Array) -> Array | None:
+    point = resting if sample.source.offset is None else sample.guess(resting)
+    here = sample.evaluate(point, point)
     if not here.cost < np.inf:
         return None
-    return minimise(few, point, _SAMPLE_STEPS, here, settled=_SAMPLE_SETTLED).solved.point
+    sample.is_only_start = True
+    return minimise(sample, point, _SAMPLE_STEPS, here, settled=_SAMPLE_SETTLED).solved.point
+
+
+def _corrected_step(rows: Rows, sample: Rows, here: Evaluated) -> Evaluated:
+    """Newton's step, less the error that the sample foresees in it. That saves a pass.
+
+    The moments at the step's end are about those here, plus the change in the sample's.
+    """
+    first = None if here.moments is None else rows.solve_moments(here, here.moments, final=False)
+    if first is None or here.moments is None:
+        return here
+    start, end = (sample.evaluate(point, here.point) for point in (here.point, first.point))
+    point = first.point
+    if start.moments is not None and end.moments is not None and end.movement < _FORESEEABLE:
+        less = replace(start.moments, products=-start.moments.products)
+        foreseen = about(
+            here.moments.means, here.moments, end.moments, less, route=rows.source.route
+        )
+        point = (rows.solve_moments(here, foreseen, final=False) or first).point
+    there = rows.evaluate(point, here.point)
+    return there if there.cost < here.cost else here
 
 
 def overflow() -> ValueError:
@@ -148,16 +180,17 @@ def overflow() -> ValueError:
 def find_start(rows: Rows, level: float, null_deviance: float) -> Evaluated:
     """From a sample or from y itself, unless no slopes at all fit better."""
     resting = rows.steps.resting(level)
-    guess = guessed = None
+    sample = guess = guessed = None
     if 0 < rows.targets.mean < rows.loss.highest:
-        guess = _fit_sample(rows, level)
+        sample = _sample_rows(rows)
+        guess = None if sample is None else _fit_sample(sample, resting)
         # With no offset, the first step of a logistic fit is as good as a guess.
         if guess is None and (rows.loss.highest > 1 or rows.source.offset is not None):
             guess = rows.guess(resting)
     if guess is not None:
         guessed = rows.evaluate(guess, guess)
         if guessed.cost <= null_deviance < np.inf:
-            return guessed
+            return guessed if sample is None else _corrected_step(rows, sample, guessed)
     best = rows.evaluate(resting, resting)
     if guessed is not None and guessed.cost < np.inf and not best.cost < guessed.cost:
         best = guessed

@@ -4,7 +4,7 @@ The formulas are those of the losses' classes and of ``working_rows``. A tile ha
 any offset and the weights. The working target takes y's place, and its weight the next.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from ...._kernels.compiler import helper, kernel
 from ...._kernels.reader import Reader, length_of, load_tile, new_tile
@@ -27,7 +27,9 @@ from .elementary import exp, log
 
 _CLOSE = 1 / 32  # a log of the mean over y, under which the deviance takes a series
 # The rows of a tile's notes.
-_SLOPED, _CHANGE = range(2)
+_SLOPED, _CHANGE, _WHOLE, _EXP, _LOG = range(5)
+
+Terms: TypeAlias = tuple[Number, Number, Number]  # the loss, the score and the curvature
 
 
 class Step(NamedTuple):
@@ -75,24 +77,22 @@ def _multiply(notes: Grid, tile: Grid, step: Step, length: int) -> None:
 
 
 @helper
-def _logistic(h: Number, y: Number) -> tuple[Number, Number, Number]:
-    """The loss, the score and the curvature."""
-    odds = exp(0.0 - _size(h))
+def _logistic(h: Number, y: Number, odds: Number, logarithm: Number) -> Terms:
+    """Given the odds of the less likely outcome, and the logarithm of 1 more than those."""
     total = 1.0 + odds
     likely = 1.0 / total
     unlikely = odds * likely
     yes = if_greater(h, 0.0, likely, unlikely)
     no = if_greater(h, 0.0, unlikely, likely)
-    softened = log(total) + (odds - (total - 1.0))  # which puts back what the sum lost
+    softened = logarithm + (odds - (total - 1.0))  # which puts back what the sum lost
     loss = softened + h * (if_greater(h, 0.0, 1.0, 0.0) - y)
     return loss, (1.0 - y) * yes - y * no, likely * unlikely
 
 
 @helper
-def _poisson(h: Number, y: Number) -> tuple[Number, Number, Number]:
-    """Half the deviance, the score and the curvature."""
-    mean = exp(h)
-    gap = h - log(if_greater(y, 0.0, y, 1.0))
+def _poisson(h: Number, y: Number, mean: Number, log_y: Number) -> Terms:
+    """Its loss is half the deviance, which keeps its digits however large the counts are."""
+    gap = h - log_y
     series = 1 / 120 + gap * (1 / 720 + gap * (1 / 5040 + gap * (1 / 40320)))
     close = y * gap * gap * (1 / 2 + gap * (1 / 6 + gap * (1 / 24 + gap * series)))
     apart = (mean - y) - y * gap
@@ -117,7 +117,7 @@ def weigh_rows(
     targets = below(tile, features)
     next_row = below(tile, columns)
     weights = below(tile, reader.columns)
-    notes = zeros(tile, 2, length_of(size) + 4)
+    notes = zeros(tile, 5, length_of(size) + 4)
     partial = zeros(0.0, columns + 1, columns // BREADTH * BREADTH + BREADTH)
     queue = new_queue(size, reader.raw_columns)
     total = 0.0
@@ -127,20 +127,29 @@ def weigh_rows(
         length = length_of(rows)
         load_tile(reader, first, rows, tile, scratch)
         _multiply(notes, tile, step, length)
-        losses = zero_vector(None)
+        # Short loops, since the processor overlaps only so many instructions of a long chain.
         for v in range(length):
-            weight = weights[v]
             h = notes[_SLOPED, v] + level
             if has_offset:
                 h += next_row[v]
-            h = if_equal(weight, 0.0, 0.0, h)
-            change = if_equal(weight, 0.0, 0.0, notes[_CHANGE, v] + step.change[0])
+            h = if_equal(weights[v], 0.0, 0.0, h)
+            change = if_equal(weights[v], 0.0, 0.0, notes[_CHANGE, v] + step.change[0])
             nearer = if_greater(_size(h), _size(h - change), _size(h - change), _size(h))
             moved = _larger(_size(change) / _larger(nearer, step.far), moved)
+            notes[_WHOLE, v] = h
+        for v in range(length):
+            h = notes[_WHOLE, v]
+            notes[_EXP, v] = exp(h if step.is_poisson else 0.0 - _size(h))
+        for v in range(length):
+            notes[_LOG, v] = log(targets[v] if step.is_poisson else 1.0 + notes[_EXP, v])
+        losses = zero_vector(None)
+        for v in range(length):
+            weight = weights[v]
+            h, power, logarithm = notes[_WHOLE, v], notes[_EXP, v], notes[_LOG, v]
             if step.is_poisson:
-                loss, score, curvature = _poisson(h, targets[v])
+                loss, score, curvature = _poisson(h, targets[v], power, logarithm)
             else:
-                loss, score, curvature = _logistic(h, targets[v])
+                loss, score, curvature = _logistic(h, targets[v], power, logarithm)
             losses += loss * weight
             curvature = _larger(curvature, _larger(step.beside_score * _size(score), step.least))
             targets[v] = notes[_SLOPED, v] - score / curvature
@@ -152,10 +161,10 @@ def weigh_rows(
                 out[1, first + r] = scalars(next_row)[r]
             continue
         for v in range(length):
-            root = sqrt(next_row[v])
-            next_row[v] = root
-            for j in range(columns):
-                tile[j, v] *= root
+            next_row[v] = sqrt(next_row[v])
+        for j in range(columns):
+            for v in range(length):
+                tile[j, v] *= next_row[v]
         ahead = fill_queue(queue, reader, first + size, size)
         add_products(partial, tile, columns, rows, queue, ahead)
         if (first + rows - start) % FOLD_ROWS == 0 or first + rows == stop:
