@@ -1,0 +1,117 @@
+"""Logistic and Poisson fits. Each peer has its quickest solver, and converges to about 1e-8."""
+
+import warnings
+
+import numpy as np
+from scipy.special import expit
+
+import fastreg as fr
+
+from ..common import shape_of
+from ..comparison import _Comparison
+from .text import _documents
+
+SHAPES = ("1,000,000 × 10", "100,000 × 50")
+DESIGNS = ("", ", correlated 0.99", ", one event in 700")
+
+
+def _slopes(model, X, y):
+    def call():
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return model.fit(X, y).coef_.ravel()
+
+    return call
+
+
+class _Likelihood(_Comparison):
+    section = "losses"
+    works = [shape + design for design in DESIGNS for shape in SHAPES]
+    loss = ""
+
+    def load(self, work):
+        m, n = shape_of(work)
+        rng = np.random.default_rng(0)
+        self.X = rng.standard_normal((m, n))
+        if "correlated" in work:
+            self.X = 0.1 * self.X + rng.standard_normal((m, 1))
+        h = self.X @ rng.standard_normal(n)
+        h = h / h.std() - (7 if "event" in work else 0)
+        is_logistic = self.loss == "logistic"
+        self.y = 1.0 * (rng.random(m) < expit(h) if is_logistic else rng.poisson(np.exp(h)))
+        self.expected = _slopes(self.scikit_learn("newton-cholesky", 1e-14), self.X, self.y)()
+
+    def prepare(self, library):
+        if library == "fastreg":
+            return lambda: fr.fit(self.X, self.y, loss=self.loss).coef
+        # Tolerances bound the mean gradient, which rare events make small.
+        tol = 1e-8 * min(self.y.mean(), 1)
+        if library == "glum":
+            from glum import GeneralizedLinearRegressor
+
+            family = "binomial" if self.loss == "logistic" else self.loss
+            model = GeneralizedLinearRegressor(alpha=0, family=family, gradient_tol=tol)
+        elif library == "Intel's extension":
+            from sklearnex.linear_model import LogisticRegression
+
+            model = LogisticRegression(C=1e30, tol=tol, max_iter=1000)
+        else:
+            model = self.scikit_learn(library.removeprefix("scikit-learn, "), tol)
+        return _slopes(model, self.X, self.y)
+
+
+class Logistic(_Likelihood):
+    title = "Logistic"
+    loss = "logistic"
+    libraries = ["fastreg", "scikit-learn, newton-cholesky", "scikit-learn, lbfgs", "glum"]
+    libraries += ["Intel's extension"]
+
+    def scikit_learn(self, solver, tol):
+        from sklearn.linear_model import LogisticRegression
+
+        return LogisticRegression(C=np.inf, solver=solver, tol=tol, max_iter=1000)
+
+
+class Poisson(_Likelihood):
+    title = "Poisson"
+    loss = "poisson"
+    libraries = ["fastreg", "scikit-learn, newton-cholesky", "scikit-learn, lbfgs", "glum"]
+
+    def scikit_learn(self, solver, tol):
+        from sklearn.linear_model import PoissonRegressor
+
+        return PoissonRegressor(alpha=0, solver=solver, tol=tol, max_iter=1000)
+
+
+class TextLogistic(_Comparison):
+    """Duplicate columns can share a slope in many ways, so the error is that of the hypothesis."""
+
+    title = "Logistic"
+    section = "losses"
+    works = [f"50,000 × 30,000 sparse, {penalty} = 1" for penalty in ("l2", "l1 × m")]
+    libraries = ["fastreg", "scikit-learn, newton-cg", "skglm"]
+
+    def load(self, work):
+        self.X, values = _documents(work)
+        self.y = 1.0 * (values > np.median(values))
+        self.l1 = 1 / len(self.y) if "l1" in work else 0.0
+        self.expected = self.X @ self._peer(1e-12)()
+
+    def _peer(self, tol):
+        if self.l1:
+            from skglm import SparseLogisticRegression
+
+            model = SparseLogisticRegression(self.l1, tol=tol / 100, max_iter=100)
+            return _slopes(model, self.X.tocsc(), self.y)
+        from sklearn.linear_model import LogisticRegression
+
+        return _slopes(LogisticRegression(solver="newton-cg", tol=tol / 100), self.X, self.y)
+
+    def prepare(self, library):
+        if library == "fastreg":
+            penalty = {"l1": self.l1} if self.l1 else {"l2": 1.0}
+            return lambda: fr.fit(self.X, self.y, loss="logistic", **penalty).coef
+        return self._peer(1e-8) if (library == "skglm") == bool(self.l1) else None
+
+    def error(self, library, answer):
+        return super().error(library, self.X @ answer)
