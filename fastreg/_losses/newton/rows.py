@@ -65,8 +65,9 @@ class Rows:
         self.steps = steps
         self.passes = passes_for(loss, targets)
         self.may_be_rough = True  # whether steps before the final one may stop short
+        self.may_add_ridge = True  # which is one way to
         self.was_rough = False
-        self.is_only_start = False  # in which case the final step may too
+        self.is_only_start = False  # whether the final step may be rough too
         # Near the working rows' means, for as long as float64 moments from one pass serve.
         self._shift = steps.centre if steps.options.precision == "auto" else None
 
@@ -156,7 +157,7 @@ class Rows:
         if solution.verdict and final:
             return None
         if not _is_near(solution, _NEAR):
-            if solution.verdict & Verdict.EXTREME or not self.may_be_rough:
+            if solution.verdict & Verdict.EXTREME or not self.may_add_ridge:
                 return None
             # Features are redundant, or nearly. Only the final step need find out which.
             spreads = moments.spreads(options.intercept)[: moments.features]

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..._errors import ConvergenceWarning, warn
 from ..._moments.parts import DirectParts, FittedConstraints
+from ..._moments.promise import Verdict
 from ..._passes.extents import measure
 from ..._problem.losses import Likelihood
 from ..._problem.options import Options
@@ -16,7 +17,7 @@ from ..._source.source import all_features
 from ..._types import Array
 from ..result import LossFit, Minimum
 from ..separation.limit import conclude_problem, separation_of, without, without_redundancy
-from .driver import Progress, minimise
+from .driver import SETTLED, Progress, minimise
 from .rows import Evaluated, Rows, Solved
 from .start import find_start, fit_null
 from .steps import Steps
@@ -24,8 +25,11 @@ from .targets import Targets
 
 PATIENCE = 12  # steps, after which a fit that has not converged may be separated
 MOST_STEADY = 3
-_UNSEEN = 1e20  # a standard error times the root of the weight
+_UNSEEN = 1e20  # a standard error times the root of the weight, over its slope
 MOST_STEPS = 200
+_MANY_ROWS = 100_000  # from which a pass is too dear for more digits of the standard errors:
+_SETTLED_IF_MANY = 1e-3  # this leaves them over six, and the slopes twelve
+_EVEN = 1e-9  # of the mean working weight, over which a row is far from vanishing in a solver
 _CENTRE_ROWS = 31
 _CONFIRMED = 1e-5  # the movement of an exact step that vouches for the rough ones before it
 
@@ -64,16 +68,41 @@ def warn_of_no_convergence() -> None:
     )
 
 
+def _iterate(
+    rows: Rows, here: Evaluated, steps: int, is_finite: bool = False
+) -> Progress[Evaluated, Solved]:
+    """Rough steps can stall, so after them only a short exact step shows convergence."""
+    settled = SETTLED if rows.targets.count < _MANY_ROWS else _SETTLED_IF_MANY
+    most_steady = np.inf if is_finite else MOST_STEADY
+    progress = minimise(
+        rows, here.point, steps, here, is_finite=is_finite, settled=settled, most_steady=most_steady
+    )
+    if not (progress.converged and rows.was_rough):
+        return progress
+    there = rows.evaluate(progress.solved.point, progress.point)
+    if there.movement <= _CONFIRMED:
+        return replace(progress, evaluation=there)
+    rows.may_be_rough = rows.was_rough = False
+    return replace(progress, converged=False)
+
+
+def _is_only_redundant(rows: Rows, progress: Progress[Evaluated, Solved]) -> bool:
+    """Whether it converged, and no tiny weights are to blame for the rank that it lacks."""
+    outcome, working = progress.solved.outcome, progress.evaluation.working
+    verdict = outcome.verdict if progress.converged and outcome is not None else None
+    if verdict != Verdict.REDUNDANT or working is None:
+        return False
+    kept = rows.targets.kept
+    weights = working.weights if kept is None else working.weights[kept]
+    return bool(weights.min() > _EVEN * weights.mean())
+
+
 def _finish(rows: Rows, progress: Progress[Evaluated, Solved]) -> Progress[Evaluated, Solved]:
     """Go on to a minimiser that is known to be finite."""
-    if not progress.converged:
-        progress = minimise(rows, progress.point, MOST_STEPS, progress.evaluation, is_finite=True)
-    if progress.converged and rows.was_rough:
-        there = rows.evaluate(progress.solved.point, progress.point)
-        if there.movement <= _CONFIRMED:
-            return replace(progress, evaluation=there)
-        rows.may_be_rough = False
-        progress = minimise(rows, there.point, MOST_STEPS, there, is_finite=True)
+    rows.may_add_ridge = False  # which may be what held it back
+    for _ in range(2):
+        if not progress.converged:
+            progress = _iterate(rows, progress.evaluation, MOST_STEPS // 2, is_finite=True)
     if progress.converged:
         return progress
     warn_of_no_convergence()
@@ -113,17 +142,20 @@ def proves_maximum(progress: Progress[Evaluated, Solved]) -> bool:
     if not progress.converged or parts is None or outcome is None or outcome.verdict:
         return False
     covariance = parts.covariance
-    return bool(np.abs(covariance.whitener).max(initial=0.0) * covariance.weight**0.5 < _UNSEEN)
+    errors = np.abs(covariance.whitener) * covariance.weight**0.5
+    return bool((errors <= _UNSEEN * np.abs(parts.estimates.slopes.T)).all())
 
 
 def _fit(problem: Problem, rows: Rows, is_finite: bool = False) -> tuple[LossFit, Outcome | None]:
     targets = rows.targets
     level, null_deviance = fit_null(rows.passes, problem.options.intercept)
     here = find_start(rows, level, null_deviance)
-    progress = minimise(rows, here.point, PATIENCE, here, most_steady=MOST_STEADY)
-    outcome = progress.solved.outcome
-    is_finite |= proves_maximum(progress)
+    progress = _iterate(rows, here, PATIENCE)
+    is_finite = is_finite or proves_maximum(progress) or _is_only_redundant(rows, progress)
     if not is_finite and (separation := separation_of(problem)):
+        outcome = progress.solved.outcome
+        if outcome is None and rows.was_rough:  # to tell of any redundancy
+            outcome = rows.step(progress.evaluation, final=True)[1].outcome
         source = without(problem.source, separation.direction.marks(problem.source))
         others = Rows(rows.design, source, rows.loss, Targets(source), rows.steps)
         fit, own = _fit(problem, others, is_finite=True)

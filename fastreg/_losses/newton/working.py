@@ -38,9 +38,3 @@ def working_rows(
     floors = np.maximum(LEAST_BESIDE_SCORE * np.abs(scores), least_weight(mean))
     curvatures = np.maximum(loss.curvature(whole), floors)
     return Working(h - scores / curvatures, curvatures * weights)
-
-
-def first_rows(loss: Likelihood, y: Array, weights: Values, offset: Values, mean: float) -> Working:
-    """About means halfway from each y to their ``mean``, which suits any counts and offset."""
-    h = loss.link(y / 2 + mean / 2) - offset
-    return working_rows(loss, h, y, weights, offset, mean)
