@@ -210,7 +210,7 @@ def _at_own_mean(y: Array) -> Array:
 
 Likelihood: TypeAlias = Logistic | Poisson
 Loss: TypeAlias = Squared | Huber | Quantile | Logistic | Poisson
-LossChoice: TypeAlias = Literal["squared", "huber", "logistic", "poisson"] | Huber | Quantile
+LossChoice: TypeAlias = Literal["squared", "huber", "logistic", "poisson"] | Loss
 
 SQUARED = Squared()
 _BY_NAME: dict[str, Loss] = {loss.name: loss for loss in (SQUARED, Huber(), Logistic(), Poisson())}

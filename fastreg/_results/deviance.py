@@ -21,7 +21,7 @@ def pinball_explained(loss: Quantile, y: Array, residuals: Array, weights: Array
 
 def _best_constant(loss: Likelihood, mean: float, weights: Array, offset: Array) -> float:
     """That which gives the predictions this mean."""
-    plain = float(loss.link(np.float64(mean)))
+    plain = float(loss.link(np.array(mean)))
     low, high = plain - float(offset.max()), plain - float(offset.min())
 
     def predicted(constant: float) -> float:

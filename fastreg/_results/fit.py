@@ -313,7 +313,7 @@ class Fit(Statistics):
         name = self._design.offset
         if offset is None and name is False:
             return 0.0
-        value = X.get(name) if offset is None and type(X) is dict else offset
+        value: Data = X.get(name) if offset is None and type(X) is dict else offset
         if type(value) in (float, int, np.float64) and math.isfinite(value):
             return float(value)
         if type(X) is list and not X:  # an empty batch has no columns

@@ -209,3 +209,21 @@ def test_the_saturated_poisson_likelihood(y):
 def test_an_offset_in_a_formula_names_the_cure():
     with pytest.raises(ValueError, match="as offset="):
         fr.fit_formula("y ~ a + offset(o)", frame_for("poisson"), loss="poisson")
+
+
+@each_loss
+@pytest.mark.parametrize("seed", range(3))
+def test_an_offset_along_the_features_only_moves_theta(loss, seed):
+    data = frame_for(loss, rows=83)
+    X = data[["a", "b"]].to_numpy()
+    shift = np.random.default_rng(seed).normal(size=3)
+    plain = fr.fit(X, data.y, loss=loss)
+    moved = fr.fit(X, data.y, loss=loss, offset=shift[0] + X @ shift[1:])
+    assert_allclose(moved.theta.T + shift, plain.theta.T, atol=1e-9)
+    assert_allclose(moved.stderr, plain.stderr, 1e-7)
+
+
+@pytest.mark.parametrize("function", [fr.gradient_descent, fr.normal_equation, fr.lasso_cv])
+def test_functions_for_least_squares_name_the_loss_that_they_lack(function):
+    with pytest.raises(TypeError, match="'loss'"):
+        function([0, 1, 2], [0, 1, 1], loss="logistic")

@@ -5,6 +5,7 @@ as it does least squares.
 """
 
 import copy
+import operator
 from dataclasses import replace
 
 import numpy as np
@@ -65,7 +66,7 @@ def working_rows(inference: Inference, source: Source, linear: Array) -> tuple[I
         with np.errstate(all="ignore"):
             return np.sum([fill(slice(first, min(first + _CACHED, stop))) for first in firsts], 0)
 
-    deviance, weight, squares = run_blocks(task, split(source.rows, 30), np.add).tolist()
+    deviance, weight, squares = run_blocks(task, split(source.rows, 30), operator.add).tolist()
     same_deviance = abs(deviance - minimum.deviance[0]) <= 1e-6 * deviance + 1e-9 * weight
     if not (same_deviance and abs(weight / inference.covariance.weight - 1) < 1e-4):
         raise_on_non_finite(source, droppable=False)
