@@ -39,23 +39,28 @@ def worker_panel(rows, moves):
     return pd.DataFrame(X, columns=FEATURES).assign(y=y, worker=worker, firm=firm, year=year)
 
 
-def within_columns(frame, sets):
-    """The features and y less their effects, by SciPy on the explicit Schur complement."""
+def within_columns(frame, sets, weights=None):
+    """The features and y less their effects, by SciPy on the explicit Schur complement.
+
+    Rows are multiplied by the roots of any weights.
+    """
     from scipy import sparse
     from scipy.sparse.linalg import cg
 
     rows = np.arange(len(frame))
-    first, *others = (sparse.csr_array((np.ones(len(rows)), (rows, frame[s]))) for s in sets)
-    averaging = sparse.diags_array(1 / first.sum(axis=0)) @ first.T
+    roots = np.ones(len(rows)) if weights is None else np.sqrt(weights)
+    codes = (np.unique(frame[s], return_inverse=True)[1] for s in sets)
+    first, *others = (sparse.csr_array((roots, (rows, own))) for own in codes)
+    averaging = sparse.diags_array(1 / (first.T @ roots)) @ first.T
 
     def demeaned(values):
         return values - first @ (averaging @ values)
 
-    columns = demeaned(frame[[*FEATURES, "y"]].to_numpy())
+    columns = demeaned(frame[[*FEATURES, "y"]].to_numpy() * roots[:, None])
     if not others:
         return columns
     rest = sparse.hstack(others, format="csr")
     schur = (rest.T @ rest - (rest.T @ first) @ (averaging @ rest)).tocsr()
-    scaling = sparse.diags_array(1 / rest.sum(axis=0).clip(1))
+    scaling = sparse.diags_array(1 / (rest.T @ roots))
     effects = [cg(schur, sums, rtol=1e-11, M=scaling)[0] for sums in (rest.T @ columns).T]
     return columns - demeaned(rest @ np.transpose(effects))
