@@ -194,6 +194,15 @@ def test_infinite_effects_predict_the_ends_and_are_saved(tmp_path):
     np.testing.assert_allclose(fit.predict(stranger, "average"), plain.predict(stranger, "average"))
 
 
+@each_loss
+def test_intervals_with_one_set_are_those_with_dummies(loss):
+    X, y, keys = panel(loss, (120,), level=-1)
+    ends = fr.fit(X, y, loss=loss, absorb=keys).predict_interval(X, kind="mean", absorb=keys)
+    right, kept = with_dummies(loss, X, y, keys)
+    np.testing.assert_allclose(ends[kept], right.get_prediction().conf_int(), rtol=1e-6)
+    assert np.isnan(ends[~kept & (y == 0)]).all()
+
+
 def test_effects_that_predict_every_row_are_refused():
     with pytest.raises(ValueError, match="predict every row perfectly"):
         fr.fit([1, 2, 3, 4], [0, 0, 1, 1], loss="logistic", absorb=[0, 0, 1, 1])

@@ -277,7 +277,8 @@ class Inference:
             )
         levels = levels._replace(codes=levels.codes.clip(0))  # a row with no level predicts NaN
         errors = np.empty((source.rows, len(self.sigma)))
-        own = effects.level_weights**-0.5
+        # An infinite effect has no weight, and no error.
+        own = np.where(effects.level_weights > 0, effects.level_weights, np.nan) ** -0.5
         for chunk in self.chunks(source, Effects(levels, effects.feature_effects)):
             within = (chunk.whitened - self._whitened_mean)[:, int(self.intercept) :]
             errors[chunk.place] = self._errors(
