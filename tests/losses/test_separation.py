@@ -257,3 +257,16 @@ def test_two_sets_of_effects_can_separate_together(loss):
     other = fr.fit(x[5:], y[5:], loss=loss, absorb=keys[5:])
     assert (fit.n_samples, fit.df_resid) == (200, other.df_resid)
     assert fit.coef == pytest.approx(other.coef, rel=1e-11)
+
+
+@both_losses
+def test_many_rare_features_agree_with_a_linear_program(loss):
+    rng = np.random.default_rng(3)
+    X = rng.normal(size=(700, 60)) * (rng.random((700, 60)) < 0.006)
+    X[:60] += np.eye(60)
+    y = draw(rng, np.full(700, -1.5), loss)
+    separated = separated_by_program(sm.add_constant(X), y, loss)
+    with pytest.warns(fr.SeparationWarning, match=f" {separated.sum()} rows"):
+        fit = fr.fit(X, y, loss=loss)
+    known = determined(sm.add_constant(X)[~separated])
+    assert (np.isfinite(fit.stderr) == known).all()

@@ -15,7 +15,8 @@ ROUNDING = 2.0**-45  # of a unit row's product with a unit direction
 _MOST_DRIFT = 1e-7  # that rounding is taken to give the null space of ill-conditioned rows
 _LEAST_SHARE = 1e-3  # of the largest multiplier, for a row to count in a combination
 _FAR = 10.0  # a hypothesis past which a row's multiplier is too small to prove anything
-_NEWTON_STEPS = 25
+_NEWTON_STEPS = 30
+_FEW_DIMENSIONS = 40  # in which the widest margin is cheap, and spares passes over all the rows
 
 
 class Cone(NamedTuple):
@@ -38,31 +39,46 @@ def _null_space(tied: Array, noise: Array) -> tuple[Array, float]:
     return basis, ROUNDING + drift + noise @ np.linalg.norm(basis, axis=1)
 
 
-def _plainly_tied(rows: Array) -> Array:
-    """Mark many tied rows at once, by a logistic fit that lets go of those it pushes far.
+def _rough_least_squares(rows: Array, targets: Array) -> Array:
+    is_wide = len(rows) < rows.shape[1]
+    products = rows @ rows.T if is_wide else rows.T @ rows
+    products.flat[:: len(products) + 1] += 1e-12 * products.trace()
+    if is_wide:
+        return np.linalg.solve(products, targets) @ rows
+    return np.linalg.solve(products, targets @ rows)
+
+
+def _by_logistic_fit(rows: Array, tolerance: float) -> tuple[Array | None, Array]:
+    """As `_widest_margin`, and far quicker in many dimensions, but it may find neither.
 
     A Newton step that raises no row by 1 gives each a positive multiplier, ``r - w * rise``,
-    under which they add up to zero.
+    under which they add up to zero. So it lets go of the rows that it has pushed far.
     """
+    is_large = rows.shape[1] > _FEW_DIMENSIONS
     near = np.ones(len(rows), bool)
     slopes = np.zeros(rows.shape[1])
-    for _ in range(_NEWTON_STEPS):
+    for taken in range(_NEWTON_STEPS):
         hypothesis = rows @ slopes
-        near &= np.abs(hypothesis) < _FAR
+        length = np.linalg.norm(slopes)
+        if hypothesis.min() > max(tolerance * length, float(is_large)):
+            return slopes / length if is_large else None, np.zeros(0, int)
+        is_far = np.abs(hypothesis) > _FAR
+        if taken >= _NEWTON_STEPS // 2:
+            near &= ~is_far
         if not near.any():
             break
-        targets = np.exp(-hypothesis[near] / 2)
+        targets = np.exp(hypothesis[near].clip(-_FAR, 3 * _FAR) / -2)
         roots = 1 / (targets + 1 / targets)
         weighted = rows[near] * roots[:, None]
-        hessian = weighted.T @ weighted
-        hessian += np.eye(len(slopes)) * (1e-12 * hessian.trace())
-        step = np.linalg.solve(hessian, targets @ weighted)
-        if (weighted @ step < roots / 2).all():  # the Hessian hides weak directions, so confirm
-            step = np.linalg.lstsq(weighted, targets, rcond=ROUNDING)[0]
-            if (weighted @ step < roots / 2).all():
-                return near
+        step = _rough_least_squares(weighted, targets)
+        if (weighted @ step < roots / 2).all():
+            if not is_far[near].any():  # a rough step hides weak directions, so confirm it
+                step = np.linalg.lstsq(weighted, targets, rcond=ROUNDING)[0]
+                if (weighted @ step < roots / 2).all():
+                    return None, np.flatnonzero(near)
+            near &= ~is_far
         slopes += step
-    return np.zeros(len(rows), bool)
+    return None, np.zeros(0, int)
 
 
 def _widest_margin(rows: Array, tolerance: float) -> tuple[Array | None, Array]:
@@ -109,21 +125,17 @@ def _widest_margin(rows: Array, tolerance: float) -> tuple[Array | None, Array]:
 
 def widest_cone(rows: Array, tied: Array, noise: Array) -> Cone:
     """``tied`` marks the rows that must not change, and gains those that cannot be raised."""
-    is_fresh = True
     while True:
         basis, tolerance = _null_space(rows[tied], noise)
         places = np.flatnonzero(~tied)
-        projected = rows[places] @ basis
+        projected = rows[places] @ basis if tied.any() else rows
         is_free = np.linalg.norm(projected, axis=1) > tolerance
         places, projected = places[is_free], projected[is_free]
         if not len(places):
             return Cone(np.zeros(len(noise)), basis, tolerance)
-        if is_fresh:
-            found = places[_plainly_tied(projected)]
-            is_fresh = bool(len(found))
-        if not is_fresh:
-            direction, support = _widest_margin(projected, tolerance)
-            if direction is not None:
-                return Cone(basis @ direction, basis, tolerance)
-            found = places[support]
-        tied[found] = True
+        direction, found = _by_logistic_fit(projected, tolerance)
+        if direction is None and not len(found):
+            direction, found = _widest_margin(projected, tolerance)
+        if direction is not None:
+            return Cone(basis @ direction, basis, tolerance)
+        tied[places[found]] = True
