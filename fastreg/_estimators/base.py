@@ -13,7 +13,7 @@ from .._api.fits import fit
 from .._data.checks import check_flag, check_numbers
 from .._data.columns import Columns
 from .._data.containers import as_columns
-from .._problem.losses import SQUARED, Loss
+from .._problem.losses import SQUARED, Loss, LossChoice
 from .._problem.problem import is_column_of
 from .._results.fit import Fit
 from .._types import Array, Data, Matrix
@@ -122,7 +122,7 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         return self
 
     def _fit_loss(
-        self: Self, X: Matrix, y: Array, weights: Array | None, loss: Loss, **penalties: Data
+        self: Self, X: Matrix, y: Array, weights: Array | None, loss: LossChoice, **penalties: Data
     ) -> Self:
         intercept = self.fit_intercept
         result = fit(

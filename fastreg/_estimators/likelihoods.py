@@ -86,7 +86,7 @@ class PoissonRegressor(OneTargetRegressor):
         alpha = check_positive("alpha", self.alpha, or_zero=True)
         sample = self._read_checked(X, y, sample_weight)
         with _naming_cure("a positive alpha"):
-            return self._fit_loss(*sample, self._loss, l2=alpha * sample.total_weight)
+            return self._fit_loss(*sample, "poisson", l2=alpha * sample.total_weight)
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """D², the share of the Poisson deviance that is explained."""
@@ -242,7 +242,7 @@ class LogisticRegression(ClassifierMixin, LinearModel):  # type: ignore[misc]
             self._fit_with_penalised_intercept(sample, l1, l2)
         else:
             with _naming_cure("a finite C"):
-                self._fit_loss(*sample, self._loss, l1=l1, l2=l2)
+                self._fit_loss(*sample, "logistic", l1=l1, l2=l2)
         self.coef_ = self.coef_[None]
         self.intercept_ = np.array([self.intercept_])
         self.n_iter_ = np.ones(1, np.int32)
@@ -254,7 +254,7 @@ class LogisticRegression(ClassifierMixin, LinearModel):  # type: ignore[misc]
         is_sparse = scipy.sparse.issparse(sample.X)
         X = scipy.sparse.hstack(columns, "csr") if is_sparse else np.hstack(columns)
         result = fit(
-            X, sample.y, loss=self._loss, weights=sample.weights, intercept=False, l1=l1, l2=l2
+            X, sample.y, loss="logistic", weights=sample.weights, intercept=False, l1=l1, l2=l2
         )
         self.fit_ = None
         self.coef_ = result.coef[:-1].copy()

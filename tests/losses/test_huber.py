@@ -196,6 +196,13 @@ def test_a_bare_majority_that_fits_exactly_is_found(m):
     assert fit.scale == 0
 
 
+def test_a_slope_that_is_only_rounding_has_no_p_value():
+    X, _ = noisy(50)
+    fit = fr.fit(X, 1 + 0.3 * X[:, 0] + 1e12 * (np.arange(50) < 5), loss="huber")
+    with pytest.warns(fr.FastregWarning, match="rounding"):
+        np.testing.assert_array_equal(fit.pvalues, [0, 0, np.nan, np.nan])
+
+
 def test_a_plane_through_a_few_rows_is_no_exact_fit():
     X, y = noisy(7)
     theirs = sm.RLM(y, reference.with_ones(X)).fit(conv="coefs", tol=1e-13, maxiter=5000)

@@ -145,6 +145,7 @@ class Rows:
         residuals = np.empty(len(self.y))
         for start, stop in self.features.chunks(2**15):
             values, _, rounding = load(self.features, start, stop, self._coordinates(0), True)
+            assert rounding is not None
             slopes, exponents = np.frexp(point[:-1, None])  # or splitting them could overflow
             x = DoubleDouble(np.ldexp(values, exponents), np.ldexp(rounding, exponents))
             residuals[start:stop] = -((x * slopes).sum() + point[-1] - y[start:stop]).rounded()

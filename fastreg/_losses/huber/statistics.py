@@ -1,5 +1,6 @@
 """What a Huber fit reports besides its slopes, in the user's units."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -107,4 +108,8 @@ def loss_fit(
         scale=np.array([scale * size]),
         sigma=np.array([sigma * size * units.weight**0.5]),
     )
-    return LossFit("active_set", count, estimates, minimum, parts.covariance)
+    # Inference tells an exact fit by these norms, in which the outliers must have no say.
+    spread = (1 + np.abs(point[:-1]) @ frame.sizes[:-1]) * frame.weight**0.5
+    norms = np.array([[sums.squares**0.5], [spread]]) * size * units.weight**0.5
+    covariance = replace(parts.covariance, residual_norm=norms[0], target_norm=norms[1])
+    return LossFit("active_set", count, estimates, minimum, covariance)
