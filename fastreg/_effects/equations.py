@@ -65,7 +65,7 @@ class LevelEquations:
         self._damping = damping
         self.level_weights = level_weights
         self._engine = engine
-        self._grouped = None
+        self._grouped: Grouped | None = None
         if len(panel.sets) == 1:
             return
         largest = int(np.argmax(panel.levels.sizes))

@@ -197,7 +197,9 @@ def test_infinite_effects_predict_the_ends_and_are_saved(tmp_path):
 @each_loss
 def test_intervals_with_one_set_are_those_with_dummies(loss):
     X, y, keys = panel(loss, (120,), level=-1)
-    ends = fr.fit(X, y, loss=loss, absorb=keys).predict_interval(X, kind="mean", absorb=keys)
+    fit = fr.fit(X, y, loss=loss, absorb=keys)
+    with pytest.warns(fr.AccuracyWarning, match="effects are infinite"):
+        ends = fit.predict_interval(X, kind="mean", absorb=keys)
     right, kept = with_dummies(loss, X, y, keys)
     np.testing.assert_allclose(ends[kept], right.get_prediction().conf_int(), rtol=1e-6)
     assert np.isnan(ends[~kept & (y == 0)]).all()

@@ -99,9 +99,9 @@ class PanelRows:
     def movement(self, h: Array, before: Array) -> float:
         return self._each(lambda rows: movement(h[rows], before[rows]), np.maximum)
 
-    def deviance(self, h: Array | float, weights: Array | None) -> float:
+    def deviance(self, h: Array, weights: Array | None) -> float:
         def task(rows: slice) -> float:
-            terms = self.loss.deviance(h if isinstance(h, float) else h[rows], self.y[rows])
+            terms = self.loss.deviance(h[rows], self.y[rows])
             return float((terms if weights is None else terms * weights[rows]).sum())
 
         return self._each(task, operator.add)
@@ -181,7 +181,7 @@ class PanelRows:
         with np.errstate(all="ignore"):
             wanted = float(loss.link(np.average(self.y, weights=weights)))
             if self.offset is None:
-                return self.deviance(wanted, weights)
+                return self.deviance(np.broadcast_to(wanted, self.y.shape), weights)
             h = self.offset + (wanted - self.offset.max())
             for _ in range(_MOST_NULL_STEPS):  # as in `balance`, so Poisson needs but one
                 update = wanted - loss.link(np.average(loss.inverse_link(h), weights=weights))

@@ -49,8 +49,8 @@ def _minimum(rows: PanelRows, h: Array, counted: Array | None) -> Minimum:
         weights = counted * (1.0 if weights is None else weights)
     deviance = rows.deviance(h, weights)
     log_likelihood = rows.loss.saturated(rows.y, weights) - deviance / 2
-    figures = deviance, rows.null_deviance(weights), log_likelihood, 1.0, 1.0
-    return Minimum(*(np.array([figure]) for figure in figures))
+    figures = np.array([[deviance], [rows.null_deviance(weights)], [log_likelihood]])
+    return Minimum(figures[0], figures[1], figures[2], scale=np.ones(1), sigma=np.ones(1))
 
 
 def _as_fit(
