@@ -53,7 +53,7 @@ def _mad_scale(residuals, scale):
 class Huber(_Comparison):
     """scikit-learn has only the joint scale, so it fits that in every case.
 
-    It stops once its cost hardly falls, so no ``tol`` takes it to an error of 1e-8.
+    It stops once its cost hardly falls, and so ends short of an error of 1e-8 despite its ``tol``.
     """
 
     title = "Huber"
