@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 
 from .._errors import FastregWarning
+from .._problem.losses import Quantile
 from .._results.scaler import Scaler
 from .._route import put_kernels_in_charge
 from .._terms.expansions import OneHot, Polynomial
@@ -133,6 +134,10 @@ def _effects() -> None:
     fit(X, y, absorb=[periods, cohorts, periods + cohorts])
 
 
+def _quantiles() -> None:
+    fit(*_problem(20_000, 2), loss=Quantile())
+
+
 def _shared_features() -> None:
     Y, x = _problem(50, 100)
     fit_each(x, Y).predict(x)
@@ -154,6 +159,7 @@ JOBS: tuple[Callable[[], None], ...] = (
     _sparse_fits,
     _sweeps,
     _single_fits,
+    _quantiles,
     _small_fits,
     _wide_fits,
 )

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.optimize import linprog
+from scipy.stats import norm
 
 import fastreg as fr
+from fastreg._losses.quantile import band
 
 
 def with_ones(X):
@@ -93,3 +95,193 @@ def test_the_cost_is_the_linear_programs(kind):
     costs = pinball(y[:, None] - with_ones(X) @ fit.theta, np.array(q)).mean(axis=0)
     assert costs == pytest.approx([least_cost(X, y, level) for level in q], rel=1e-9, abs=1e-13)
     assert fit.cost == pytest.approx(costs, rel=1e-11, abs=1e-14)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_many_rows_give_a_vertex_that_is_a_minimum(kind):
+    X, y = make(kind, 6000, 4)
+    for q in (0.5, 0.995):
+        assert_minimum(X, y, q, fr.fit(X, y, loss=fr.Quantile(q)).theta)
+
+
+@pytest.mark.both_routes
+@pytest.mark.parametrize("seed", range(13))
+def test_a_band_that_is_far_too_narrow_changes_no_cost(seed, monkeypatch):
+    monkeypatch.setattr(band, "_band_size", lambda rows: 12)
+    rng = np.random.default_rng(seed)
+    X, y = make(KINDS[seed], 300, 4, seed)
+    q = rng.choice([0.03, 0.5, 0.75])
+    weights = rng.exponential(size=300) * (rng.random(300) < 0.9) if seed % 2 else None
+    options = {"l1": rng.random(4) * [0, 0.1, 0.01, 0.1] * (seed % 3 == 0), "intercept": seed != 4}
+    if KINDS[seed] == "rare":
+        weights = None
+    fit = fr.fit(X, y, weights=weights, loss=fr.Quantile(q), **options)
+    cost = np.average(pinball(y - fit.predict(X), q), weights=weights)
+    cost += options["l1"] @ np.abs(fit.coef)
+    assert cost == pytest.approx(least_cost(X, y, q, weights, **options), rel=1e-9, abs=1e-13)
+
+
+def test_engels_data_gives_the_published_coefficients_and_errors():
+    engel = pytest.importorskip("statsmodels.datasets.engel").load_pandas().data
+    fit = fr.fit_formula("foodexp ~ income", engel, loss=fr.Quantile([0.5, 0.9]))
+    expected = [[81.48224742, 67.35087208], [0.56018055, 0.68629948]]
+    np.testing.assert_allclose(fit.theta, expected, rtol=1e-8)
+    np.testing.assert_allclose(fit.stderr, [[19.25066, 22.39538], [0.02827721, 0.02849072]], 1e-6)
+
+
+@pytest.mark.both_routes
+@pytest.mark.parametrize("weighted", [False, True])
+def test_errors_follow_hendricks_and_koenkers_formula(weighted):
+    m, q = 8000, 0.3
+    X, y = make("heteroskedastic", m, 2)
+    w = np.random.default_rng(1).uniform(0.5, 30, m) if weighted else np.ones(m)
+    x = norm.ppf(q)
+    h = (norm.ppf(0.975) ** 2 * 1.5 * norm.pdf(x) ** 2 / (2 * x**2 + 1) / m) ** (1 / 3)
+    fit = fr.fit(X, y, weights=w if weighted else None, loss=fr.Quantile([q, q - h, q + h]))
+    A = with_ones(X) * w[:, None]
+    gaps = A @ (fit.theta[:, 2] - fit.theta[:, 1])
+    bread = np.linalg.inv(A.T @ (A * np.where(gaps > 1e-11, 2 * h / gaps, 0.0)[:, None]))
+    np.testing.assert_allclose(fit.cov[0], q * (1 - q) * bread @ A.T @ A @ bread, rtol=1e-6)
+
+
+@pytest.mark.numpy_route
+def test_intervals_cover_under_heteroskedasticity():
+    rng = np.random.default_rng(0)
+    truth = np.array([norm.ppf(0.75), 1 + norm.ppf(0.75)])
+    covered = []
+    for _ in range(100):
+        x = rng.random(200)
+        fit = fr.fit(x, x + (1 + x) * rng.normal(size=200), loss=fr.Quantile(0.75))
+        covered.append(np.abs(fit.theta - truth) < 1.97 * fit.stderr)
+    assert 0.9 <= np.mean(covered) < 0.99
+
+
+@pytest.mark.parametrize(("kind", "q"), [("binary", 0.5), ("zeros", 0.5), ("normal", 0.999)])
+def test_ties_and_empty_tails_give_no_errors_and_say_why(kind, q):
+    fit = fr.fit(*make(kind, 3000, 2), loss=fr.Quantile(q))
+    assert np.isnan(fit.stderr).all()
+    assert "density" in str(fit.summary())
+
+
+def test_only_rare_dummies_lose_their_errors():
+    fit = fr.fit(*make("rare", 3000, 3), loss=fr.Quantile())
+    assert np.isnan(fit.stderr).tolist() == [False, True, True, False]
+    assert "too few rows" in " ".join(str(fit.summary()).split())
+
+
+@pytest.mark.parametrize("m", [200, 6000])
+def test_counts_are_repeated_rows(m):
+    X, y = make("normal", m, 2)
+    counts = np.random.default_rng(1).integers(0, 7, m)
+    loss = fr.Quantile(0.37)
+    counted = fr.fit(X, y, weights=fr.Counts(counts), loss=loss)
+    repeated = fr.fit(X.repeat(counts, axis=0), y.repeat(counts), loss=loss)
+    for name in ("theta", "stderr", "cost", "r2", "deviance", "df_resid"):
+        np.testing.assert_allclose(getattr(counted, name), getattr(repeated, name), 1e-8)
+    assert np.isfinite(counted.stderr).all()
+
+
+@pytest.mark.both_routes
+@pytest.mark.parametrize(("x_unit", "y_unit"), [(1e150, 1e150), (1e-150, 1e-150), (1e-80, 1e70)])
+def test_units_do_not_matter(x_unit, y_unit):
+    X, y = make("normal", 6000, 2)
+    plain = fr.fit(X, y, loss=fr.Quantile(0.8))
+    fit = fr.fit(X * x_unit, y * y_unit, loss=fr.Quantile(0.8))
+    units = y_unit / np.array([1, x_unit, x_unit])
+    np.testing.assert_allclose(fit.theta / units, plain.theta, rtol=1e-12)
+    np.testing.assert_allclose(fit.stderr / units, plain.stderr, rtol=1e-9)
+
+
+@pytest.mark.both_routes
+def test_offsets_and_near_redundancy_lose_no_digits():
+    X, y = (np.round(values * 2**16) / 2**16 for values in make("normal", 6000, 2))
+    plain = fr.fit(X, y, loss=fr.Quantile(0.3))
+    moved = fr.fit(X + 1e9, y - 1e9, loss=fr.Quantile(0.3))
+    np.testing.assert_allclose(moved.coef, plain.coef, rtol=1e-13)
+    np.testing.assert_allclose(moved.stderr[1:], plain.stderr[1:], rtol=1e-6)
+    mixing = np.array([[1, 1], [0, 2.0**-26]])
+    mixed = fr.fit(X @ mixing, y, loss=fr.Quantile(0.3))
+    np.testing.assert_allclose(mixed.coef, np.linalg.solve(mixing, plain.coef), rtol=1e-12)
+    assert mixed.stderr[2] == pytest.approx(plain.stderr[2] * 2**26, rel=1e-4)
+
+
+@pytest.mark.both_routes
+def test_how_far_an_outlier_lies_does_not_matter():
+    X, y = make("normal", 6000, 2)
+    y[::50] = 100.0
+    near = fr.fit(X, y, loss=fr.Quantile())
+    y[::50] = 1e100
+    far = fr.fit(X, y, loss=fr.Quantile())
+    np.testing.assert_allclose(far.theta, near.theta, rtol=1e-13)
+    np.testing.assert_allclose(far.stderr, near.stderr, rtol=1e-9)
+    np.testing.assert_allclose(far.pvalues, near.pvalues, rtol=1e-5)
+
+
+def test_redundant_columns_get_the_smallest_slopes_or_are_dropped():
+    X, y = make("normal", 500, 2)
+    loss = fr.Quantile([0.3, 0.6])
+    plain = fr.fit(X, y, loss=loss)
+    level, first, second = plain.theta
+    wider = np.c_[X, 2 * X[:, 0]]
+    with pytest.warns(fr.CollinearityWarning):
+        fit = fr.fit(wider, y, loss=loss)
+        dropped = fr.fit(wider, y, loss=loss, collinear="drop")
+    np.testing.assert_allclose(fit.theta, [level, first / 5, second, first * 2 / 5], rtol=1e-10)
+    np.testing.assert_allclose(dropped.theta, [level, first, second, 0 * first], rtol=1e-10)
+    np.testing.assert_allclose(fit.stderr[2], plain.stderr[2], rtol=1e-8)
+    np.testing.assert_allclose(fit.fvalue, plain.fvalue, rtol=1e-8)
+    assert np.isnan(fit.stderr[[1, 3]]).all()
+
+
+@pytest.mark.both_routes
+@pytest.mark.parametrize("shape", [(30, 200), (400, 6), (5, 8)])
+def test_the_lasso_is_the_linear_programs_with_exact_zeros(shape):
+    X, y = make("normal", *shape)
+    X = X * np.arange(1, shape[1] + 1) + 5
+    X[:, 1] = 0.0 if shape[0] < 400 else X[:, 0]
+    fit = fr.fit(X, y, loss=fr.Quantile(0.4), l1=0.08, standardize=True)
+    l1 = 0.08 * X.std(axis=0)
+    cost = pinball(y - fit.predict(X), 0.4).mean() + l1 @ np.abs(fit.coef)
+    assert cost == pytest.approx(least_cost(X, y, 0.4, l1=l1), rel=1e-9)
+    assert fit.cost == pytest.approx(cost, rel=1e-11)
+    assert 0 < np.count_nonzero(fit.coef) < min(shape)
+    assert np.isnan(fit.stderr).all()
+
+
+def test_with_no_feature_that_varies_the_lasso_gives_the_quantile():
+    fit = fr.fit(np.ones((3, 4)), [1.0, 7.0, 2.0], loss=fr.Quantile(), l1=1.0)
+    assert fit.theta.tolist() == [2, 0, 0, 0, 0]
+
+
+def test_terms_and_missing_rows_give_the_fit_of_their_columns():
+    X, y = make("normal", 9000, 1)
+    X[::7] = y[3::11] = np.nan
+    loss = fr.Quantile(0.9)
+    fit = fr.fit(X, y, loss=loss, expand=fr.Polynomial(2), missing="drop")
+    kept = ~np.isnan(X[:, 0] + y)
+    plain = fr.fit(np.c_[X, X**2][kept], y[kept], loss=loss)
+    for name in ("theta", "stderr", "cost", "r2"):
+        np.testing.assert_allclose(getattr(fit, name), getattr(plain, name), rtol=1e-9)
+    null = pinball(y[kept] - np.quantile(y[kept], 0.9, method="inverted_cdf"), 0.9).mean()
+    assert fit.r2 == pytest.approx(1 - fit.cost / null, rel=1e-12)
+
+
+@pytest.mark.parametrize("l1", [0.0, 0.1])
+def test_values_that_are_not_finite_are_refused(l1):
+    X, y = make("normal", 50, 2)
+    X[7, 1] = np.inf
+    with pytest.raises(ValueError, match="row 7"):
+        fr.fit(X, y, loss=fr.Quantile(), l1=l1)
+
+
+def test_threads_do_not_change_a_bit():
+    X, y = make("whole", 60_000, 14)
+    previous = fr.set_threads(1)
+    try:
+        one = fr.fit(X, y + X[:, 0] / 3, loss=fr.Quantile(0.7))
+        fr.set_threads(3)
+        three = fr.fit(X, y + X[:, 0] / 3, loss=fr.Quantile(0.7))
+    finally:
+        fr.set_threads(previous)
+    assert one.theta.tobytes() == three.theta.tobytes()
+    assert one.cost == three.cost

@@ -14,7 +14,9 @@ from ..._types import Array
 from .band import Vertex
 from .rows import Rows
 
-_LEAST_TAIL = 3.0  # observations beyond the quantile
+_LEAST_TAIL = 5.01  # observations beyond the quantile. With 5, 95% intervals cover about 85%
+_MANY_EACH = 10  # rows between the planes, for each parameter
+_MOST_LEVERAGE = 0.45
 _LEAST_SEEN = 0.1  # of the rows that should lie between the planes, in a coefficient's direction
 
 
@@ -59,9 +61,9 @@ class Sandwiches:
         weights = self.rows.weights
         on_plane = (vertex.residuals <= vertex.rounding) & (vertex.residuals >= -vertex.rounding)
         if weights is None:
-            return np.count_nonzero(on_plane) - len(vertex.point) > h * self.count
+            return np.count_nonzero(on_plane) - len(vertex.point) > h / 2 * self.count
         own = np.minimum(weights[vertex.basis], self.heaviest).sum()
-        return bool(weights[on_plane].sum() - own > h * self.rows.weight)
+        return bool(weights[on_plane].sum() - own > h / 2 * self.rows.weight)
 
     def add(self, q: float, vertex: Vertex, neighbours: Iterator[Vertex]) -> None:
         """The covariance of the quantile's point, which is 0 where the data cannot give one."""
@@ -70,6 +72,25 @@ class Sandwiches:
         found = self._covariance(q, h, *neighbours) if is_judged else None
         self.covariances.append(np.zeros_like(self.identity) if found is None else found)
 
+    def _seen(self, between: Array, low: Vertex, h: float) -> Array:
+        """The moments of the rows between the planes, over their expectation.
+
+        A row or two that alone make up a direction show too little, and are left out.
+        """
+        rows = self.rows
+        weights = np.ones(len(between)) if rows.weights is None else rows.weights[between]
+        expected = 2 * h * rows.weight
+        seen = rows.products(weights, between) / expected
+        # Every rare direction has a row in the basis, whose length shows how rare it is.
+        lengths = low.simplex.lengths[low.simplex.basis]
+        if len(between) > _MANY_EACH * len(seen) and lengths.max() ** 2 * _MANY_EACH > len(between):
+            z = rows.gather(between).z
+            solved = np.linalg.inv(seen + 1e-6 * self.identity) @ z
+            leverages = (solved * z).sum(axis=0) * np.minimum(weights, self.heaviest) / expected
+            lone = leverages > _MOST_LEVERAGE
+            seen -= (z[:, lone] * weights[lone]) @ z[:, lone].T / expected
+        return seen
+
     def _covariance(self, q: float, h: float, low: Vertex, high: Vertex) -> Array | None:
         rows = self.rows
         rounding = low.rounding + high.rounding
@@ -77,8 +98,7 @@ class Sandwiches:
         if not len(between):
             return None
         # Of a rare dummy's rows none may lie there, and then nothing shows their density.
-        weights = np.ones(len(between)) if rows.weights is None else rows.weights[between]
-        seen = rows.products(weights, between) / (2 * h * rows.weight)
+        seen = self._seen(between, low, h)
         unseen = np.zeros_like(seen)
         if inverse_root(seen - _LEAST_SEEN * self.identity) is None:
             shares, directions = np.linalg.eigh(seen)

@@ -51,6 +51,8 @@ class Lasso:
     def _rows(self, penalised: Array) -> tuple[Rows, Array]:
         """Those of the free features and of these, and the places of both."""
         chosen = np.union1d(self.free, penalised)
+        if not len(chosen):  # a source needs a feature, even one that has no axis
+            chosen = np.arange(min(1, self.source.features))
         first = len(self.whitener)
         whitener = np.zeros((first + len(penalised), len(chosen)))
         whitener[:first, chosen.searchsorted(self.free)] = self.whitener

@@ -50,6 +50,8 @@ def _named(design: Design, marks: Array) -> str:
 
 
 def _why_collapsed(kind: str) -> str:
+    if kind == "nid":
+        return "each rests on too few rows near a quantile to show the density of y there"
     unit = {"cluster": "one cluster", "HAC": "one time, or a few within the lags"}.get(kind)
     return (
         f"each rests on about {unit or 'one row'}, where the fit leaves next to no residual to "
@@ -59,6 +61,11 @@ def _why_collapsed(kind: str) -> str:
 
 
 def _why_not_positive(kind: str) -> str:
+    if kind == "nid":
+        return (
+            "they need the density of y at the quantile, where too many rows are tied or too few "
+            "lie beyond. Add noise as wide as its steps to a discrete y, or fit more rows"
+        )
     if kind != "cluster":
         return "the residuals that bear on them are all 0, which gives no variance"
     return (
