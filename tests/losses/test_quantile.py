@@ -99,7 +99,7 @@ def test_the_cost_is_the_linear_programs(kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_many_rows_give_a_vertex_that_is_a_minimum(kind):
-    X, y = make(kind, 6000, 4)
+    X, y = make(kind, 3000, 5)
     for q in (0.5, 0.995):
         assert_minimum(X, y, q, fr.fit(X, y, loss=fr.Quantile(q)).theta)
 
@@ -285,3 +285,13 @@ def test_threads_do_not_change_a_bit():
         fr.set_threads(previous)
     assert one.theta.tobytes() == three.theta.tobytes()
     assert one.cost == three.cost
+
+
+@pytest.mark.both_routes
+@pytest.mark.parametrize(("kind", "l1"), [("zeros", 0.0), ("cauchy", 0.0), ("whole", 0.01)])
+def test_the_interior_point_method_leads_to_the_same_minimum(kind, l1, monkeypatch):
+    X, y = make(kind, 6000, 3)
+    options = {"loss": fr.Quantile(0.6), "weights": np.arange(6000) % 4, "l1": l1}
+    expected = fr.fit(X, y, **options).cost
+    monkeypatch.setattr(band, "_is_near", lambda descent, size: False)
+    assert fr.fit(X, y, **options).cost == pytest.approx(expected, rel=1e-12)

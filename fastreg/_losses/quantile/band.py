@@ -13,11 +13,18 @@ from ..._errors import check_memory
 from ..._types import Array
 from ..sample import sample_of, scatter
 from .approach import Descent, approach, first_descent
+from .interior import interior_point
 from .rows import Rows
 from .simplex import ROUNDING, TIED, TINY, Simplex
 
 _SAFETY = 8  # rows in a band, for each that is expected to change sides
 _STALLED = 6  # times the band that was hoped for
+
+
+class Start(NamedTuple):
+    point: Array
+    residuals: Array
+    descent: Descent  # which has the force there
 
 
 class Vertex(NamedTuple):
@@ -96,10 +103,10 @@ class Band:
     def _in_the_way(self, rays: list[Array]) -> Array:
         """Rows outside the band that a move along the rays meets, as a rare dummy's are."""
         direction = (1 + scatter(np.arange(len(rays)))) @ np.array(rays)
-        rates = self.rows.without_target.survey_one(direction, self.q)[0]
+        rates = self.rows.hypothesis(direction)
         rates[self.places] = 0.0
         np.abs(rates, out=rates)
-        moved = np.flatnonzero((rates > 1e-9) & (rates < np.inf))
+        moved = np.flatnonzero(rates > 1e-9)
         return self._first_met(moved, rates[moved])
 
     def _join(self, places: Array) -> None:
@@ -140,7 +147,7 @@ def _wider(size: int, descent: Descent) -> int:
     return int(np.clip(_SAFETY * descent.imbalance, size / 2, _STALLED * size))
 
 
-def _on_kink(rows: Rows, q: float, point: Array, size: int) -> Band:
+def _on_kink(rows: Rows, q: float, point: Array, size: int) -> Start:
     """Many rows lie on this plane, and each may count on either side.
 
     They get targets at random, and steps on those share them out until the force all but vanishes.
@@ -156,22 +163,46 @@ def _on_kink(rows: Rows, q: float, point: Array, size: int) -> Band:
     descent = Descent(np.zeros(len(point)), rate, rows.lasso * (bias == 0), rows.mean_weight, bias)
     shares = approach(rows.with_target(y), [descent], np.array([q]), size / _SAFETY)[0]
     residuals[tied] = TINY * np.clip(shares[tied], -1e20, 1e20)
-    return Band(rows, q, point, residuals, descent.force, _wider(size, descent))
+    return Start(point, residuals, descent)
 
 
-def _after_stall(rows: Rows, q: float, descent: Descent, size: int) -> Band:
-    """Steps stall near a kink where many rows are tied. A sample's minimum finds that kink."""
-    places = sample_of(rows.source.rows, rows.weights, 1000 + size)
+def _is_near(descent: Descent, size: int) -> bool:
+    return _SAFETY * descent.imbalance <= _STALLED * size
+
+
+def _minimum_of_some(rows: Rows, places: Array, q: float, point: Array) -> Vertex:
     some = rows.take(places, None if rows.weights is None else rows.weights[places])
-    residuals, force, _ = some.survey_one(descent.point, q)
-    vertex = Band(some, q, descent.point, residuals, force, some.count).vertex()
-    on_plane = np.count_nonzero(np.abs(vertex.residuals) <= vertex.rounding) - len(vertex.point)
-    if on_plane * rows.count >= size * some.count:
+    residuals, force, _ = some.survey_one(point, q)
+    return Band(some, q, point, residuals, force, some.count).vertex()
+
+
+def _from_sample(rows: Rows, q: float, point: Array, size: int) -> Start:
+    """Steps stall near a kink where many rows are tied. A sample's minimum often is that kink."""
+    places = sample_of(rows.source.rows, rows.weights, 1000 + size)
+    vertex = _minimum_of_some(rows, places, q, point)
+    on_plane = np.count_nonzero(np.abs(vertex.residuals) <= vertex.rounding) - len(point)
+    if on_plane * rows.count >= size * len(places):
         return _on_kink(rows, q, vertex.point, size)
-    # The rows are only nearly tied, or the start was poor.
-    again = first_descent(rows, vertex.point[None], q)
-    residuals = approach(rows, [again], np.array([q]), size / _SAFETY)[0, : rows.source.rows]
-    return Band(rows, q, again.point, residuals, again.force, _wider(size, again))
+    descent = first_descent(rows, vertex.point[None], q)
+    residuals = approach(rows, [descent], np.array([q]), size / _SAFETY)[0, : rows.source.rows]
+    return Start(descent.point, residuals, descent)
+
+
+def _after_stall(rows: Rows, q: float, point: Array, size: int) -> Band:
+    start = _from_sample(rows, q, point, size)
+    if not _is_near(start.descent, size):
+        point, gap = interior_point(rows, q, start.point)
+        residuals, force, _ = rows.survey_one(point, q)
+        near = np.flatnonzero(np.abs(residuals) < 1e3 * gap)
+        if len(near) <= size:
+            return Band(rows, q, point, residuals, force, 2 * size)
+        near = near[sample_of(len(near), None, 2 * size)]
+        unpenalised = Rows(rows.source, rows.weights, rows.coordinates, rows.axes, 0 * rows.lasso)
+        point = _minimum_of_some(unpenalised, near, 0.5, point).point
+        point[(rows.lasso > 0) & (np.abs(point) < 1e3 * gap)] = 0.0
+        start = _on_kink(rows, q, point, size)
+    descent = start.descent
+    return Band(rows, q, start.point, start.residuals, descent.force, _wider(size, descent))
 
 
 def minimise(rows: Rows, q: Array, guesses: Array) -> Iterator[Vertex]:
@@ -186,7 +217,7 @@ def minimise(rows: Rows, q: Array, guesses: Array) -> Iterator[Vertex]:
     out = approach(rows, descents, q, np.inf if is_few else size / _SAFETY)
     bands = {}
     for t, descent in enumerate(descents):
-        if is_few or _SAFETY * descent.imbalance <= _STALLED * size:
+        if is_few or _is_near(descent, size):
             first = rows.count if is_few else _wider(size, descent)
             bands[t] = Band(rows, q[t], descent.point, out[t, :m], descent.force, first)
             bands[t].residuals = None  # their room is used again
@@ -198,4 +229,4 @@ def minimise(rows: Rows, q: Array, guesses: Array) -> Iterator[Vertex]:
         if t in bands:
             yield bands[t].vertex((out[t, :m], losses[t]))
         else:
-            yield _after_stall(rows, q[t], descent, size).vertex()
+            yield _after_stall(rows, q[t], descent.point, size).vertex()

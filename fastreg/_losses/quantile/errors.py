@@ -17,6 +17,7 @@ from .rows import Rows
 _LEAST_TAIL = 5.01  # observations beyond the quantile. With 5, 95% intervals cover about 85%
 _MANY_EACH = 10  # rows between the planes, for each parameter
 _MOST_LEVERAGE = 0.45
+_WILD = 1e6  # a residual whose rounding can hide the gap between the planes
 _LEAST_SEEN = 0.1  # of the rows that should lie between the planes, in a coefficient's direction
 
 
@@ -108,7 +109,12 @@ class Sandwiches:
             unseen = directions @ directions.T
         with np.errstate(invalid="ignore"):
             densities = np.subtract(low.residuals, high.residuals, out=low.residuals)
-            densities[np.flatnonzero(~(densities > rounding))] = np.inf  # crossed planes give 0
+            crossed = np.flatnonzero(~(densities > rounding))
+        densities[crossed] = np.inf  # which gives a density of 0
+        far = np.abs(high.residuals[crossed])
+        if len(wild := crossed[(far > _WILD) & (far < np.inf)]):
+            gaps = (high.point - low.point) @ rows.gather(wild).z
+            densities[wild] = np.where(gaps > rounding, gaps, np.inf)
         np.divide(2 * h if rows.weights is None else 2 * h * rows.weights, densities, out=densities)
         curvature = rows.products(densities)
         root = inverse_root(curvature + unseen * (1e-9 * curvature.trace()))

@@ -1,6 +1,6 @@
 """Mehrotra's interior-point method on all the rows, for data on which quicker steps stall.
 
-It takes some 15 steps of several passes each, whatever the ties or the spread of the noise. Each
+It takes some 25 steps of several passes each, whatever the ties or the spread of the noise. Each
 row has a share ``x`` of its weight above the plane and ``s`` below, and a residual ``up - down``.
 At the minimum ``x * down`` and ``s * up`` are 0, and their mean is the *gap*.
 """
@@ -11,10 +11,11 @@ from ..._cholesky import inverse_root
 from ..._types import Array
 from .rows import Rows
 
-_MOST_STEPS = 40
-_LEAST_GAP = 1e-11  # in the units of `Rows`, where a typical y is 1
+_MOST_STEPS = 80
+_FIRST_GAP = 0.03  # of the mean residual
+_LEAST_GAP = 1e-10  # in the units of `Rows`, where a typical y is 1
 _FAR = 1e4  # a residual, past which only its side matters
-_INSIDE = 0.9995  # of the way to the boundary
+_INSIDE = 0.99  # of the way to the boundary
 
 
 def _longest(*pairs: tuple[Array, Array]) -> float:
@@ -30,15 +31,17 @@ def interior_point(rows: Rows, q: float, point: Array) -> tuple[Array, float]:
     weights = np.append(own, 2 * rows.lasso[penalised])
     shares = weights / weights.sum()
     residuals = np.append(rows.survey_one(point, q)[0], -point[penalised]).clip(-_FAR, _FAR)
-    s = np.append(np.full(m, q), np.full(len(penalised), 0.5))
-    x = 1 - s
-    margin = (shares * np.abs(residuals)).sum() + _LEAST_GAP
-    up = np.maximum(residuals, 0.0) + margin
-    down = up - residuals
+    balanced = np.append(np.full(m, 1 - q), np.full(len(penalised), 0.5))  # an x with no force
+    # Every row starts with the same gap, and a small one, since the point is already near.
+    gap = _FIRST_GAP * (shares * np.abs(residuals)).sum() + _LEAST_GAP
+    root_sum = np.hypot(gap, residuals / 2)
+    up = root_sum + residuals / 2 + gap
+    down = root_sum - residuals / 2 + gap
+    x, s = gap / down, gap / up
 
     def newton(wanted: Array) -> tuple[Array, Array, Array, Array]:
         """The steps of the point, x, up and down, less any change in the products' targets."""
-        pulls = curvatures * wanted
+        pulls = curvatures * wanted + weights * (x - balanced)
         force = rows.times(pulls[:m])
         force[penalised] += pulls[m:]
         step = root.T @ (root @ force)
@@ -69,8 +72,8 @@ def interior_point(rows: Rows, q: float, point: Array) -> tuple[Array, float]:
         step, dx, d_up, d_down = newton(residuals + more_down - more_up)
         d_up += more_up
         d_down += more_down
-        dx *= _longest((x, dx), (s, -dx))
-        outer = _longest((up, d_up), (down, d_down))
+        outer = _longest((x, dx), (s, -dx), (up, d_up), (down, d_down))
+        dx *= outer
         x += dx
         s -= dx
         up += outer * d_up

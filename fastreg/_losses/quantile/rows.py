@@ -65,7 +65,11 @@ class Rows:
         shift[-2] = 0.0
         scale[-2] = 1.0
         source = self.source.replace(self.source.inputs, [y[:, None]], None)
-        return Rows(source, self.weights, Coordinates(shift, scale), self.axes, self.lasso)
+        other = Rows(source, self.weights, Coordinates(shift, scale), self.axes, self.lasso)
+        other.in_memory = self.in_memory
+        if self.in_memory:
+            other._whole = self._whole._replace(y=y)
+        return other
 
     @cached_property
     def without_target(self) -> "Rows":
@@ -142,6 +146,25 @@ class Rows:
         out = self.new_residuals(1)
         forces, losses = self.survey(point[None], np.array([q]), out, np.zeros(1, np.int64))
         return out[0, : self.source.rows], forces[0], losses[0]
+
+    def hypothesis(self, point: Array) -> Array:
+        """Which is 0 for a row that does not count."""
+        if self.in_memory:
+            return point @ self._whole.z * (self._whole.weights > 0)
+        values = self.without_target.survey_one(-point, 0.5)[0]
+        if self.count < len(values):
+            values[values == np.inf] = 0.0
+        return values
+
+    def times(self, pulls: Array) -> Array:
+        """The sum of ``z`` times these, which are 0 for rows that do not count."""
+        if self.in_memory:
+            return self._whole.z @ pulls
+        signed = self.with_target(np.copysign(1.0, pulls))
+        signed.source = signed.source.replace(
+            signed.source.inputs, signed.source.outputs, np.abs(pulls)[:, None]
+        )
+        return 2 * signed.survey_one(np.zeros(len(self.axes)), 0.5)[1]
 
     @cached_property
     def stretch(self) -> float:
