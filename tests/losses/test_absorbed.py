@@ -267,3 +267,11 @@ def test_a_link_that_runs_one_way_is_separated(loss):
         right.robust(X[:-2], y[:-2], "cluster", by=by[:-2], absorb=keys[:-2]).stderr[1:],
         rtol=1e-6,
     )
+
+
+def test_a_level_that_a_feature_all_but_separates_has_its_exact_effect():
+    X, y, keys = panel("logistic", (25,))
+    X = np.vstack([X, [[0, 0, 0], [1000, 0, 0]]])
+    fit = fr.fit(X, np.append(y, [0, 1]), loss="logistic", absorb=np.append(keys, [99, 99]))
+    low, high = fit.predict(X[-2:], absorb=[99, 99], link=True)
+    assert high > 150 and abs(low + high) < 1e-6

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from ..._passes.sweep import predict
-from ..._problem.losses import Likelihood
+from ..._problem.losses import Likelihood, Logistic
 from ..._problem.problem import Problem
 from ..._source.source import Source
 from ..._threads import run_blocks, split
@@ -149,7 +149,18 @@ class PanelRows:
             wanted.append((totals, np.where(np.isfinite(links), links, np.nan)))
         return wanted
 
-    def balance(self, point: Point) -> float:
+    def _in_tails(self, s: int, h: Array) -> Array:
+        """A logistic update that is exact for a level whose rows are all fitted nearly perfectly.
+
+        Newton's would move such a level only by 1. For any other level it falls short.
+        """
+        y, mean = self.y, self.loss.inverse_link
+        up = self._sum_by_level(s, lambda rows: y[rows] * mean(-h[rows]))
+        down = self._sum_by_level(s, lambda rows: (1 - y[rows]) * mean(h[rows]))
+        tiny = np.finfo(float).tiny
+        return (np.log(up + tiny) - np.log(down + tiny)) / 2
+
+    def balance(self, point: Point, is_slow: bool = False) -> float:
         """Update each set's effects in place, and return the longest update.
 
         A level's moves by the link of its mean y, less the link of its mean prediction. For Poisson
@@ -162,6 +173,9 @@ class PanelRows:
             with np.errstate(all="ignore"):
                 updates = links - self.loss.link(means.clip(0, self.loss.highest))
             updates = np.nan_to_num(updates.clip(-_LONGEST_UPDATE, _LONGEST_UPDATE))
+            if is_slow and isinstance(self.loss, Logistic):
+                tails = self._in_tails(s, h)
+                updates = np.where(np.abs(tails) > np.abs(updates), tails, updates)
             point.effects[self.levels.spans[s]] += updates
             self._add_by_level(h, s, updates)
             longest = max(longest, np.abs(updates).max())

@@ -151,18 +151,18 @@ class Newton:
                 break
         return point
 
-    def _advance(self, point: Point, target: Point, moved: float) -> Point:
+    def _advance(self, point: Point, target: Point, moved: float, is_slow: bool) -> Point:
         """As much of the step as lowers the cost."""
         if moved <= _SAFE:
             if moved > _UNBALANCED:
-                self._rows.balance(target)
+                self._rows.balance(target, is_slow)
             return target
         cost = self._cost(point)
         safe = math.log1p(moved) / moved
         share = 1.0
         while True:
             trial = point.towards(target, share)
-            self._rows.balance(trial)
+            self._rows.balance(trial, is_slow)
             if share * moved <= _SAFE or self._cost(trial) <= cost:
                 return trial
             share = min(share / 2, math.sqrt(share * safe))
@@ -188,7 +188,7 @@ class Newton:
             if converged or (exact is not None and not math.isfinite(moved)):
                 return
             if math.isfinite(moved):
-                point = self._advance(point, target, moved)
+                point = self._advance(point, target, moved, is_slow=taken > 2)
             if is_rough and (not _NEAR < moved < math.inf or is_stalled or taken == _MOST_ROUGH):
                 is_rough = False
                 moved = math.inf  # a rough step's says nothing of rounding
