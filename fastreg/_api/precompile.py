@@ -76,6 +76,11 @@ def _sweeps() -> None:
     Scaler.fit(X).transform(X)
 
 
+def _likelihoods() -> None:
+    X, y = _problem(1000, 2)
+    fit(X, np.sin(y) ** 2, loss="logistic")  # whose kernel serves the Poisson loss too
+
+
 def _sparse_fits() -> None:
     from scipy.sparse import csr_array
 
@@ -162,6 +167,7 @@ JOBS: tuple[Callable[[], None], ...] = (
     _quantiles,
     _small_fits,
     _wide_fits,
+    _likelihoods,
 )
 
 

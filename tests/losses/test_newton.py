@@ -237,3 +237,18 @@ def test_a_sample_changes_no_answer(loss, level):
         assert_array_equal(fr.fit(X, y, loss=loss).theta, fit.theta)
     finally:
         fr.set_threads(previous)
+
+
+@each_loss
+@pytest.mark.kernel_route
+@pytest.mark.parametrize("gap", [1e-3, 1e-7])
+def test_many_rows_of_nearly_redundant_features(loss, gap):
+    X, y = problem(loss, 100_000, 3)
+    X[:, 1] = X[:, 0] + gap * X[:, 1]
+    assert_minimiser(fr.fit(X, y, loss=loss), loss, X, y)
+
+
+def test_a_likelihood_that_overflows_is_refused():
+    X, y = problem("poisson")
+    with pytest.raises(ValueError, match="overflows"):
+        fr.fit(X, y, loss="poisson", bounds=(1000, None))
