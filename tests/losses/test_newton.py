@@ -252,3 +252,9 @@ def test_a_likelihood_that_overflows_is_refused():
     X, y = problem("poisson")
     with pytest.raises(ValueError, match="overflows"):
         fr.fit(X, y, loss="poisson", bounds=(1000, None))
+
+
+@pytest.mark.kernel_route
+def test_many_dense_features():
+    X, y = problem("poisson", 2500, 520)
+    assert_optimal(fr.fit(X, y, loss="poisson"), "poisson", X, y)

@@ -1,5 +1,6 @@
 """A source as the driver sees it. Its working rows go to whichever solver least squares takes."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from ..._moments.solution import Solution
 from ..._problem.losses import Likelihood
 from ..._problem.options import Options
 from ..._solvers.choice import iterate_if_better, schedule_if_better, solve_directly
+from ..._solvers.costs import direct_cost, sweep_cost
 from ..._solvers.descent.conjugate import conjugate_gradients
 from ..._solvers.descent.descended import Schedule, covariance_of, result_of
 from ..._solvers.descent.objective import Objective, dot, summarise_rows
@@ -26,6 +28,9 @@ from .targets import Targets
 from .working import Working
 
 _ALWAYS_DIRECT = 1000  # features or rows
+_FEW_COLUMNS = 128  # with more, LAPACK's threads would spin against those of the next pass
+_MANY_FEATURES = 512
+_WORTH_DESCENDING = 20  # sweeps that a direct step costs
 _NEAR = 1e-4  # an estimated error that the next step removes, since the estimate is cautious
 _NEAR_WITH_RIDGE = 0.1  # in directions that hardly change the hypothesis
 _RIDGE = 1e-9  # of each feature's sum of squares
@@ -68,6 +73,8 @@ class Rows:
         self.may_add_ridge = True  # which is one way to
         self.was_rough = False
         self.is_only_start = False  # whether the final step may be rough too
+        # Until conjugate gradients prove slower than a direct step.
+        self._may_descend = source.features > _MANY_FEATURES and not source.layout.levels
         # Near the working rows' means, for as long as float64 moments from one pass serve.
         self._shift = steps.centre if steps.options.precision == "auto" else None
 
@@ -93,8 +100,11 @@ class Rows:
         parts = outcome.parts()
         return Solved(self.steps.point_of(parts.estimates), parts, outcome)
 
-    def _descend(self, rows: Source, options: Options, here: Evaluated, epochs: int) -> Solved:
-        """Conjugate gradients, for as many digits as Newton's method can use."""
+    def _descend(
+        self, rows: Source, options: Options, here: Evaluated, epochs: int
+    ) -> tuple[Solved, bool]:
+        """Conjugate gradients, for the digits that Newton's method can use, and if they came."""
+        self.was_rough = True
         objective = Objective(rows, options, summarise_rows(rows, options))
         scaling = objective.scaling("std", automatic_rate=True)
         start = self.steps.theta_of(here.point)
@@ -109,7 +119,7 @@ class Rows:
         schedule = Schedule(epochs=epochs, tol=share, start=start)
         ending = conjugate_gradients(objective, scaling, schedule, measure=left)
         estimates, _ = result_of(objective, scaling, schedule, ending).parts()
-        return Solved(self.steps.point_of(estimates))
+        return Solved(self.steps.point_of(estimates)), ending.converged
 
     def _iterate(
         self, rows: Source, options: Options, here: Evaluated, rough: bool
@@ -119,8 +129,7 @@ class Rows:
         if schedule is None or (schedule.may_give_up and not np.all(options.l2)):
             return None
         if rough:
-            self.was_rough = True
-            return self._descend(rows, options, here, schedule.epochs)
+            return self._descend(rows, options, here, schedule.epochs)[0]
         descended = iterate_if_better(self.design, rows, options, self.steps.theta_of(here.point))
         if descended is None:
             return None
@@ -144,6 +153,11 @@ class Rows:
                 return solved
         if options.constraints:
             return self._solved(outcome_of([solve_rows(rows, options, start)]))
+        sweeps = int(direct_cost(rows) / sweep_cost(rows))
+        if rough and self._may_descend and sweeps > _WORTH_DESCENDING:
+            solved, self._may_descend = self._descend(rows, options, here, sweeps)
+            if self._may_descend:
+                return solved
         return self._solved(solve_directly(rows, options))
 
     def solve_moments(self, here: Evaluated, moments: Moments, final: bool) -> Solved | None:
@@ -151,8 +165,11 @@ class Rows:
         if not (moments.diagonal.sum() < LARGEST and moments.weight > SMALLEST):
             return None
         options = self.steps.for_weight(moments.weight)
-        start = here.point[None, 1:]
-        solution = solve_moments(moments, options, False, start, by_lapack=True)
+        by_lapack = moments.columns < _FEW_COLUMNS  # which compiles nothing
+        solve = partial(
+            solve_moments, moments, extended=False, start=here.point[None, 1:], by_lapack=by_lapack
+        )
+        solution = solve(options)
         solution.verdict &= ~Verdict.CANCELLED  # the working rows' residuals are of no use
         if solution.verdict and final:
             return None
@@ -162,7 +179,7 @@ class Rows:
             # Features are redundant, or nearly. Only the final step need find out which.
             spreads = moments.spreads(options.intercept)[: moments.features]
             l2 = options.penalties(moments.features) + np.where(spreads > 0, _RIDGE * spreads, 1.0)
-            solution = solve_moments(moments, options._replace(l2=l2), False, start, by_lapack=True)
+            solution = solve(options._replace(l2=l2))
             if not _is_near(solution, _NEAR_WITH_RIDGE):
                 return None
             self.was_rough = True
