@@ -101,4 +101,4 @@ class CompiledPasses(Passes):
         about = centre if shift is None else shift
         both = np.array([point, point - origin])
         both[:, 0] += (both[:, 1:] * (about - centre)).sum(axis=1)
-        return self._weigh(self._rows, about, *both, fused=shift is not None)
+        return self._weigh(self._rows, about, both[0], both[1], fused=shift is not None)

@@ -49,7 +49,7 @@ def _size(x: Number) -> Number:
 
 
 @helper
-def _larger(x: Number, y: Number) -> Number:
+def _larger(x: Number | float, y: Number | float) -> Number:
     return if_greater(x, y, x, y)
 
 
@@ -86,7 +86,7 @@ def _logistic(h: Number, y: Number, odds: Number, logarithm: Number) -> Terms:
     no = if_greater(h, 0.0, unlikely, likely)
     softened = logarithm + (odds - (total - 1.0))  # which puts back what the sum lost
     loss = softened + h * (if_greater(h, 0.0, 1.0, 0.0) - y)
-    return loss, (1.0 - y) * yes - y * no, likely * unlikely
+    return loss, (1.0 - y) * yes - y * no, yes * no
 
 
 @helper
