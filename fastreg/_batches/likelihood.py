@@ -118,8 +118,7 @@ class _Sums(NamedTuple):
 
 
 def _null_sums(loss: Likelihood, rows: Targets, level: float) -> Array:
-    h = level + rows.offset if np.ndim(rows.offset) else np.array(level)
-    h = rows.cleared(h)
+    h = rows.cleared(np.asarray(level + rows.offset))
     curvature = np.broadcast_to(loss.curvature(h), len(rows.y))
     terms = loss.deviance(h, rows.y), loss.score(h, rows.y), curvature
     return np.array([rows.total(each) for each in terms])

@@ -270,3 +270,9 @@ def test_many_rare_features_agree_with_a_linear_program(loss):
         fit = fr.fit(X, y, loss=loss)
     known = determined(sm.add_constant(X)[~separated])
     assert (np.isfinite(fit.stderr) == known).all()
+
+
+def test_the_other_rows_may_be_just_enough():
+    with pytest.warns(fr.SeparationWarning, match="1 row "):
+        fit = fr.fit([[0, 0], [1, 0], [0, 1]], [3, 5, 0], loss="poisson")
+    assert fit.stderr[:2] == pytest.approx(np.sqrt([1 / 3, 1 / 3 + 1 / 5]))

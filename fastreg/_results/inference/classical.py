@@ -68,7 +68,8 @@ class Inference:
         self.free_slopes = len(covariance.whitener) if self.absorbed else self.rank - self.intercept
         self.sigma = covariance.sigma(self.count) if model.minimum is None else model.minimum.sigma
         self.safe_sigma = np.where(self.sigma > 0, self.sigma, 1.0)  # to divide by
-        self.valid = covariance.gives_errors(self.count)
+        # A likelihood's dispersion is known, so its classical errors need no row to spare.
+        self.valid = covariance.gives_errors(self.count + (self.is_likelihood and robust is None))
 
     @cached_property
     def basis(self) -> Array:
