@@ -89,7 +89,7 @@ def _solve_finite(problem: Problem, total: Moments, warns: bool = True) -> tuple
     rows = PanelRows(problem)
     newton = Newton(problem, rows)
     watch = Watch(problem)
-    for last in newton.steps((total.means / total.coordinates.scale[:-1])[:-1]):
+    for last in newton.steps(total):
         is_suspect = last.converged and bool(last.exact and last.exact.solution.verdict)
         if direction := watch.separation(last.origin.h, last.target.h, last.moved, is_suspect):
             return design, _solve_separated(problem, total, direction, warns)
@@ -98,8 +98,9 @@ def _solve_finite(problem: Problem, total: Moments, warns: bool = True) -> tuple
     fit = _as_fit(data, rows, last, counted, count, newton.penalty(last.target.slopes))
     if not last.converged:
         warn(
-            f"The fit did not converge: its last step moved a hypothesis by {last.moved:.1g}. Some "
-            "rows may be predicted all but perfectly. Add l2=, or absorb less.",
+            f"The fit's last step still moved a hypothesis by {last.moved:.1g}, so the slopes may "
+            "have under ten digits. The rows' weights or fitted means differ too widely, or some "
+            "are predicted all but perfectly. Add l2=, or absorb less.",
             AccuracyWarning,
         )
     if warns:

@@ -18,6 +18,7 @@ from ..._effects.least_squares import solve_within
 from ..._effects.passes.engine import engine_on
 from ..._moments.moments import Moments
 from ..._moments.parts import DirectParts
+from ..._moments.promise import PROMISE
 from ..._moments.solution import Solution
 from ..._problem.options import Options
 from ..._problem.problem import Problem
@@ -35,6 +36,7 @@ _NOISY = 1e-3  # the most that rounding may keep the rows moving by
 
 _MOST_ROUGH = 25
 _MOST_STEPS = 150
+_MOST_STALLS = 10
 _MOST_STARTS = 10
 _LOOSEST = 1e-3  # reduction of the effects' squared residual
 _TIGHTENING = 0.1  # of that, at each step: a small residual can hide a large error
@@ -167,9 +169,13 @@ class Newton:
                 return trial
             share = min(share / 2, math.sqrt(share * safe))
 
-    def steps(self, centre: Array) -> Iterator[Step]:
+    def steps(self, total: Moments) -> Iterator[Step]:
         """Each step before it is taken. The last is exact, and nearly always has converged."""
-        point = self._start(centre)
+        n = total.features
+        scale = total.coordinates.scale[:n]
+        deviations = np.sqrt(total.variances[:n]) / scale
+        point = self._start(total.means[:n] / scale)
+        stalls = 0
         moved = math.inf
         reduction = _LOOSEST / _TIGHTENING
         is_rough = True
@@ -183,9 +189,19 @@ class Newton:
                 target, exact = self._exact(point)
             moved = self._rows.movement(target.h, point.h)
             is_stalled = before / 2 < moved <= _NOISY
-            converged = exact is not None and (moved <= _SETTLED or is_stalled)
+            converged = exact is not None and moved <= _SETTLED
+            if exact is not None and is_stalled and not converged:
+                # Rounding may keep the lightest rows moving, but must not move the slopes.
+                stalls += 1
+                change = np.linalg.norm(deviations * (target.slopes - point.slopes))
+                size = np.linalg.norm(deviations * target.slopes)
+                converged = bool(change <= PROMISE / 10 * max(size, 1.0))
             yield Step(point, target, moved, exact, converged)
-            if converged or (exact is not None and not math.isfinite(moved)):
+            if (
+                converged
+                or stalls == _MOST_STALLS
+                or (exact is not None and not math.isfinite(moved))
+            ):
                 return
             if math.isfinite(moved):
                 point = self._advance(point, target, moved, is_slow=taken > 2)
