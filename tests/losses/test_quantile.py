@@ -295,3 +295,16 @@ def test_the_interior_point_method_leads_to_the_same_minimum(kind, l1, monkeypat
     expected = fr.fit(X, y, **options).cost
     monkeypatch.setattr(band, "_is_near", lambda descent, size: False)
     assert fr.fit(X, y, **options).cost == pytest.approx(expected, rel=1e-12)
+
+
+@pytest.mark.parametrize("l1", [0.0, 0.1])
+@pytest.mark.filterwarnings("ignore::fastreg.CollinearityWarning")
+def test_features_that_are_all_zero_get_no_slopes(l1):
+    fit = fr.fit(np.zeros((3, 2)), [1.0, 7, -2], loss=fr.Quantile(), intercept=False, l1=l1)
+    assert fit.theta.tolist() == [0, 0]
+    assert fit.cost == pytest.approx(5 / 3)
+
+
+def test_far_more_features_than_rows_need_a_penalty():
+    with pytest.raises(ValueError, match="Pass l1="):
+        fr.fit(*make("normal", 20, 200), loss=fr.Quantile())

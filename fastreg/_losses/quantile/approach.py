@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ..._cholesky import inverse_root
 from ..._types import Array
 from .rows import Rows
 
@@ -27,6 +28,7 @@ class Descent:
     lasso: Array
     unit: float  # a row's mean weight
     bias: Array | float = 0.0  # a constant force
+    metric: Array | None = None  # the inverse curvature over ``rate``, if not the identity
     force: Array = field(init=False)  # of the rows alone
     pairs: list[tuple[Array, Array, float]] = field(default_factory=list)
     least: float = np.inf  # length that the force has had
@@ -41,6 +43,9 @@ class Descent:
         held = np.clip(force, -self.lasso, self.lasso)
         return force - np.where(point == 0, held, np.copysign(self.lasso, point))
 
+    def _scaled(self, force: Array) -> Array:
+        return force if self.metric is None else self.metric @ force
+
     @property
     def imbalance(self) -> float:
         return float(np.linalg.norm(self._net(self.point, self.force))) / self.unit
@@ -52,7 +57,7 @@ class Descent:
         for moved, change, product in reversed(self.pairs):
             shares.append(moved @ step / product)
             step -= shares[-1] * change
-        step *= self.rate
+        step = self.rate * self._scaled(step)
         for moved, change, product in self.pairs:
             step += (shares.pop() - change @ step / product) * moved
         trial = self.point + self.reach * step
@@ -75,7 +80,7 @@ class Descent:
             if product > 0:
                 self.pairs = [*self.pairs[1 - _MEMORY :], (moved, change, product)]
                 is_free = (self.lasso == 0) | (trial != 0) | (moved != 0)
-                self.rate = product / (change[is_free] @ change[is_free])
+                self.rate = product / (change[is_free] @ self._scaled(change)[is_free])
         if not overshot:
             self.point = trial
             self.force = force
@@ -96,7 +101,7 @@ def first_descent(rows: Rows, guesses: Array, q: float) -> Descent:
     point = guesses[best].copy()
     ordered = residuals[best]
     place = int(q * count)
-    if rows.axes[0, -1]:  # the first entry is the intercept
+    if rows.axes[:, -1].any():  # the first entry is the intercept
         point[0] += ordered[place]
     width = max(4, min(place, count - place) // 3)
     low, high = max(place - width, 0), min(place + width, count - 1)
@@ -105,6 +110,20 @@ def first_descent(rows: Rows, guesses: Array, q: float) -> Descent:
     if sparsity < _FLAT * np.linalg.norm(guesses[best]) or not sparsity:
         descent.idle = _PATIENCE  # it starts on a kink
     return descent
+
+
+def measured_descent(rows: Rows, point: Array) -> Descent | None:
+    """One that takes its curvature from a sample, for noise whose width varies widely."""
+    z, y, weights = rows.gather(rows.sample)
+    sizes = np.abs(y - np.einsum("j,ji", point, z))
+    # Their mean is about the density at 0, whatever its scale.
+    densities = 0.2 / (sizes + np.quantile(sizes, 0.05) + _FLAT)
+    curvature = rows.products(weights * densities, rows.sample) / weights.sum()
+    # The sample may lack a rare dummy's rows.
+    root = inverse_root(curvature + np.quantile(densities, 0.1) * np.eye(len(z)))
+    if root is None or rows.lasso.any():
+        return None
+    return Descent(point, 1 / rows.weight, rows.lasso, rows.mean_weight, metric=root.T @ root)
 
 
 def approach(rows: Rows, descents: list[Descent], q: Array, enough: float) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 from ..._errors import check_memory
 from ..._types import Array
 from ..sample import sample_of, scatter
-from .approach import Descent, approach, first_descent
+from .approach import Descent, approach, first_descent, measured_descent
 from .interior import interior_point
 from .rows import Rows
 from .simplex import ROUNDING, TIED, TINY, Simplex
@@ -183,7 +183,7 @@ def _from_sample(rows: Rows, q: float, point: Array, size: int) -> Start:
     on_plane = np.count_nonzero(np.abs(vertex.residuals) <= vertex.rounding) - len(point)
     if on_plane * rows.count >= size * len(places):
         return _on_kink(rows, q, vertex.point, size)
-    descent = first_descent(rows, vertex.point[None], q)
+    descent = measured_descent(rows, vertex.point) or first_descent(rows, vertex.point[None], q)
     residuals = approach(rows, [descent], np.array([q]), size / _SAFETY)[0, : rows.source.rows]
     return Start(descent.point, residuals, descent)
 

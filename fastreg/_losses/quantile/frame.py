@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._double_double import DoubleDouble
+from ..._moments.parts import Covariance
 from ..._source.source import Coordinates, Source, kept_rows, load
 from ..._types import Array
 from ..sample import sample_of
@@ -88,6 +89,17 @@ def _quantile_of(y: Array, weights: Array | None, q: float) -> float:
         if under <= wanted and (wanted <= totals[-1] or high == np.inf):
             return float(y[places[min(totals.searchsorted(wanted), len(places) - 1)]])
         margin *= 4
+
+
+def whitener_of(covariance: Covariance, intercept: bool) -> Array:
+    """Rows that give the centred features a mean square of 1."""
+    known = np.count_nonzero(np.isfinite(covariance.whitener).all(axis=1))
+    if known < covariance.rank - intercept:  # least squares took the row space
+        raise ValueError(
+            "loss=fr.Quantile needs more rows than features that have no penalty. Pass l1=, or fit "
+            "fewer features."
+        )
+    return covariance.whitener * covariance.weight**0.5
 
 
 def exact_plane(rows: Rows, vertex: Vertex) -> tuple[Array, float]:

@@ -14,7 +14,7 @@ from ..._source.subsets import some_features
 from ..._types import Array
 from .band import Vertex, minimise
 from .duplicates import merged
-from .frame import Frame, exact_plane
+from .frame import Frame, exact_plane, whitener_of
 from .rows import Rows
 
 _MANY = 128  # features, past which a pivot on all of them is dear
@@ -45,8 +45,7 @@ class Lasso:
             outcome = solve_directly(some_features(source, self.free), plain)
             named = outcome._replace(tied=self.free[outcome.tied], solved=outcome.parts())
             warn_of_outcome(problem.design, options, named)
-            covariance = outcome.parts().covariance
-            self.whitener = covariance.whitener * covariance.weight**0.5
+            self.whitener = whitener_of(outcome.parts().covariance, options.intercept)
 
     def _rows(self, penalised: Array) -> tuple[Rows, Array]:
         """Those of the free features and of these, and the places of both."""

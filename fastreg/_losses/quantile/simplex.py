@@ -16,6 +16,7 @@ from .rows import Gathered
 TINY = 1e-150
 TIED = 1e-120  # a residual under this is a multiple of TINY
 ROUNDING = 2.0**-47  # of a residual, as a share of the terms that it is the sum of
+_ONE_THREAD = 400_000  # multiplications
 _LEAST_PIVOT = 1e-11
 _LEAST_GAIN = 4e-15  # as a share of the weight, under which a slope is rounding
 
@@ -73,6 +74,14 @@ class Simplex:
             residuals[tied] = np.where(was_tied, before, np.copysign(self.jitter[tied], before))
         self.residuals = residuals
 
+    def _along(self, direction: Array) -> Array:
+        """``direction @ z``, in pieces for which BLAS wakes no threads: a pivot is too short."""
+        size = _ONE_THREAD // max(len(direction), 1)
+        if len(self.up) <= size:
+            return direction @ self.z
+        starts = range(0, len(self.up), size)
+        return np.concatenate([direction @ self.z[:, first : first + size] for first in starts])
+
     def _pulls(self) -> Array:
         pulls = np.where(self.residuals > 0, self.up, -self.down)
         pulls[self.basis] = 0.0
@@ -83,7 +92,7 @@ class Simplex:
         self.edges = np.linalg.inv(self.z[:, self.basis])  # row j moves only the basis's row j
         self.move = self.initial[self.basis] @ self.edges
         rounding = slack * ROUNDING * (self.size + np.linalg.norm(self.move)) * self.lengths
-        self._settle(self.initial - self.move @ self.z, rounding)
+        self._settle(self.initial - self._along(self.move), rounding)
         self.force = self.outside + self.z @ self._pulls()
         return rounding
 
@@ -108,7 +117,7 @@ class Simplex:
 
     def _pivot(self, j: int, sign: float, gain: float, length: float, rounding: Array) -> bool:
         """Follow edge ``j``, and return whether any row of the band ends it."""
-        rates = (-sign * self.edges[j]) @ self.z
+        rates = self._along(-sign * self.edges[j])
         entering = self._blocking(rates, gain - self.least_gain * length, _LEAST_PIVOT * length)
         if entering is None:
             return False
@@ -139,7 +148,7 @@ class Simplex:
         before = self.pivots
         is_open = np.ones(u)
         is_open[list(rays)] = 0.0
-        while self.pivots < before + 50 + 4 * u:
+        while u and self.pivots < before + 50 + 4 * u:
             basis = self.basis
             duals = self.edges @ self.force
             gains = np.maximum(duals - self.down[basis], -duals - self.up[basis])

@@ -17,7 +17,7 @@ from ..result import LossFit, Minimum
 from .band import Vertex, minimise
 from .duplicates import merged
 from .errors import Sandwiches
-from .frame import Frame, exact_plane
+from .frame import Frame, exact_plane, whitener_of
 from .lasso import Lasso
 from .rows import Rows
 
@@ -85,16 +85,16 @@ def _plain(problem: Problem, q: Array) -> LossFit:
     """Least squares finds any redundancy, and gives the whitener and a first guess."""
     source, options = problem.source, problem.options
     outcome = solve_directly(source, options)
-    warn_of_outcome(problem.design, options, outcome)
     squares = outcome.parts()
     covariance = squares.covariance
     frame = Frame.of(source, squares.estimates.centre, options.intercept)
-    every = frame.rows(source, covariance.whitener * covariance.weight**0.5)
+    every = frame.rows(source, whitener_of(covariance, options.intercept))
+    warn_of_outcome(problem.design, options, outcome)
     rows = merged(every)
     guesses = np.zeros((2, len(rows.axes)))
     guesses[1, options.intercept :] = _whitened(rows, squares.estimates.slopes[:, 0] * frame.scale)
     sandwiches = Sandwiches(every, rows, outcome.kept, frame.unit)
-    is_tied = len(outcome.tied) and options.collinear == "min_norm"
+    is_tied = len(outcome.tied) and len(rows.axes) and options.collinear == "min_norm"
     planes = np.zeros((len(q), source.features + 1))
     intercepts, losses = np.zeros((2, len(q)))
     points = np.zeros((len(q), len(rows.axes)))
