@@ -194,7 +194,7 @@ class Newton:
                 # Rounding may keep the lightest rows moving, but must not move the slopes.
                 stalls += 1
                 change = np.linalg.norm(deviations * (target.slopes - point.slopes))
-                size = np.linalg.norm(deviations * target.slopes)
+                size = float(np.linalg.norm(deviations * target.slopes))
                 converged = bool(change <= PROMISE / 10 * max(size, 1.0))
             yield Step(point, target, moved, exact, converged)
             if (
