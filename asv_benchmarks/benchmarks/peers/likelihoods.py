@@ -11,8 +11,7 @@ from ..common import shape_of
 from ..comparison import _Comparison
 from .text import _documents
 
-SHAPES = ("1,000,000 × 10", "100,000 × 50")
-DESIGNS = ("", ", correlated 0.99", ", one event in 700")
+TALL, BROAD = "1,000,000 × 10", "100,000 × 50"
 
 
 def _slopes(model, X, y):
@@ -26,7 +25,7 @@ def _slopes(model, X, y):
 
 class _Likelihood(_Comparison):
     section = "losses"
-    works = [shape + design for design in DESIGNS for shape in SHAPES]
+    works = [TALL, BROAD, f"{TALL}, one event in 700", f"{BROAD}, correlated 0.99"]
     loss = ""
 
     def load(self, work):
