@@ -62,7 +62,7 @@ class Sandwiches:
         weights = self.rows.weights
         on_plane = (vertex.residuals <= vertex.rounding) & (vertex.residuals >= -vertex.rounding)
         if weights is None:
-            return np.count_nonzero(on_plane) - len(vertex.point) > h / 2 * self.count
+            return int(np.count_nonzero(on_plane)) - len(vertex.point) > h / 2 * self.count
         own = np.minimum(weights[vertex.basis], self.heaviest).sum()
         return bool(weights[on_plane].sum() - own > h / 2 * self.rows.weight)
 

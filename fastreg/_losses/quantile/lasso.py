@@ -99,6 +99,8 @@ class Lasso:
             pulls[vertex.band] = vertex.simplex.band_pulls()
             excess = np.where(is_in, 0.0, self._excess(pulls))
             most = max(_FIRST, np.count_nonzero(vertex.point))
+            if self.source.rows > 4 * self.source.features:  # then most that call for it will stay
+                most = len(excess)
             joining = np.argsort(-excess, kind="stable")[:most]
             joining = joining[excess[joining] > 1e-13]
             if not len(joining):

@@ -138,7 +138,8 @@ class Rows:
                 survey_rows(slab.reader, slab.start, slab.stop, planes, q, places, out, sums)
             return sums
 
-        sums = run_blocks(task, split(m, 0.15 * (planes.shape[1] + 4) * (len(q) + 2)), np.add)
+        edges = split(m, 0.15 * (planes.shape[1] + 4) * (len(q) + 2))
+        sums = run_blocks(task, edges, lambda total, part: total + part)
         return sums[:, :-1] @ self.axes.T, sums[:, -1]
 
     def survey_one(self, point: Array, q: float) -> tuple[Array, Array, float]:

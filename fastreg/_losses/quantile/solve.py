@@ -55,7 +55,7 @@ def _penalised(problem: Problem, q: Array) -> LossFit:
     kept = observations(source) if source.has_counts else lasso.extents.kept
     unknown = np.full(len(q), np.nan)
     covariance = Covariance(
-        rank=min(np.count_nonzero(planes[:, :n].any(axis=0)) + options.intercept, kept),
+        rank=min(int(planes[:, :n].any(axis=0).sum()) + options.intercept, kept),
         regularised=True,
         weight=frame.weight * frame.unit,
         log_weight=0.0,
