@@ -46,7 +46,7 @@ def direct_cost(source: Source) -> float:
         factoring = _PRODUCT * n**3 + 10 * n**2
         # A category's indicators are summed by level, at next to no cost.
         numbers = max(n - sum(map(len, source.layout.levels.values())), 1)
-        return moments_cost(source) * (numbers / n) ** 2 + factoring
+        return moments_cost(source) * (numbers / max(n, 1)) ** 2 + factoring
     gram = _PRODUCT * m * m * n if source.sparse is None else 5 * source.sparse.nnz**2 / n
     factoring = _PRODUCT * m**3 + 30 * m**2
     return gram + factoring + 4 * sweep_cost(source)

@@ -112,6 +112,24 @@ def test_least_squares_takes_its_offset_from_y(case):
     assert_allclose(fr.fit(X, y, offset=offset, **options).theta, expected.theta)
 
 
+@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize(
+    ("loss", "mean"), [("logistic", 0.6), ("poisson", 0.6), (fr.Quantile(), 1)]
+)
+def test_an_intercept_needs_no_features(loss, mean, weights):
+    data = {"y": [1, 0, 1, 1, 0] * 9, "w": np.full(45, 2.0)}
+    fit = fr.fit_formula("y ~ 1", data, loss=loss, weights=weights)
+    assert_allclose(fit.predict(data), mean)
+
+
+@pytest.mark.parametrize(
+    ("loss", "reason"), [("huber", "F is NaN: the scale is 0"), (fr.Quantile(), "as those errors")]
+)
+def test_the_summary_says_why_mostly_equal_targets_have_no_f(loss, reason):
+    data = frame_for(loss)
+    assert reason in fr.fit(data[["a", "b"]], data.y * (data.y > 2), loss=loss).summary()
+
+
 def test_a_rate_needs_no_features():
     data = {"y": [1, 4, 7], "o": np.log([1.0, 2.0, 3.0])}
     fit = fr.fit_formula("y ~ 1", data, loss="poisson", offset="o")

@@ -64,7 +64,8 @@ def _why_not_positive(kind: str) -> str:
     if kind == "nid":
         return (
             "they need the density of y at the quantile, where too many rows are tied or too few "
-            "lie beyond. Add noise as wide as its steps to a discrete y, or fit more rows"
+            "lie beyond, or the nearby quantiles cross. Add noise as wide as its steps to a "
+            "discrete y, fit more rows, or keep the intercept"
         )
     if kind != "cluster":
         return "the residuals that bear on them are all 0, which gives no variance"
@@ -153,6 +154,10 @@ def _of_f(inference: Inference, t: int) -> list[str]:
         return ["F is NaN: there are no slopes to test."]
     if inference.model.minimum is not None and not inference.covariance.identified.all():
         return ["F is NaN: some slopes are unidentified. Test the others with test()."]
+    if inference.model.errors == "nid" and np.isnan(inference.stderr[:, t]).any():
+        return ["F is NaN, as those errors are."]
+    if inference.model.minimum is not None and inference.model.minimum.scale[t] == 0:
+        return ["F is NaN: the scale is 0, as when most rows lie on one plane."]
     if inference.rounding[t] >= 0 or inference.meat is None:
         return ["F is NaN: the residuals are all 0."]
     if inference.whitened_slopes is None:
