@@ -268,3 +268,19 @@ def test_values_that_are_not_finite_are_named():
         fr.fit(X, y, loss="huber")
     with pytest.raises(ValueError, match="weight"):
         fr.fit(X, y, loss="huber", weights=np.zeros(len(y)))
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("l2", [1e-3, 50.0, np.arange(90.0)])
+def test_wide_data_with_a_penalty(l2, intercept):
+    X, y = noisy(20, 90)
+    weights = np.arange(1.0, 21)
+    fit = fr.fit(X, y, loss=fr.Huber(scale=0.01), l2=l2, weights=weights, intercept=intercept)
+    scores = weights * (y - fit.predict(X)).clip(-0.01345, 0.01345)
+    assert np.abs(X.T @ scores - l2 * fit.coef).max() < 1e-8
+    assert not intercept or abs(scores.sum()) < 1e-8
+
+
+def test_mostly_zero_targets_give_true_zeros():
+    X, y = noisy()
+    assert not fr.fit(X, y * (y > 8), loss="huber").theta.any()

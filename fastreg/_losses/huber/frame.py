@@ -58,14 +58,22 @@ def _frame(features: Source, plain: Solution, weight: float) -> Frame:
     if intercept:
         basis = np.vstack([basis, np.append(np.zeros(n), weight**-0.5)])
     sizes = np.sqrt(moments.spreads(intercept)[:n].clip(0) / moments.weight + gaps**2) / scale[:n]
-    return Frame(
+    roots = np.append(np.sqrt(plain.penalties) / rescaling / scale[:n], 0.0)
+    frame = Frame(
         centre,
         basis,
-        np.append(np.sqrt(plain.penalties) / rescaling / scale[:n], 0.0),
+        roots,
         np.append(_middle(np.abs(values - centre[:, None])), 1.0),
         np.append(sizes, 1.0),
         weight,
+        np.zeros(0),
     )
+    if 2 * features.rows < len(basis) and frame.is_easy:
+        # A ridge's minimum lies in the span of the rows, which is then far smaller.
+        z = basis[:, :n] @ (load(features, 0, features.rows).values - centre[:, None])
+        basis = np.linalg.qr(z + basis[:, n:])[0].T @ basis
+    penalised = basis * roots
+    return frame._replace(basis=basis, penalty=penalised @ penalised.T)
 
 
 def rows_of(counted: Source, y: Array, plain: Solution, units: Units) -> tuple[Rows, Units]:

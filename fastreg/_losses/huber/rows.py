@@ -30,6 +30,7 @@ class Frame(NamedTuple):
     usual_sizes: Array  # (n + 1,): of [x - centre, 1], in the bulk of the rows
     sizes: Array  # (n + 1,): the same, as root mean squares
     weight: float  # of all the rows
+    penalty: Array  # (u, u): its Hessian
 
     @property
     def condition(self) -> float:

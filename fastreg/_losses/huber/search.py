@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._cholesky import inverse_root
 from ..._problem.losses import Huber
 from ..._types import Array
 from .line import line_minimum, sides_of
@@ -19,6 +20,7 @@ _MOST_SCALES = 300
 _STRIDE = 8.0  # the factor by which the scale may change at once, while rows are changing sides
 _LONG_STRIDE = 4096.0
 _CLEAR = 64  # roundings of a residual. Under a smaller limit, rounding would pick the inliers
+_LEAST_ROUNDING = 1e-6 * EPSILON
 _IDLE_STEPS = 3  # within rounding, as when a row lies exactly at the limit
 
 
@@ -50,10 +52,20 @@ class Held(NamedTuple):
 def penalty_at(rows: Rows, loss: Huber, estimate: Estimate) -> tuple[Array, Array]:
     """The penalty's Hessian and gradient. The joint objective is Huber's over the scale."""
     frame = rows.frame
-    roots = frame.basis * frame.root_penalties
     point = estimate.point if rows.base is None else estimate.point + rows.base
     factor = estimate.scale if loss.scale == "joint" else 1.0
-    return factor * roots @ roots.T, factor * roots @ (frame.root_penalties * point)
+    roots = frame.basis * frame.root_penalties
+    return factor * frame.penalty, factor * (roots @ (frame.root_penalties * point))
+
+
+def _invert(hessian: Array, flatness: float) -> tuple[Array, Array]:
+    """The inverse where it is curved, and columns for the directions where it is flat."""
+    root = inverse_root(hessian)
+    if root is not None and np.vdot(root, root) * flatness < 1:  # which bounds every eigenvalue
+        return root.T @ root, hessian[:, :0]
+    values, vectors = np.linalg.eigh(hessian)
+    curved = values > flatness
+    return vectors[:, curved] / values[curved] @ vectors[:, curved].T, vectors[:, ~curved]
 
 
 class Search:
@@ -80,7 +92,7 @@ class Search:
 
     def _rounding(self, sizes: Array) -> float:
         """That of an inlier's residual. It has a floor, since the point may tend to 0."""
-        return EPSILON * (1e-6 + float(np.abs(self.point) @ sizes))
+        return _LEAST_ROUNDING + EPSILON * float(np.abs(self.point) @ sizes)
 
     @property
     def negligible(self) -> float:
@@ -119,10 +131,7 @@ class Search:
             scores = self.residuals.clip(-limit, limit)
             descent = rows.gradient(scores) + self.held.gradient + limit * self.held.pull
             descent -= shrinkage
-            values, vectors = np.linalg.eigh(self.hessian + penalty)
-            curved = values > frame.flatness
-            inverse = vectors[:, curved] / values[curved] @ vectors[:, curved].T
-            flat = vectors[:, ~curved]
+            inverse, flat = _invert(self.hessian + penalty, frame.flatness)
             noise = frame.flatness * rows.total(scores, scores) ** 0.5 if flat.size else 0.0
             is_newton = np.linalg.norm(descent @ flat) <= noise
             step = inverse @ descent if is_newton else self._flat_step(flat, descent)
@@ -195,6 +204,7 @@ class Search:
             floor = _CLEAR * rounding / min(threshold, 1.0)
             if goal < floor and scale <= 2 * floor:  # no row can be seen to change sides any more
                 self.point = self.point + (goal - scale) * tangent @ self.rows.frame.basis
+                self.point[np.abs(self.point) * self.rows.frame.sizes < _LEAST_ROUNDING] = 0.0
                 self.residuals = self.rows.residuals(self.point)
                 self.scale = self._last_scale(goal)
                 return True
