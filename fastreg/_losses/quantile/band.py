@@ -18,6 +18,7 @@ from .rows import Rows
 from .simplex import ROUNDING, TIED, TINY, Simplex
 
 _SAFETY = 8  # rows in a band, for each that is expected to change sides
+_MANY_AXES = 100  # past which pivots from afar cost more than the interior-point method
 _STALLED = 6  # times the band that was hoped for
 
 
@@ -125,6 +126,7 @@ class Band:
             places = self._in_the_way(rays)
         self.point = self.start + self.simplex.move
         self.point[self.simplex.zeros] = 0.0
+        self.point[np.abs(self.point) < TIED] = 0.0  # only the breaking of ties moved these
 
     def vertex(self, survey: tuple[Array, float] | None = None) -> Vertex:
         """Verify the point, or mend it. ``survey`` is its residuals and loss, if they are known."""
@@ -188,21 +190,33 @@ def _from_sample(rows: Rows, q: float, point: Array, size: int) -> Start:
     return Start(descent.point, residuals, descent)
 
 
-def _after_stall(rows: Rows, q: float, point: Array, size: int) -> Band:
-    start = _from_sample(rows, q, point, size)
-    if not _is_near(start.descent, size):
-        point, gap = interior_point(rows, q, start.point)
-        residuals, force, _ = rows.survey_one(point, q)
-        near = np.flatnonzero(np.abs(residuals) < 1e3 * gap)
-        if len(near) <= size:
-            return Band(rows, q, point, residuals, force, 2 * size)
-        near = near[sample_of(len(near), None, 2 * size)]
-        unpenalised = Rows(rows.source, rows.weights, rows.coordinates, rows.axes, 0 * rows.lasso)
-        point = _minimum_of_some(unpenalised, near, 0.5, point).point
-        point[(rows.lasso > 0) & (np.abs(point) < 1e3 * gap)] = 0.0
-        start = _on_kink(rows, q, point, size)
+def _band_from(rows: Rows, q: float, start: Start, size: int) -> Band:
     descent = start.descent
     return Band(rows, q, start.point, start.residuals, descent.force, _wider(size, descent))
+
+
+def _from_interior(rows: Rows, q: float, point: Array, size: int) -> Band:
+    point, gap = interior_point(rows, q, point)
+    is_zero = (rows.lasso > 0) & (np.abs(point) < 1e3 * gap)
+    near = np.flatnonzero(np.abs(rows.survey_one(point, q)[0]) < 1e3 * gap)
+    if len(near) <= size:
+        point = np.where(is_zero, 0.0, point)
+        residuals, force, _ = rows.survey_one(point, q)
+        return Band(rows, q, point, residuals, force, 2 * len(near) + size // 10)
+    near = near[sample_of(len(near), None, 2 * size)]
+    unpenalised = Rows(rows.source, rows.weights, rows.coordinates, rows.axes, 0 * rows.lasso)
+    point = _minimum_of_some(unpenalised, near, 0.5, point).point
+    point[(rows.lasso > 0) & (np.abs(point) < 1e3 * gap)] = 0.0
+    return _band_from(rows, q, _on_kink(rows, q, point, size), size)
+
+
+def _after_stall(rows: Rows, q: float, point: Array, size: int) -> Band:
+    if rows.count <= 3 * size:  # a sample would be most of the rows
+        return _from_interior(rows, q, point, size)
+    start = _from_sample(rows, q, point, size)
+    if _is_near(start.descent, size):
+        return _band_from(rows, q, start, size)
+    return _from_interior(rows, q, start.point, size)
 
 
 def minimise(rows: Rows, q: Array, guesses: Array) -> Iterator[Vertex]:
@@ -213,11 +227,13 @@ def minimise(rows: Rows, q: Array, guesses: Array) -> Iterator[Vertex]:
     m = rows.source.rows
     size = _band_size(rows)
     is_few = rows.count <= 3 * size
+    is_wide = len(rows.axes) > _MANY_AXES
     descents = [first_descent(rows, guesses, level) for level in q]
-    out = approach(rows, descents, q, np.inf if is_few else size / _SAFETY)
+    enough = (0.0 if is_wide else np.inf) if is_few else size / _SAFETY
+    out = approach(rows, descents, q, enough)
     bands = {}
     for t, descent in enumerate(descents):
-        if is_few or _is_near(descent, size):
+        if not is_wide if is_few else _is_near(descent, size):
             first = rows.count if is_few else _wider(size, descent)
             bands[t] = Band(rows, q[t], descent.point, out[t, :m], descent.force, first)
             bands[t].residuals = None  # their room is used again

@@ -17,6 +17,7 @@ from .rows import Rows
 _LEAST_TAIL = 5.01  # observations beyond the quantile. With 5, 95% intervals cover about 85%
 _MANY_EACH = 10  # rows between the planes, for each parameter
 _MOST_LEVERAGE = 0.45
+_MOST_CROSSED = 0.25  # of the weight
 _WILD = 1e6  # a residual whose rounding can hide the gap between the planes
 _LEAST_SEEN = 0.1  # of the rows that should lie between the planes, in a coefficient's direction
 
@@ -110,6 +111,11 @@ class Sandwiches:
         with np.errstate(invalid="ignore"):
             densities = np.subtract(low.residuals, high.residuals, out=low.residuals)
             crossed = np.flatnonzero(~(densities > rounding))
+        # Planes that cross in many rows are no quantiles, as without an intercept that is needed.
+        inverted = crossed[densities[crossed] < -rounding]
+        weight = len(inverted) if rows.weights is None else rows.weights[inverted].sum()
+        if weight > _MOST_CROSSED * rows.weight:
+            return None
         densities[crossed] = np.inf  # which gives a density of 0
         far = np.abs(high.residuals[crossed])
         if len(wild := crossed[(far > _WILD) & (far < np.inf)]):

@@ -98,13 +98,13 @@ class Lasso:
             pulls = self._pulls(vertex.above, q)
             pulls[vertex.band] = vertex.simplex.band_pulls()
             excess = np.where(is_in, 0.0, self._excess(pulls))
-            most = max(_FIRST, np.count_nonzero(vertex.point))
-            if self.source.rows > 4 * self.source.features:  # then most that call for it will stay
-                most = len(excess)
-            joining = np.argsort(-excess, kind="stable")[:most]
-            joining = joining[excess[joining] > 1e-13]
+            joining = np.argsort(-excess, kind="stable")[: np.count_nonzero(excess > 1e-13)]
             if not len(joining):
                 return rows, chosen, vertex
+            if self.source.rows <= 4 * self.source.features:  # else most that call for it will stay
+                joining = joining[: max(_FIRST, np.count_nonzero(vertex.point))]
+            elif 2 * len(joining) > len(excess):  # the rest cost less than another round
+                joining = np.arange(len(excess))
 
     def solve(self, q: Array) -> tuple[Array, Array, Array]:
         """The planes (k, n + 1), their intercepts and their mean losses."""
