@@ -103,6 +103,14 @@ class Coded:
             total += np.append(slopes, 0.0)[table].take(codes, mode="clip")
         return total
 
+    def times(self, centre: Array, values: Array, of_numbers: Array) -> Array:
+        """``values @ (x - centre)``, given its entries for `numbers`."""
+        sums = np.append(-centre * values.sum(), 0.0)
+        for table, codes in zip(self._tables, self._codes, strict=True):
+            np.add.at(sums, table, np.bincount(codes.clip(0, len(table) - 1), values, len(table)))
+        sums[self._places] = of_numbers
+        return sums[:-1]
+
 
 def sum_products(
     source: Source,

@@ -126,7 +126,66 @@ def test_engels_data_gives_the_published_coefficients_and_errors():
     fit = fr.fit_formula("foodexp ~ income", engel, loss=fr.Quantile([0.5, 0.9]))
     expected = [[81.48224742, 67.35087208], [0.56018055, 0.68629948]]
     np.testing.assert_allclose(fit.theta, expected, rtol=1e-8)
-    np.testing.assert_allclose(fit.stderr, [[19.25066, 22.39538], [0.02827721, 0.02849072]], 1e-6)
+    in_r = [[19.2506603, 22.3953831], [0.0282772097, 0.0284907224]]
+    np.testing.assert_allclose(fit.stderr, in_r, rtol=1e-7)
+
+
+# From summary(rq(y ~ X, tau, weights = w), se = "nid"), for the quantiles 0.1, 0.5 and 0.9.
+PLAIN_IN_R = [
+    [0.759949977, 0.351349726, 0.374200883, 0.374963516],
+    [0.44306987, 0.247078267, 0.259973813, 0.254037228],
+    [1.08603707, 0.514709126, 0.542716041, 0.514570326],
+]
+WEIGHTED_IN_R = [
+    [0.266947188, 0.172715318, 0.16441735, 0.164999306],
+    [0.147765194, 0.0947187853, 0.0884566179, 0.0883607307],
+    [0.314996293, 0.18451926, 0.182470461, 0.182497782],
+]
+
+
+@pytest.mark.parametrize(("seed", "m", "in_r"), [(0, 400, PLAIN_IN_R), (1, 3000, WEIGHTED_IN_R)])
+def test_errors_are_those_of_rs_quantreg(seed, m, in_r):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(0, 2, (m, 3))
+    y = X @ [1, -2, 0.5] + (1 + X[:, 0]) * rng.standard_t(4, m)
+    weights = rng.uniform(0.5, 3, m) if in_r is WEIGHTED_IN_R else None
+    fit = fr.fit(X, y, weights=weights, loss=fr.Quantile([0.1, 0.5, 0.9]))
+    np.testing.assert_allclose(fit.stderr.T, in_r, rtol=1e-6)
+
+
+def test_neighbours_that_cross_in_half_the_rows_give_no_errors():
+    X, y = make("normal", 301, 3)
+    assert np.isnan(fr.fit(X, y + 0.3, loss=fr.Quantile(0.3), intercept=False).stderr).all()
+
+
+def test_a_y_that_is_mostly_zero_gets_exact_zeros():
+    X, y = make("normal", 301, 3)
+    assert not fr.fit(X, y * (y > 3), loss=fr.Quantile()).theta.any()
+
+
+@pytest.mark.parametrize("l1", [0.0, 0.01])
+@pytest.mark.parametrize("kind", ["normal", "whole", "zeros", "exact", "mostly exact"])
+def test_many_slopes_start_from_the_interior_and_reach_the_minimum(kind, l1, monkeypatch):
+    monkeypatch.setattr(band, "_MANY_AXES", 0)
+    X, y = make(kind, 150, 8)
+    fit = fr.fit(X, y, loss=fr.Quantile(0.4), l1=l1)
+    assert fit.cost == pytest.approx(least_cost(X, y, 0.4, l1=l1), rel=1e-9, abs=1e-13)
+
+
+@pytest.mark.both_routes
+@pytest.mark.parametrize("formula", ["y ~ x + C(g)", "y ~ C(g)"])
+def test_many_levels_give_the_fit_of_their_dummies(formula):
+    rng = np.random.default_rng(0)
+    g, x, w = rng.integers(70, size=5000), rng.normal(size=5000), rng.random(5000)
+    y = np.sin(g) + x + rng.normal(size=5000)
+    X = 1.0 * (g[:, None] == np.arange(1, 70))
+    X = np.c_[x, X] if "x" in formula else X
+    plain = fr.fit(X[9:], y[9:], weights=w[9:], loss=fr.Quantile(0.4))
+    y[:5] = np.nan
+    data = {"y": y, "x": x, "g": np.where(np.isin(np.arange(5000), range(5, 9)), np.nan, g)}
+    fit = fr.fit_formula(formula, data, weights=w, loss=fr.Quantile(0.4), missing="drop")
+    np.testing.assert_allclose(np.sort(fit.theta), np.sort(plain.theta), rtol=1e-9)
+    np.testing.assert_allclose(np.sort(fit.stderr), np.sort(plain.stderr), rtol=1e-7)
 
 
 @pytest.mark.both_routes

@@ -229,7 +229,9 @@ def minimise(rows: Rows, q: Array, guesses: Array) -> Iterator[Vertex]:
     is_few = rows.count <= 3 * size
     is_wide = len(rows.axes) > _MANY_AXES
     descents = [first_descent(rows, guesses, level) for level in q]
-    enough = (0.0 if is_wide else np.inf) if is_few else size / _SAFETY
+    enough = size / _SAFETY
+    if is_few:  # only the interior-point method gains from a start
+        enough = 0.0 if is_wide else np.inf
     out = approach(rows, descents, q, enough)
     bands = {}
     for t, descent in enumerate(descents):

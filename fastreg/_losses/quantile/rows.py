@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._passes.levels import Coded
 from ..._solvers.direct.precision import moments_of
 from ..._source.source import Coordinates, Source, load
 from ..._threads import run_blocks, split
@@ -18,6 +19,7 @@ from ..sample import SAMPLE_ROWS, sample_of
 
 _FEW_NUMBERS = 2**14  # for which a kernel's call costs more than it saves
 _ONE_THREAD = 2**18  # multiplications, past which BLAS wakes threads that then spin against ours
+_MANY_LEVELS = 60  # past which looking up their effects costs less than reading their dummies
 _PADDING = 8  # the longest vector
 _MOST_STRETCH = 1e3  # of the whitening, past which the features' own moments lose too many digits
 
@@ -26,6 +28,26 @@ class Gathered(NamedTuple):
     z: Array  # (u, rows)
     y: Array
     weights: Array
+
+
+def _survey(
+    source: Source, coordinates: Coordinates, planes: Array, q: Array, out: Array, places: Array
+) -> Array:
+    """For each plane, the sums of the pulls times each feature, times 1 and times the residual."""
+    from ..._passes.compiled.slabs import Slabs  # these import Numba
+    from .kernels.survey import survey_rows
+
+    slabs = Slabs(source, coordinates)
+    q = np.array(q)
+
+    def task(start: int, stop: int) -> Array:
+        sums = np.zeros((len(planes), planes.shape[1] + 1))
+        for slab in slabs.between(start, stop):
+            survey_rows(slab.reader, slab.start, slab.stop, planes, q, places, out, sums)
+        return sums
+
+    edges = split(source.rows, 0.15 * (planes.shape[1] + 4) * (len(q) + 2))
+    return run_blocks(task, edges, lambda total, part: total + part)
 
 
 class Rows:
@@ -69,6 +91,8 @@ class Rows:
         other.in_memory = self.in_memory
         if self.in_memory:
             other._whole = self._whole._replace(y=y)
+        elif "_coded" in vars(self):
+            other._coded = self._coded
         return other
 
     @cached_property
@@ -125,22 +149,34 @@ class Rows:
             out[places, :m] = residuals
             return pulls @ z.T, losses
 
-        from ..._passes.compiled.slabs import Slabs  # these import Numba
-        from .kernels.survey import survey_rows
-
-        slabs = Slabs(self.source, self.coordinates)
         planes = points @ self.axes
-        q = np.array(q)
-
-        def task(start: int, stop: int) -> Array:
-            sums = np.zeros((len(planes), planes.shape[1] + 1))
-            for slab in slabs.between(start, stop):
-                survey_rows(slab.reader, slab.start, slab.stop, planes, q, places, out, sums)
-            return sums
-
-        edges = split(m, 0.15 * (planes.shape[1] + 4) * (len(q) + 2))
-        sums = run_blocks(task, edges, lambda total, part: total + part)
+        if self.source.layout.summed_by_level > _MANY_LEVELS:
+            each = zip(planes, q, places, strict=True)
+            sums = np.array([self._survey_by_level(*one, out) for one in each])
+        else:
+            sums = _survey(self.source, self.coordinates, planes, q, out, places)
         return sums[:, :-1] @ self.axes.T, sums[:, -1]
+
+    @cached_property
+    def _coded(self) -> Coded:
+        with np.errstate(invalid="ignore"):  # a row that does not count may have no level
+            return Coded(self.source.replace(self.source.inputs, [], None))
+
+    def _survey_by_level(self, plane: Array, q: float, place: int, out: Array) -> Array:
+        """`_survey` of the numbers alone, with the levels' effects taken off y."""
+        source, coded = self.source, self._coded
+        shift, scale = self.coordinates
+        y = source.target_values()[:, 0] * scale[-2] - shift[-2]
+        y -= coded.effects(shift[:-2], plane[:-1])
+        numbers = coded.numbers.replace(source.inputs, [y[:, None]], source.weights)
+        centre = np.append(coded.of_numbers(shift), [0.0, 0.0])
+        own = np.append(coded.of_numbers(plane), plane[-1])[None]
+        coordinates = Coordinates(centre, np.ones(len(centre)))
+        (sums,) = _survey(numbers, coordinates, own, np.array([q]), out, np.array([place]))
+        pulls = np.add(out[place, : source.rows] > 0, q - 1, out=y)
+        if source.weights is not None:
+            pulls *= source.weight_values()
+        return np.append(coded.times(shift[:-2], pulls, sums[:-2]), sums[-2:])
 
     def survey_one(self, point: Array, q: float) -> tuple[Array, Array, float]:
         """The residuals, the force and the loss."""
