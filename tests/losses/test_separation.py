@@ -276,3 +276,16 @@ def test_the_other_rows_may_be_just_enough():
     with pytest.warns(fr.SeparationWarning, match="1 row "):
         fit = fr.fit([[0, 0], [1, 0], [0, 1]], [3, 5, 0], loss="poisson")
     assert fit.stderr[:2] == pytest.approx(np.sqrt([1 / 3, 1 / 3 + 1 / 5]))
+
+
+@pytest.mark.parametrize("loss", ["logistic", "poisson"])
+def test_a_skewed_feature_separates_beside_effects(loss):
+    rng = np.random.default_rng(0)
+    x, level, y = rng.normal(size=300), rng.integers(6, size=300), rng.random(300) < 0.5
+    amount = np.append(10.0 ** -np.arange(10), np.zeros(290))
+    y[:10] = False
+    with pytest.warns(fr.SeparationWarning, match="10 rows"):
+        fit = fr.fit(np.column_stack([x, amount]), y, loss=loss, absorb=level)
+    rest = fr.fit(x[10:], y[10:], loss=loss, absorb=level[10:])
+    assert fit.n_samples == 290 and np.isnan(fit.stderr[2])
+    np.testing.assert_allclose([fit.coef[0], fit.stderr[1]], [rest.coef[0], rest.stderr[1]], 1e-8)

@@ -22,7 +22,7 @@ from ..._passes.extents import measure
 from ..._problem.losses import Likelihood
 from ..._problem.options import DEFAULTS, Bounds, Constraints, Options
 from ..._problem.problem import Problem
-from ..._source.source import kept_rows
+from ..._source.source import kept_rows, load
 from ..._types import Array
 from ..result import LossFit
 from .limit import (
@@ -34,7 +34,7 @@ from .limit import (
     warn_of_separation,
     with_undetermined,
 )
-from .search import Freedom, sides_of
+from .search import Freedom, find_separation, scan_of, sides_of
 
 _FIRST_STEP = 4  # that is looked at
 _PATIENCE = 12  # steps between attempts that the step itself does not suggest
@@ -131,6 +131,22 @@ def by_pairs_of_sets(problem: Problem) -> PanelDirection | None:
     return PanelDirection(zeros, zeros, 0.0, effects, change, change != 0) if change.any() else None
 
 
+def by_features(problem: Problem) -> PanelDirection | None:
+    """Without the effects the search is exact, even for rows that rise too little for `rectify`."""
+    _, source, options, panel, loss = problem
+    assert panel is not None and isinstance(loss, Likelihood)
+    n = source.features
+    found = find_separation(scan_of(source), loss, options._replace(intercept=True), n)
+    if found is None:
+        return None
+    kept = kept_rows(source)
+    rows = found.direction.marks(source) & kept
+    unmoved = source.take(np.argmax(kept & ~rows)[None])
+    centre, slopes = load(unmoved, 0, 1).values[:n, 0], found.direction.slopes(n)
+    change = np.where(kept, linear(source, centre, slopes), 0.0)
+    return PanelDirection(centre, slopes, 0.0, np.zeros(sum(panel.levels.sizes)), change, rows)
+
+
 class Watch:
     """It is shown each of Newton's steps, and costs nothing while they shrink."""
 
@@ -165,6 +181,8 @@ class Watch:
         waited = self._steps - self._last_attempt
         if not (is_suspect or waited > _PATIENCE or (adverse < _MOVING and waited > 2)):
             return None
+        if not self._last_attempt and source.features and (found := by_features(self._problem)):
+            return found
         self._last_attempt = self._steps
         rises = np.where(is_far & (rises < _MOVING), leads / _FAR, rises * (rises >= _MOVING))
         return rectify(self._problem, sides, rises)
