@@ -102,8 +102,8 @@ class Quantile(_Comparison):
             return lambda: fr.fit(X, y, loss=fr.Quantile(q)).theta
         if library == "R quantreg":
             return _in_r(X, y, q) if shutil.which("Rscript") else None
-        if X.size > 1_000_000:
-            return None  # it takes several times as long as R, and would fill the class's time
+        if X.size > 1_000_000 or q > 0.9:
+            return None  # one call takes over ten times as long as R's, and 12 s or more
         import pandas as pd
         import pyfixest
 
