@@ -141,7 +141,7 @@ def by_features(problem: Problem) -> PanelDirection | None:
         return None
     kept = kept_rows(source)
     rows = found.direction.marks(source) & kept
-    unmoved = source.take(np.argmax(kept & ~rows)[None])
+    unmoved = source.take(np.argmax(kept & ~rows, keepdims=True))
     centre, slopes = load(unmoved, 0, 1).values[:n, 0], found.direction.slopes(n)
     change = np.where(kept, linear(source, centre, slopes), 0.0)
     return PanelDirection(centre, slopes, 0.0, np.zeros(sum(panel.levels.sizes)), change, rows)
