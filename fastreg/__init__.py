@@ -11,6 +11,7 @@ from ._api.many import fit_each, fit_groups, fit_rolling, fit_stacked
 from ._api.precompile import precompile
 from ._api.search import lasso_cv, ridge_cv
 from ._data.counts import Counts
+from ._data.slopes import Slopes
 from ._errors import (
     AccuracyWarning,
     CollinearityError,
@@ -56,6 +57,7 @@ __all__ = [
     "Scaler",
     "SeparationWarning",
     "SizeError",
+    "Slopes",
     "Terms",
     "UnavailableError",
     "WeakInstrumentWarning",

@@ -21,9 +21,10 @@ class EffectSet:
     native: NativeType | None = None
     # The keys' kind, or that of each column which they join. A tuple allows any of several.
     kinds: tuple[str | tuple[str, ...] | None, ...] = ()
+    variables: tuple[str, ...] = ()  # the names of those on which each level has slopes
 
     def __reduce__(self) -> tuple[object, ...]:
-        return EffectSet, (self.name, self.levels, self.native, self.kinds)
+        return EffectSet, (self.name, self.levels, self.native, self.kinds, self.variables)
 
     @cached_property
     def lookup(self) -> Lookup:
@@ -85,3 +86,5 @@ class Panel(NamedTuple):
     levels: RowLevels
     counts: tuple[Array, ...]  # the kept rows of each set's levels
     kept: Array | None  # marks the rows that count, unless all do
+    # For each set, what its levels have slopes on: (variables, rows), and 0 in the other rows.
+    variables: tuple[Array, ...] = ()  # empty if no set has any

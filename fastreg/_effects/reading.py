@@ -9,9 +9,10 @@ import numpy as np
 from .._data.columns import Columns
 from .._data.containers import as_columns, check_aligned
 from .._data.encoding import Encoding, factorise
-from .._data.keys import key_columns, key_kinds, split_off_keys
+from .._data.keys import key_kinds, split_off_keys
 from .._data.labels import PLAIN_KINDS
 from .._data.panel import EffectSet, Panel, RowLevels
+from .._data.slopes import SetColumns, named_in, set_columns
 from .._errors import SizeError
 from .._problem.options import Options
 from .._problem.problem import Problem, prepare, without_rows
@@ -103,14 +104,47 @@ def missing_key(data: Columns, j: int, row: int, cure: str) -> ValueError:
     return ValueError(f"{data.where(j)} has a missing key in row {row}. {cure}")
 
 
-def _as_panel(columns: Sequence[tuple[Columns, int]], keys: KeyCodes) -> Panel:
+def refuse_faulty_variables(
+    given: Sequence[SetColumns], variables: Sequence[Array], among: Array | None, cure: str
+) -> None:
+    """Raise if a variable is not finite in some rows. ``cure`` is for one that is missing."""
+    for own, values in zip(given, variables, strict=False):
+        for (data, j), column in zip(own.variables, values, strict=True):
+            faults = ~np.isfinite(column)
+            if among is not None:
+                faults &= among
+            if faults.any():
+                row = int(faults.argmax())
+                if np.isnan(column[row]):
+                    raise ValueError(f"{data.where(j)} has a missing value in row {row}. {cure}")
+                raise ValueError(
+                    f"{data.where(j)} has {data.infinite} in row {row}. Remove that row."
+                )
+
+
+def read_variables(given: Sequence[SetColumns]) -> tuple[Array, ...]:
+    """As `Panel` has them."""
+    if not any(own.variables for own in given):
+        return ()
+    return tuple(own.read_variables() for own in given)
+
+
+def lacking_variables(variables: Sequence[Array]) -> Array | None:
+    """Mark the rows in which a variable is missing, if there are any."""
+    lacking = [np.isnan(values).any(axis=0) for values in variables if np.isnan(values).any()]
+    return np.logical_or.reduce(lacking) if lacking else None
+
+
+def _as_panel(given: Sequence[SetColumns], keys: KeyCodes, variables: tuple[Array, ...]) -> Panel:
     sets = []
-    for s, name in enumerate(_set_names(columns)):
-        data, j = columns[s]
+    for s, name in enumerate(_set_names([own.keys for own in given])):
+        data, j = given[s].keys
         kinds = tuple(PLAIN_KINDS.get(kind, kind) for kind in keys.kinds[s])
-        sets.append(EffectSet(name, keys.found[s].levels, data.native_type(j), kinds))
+        levels, native = keys.found[s].levels, data.native_type(j)
+        sets.append(EffectSet(name, levels, native, kinds, given[s].variable_names))
     counts = tuple(found.counts for found in keys.found)
-    return Panel(tuple(sets), RowLevels(keys.codes, tuple(map(len, counts))), counts, None)
+    row_levels = RowLevels(keys.codes, tuple(map(len, counts)))
+    return Panel(tuple(sets), row_levels, counts, None, variables)
 
 
 def keep_rows(panel: Panel, kept: Array) -> Panel:
@@ -126,7 +160,9 @@ def keep_rows(panel: Panel, kept: Array) -> Panel:
         sets.append(replace(keys, levels=keys.levels[present]))
         counts.append(own[present])
     levels = RowLevels(panel.levels.codes, tuple(map(len, counts)))
-    return Panel(tuple(sets), levels, tuple(counts), kept)
+    for values in panel.variables:
+        values[:, ~kept] = 0.0
+    return Panel(tuple(sets), levels, tuple(counts), kept, panel.variables)
 
 
 def read_panel(
@@ -136,17 +172,23 @@ def read_panel(
 
     ``width`` is the number of X's columns that it uses, if not all.
     """
-    whole, features = split_off_keys(X, absorb)
-    columns = key_columns(absorb, whole, "absorb")
+    whole = as_columns(X, "X")
+    _, features = split_off_keys(whole, *named_in(absorb, whole))
+    sets = set_columns(absorb, whole)
+    columns = [own.keys for own in sets]
+    picks = [*columns, *(pick for own in sets for pick in own.variables)]
     given = [as_columns(y, "y"), None if weights is None else as_columns(weights, "weights")]
-    check_aligned(whole, *given, *(data for data, _ in columns))
+    check_aligned(whole, *given, *(data for data, _ in picks))
     shape = whole.shape[0], width or whole.shape[1]
     route = choose_route(shape[0] * (shape[1] + len(columns)))
     engine = panel_engine(*shape, len(columns), route)
     keys = number_keys(engine, columns)
     keyless = keys.incomplete()
-    if keyless is not None and options.missing == "drop":
-        weights = without_rows(keyless, weights, whole)
+    variables = read_variables(sets)
+    if options.missing == "drop":
+        for incomplete in (keyless, lacking_variables(variables)):
+            if incomplete is not None:
+                weights = without_rows(incomplete, weights, whole)
 
     design, source = read(features, weights)
     if is_small(source.numbers):  # else its terms make it work for the kernels
@@ -159,7 +201,8 @@ def read_panel(
         if len(faults):
             column = columns[int(keys.codes[:, faults[0]].argmin())]
             raise missing_key(*column, faults[0], 'Fill it in, or pass missing="drop".')
-    panel = _as_panel(columns, keys)
+    refuse_faulty_variables(sets, variables, kept, 'Fill it in, or pass missing="drop".')
+    panel = _as_panel(sets, keys, variables)
     if kept is not None and not kept.all():
         panel = keep_rows(panel, kept)
     design, source = without_absorbed_bases(design, source, panel)

@@ -1,0 +1,133 @@
+"""`Slopes` in ``absorb=``: keys whose levels each have slopes on some variables too."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .._types import Array, Data
+from .columns import Columns, Pick, near_miss
+from .containers import as_columns, check_aligned
+from .keys import key_columns
+
+
+class Slopes:
+    """For ``absorb=``: each level of a key has its own intercept, and its own slopes.
+
+    The fit is that with every level's dummy, and its product with each of the columns. In a
+    formula, ``Slopes("firm", "t")`` is ``| firm[t]``.
+
+    Parameters
+    ----------
+    key : str or array-like of shape (m,)
+        The name of a column of X, ``"a:b"`` for the pairs of two, or a key for each row.
+    *columns : str or array-like of shape (m,) or (m, q)
+        Numbers, or the names of columns of X, which are then not features.
+
+    Examples
+    --------
+    >>> X = {"x": [0, 1, 0, 0, 0, 0, 2, 0], "t": [0, 1, 2, 3] * 2, "firm": list("aaaabbbb")}
+    >>> fit = fr.fit(X, [0, 4, 2, 3, 9, 7, 11, 3], absorb=fr.Slopes("firm", "t"))
+    >>> fit.coef.round(6)
+    array([3.])
+    >>> round(fit.effects["firm"].slopes["t"]["b"], 6)
+    -2.0
+    """
+
+    def __init__(self, key: Data, *columns: Data) -> None:
+        if not columns:
+            raise TypeError('Slopes takes a key and at least one column: Slopes("firm", "t").')
+        for given in (key, *columns):
+            if given is None or isinstance(given, (int, float, np.number, Slopes)):
+                raise TypeError(
+                    f"Slopes takes names of columns of X, or a value for each row; got {given!r}."
+                )
+        self.key = key
+        self.columns = columns
+
+    def __repr__(self) -> str:
+        given = (self.key, *self.columns)
+        return f"Slopes({', '.join(repr(x) if isinstance(x, str) else '...' for x in given)})"
+
+
+class SetColumns(NamedTuple):
+    """Where one set of effects finds its keys, and the variables that it has slopes on."""
+
+    keys: tuple[Columns, int]
+    variables: Sequence[Pick] = ()
+
+    @property
+    def variable_names(self) -> tuple[str, ...]:
+        """Their own. One that has none, or shares it, is slope1 or slope2 by its place."""
+        own = [str(data.labels[j]) if data.labels else "" for data, j in self.variables]
+        if "" in own or len(set(own)) < len(own):
+            return tuple(f"slope{v + 1}" for v in range(len(own)))
+        return tuple(own)
+
+    def read_variables(self) -> Array:
+        """Of shape (variables, rows), with NaN for what is missing."""
+        rows = self.keys[0].shape[0]
+        values = np.empty((len(self.variables), rows))
+        for own, (data, j) in zip(values, self.variables, strict=True):
+            own[:] = data.parts([j])[0][0:rows][:, 0]
+        return values
+
+
+def has_slopes(absorb: Data) -> bool:
+    if isinstance(absorb, (list, tuple)):  # which may be millions of keys, and then has none
+        return any(isinstance(piece, Slopes) for piece in absorb[:100])
+    return isinstance(absorb, Slopes)
+
+
+def _pieces(absorb: Data) -> Sequence[Data]:
+    return absorb if has_slopes(absorb) and not isinstance(absorb, Slopes) else [absorb]
+
+
+def named_in(absorb: Data, X: Columns) -> list[Data]:
+    """The keys, and the variables that are given by name: all that are no features."""
+    named = []
+    for piece in _pieces(absorb):
+        if isinstance(piece, Slopes):
+            named += [piece.key, *(_name(x, X) for x in piece.columns if isinstance(x, str))]
+        else:
+            named.append(piece)
+    return named
+
+
+def _name(name: str, X: Columns) -> str:
+    labels = X.labels if X.by_name and X.labels else ()
+    if name not in labels:
+        raise ValueError(
+            f"X has no column {name!r} for Slopes.{near_miss(name, labels)} Name one, or pass a "
+            "number for each row."
+        )
+    return name
+
+
+def _variables(slopes: Slopes, X: Columns, y: Columns | None) -> list[Pick]:
+    picks = []
+    for given in slopes.columns:
+        if isinstance(given, str):
+            picks.append(Pick(X, (X.labels or ()).index(_name(given, X))))
+        else:
+            data = as_columns(given, "Slopes")
+            check_aligned(X, y, data)
+            picks += [Pick(data, j) for j in range(data.shape[1])]
+    return picks
+
+
+def set_columns(absorb: Data, X: Columns, y: Columns | None = None) -> list[SetColumns]:
+    """The sets of effects that ``absorb=`` gives."""
+    sets = []
+    for piece in _pieces(absorb):
+        if not isinstance(piece, Slopes):
+            sets += map(SetColumns, key_columns(piece, X, "absorb", y))
+            continue
+        keys = key_columns(piece.key, X, "absorb", y)
+        if len(keys) > 1:
+            raise ValueError(
+                f"Slopes takes one column of keys; got {len(keys)}. Give each its own Slopes, or "
+                'name their pairs as "a:b".'
+            )
+        sets.append(SetColumns(keys[0], _variables(piece, X, y)))
+    return sets
