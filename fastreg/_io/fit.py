@@ -169,7 +169,9 @@ def encode_fit(model: Model) -> dict[str, Json]:
     loss = (
         {} if model.minimum is None else {"loss": {"name": model.loss.name, **asdict(model.loss)}}
     )
-    return loss | {
+    clusters = model.robust.clusters if model.robust else ()
+    optional = loss | ({"clusters": [list(way) for way in clusters]} if clusters else {})
+    return optional | {
         "design": encode_design(model.design),
         "solver": model.solver,
         "n_samples": model.kept,
@@ -236,6 +238,7 @@ def decode_fit(content: Json) -> Model:
         auxiliary = reader.any_part(AuxiliaryRegressions)
         tests = reader.any_part(RobustTests)
         first_stage = reader.part(FirstStageResult, auxiliary=auxiliary, robust=tests)
+    clusters = tuple((str(name), int(count)) for name, count in content.get("clusters", ()))
     return Model(
         design,
         str(content["solver"]),
@@ -243,7 +246,7 @@ def decode_fit(content: Json) -> Model:
         estimates=reader.part(PointEstimates),
         covariance=reader.any_part(Covariance),
         constraints=reader.any_part(FittedConstraints),
-        robust=reader.any_part(RobustCovariance, kind=str(content["errors"])),
+        robust=reader.any_part(RobustCovariance, kind=str(content["errors"]), clusters=clusters),
         descent=reader.any_part(Descent),
         search=search,
         effects=reader.part(AbsorbedEffects) if design.absorbed else None,

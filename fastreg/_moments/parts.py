@@ -102,6 +102,7 @@ class RobustCovariance:
     # Each (p,), and NaN but for the coefficients that rest on a few clusters or rows.
     satterthwaite_freedom: Array | None = None
     variance_ratio: Array | None = None  # the robust variance's expectation, over the true one
+    clusters: tuple[tuple[str, int], ...] = ()  # each way's name, or "", and how many it has
 
 
 @dataclass(frozen=True, eq=False)

@@ -34,7 +34,7 @@ from . import summary
 from .estimable import warn_of_undetermined
 from .inference import reasons
 from .inference.classical import Inference
-from .inference.dependence import read_dependence
+from .inference.dependence import named_clusters, read_dependence
 from .inference.instrument_tests import with_robust_tests
 from .inference.robust import KINDS, check_kind, check_loss, with_robust_errors
 from .inference.satterthwaite import with_satterthwaite
@@ -545,6 +545,7 @@ class Fit(Statistics):
         dependence = read_dependence(scores.fitted, kind, by, times, lags)
         model, sandwich = with_robust_errors(scores, dependence, use_t)
         robust = with_satterthwaite(Inference(model), scores.fitted, dependence, sandwich)
+        robust = replace(robust, clusters=named_clusters(scores.fitted, dependence))
         first_stage = with_robust_tests(scores, dependence)
         result = Fit(self._design, replace(model, robust=robust, first_stage=first_stage))
         for note in reasons.of_robust_errors(self._design, result._inference, kind):

@@ -95,6 +95,10 @@ def _notes(fit: Statistics, in_full: bool, t: int) -> list[str]:
     design = fit._design
     effects = fit._model.effects
     notes = [] if effects is None else effects.describe(design)
+    for name, count in fit._model.robust.clusters if fit._model.robust else ():
+        notes.append(
+            f"Clustered by {display.printable(name) or 'unnamed keys'}: {count:,} clusters"
+        )
     if design.offset is not False:
         notes.append("With an offset" if design.offset is True else f"Offset: {design.offset!r}")
     if not in_full:

@@ -9,6 +9,7 @@ from ..._data.checks import check_count
 from ..._data.columns import Columns
 from ..._data.keys import joined_names, key_columns
 from ..._data.labels import plain_labels
+from ..._effects.counting import count_distinct
 from ..._effects.passes.engine import Engine, engine_on
 from ..._effects.reading import number_keys
 from ..._effects.rows import FittedRows
@@ -23,6 +24,7 @@ class Way(NamedTuple):
     codes: Array
     size: int
     absorbed_set: int | None = None  # the set of effects that has the same keys
+    name: str = ""  # of its column, if that has one
 
 
 class Dependence(NamedTuple):
@@ -63,6 +65,10 @@ def _number(
     return [(codes, found.levels) for codes, found in zip(keys.codes, keys.found, strict=True)]
 
 
+def _name(data: Columns, j: int) -> str:
+    return str(data.labels[j]) if data.labels else ""
+
+
 def _read_ways(engine: Engine, fitted: FittedRows, by: Data, kind: str) -> list[Way]:
     X, _, y = fitted.source.origin
     columns = key_columns(by, X, "by", y)
@@ -76,10 +82,24 @@ def _read_ways(engine: Engine, fitted: FittedRows, by: Data, kind: str) -> list[
         absorbed = fitted.keys.columns
         codes, sizes = fitted.keys.levels
         sets = [absorbed.index(column) for column in columns if column in absorbed]
-        ways = [Way(codes[s], sizes[s], s) for s in sets]
+        ways = [Way(codes[s], sizes[s], s, _name(*absorbed[s])) for s in sets]
         columns = [column for column in columns if column not in absorbed]
     numbered = _number(engine, fitted, columns, "by") if columns else []
-    return ways + [Way(codes, max(1, len(levels))) for codes, levels in numbered]
+    return ways + [
+        Way(codes, max(1, len(levels)), None, _name(*column))
+        for column, (codes, levels) in zip(columns, numbered, strict=True)
+    ]
+
+
+def named_clusters(fitted: FittedRows, dependence: Dependence) -> tuple[tuple[str, int], ...]:
+    """The name of each way of clustering, and how many of its clusters have rows that count."""
+    if dependence.kind == "HAC" or not dependence.ways:
+        return ()
+    counted = fitted.counted()
+    return tuple(
+        (way.name, way.size if counted is None else count_distinct(way.codes[counted]))
+        for way in dependence.ways
+    )
 
 
 def _numbers_in(texts: list[str]) -> list[list[int]] | None:
