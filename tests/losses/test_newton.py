@@ -258,3 +258,35 @@ def test_a_likelihood_that_overflows_is_refused():
 def test_many_dense_features():
     X, y = problem("poisson", 2500, 520)
     assert_optimal(fr.fit(X, y, loss="poisson"), "poisson", X, y)
+
+
+@pytest.mark.parametrize("loss", ["logistic", "poisson"])
+@pytest.mark.parametrize(
+    "case", ["plain", "correlated", "weak", "strong", "no intercept", "weighted", "units"]
+)
+def test_ridge_on_many_dense_features(loss, case):
+    rng = np.random.default_rng(0)
+    m, n = 901, 203
+    X = rng.normal(size=(m, n))
+    offset = rng.normal(size=m) / 4
+    y = draw(loss, X[:, 0] - X[:, 1] / 2 + offset, rng)
+    if case == "correlated":
+        X = X @ rng.normal(size=(n, n)) / n**0.5 + 3
+    if case == "units":
+        X *= np.logspace(-3, 3, n)
+    l2 = {"weak": 1e-6, "strong": 1e9}.get(case, 1.0)
+    weights = rng.integers(3, size=m) if case == "weighted" else np.ones(m)
+    intercept = case != "no intercept"
+    holed = np.where(weights[:, None] > 0, X, np.nan)
+    options = {"weights": weights, "missing": "drop"} if case == "weighted" else {}
+    fit = fr.fit(holed, y, loss=loss, l2=l2, offset=offset, intercept=intercept, **options)
+
+    A = np.column_stack([np.ones(m)] * intercept + [X])
+    penalties = np.append([0.0] * intercept, np.full(n, l2))
+    h = A @ fit.theta.astype(np.longdouble) + offset
+    scores, curvatures = derivatives(loss, h, y)
+    hessian = A.T * (curvatures * weights).astype(float) @ A + np.diag(penalties)
+    gradient = (scores * weights) @ A + penalties * fit.theta
+    step = np.linalg.solve(hessian, gradient.astype(float))
+    s = np.sqrt((A * A).mean(axis=0))
+    assert np.linalg.norm(s * step) < 1e-10 * np.linalg.norm(s * fit.theta)

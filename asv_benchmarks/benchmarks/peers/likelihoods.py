@@ -82,6 +82,39 @@ class Poisson(_Likelihood):
         return PoissonRegressor(alpha=0, solver=solver, tol=tol, max_iter=1000)
 
 
+class EmbeddingLogistic(_Comparison):
+    """A linear probe. The peer gets float64, since in float32 it stops at five digits."""
+
+    title = "Logistic"
+    section = "losses"
+    works = [f"20,000 × 768 float32, {kind}, l2 = 1" for kind in ("independent", "unit rows")]
+    libraries = ["fastreg", "scikit-learn, lbfgs"]
+
+    def load(self, work):
+        m, n = shape_of(work)
+        rng = np.random.default_rng(0)
+        X = rng.standard_normal((m, n))
+        if "unit" in work:  # with a common direction and a falling spectrum, as embeddings have
+            rotation = np.linalg.qr(rng.standard_normal((n, n)))[0]
+            X = X / np.sqrt(np.arange(1, n + 1)) @ rotation + 0.05
+            X /= np.linalg.norm(X, axis=1, keepdims=True)
+        h = X @ rng.standard_normal(n)
+        self.X = X.astype(np.float32)
+        self.y = 1.0 * (rng.random(m) < expit(2 * (h - h.mean()) / h.std()))
+        self.expected = self._peer("newton-cholesky", 1e-14)()
+
+    def _peer(self, solver, tol):
+        from sklearn.linear_model import LogisticRegression
+
+        model = LogisticRegression(solver=solver, tol=tol, max_iter=1000)
+        return _slopes(model, self.X.astype(float), self.y)
+
+    def prepare(self, library):
+        if library == "fastreg":
+            return lambda: fr.fit(self.X, self.y, loss="logistic", l2=1).coef
+        return self._peer("lbfgs", 1e-8)
+
+
 class TextLogistic(_Comparison):
     """Duplicate columns can share a slope in many ways, so the error is that of the hypothesis."""
 

@@ -22,17 +22,20 @@ from .targets import Targets
 from .working import LEAST_BESIDE_SCORE, Working, least_weight
 
 _NANOSECONDS = 3  # for a row's loss
+_TILE = 256  # rows
 
 
 class _Sums(NamedTuple):
     loss: float
     movement: float
     products: Array
+    gradient: Array  # and then the working rows' weight
 
 
 def _fold(total: _Sums, part: _Sums) -> _Sums:
     add_triangles(total.products, part.products)
-    return _Sums(total.loss + part.loss, max(total.movement, part.movement), total.products)
+    moved = max(total.movement, part.movement)
+    return _Sums(total.loss + part.loss, moved, total.products, total.gradient + part.gradient)
 
 
 class CompiledPasses(Passes):
@@ -53,9 +56,10 @@ class CompiledPasses(Passes):
         layout = Layout(len(inputs))
         return Source(layout, inputs, outputs, part, False, source.origin, source.route)
 
-    def _weigh(
-        self, rows: Source, shift: Array, point: Array, change: Array, fused: bool
-    ) -> Weighed:
+    def _sum(
+        self, rows: Source, shift: Array, point: Array, change: Array, out: Array, fused: bool
+    ) -> _Sums:
+        """Fill ``out`` if it has columns. Otherwise sum the products if fused, or the gradient."""
         n = rows.features
         coordinates = rows.identity()
         coordinates.shift[:n] = shift
@@ -63,24 +67,39 @@ class CompiledPasses(Passes):
         is_poisson = isinstance(self.loss, Poisson)
         floors = LEAST_BESIDE_SCORE, least_weight(self.targets.mean)
         step = Step(point, change, is_poisson, *floors, FAR)
-        out = np.empty((2, 0 if fused else rows.rows))
         size = n + 2 if fused else 0
 
         def task(start: int, stop: int) -> _Sums:
             products = np.zeros((2, size, size))
+            gradient = np.zeros(0 if fused or out.size else n + 2)
             total = most = 0.0
             for slab in slabs.between(start, stop):
-                loss, moved = weigh_rows(slab.reader, slab.start, slab.stop, step, products, out)
+                place = slab.reader, slab.start, slab.stop
+                loss, moved = weigh_rows(*place, step, products, out, gradient)
                 total += loss
                 most = max(most, moved)
-            return _Sums(total, most, products)
+            return _Sums(total, most, products, gradient)
 
         cost = _NANOSECONDS + (row_cost(n + 1) if fused else n / 2)
-        loss, moved, products = run_blocks(task, split(rows.rows, cost, FOLD_ROWS), _fold)
-        deviance = max(2 * (loss if is_poisson else loss + self.saturated), 0.0)
+        return run_blocks(task, split(rows.rows, cost, FOLD_ROWS if fused else _TILE), _fold)
+
+    def _deviance(self, loss: float) -> float:
+        return max(2 * (loss if isinstance(self.loss, Poisson) else loss + self.saturated), 0.0)
+
+    def gradient_at(self, centre: Array, point: Array) -> tuple[float, Array, float]:
+        sums = self._sum(self._rows, centre, point, 0 * point, np.empty((2, 0)), fused=False)
+        return self._deviance(sums.loss), sums.gradient[:-1], sums.gradient[-1]
+
+    def _weigh(
+        self, rows: Source, shift: Array, point: Array, change: Array, fused: bool
+    ) -> Weighed:
+        n = rows.features
+        out = np.empty((2, 0 if fused else rows.rows))
+        loss, moved, products, _ = self._sum(rows, shift, point, change, out, fused)
+        deviance = self._deviance(loss)
         if not fused:
             return Weighed(deviance, moved, Working(*out))
-        about = Coordinates(np.append(shift, [point[0], 0.0]), np.ones(size))
+        about = Coordinates(np.append(shift, [point[0], 0.0]), np.ones(n + 2))
         noise = products[0].diagonal() * FLOAT_ROUNDOFF
         moments = Moments(products, about, noise, n, self.targets.count, 0.0, FLOAT_ROUNDOFF)
         return Weighed(deviance, moved, None, moments)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._moments.moments import Moments
 from ..._passes.levels import Coded
-from ..._passes.sweep import predict
+from ..._passes.sweep import in_chunks, predict
 from ..._problem.losses import Likelihood
 from ..._types import Array
 from .driver import movement
@@ -78,6 +78,19 @@ class Passes:
         """With a ``shift`` of the features, passes that fuse give the moments about it."""
         before = self._hypothesis(centre, origin)
         return self.at_hypothesis(self._hypothesis(centre, point), before)
+
+    def gradient_at(self, centre: Array, point: Array) -> tuple[float, Array, float]:
+        """The deviance, the gradient of half of it, and the sum of the working weights."""
+        h = self._hypothesis(centre, point)
+        deviance, _, working, _ = self.at_hypothesis(h, h)
+        assert working is not None
+        targets = self.targets
+        weights, offset = targets.weights_and_offset
+        scores = self.loss.score(h + offset, targets.y) * weights
+        gradient = np.zeros(len(centre))
+        for rows, loaded in in_chunks(self._features, centre):
+            gradient += np.einsum("ji,i", np.nan_to_num(loaded.values), scores[rows])
+        return deviance, np.append(scores.sum(), gradient), working.weights.sum()
 
 
 def passes_for(loss: Likelihood, targets: Targets) -> Passes:

@@ -17,7 +17,7 @@ from ..._solvers.descent.conjugate import conjugate_gradients
 from ..._solvers.descent.descended import Schedule, covariance_of, result_of
 from ..._solvers.descent.objective import Objective, dot, summarise_rows
 from ..._solvers.direct.outcome import Outcome, outcome_of
-from ..._solvers.direct.precision import solve_moments, solve_rows
+from ..._solvers.direct.precision import moments_of, solve_moments, solve_rows
 from ..._solvers.penalised.working_set import WorkingSet, wants_working_set
 from ..._source.design import Design
 from ..._source.source import Source
@@ -99,6 +99,19 @@ class Rows:
     def _solved(self, outcome: Outcome) -> Solved:
         parts = outcome.parts()
         return Solved(self.steps.point_of(parts.estimates), parts, outcome)
+
+    def factor_hessian(self, point: Array) -> tuple[float, Array, Array] | None:
+        """The working rows' weight, means and penalised whitener. None if float64 loses rank."""
+        working = self.passes.at_point(self.steps.centre, point, point, None).working
+        assert working is not None
+        moments = moments_of(self._source_of(working), extended=False)
+        solution = solve_moments(moments, self.steps.options, extended=False)
+        if solution.verdict & Verdict.EXTREME or not solution.factor.inverses.all():
+            return None
+        scale = solution.moments.coordinates.scale
+        units = scale[: moments.features]
+        whitener = solution.factor.whitener()[0] * (units * scale[-1] ** 0.5)
+        return working.weights.sum(), solution.centre / units, whitener
 
     def _descend(
         self, rows: Source, options: Options, here: Evaluated, epochs: int

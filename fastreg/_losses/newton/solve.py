@@ -18,6 +18,7 @@ from ..._types import Array
 from ..result import LossFit, Minimum
 from ..separation.limit import conclude_problem, separation_of, without, without_redundancy
 from .driver import SETTLED, Progress, minimise
+from .quasi import minimise_by_gradients
 from .rows import Evaluated, Rows, Solved
 from .start import find_start, fit_null
 from .steps import Steps
@@ -149,8 +150,11 @@ def proves_maximum(progress: Progress[Evaluated, Solved]) -> bool:
 def _fit(problem: Problem, rows: Rows, is_finite: bool = False) -> tuple[LossFit, Outcome | None]:
     targets = rows.targets
     level, null_deviance = fit_null(rows.passes, problem.options.intercept)
-    here = find_start(rows, level, null_deviance)
-    progress = _iterate(rows, here, PATIENCE)
+    progress = minimise_by_gradients(rows, level)
+    if progress is None:
+        progress = _iterate(rows, find_start(rows, level, null_deviance), PATIENCE)
+    else:
+        is_finite = True  # since every slope is penalised
     is_finite = is_finite or proves_maximum(progress) or _is_only_redundant(rows, progress)
     if not is_finite and (separation := separation_of(problem)):
         outcome = progress.solved.outcome

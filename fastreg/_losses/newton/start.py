@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._moments.promise import LARGEST
+from ..._passes.engine import engine_of
 from ..._passes.reduce import about
 from ..._source.design import Layout
 from ..._source.faults import raise_on_non_finite
-from ..._source.source import Source, load
+from ..._source.source import Source
 from ..._types import Array
 from .driver import minimise
 from .passes import Passes
@@ -115,7 +116,8 @@ def _take_sample(passes: Passes) -> Source | None:
     if len(rows) < size // 8:
         return None
     features = source.replace(source.inputs, [], None).take(rows)
-    X = load(features, 0, len(rows)).values.T
+    X = engine_of(source, 2).load(features, 0, len(rows), features.identity()).values.T
+    X = np.asfortranarray(X)
     y = targets.y[rows, None]
     layout = Layout(source.features)
     sample = Source(layout, [X], [y], weights[:, None], False, source.origin, source.route)

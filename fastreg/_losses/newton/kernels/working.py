@@ -9,7 +9,8 @@ from typing import NamedTuple, TypeAlias
 from ...._kernels.compiler import helper, kernel
 from ...._kernels.reader import Reader, length_of, load_tile, new_tile
 from ...._kernels.reduce import FOLD_ROWS
-from ...._kernels.simd.grids import Grid, below, beside, release, scalars, zeros
+from ...._kernels.simd.grids import LINE, Grid, below, beside, release, scalars, zeros
+from ...._kernels.simd.memory import prefetch
 from ...._kernels.simd.numbers import (
     LANES,
     Number,
@@ -21,7 +22,7 @@ from ...._kernels.simd.numbers import (
     zero_vector,
 )
 from ...._kernels.simd.products import BREADTH
-from ...._kernels.tiles import add_products, fill_queue, fold_products, new_queue
+from ...._kernels.tiles import Queue, add_products, fill_queue, fold_products, new_queue
 from ...._types import Array
 from .elementary import exp, log
 
@@ -99,14 +100,33 @@ def _poisson(h: Number, y: Number, mean: Number, log_y: Number) -> Terms:
     return if_greater(y, 0.0, if_greater(_CLOSE, _size(gap), close, apart), mean), mean - y, mean
 
 
+@helper
+def _add_gradient(
+    totals: Grid, tile: Grid, features: int, length: int, queue: Queue, ahead: int
+) -> None:
+    """Add each feature times the scores, which follow them, while fetching the next tile."""
+    scores = below(tile, features)
+    fetched = 0
+    for j in range(features):
+        total = zero_vector(None)
+        for v in range(length):
+            if fetched < ahead:
+                prefetch(queue.addresses[fetched])
+                prefetch(queue.addresses[fetched] + LINE)
+                fetched += 1
+            total += tile[j, v] * scores[v]
+        totals[j + 1] += total
+
+
 @kernel
 def weigh_rows(
-    reader: Reader, start: int, stop: int, step: Step, products: Array, out: Array
+    reader: Reader, start: int, stop: int, step: Step, products: Array, out: Array, sums: Array
 ) -> tuple[float, float]:
     """Return the sum of the losses, and the movement.
 
     If ``out`` has columns, its two rows get the working targets and weights. Otherwise their
     cross-products are added to ``products``, with the point's level as the targets' shift.
+    But if ``sums`` has entries, they gain only the gradient and then the sum of the weights.
     """
     features = len(step.point) - 1
     columns = features + 1
@@ -118,7 +138,10 @@ def weigh_rows(
     next_row = below(tile, columns)
     weights = below(tile, reader.columns)
     notes = zeros(tile, 5, length_of(size) + 4)
-    partial = zeros(0.0, columns + 1, columns // BREADTH * BREADTH + BREADTH)
+    only_gradient = len(sums) > 0
+    side = 0 if only_gradient else columns
+    partial = zeros(0.0, side + 1, side // BREADTH * BREADTH + BREADTH)
+    totals = zeros(tile, 1, features + 2)
     queue = new_queue(size, reader.raw_columns)
     total = 0.0
     moved = zero_vector(None)
@@ -152,9 +175,19 @@ def weigh_rows(
                 loss, score, curvature = _logistic(h, targets[v], power, logarithm)
             losses += loss * weight
             curvature = _larger(curvature, _larger(step.beside_score * _size(score), step.least))
-            targets[v] = notes[_SLOPED, v] - score / curvature
+            if only_gradient:
+                targets[v] = score * weight
+            else:
+                targets[v] = notes[_SLOPED, v] - score / curvature
             next_row[v] = curvature * weight
         total += sum_lanes(losses)
+        if only_gradient:
+            for v in range(length):
+                totals[0] += targets[v]
+                totals[columns] += next_row[v]
+            ahead = fill_queue(queue, reader, first + size, size)
+            _add_gradient(totals, tile, features, length, queue, ahead)
+            continue
         if out.shape[1]:
             for r in range(rows):
                 out[0, first + r] = scalars(targets)[r] + level
@@ -169,7 +202,9 @@ def weigh_rows(
         add_products(partial, tile, columns, rows, queue, ahead)
         if (first + rows - start) % FOLD_ROWS == 0 or first + rows == stop:
             fold_products(scalars(products), partial, columns)
-    release((tile, scratch, notes, partial, queue.memory))
+    for j in range(len(sums)):
+        scalars(sums)[j] += sum_lanes(totals[j])
+    release((tile, scratch, notes, partial, totals, queue.memory))
     most = 0.0
     for place in range(LANES):
         most = lane(moved, place) if lane(moved, place) > most else most
