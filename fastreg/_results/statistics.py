@@ -21,8 +21,9 @@ from .._source.source import Source
 from .._types import Array, Data
 from .inference import reasons
 from .inference.classical import Inference, variance_inflation
+from .inference.combination import Combination, combine
 from .inference.dependence import engine_of
-from .inference.hypotheses import read_hypothesis
+from .inference.hypotheses import read_combination, read_hypothesis
 from .inference.influence import Influence, check_available, influence_of
 from .inference.scores import Scores, recentred
 from .inference.wald import Tested, wald_test
@@ -197,7 +198,10 @@ class Statistics(Frozen):
         return self._interval(self._model.theta, margins)
 
     def test(self, hypothesis: Data, values: Data = None) -> Tested:
-        """A Wald test of linear restrictions, with this fit's own covariance.
+        """A joint Wald test of linear restrictions, with this fit's own covariance.
+
+        Each name, or entry of a dict, is a restriction of its own: ``{"a": 1, "b": -1}`` tests that
+        a is 1 and b is -1, both at once. For the difference a - b, use `combine`.
 
         Parameters
         ----------
@@ -223,6 +227,32 @@ class Statistics(Frozen):
         """
         inference = self._inference
         return wald_test(self._design, inference, read_hypothesis(self._design, hypothesis, values))
+
+    def combine(self, weights: Data) -> Combination:
+        """A sum, a difference or an average of coefficients, with this fit's own covariance.
+
+        Parameters
+        ----------
+        weights : dict or series from names to numbers, or array-like of shape (p,)
+            What multiplies each coefficient. A category's column, or a formula's term, gives its
+            weight to each of its coefficients.
+
+        Returns
+        -------
+        Combination
+            ``estimate``, ``stderr``, ``tvalue``, ``pvalue`` and ``conf_int(level)``. All are NaN,
+            with a warning, if redundant features leave the combination undetermined. All but the
+            first are if the fit cannot give its error.
+
+        Examples
+        --------
+        >>> fit = fr.fit({"a": [0, 1, 2, 3, 4], "b": [1, 0, 0, 1, 0]}, [2, 2, 5, 7, 8])
+        >>> difference = fit.combine({"a": 1, "b": -1})
+        >>> round(difference.estimate, 3), round(difference.stderr, 3)
+        (0.8, 0.578)
+        """
+        inference = self._inference
+        return combine(self._design, inference, read_combination(self._design, weights))
 
     @property
     def _design_of_y(self) -> Design:

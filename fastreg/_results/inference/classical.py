@@ -29,6 +29,13 @@ class Chunk(NamedTuple):
     whitened: Array  # (rows, parameters), in which the fitted rows' weighted products are I
 
 
+def tail_of(level: float) -> float:
+    """The probability beyond each end of an interval."""
+    if check_positive("level", level) >= 1:
+        raise ValueError(f"level must be between 0 and 1, such as 0.95; got {level}.")
+    return float((1 - level) / 2)
+
+
 @lru_cache(64)  # SciPy's search would be much of one row's interval
 def _quantile(tail: float, freedom: float | None) -> float:
     from scipy.special import ndtri, stdtrit
@@ -76,7 +83,7 @@ class Inference:
         """Each parameter, a column, as a combination of the whitened ones."""
         return self.covariance.factor(self.intercept)
 
-    def _errors(self, combinations: Array) -> Array:
+    def errors(self, combinations: Array) -> Array:
         """The standard errors of rows that combine the whitened parameters."""
         if not self.valid:
             return np.full((len(combinations), len(self.sigma)), np.nan)
@@ -99,7 +106,7 @@ class Inference:
 
     @cached_property
     def stderr(self) -> Array:
-        return np.where(self.covariance.identified[:, None], self._errors(self.basis.T), np.nan)
+        return np.where(self.covariance.identified[:, None], self.errors(self.basis.T), np.nan)
 
     @cached_property
     def cov(self) -> Array:
@@ -161,9 +168,7 @@ class Inference:
 
     def quantile(self, level: float) -> float:
         """How many standard errors an interval reaches on each side."""
-        if check_positive("level", level) >= 1:
-            raise ValueError(f"level must be between 0 and 1, such as 0.95; got {level}.")
-        return _quantile(float((1 - level) / 2), self.t_freedom)
+        return _quantile(tail_of(level), self.t_freedom)
 
     def margins(self, level: float) -> Array:
         """How far each coefficient's interval reaches on each side."""
@@ -227,7 +232,7 @@ class Inference:
     def prediction_errors(self, source: Source) -> Array:
         errors = np.empty((source.rows, len(self.sigma)))
         for chunk in self.chunks(source):
-            errors[chunk.place] = self._errors(chunk.whitened - self._whitened_mean)
+            errors[chunk.place] = self.errors(chunk.whitened - self._whitened_mean)
         return errors
 
     @cached_property
@@ -262,7 +267,7 @@ class Inference:
             rounded = np.abs(features) @ self._whitened_products
             if (rounded > _LARGE_OFFSET * np.abs(whitened).max(axis=1)).any():
                 return None
-        return self._errors(whitened)
+        return self.errors(whitened)
 
     def errors_about_levels(self, source: Source, levels: RowLevels) -> Array:
         """The same with one set of effects, each of which is as uncertain as its level's mean."""
@@ -282,7 +287,7 @@ class Inference:
         own = np.where(effects.level_weights > 0, effects.level_weights, np.nan) ** -0.5
         for chunk in self.chunks(source, Effects(levels, effects.feature_effects)):
             within = (chunk.whitened - self._whitened_mean)[:, int(self.intercept) :]
-            errors[chunk.place] = self._errors(
+            errors[chunk.place] = self.errors(
                 np.column_stack([own[levels.codes[0, chunk.place]], within])
             )
         return errors

@@ -1,6 +1,7 @@
-"""Read a linear hypothesis, in any of the forms that `Fit.test` takes."""
+"""Read a linear hypothesis, in any of the forms that `Fit.test` takes, or a combination."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +39,20 @@ def _spelling(term: str) -> list[str]:
     return sorted("".join(term.split()).replace('"', "'").split(":"))
 
 
+def _is_base_level(design: Design, name: str) -> bool:
+    """Whether this would be a coefficient's name, if it had another of a category's levels."""
+    names = set(design.names)
+    spellings = ("={}", "={}"), ("[{}]", "[{}]"), ("[T.{}]", "[T.{}]"), ("[{}]", "[T.{}]")
+    for levels, (given, fitted) in product(design.layout.levels.values(), spellings):
+        for level in levels:
+            before, found, after = name.rpartition(given.format(level))
+            siblings = (before + fitted.format(other) + after for other in levels)
+            is_absent = found and before + fitted.format(level) + after not in names
+            if is_absent and not names.isdisjoint(siblings):
+                return True
+    return False
+
+
 def places_named(design: Design, name: str) -> list[int]:
     """The places in ``theta`` that a name stands for: a coefficient's own, or a whole group."""
     names = design.names
@@ -54,6 +69,11 @@ def places_named(design: Design, name: str) -> list[int]:
     if any(keys.name == name for keys in design.absorbed):
         raise ValueError(
             f"{name!r} was absorbed, so it has no coefficients. Pass it to OneHot instead."
+        )
+    if _is_base_level(design, str(name)):
+        raise ValueError(
+            f"{name!r} is a base level, so it has no coefficient: it is 0, and the other levels "
+            "are differences from it. Leave it out."
         )
     known = list(dict.fromkeys([*groups, *names]))
     hint = near_miss(name, known)
@@ -153,6 +173,32 @@ def _is_flat(given: Data) -> bool:
             "The rows of the hypothesis differ in length. Pass a matrix with a column for each "
             "coefficient, and any values as a second argument."
         ) from None
+
+
+def read_combination(design: Design, given: Data) -> Array:
+    """The weight of each entry of ``theta``."""
+    if isinstance(given, Mapping) or _text_labels(given):
+        weights = np.zeros(len(design.names))
+        for name, value in given.items():
+            weight = check_numbers(f"The weight of {name!r}", value)
+            if weight.ndim:
+                raise ValueError(
+                    f"The weight of {name!r} must be one number; got shape {weight.shape}."
+                )
+            weights[places_named(design, str(name))] += weight
+    else:
+        usage = (
+            'combine takes a dict from names to weights, such as {"a": 1, "b": -1}, or a number '
+            f"for each of the {len(design.names)} coefficients {listing(design.names)}."
+        )
+        if np.asarray(given).dtype.kind not in "biuf":
+            raise TypeError(usage)
+        weights = check_numbers("The weights", given)
+        if weights.shape != (len(design.names),):
+            raise ValueError(f"{usage} Got shape {weights.shape}.")
+    if not weights.any():
+        raise ValueError("The combination is empty. Give some coefficient a weight other than 0.")
+    return weights
 
 
 def read_hypothesis(design: Design, given: Data, values: Data) -> Hypothesis:

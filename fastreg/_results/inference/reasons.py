@@ -105,6 +105,17 @@ def of_intervals(inference: Inference, kind: str, unknown: Array) -> str:
     )
 
 
+def of_combination(inference: Inference, whitened: Array) -> str:
+    """Why a combination that the rows determine has no error."""
+    if not inference.valid:
+        cause = f"{why_no_errors(inference)}. {cure_for_no_errors(inference)[:-1]}"
+    elif inference.is_collapsed(whitened).any():
+        cause = _why_collapsed(inference.model.errors)
+    else:
+        cause = _why_not_positive(inference.model.errors)
+    return f"This combination's error and interval are NaN: {cause}."
+
+
 def of_separated_intervals(rows: Array) -> str:
     return (
         f"The intervals of {len(rows):,} of these rows, from row {rows[0]}, are NaN: their levels "
@@ -122,13 +133,18 @@ def of_r2(model: Model, t: int) -> list[str]:
     return []
 
 
+def why_unidentified(inference: Inference) -> str:
+    """The kinds of features that can leave a coefficient so."""
+    cause = "redundant or absorbed" if inference.absorbed else "redundant"
+    minimum = inference.model.minimum
+    return f"separation or {cause}" if minimum is not None and minimum.separated else cause
+
+
 def _of_coefficients(design: Design, inference: Inference, kind: str, t: int) -> list[str]:
     notes = []
     unidentified = ~inference.covariance.identified
     if unidentified.any():
-        cause = "redundant or absorbed" if inference.absorbed else "redundant"
-        if inference.model.minimum is not None and inference.model.minimum.separated:
-            cause = f"separation or {cause}"
+        cause = why_unidentified(inference)
         notes.append(
             f"The errors of {_named(design, unidentified)} are NaN: {cause} features leave them "
             "unidentified."

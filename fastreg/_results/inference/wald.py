@@ -13,7 +13,7 @@ from ..._source.design import Design
 from ..._types import Array
 from .classical import Inference, f_tail, wald_statistic
 from .hypotheses import Hypothesis
-from .reasons import ONLY_ROUNDING, SINGULAR_COVARIANCE, why_no_errors
+from .reasons import ONLY_ROUNDING, SINGULAR_COVARIANCE, why_no_errors, why_unidentified
 
 _UNSEEN = 1e-9  # the relative rounding of a product with the slopes that change no fitted value
 _CANCELLED = 1e-14  # a difference this small beside its terms is only their rounding
@@ -25,6 +25,19 @@ class Tested(NamedTuple):
     statistic: float | Array
     pvalue: float | Array
     df: int
+
+
+class JointTest(Tested):
+    """Of several restrictions. It says so, since a dict of them looks like a difference."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return (
+            f"{Tested(*self)!r}\nA joint test that {self.df} restrictions all hold. In a dict, "
+            "each says that one coefficient equals its value.\nFor a sum, a difference or an "
+            "average of coefficients, use combine."
+        )
 
 
 class _Elimination:
@@ -94,9 +107,10 @@ def _echelon(hypothesis: Hypothesis, sizes: Array) -> tuple[Hypothesis, list[int
 class _Restrictions(NamedTuple):
     whitened: Array  # (restrictions, whitened parameters)
     gaps: Array  # (restrictions, k), by which the estimates miss them
+    pivots: list[int]  # the coefficient whose weight in each has been scaled to 1
 
 
-def _restrictions(inference: Inference, hypothesis: Hypothesis) -> _Restrictions:
+def restrictions_of(inference: Inference, hypothesis: Hypothesis) -> _Restrictions:
     sizes = np.abs(inference.basis).max(axis=0, initial=0.0)
     if inference.intercept:
         sizes[0] = np.inf  # so that it is left in one row only
@@ -104,7 +118,7 @@ def _restrictions(inference: Inference, hypothesis: Hypothesis) -> _Restrictions
     whitened = matrix @ inference.basis.T
     gaps = matrix @ inference.estimates.theta - values
     if not (inference.intercept and 0 in pivots):
-        return _Restrictions(whitened, gaps)
+        return _Restrictions(whitened, gaps, pivots)
 
     # That row is a prediction. Near the centre, it keeps more digits if it is made from there.
     level_row = pivots.index(0)
@@ -120,7 +134,7 @@ def _restrictions(inference: Inference, hypothesis: Hypothesis) -> _Restrictions
         from_mean = offset if rounding is None else offset - rounding
         whitened[level_row, 1:] = inference.covariance.whitener @ from_mean
         gaps[level_row] = inference.estimates.level - value + offset @ inference.slopes
-    return _Restrictions(whitened, gaps)
+    return _Restrictions(whitened, gaps, pivots)
 
 
 def _undetermined(inference: Inference, matrix: Array) -> Array:
@@ -143,15 +157,39 @@ def _undetermined(inference: Inference, matrix: Array) -> Array:
     return suspects & ~(changes <= rounding)
 
 
-def _warn_of_undetermined(design: Design, inference: Inference, rows: Array) -> None:
-    involved = rows.any(axis=0) & ~inference.covariance.identified
-    names = [design.names[j] for j in np.flatnonzero(involved)]
-    warn(
-        f"The fitted data does not determine this hypothesis, so its test is NaN: it involves "
-        f"{listing(names)}, which redundant features leave unidentified. Test without those, or "
-        "remove the redundant features and fit again.",
-        CollinearityWarning,
-    )
+def is_determined(design: Design, inference: Inference, hypothesis: Hypothesis, what: str) -> bool:
+    """Whether the fitted rows determine every restriction. If not, it warns."""
+    rows = hypothesis.matrix[_undetermined(inference, hypothesis.matrix)]
+    if len(rows):
+        involved = rows.any(axis=0) & ~inference.covariance.identified
+        names = [design.names[j] for j in np.flatnonzero(involved)]
+        cause = why_unidentified(inference)
+        warn(
+            f"The fitted data does not determine this {what} is NaN: it involves "
+            f"{listing(names)}, which {cause} features leave unidentified. Leave those out, or "
+            "remove such features and fit again.",
+            CollinearityWarning,
+        )
+    return not len(rows)
+
+
+def reference_for(inference: Inference, weights: Array, whitened: Array) -> tuple[float, float]:
+    """The degrees of freedom of t for one combination, and its error's ratio to the true one.
+
+    A fit does not keep which clusters a coefficient rests on. So those that rest on a few are taken
+    to rest on the same few, whose noise no average reduces. They count by their share of the
+    combination's variance.
+    """
+    usual = inference.t_freedom or np.inf
+    few, freedom, bias = inference.satterthwaite
+    if not weights[few].any():
+        return usual, 1.0
+    parts = np.hypot.reduce(inference.basis[:, few] * weights[few], axis=0)
+    parts /= np.hypot.reduce(whitened)
+    share = min(1.0, parts.sum() ** 2)
+    shares = share * parts**2 / (parts @ parts)
+    noise = shares @ freedom[:, 0] ** -0.5 + (1 - share) * usual**-0.5
+    return float(noise**-2), float(np.sqrt(shares @ bias[:, 0] ** 2 + 1 - share))
 
 
 def _statistic(inference: Inference, restrictions: _Restrictions) -> Array:
@@ -167,25 +205,22 @@ def _statistic(inference: Inference, restrictions: _Restrictions) -> Array:
 
 
 def wald_test(design: Design, inference: Inference, hypothesis: Hypothesis) -> Tested:
-    from scipy.special import chdtrc
+    from scipy.special import chdtrc, stdtr
 
     if not inference.valid:
         raise UnavailableError(f"A test needs standard errors, and {why_no_errors(inference)}.")
-    restrictions = _restrictions(inference, hypothesis)
+    restrictions = restrictions_of(inference, hypothesis)
     df = len(restrictions.gaps)
-    undetermined = _undetermined(inference, hypothesis.matrix)
-    if undetermined.any():
-        _warn_of_undetermined(design, inference, hypothesis.matrix[undetermined])
-        statistic = np.full(len(inference.sigma), np.nan)
-    else:
-        statistic = _statistic(inference, restrictions)
+    determined = is_determined(design, inference, hypothesis, "hypothesis, so its test")
+    statistic = _statistic(inference, restrictions) if determined else inference.sigma * np.nan
     if inference.t_freedom is None:
         pvalue = chdtrc(df, statistic)
     else:
         statistic = statistic / df
         pvalue = f_tail(inference, statistic, df)
-    involved = np.flatnonzero(hypothesis.matrix.any(axis=0))
-    if len(involved) == 1 and involved[0] in inference.satterthwaite[0]:
-        tvalues = np.broadcast_to(np.sqrt(statistic), inference.stderr.shape)
-        pvalue = inference.two_tails(tvalues)[involved[0]]
-    return Tested(design.mirror(statistic), design.mirror(pvalue), df)
+    if df == 1 and determined and hypothesis.matrix[:, inference.satterthwaite[0]].any():
+        weights = hypothesis.matrix[hypothesis.matrix.any(axis=1)][0]
+        whitened = restrictions.whitened[0] * weights[restrictions.pivots[0]]
+        freedom, bias = reference_for(inference, weights, whitened)
+        pvalue = 2 * stdtr(freedom, -np.sqrt(statistic) * bias)
+    return (JointTest if df > 1 else Tested)(design.mirror(statistic), design.mirror(pvalue), df)
