@@ -24,6 +24,7 @@ from ._batches.solve import solve_total
 from ._batches.totals import Total, reduce_batch
 from ._data.containers import as_columns
 from ._data.counts import Counts
+from ._data.slopes import refuse_slopes
 from ._problem.losses import Likelihood, Loss, LossChoice, Squared, read_loss
 from ._problem.offsets import posed, read_offset, without_offset_column, without_offsetless_rows
 from ._problem.options import Options, read_options
@@ -329,6 +330,7 @@ def fit(
     )
     chosen = read_loss(loss)
     _check_loss(chosen, absorb, offset)
+    refuse_slopes(absorb)
     absorb = _one_set(X, absorb)
     key_column = absorb if isinstance(absorb, str) else None
     arguments = {"X": X, "y": y}

@@ -20,6 +20,7 @@ from .._batches.totals import Total, reduce_batch, resumed
 from .._data.columns import Columns
 from .._data.containers import as_columns
 from .._data.keys import split_off_keys
+from .._data.slopes import refuse_slopes
 from .._errors import FastregWarning, warn
 from .._io import storage
 from .._io.accumulator import encode_accumulator, plain_settings
@@ -62,6 +63,7 @@ def _check_single_target(design: Design, y: Columns) -> None:
 
 
 def _key_name(absorb: Data) -> str:
+    refuse_slopes(absorb)
     names = absorb if isinstance(absorb, (list, tuple)) else [absorb]
     if not names or not all(isinstance(name, str) for name in names):
         raise TypeError(
@@ -199,6 +201,7 @@ class Accumulator:
         """
         if isinstance(X, (list, tuple)) and not len(X) and not len(y):
             return self
+        refuse_slopes(absorb)
         inputs, absorb = self._keys(as_columns(X, "X"), absorb)
         outputs = as_columns(y, "y")
         so_far = self._total

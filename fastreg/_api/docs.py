@@ -24,7 +24,8 @@ _SHARED = {
         What the slopes must add up to.""",
     "absorb": """absorb : array-like or frame of shape (m,) or (m, s), a list of columns, or names
         Keys, each column of which has an effect for every level, as if it were in `OneHot`.
-        There may be millions of levels. Columns of X that it names are not features.""",
+        There may be millions of levels. Columns of X that it names are not features.
+        `Slopes`, alone or in the list, gives each level its own slopes too.""",
     "loss": """loss : {"squared", "huber", "logistic", "poisson"}, Quantile or Huber
         What each row adds to the cost. The answer is the minimiser, so there is no tolerance.
     offset : array-like of shape (m,), or the name of a column, optional

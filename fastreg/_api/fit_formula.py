@@ -110,6 +110,7 @@ def fit_formula(
         As in ``"log(y) ~ x + C(town) + [d ~ z] | firm + year"``. The terms are those of `Terms`,
         and a dot is all the columns with no other role. ``[d ~ z]`` makes ``z`` the instruments
         of ``d``. The columns after ``|`` are absorbed, and ``a:b`` there combines two.
+        ``firm[t]`` gives each firm a slope on ``t`` too, as `Slopes` does.
     data : pandas, Polars or Arrow frame, or dict, of shape (m, any)
         Columns that the formula does not use are ignored.
     errors : {"classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}, optional

@@ -22,9 +22,17 @@ class EffectSet:
     # The keys' kind, or that of each column which they join. A tuple allows any of several.
     kinds: tuple[str | tuple[str, ...] | None, ...] = ()
     variables: tuple[str, ...] = ()  # the names of those on which each level has slopes
+    in_X: bool = False  # whether those were columns of X, where new rows then have them too
 
     def __reduce__(self) -> tuple[object, ...]:
-        return EffectSet, (self.name, self.levels, self.native, self.kinds, self.variables)
+        return EffectSet, (
+            self.name,
+            self.levels,
+            self.native,
+            self.kinds,
+            self.variables,
+            self.in_X,
+        )
 
     @cached_property
     def lookup(self) -> Lookup:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .._types import Array, Data
-from .columns import Columns, Pick, near_miss
+from .columns import Columns, Pick, PickedColumns, near_miss
 from .containers import as_columns, check_aligned
-from .keys import key_columns
+from .keys import JoinedKeys, key_columns
 
 
 class Slopes:
@@ -50,6 +50,13 @@ class Slopes:
         return f"Slopes({', '.join(repr(x) if isinstance(x, str) else '...' for x in given)})"
 
 
+def names_or_places(own: Sequence[str], word: str) -> list[str]:
+    """Columns' own names. One that has none, or shares it, is the ``word`` and its place."""
+    by_place = [word] if len(own) == 1 else [f"{word}{j + 1}" for j in range(len(own))]
+    names = [name if name and own.count(name) == 1 else by_place[j] for j, name in enumerate(own)]
+    return names if len(set(names)) == len(names) else by_place
+
+
 class SetColumns(NamedTuple):
     """Where one set of effects finds its keys, and the variables that it has slopes on."""
 
@@ -58,18 +65,21 @@ class SetColumns(NamedTuple):
 
     @property
     def variable_names(self) -> tuple[str, ...]:
-        """Their own. One that has none, or shares it, is slope1 or slope2 by its place."""
         own = [str(data.labels[j]) if data.labels else "" for data, j in self.variables]
-        if "" in own or len(set(own)) < len(own):
-            return tuple(f"slope{v + 1}" for v in range(len(own)))
-        return tuple(own)
+        return tuple(names_or_places(own, "slope"))
 
     def read_variables(self) -> Array:
         """Of shape (variables, rows), with NaN for what is missing."""
         rows = self.keys[0].shape[0]
         values = np.empty((len(self.variables), rows))
         for own, (data, j) in zip(values, self.variables, strict=True):
-            own[:] = data.parts([j])[0][0:rows][:, 0]
+            try:
+                own[:] = data.parts([j])[0][0:rows][:, 0]
+            except TypeError as error:  # its own cure is meant for features
+                raise TypeError(
+                    f"{data.where(j)} must hold numbers, for levels to have slopes on it. Convert "
+                    "it first: dates to days or years since some start, for example."
+                ) from error
         return values
 
 
@@ -77,6 +87,15 @@ def has_slopes(absorb: Data) -> bool:
     if isinstance(absorb, (list, tuple)):  # which may be millions of keys, and then has none
         return any(isinstance(piece, Slopes) for piece in absorb[:100])
     return isinstance(absorb, Slopes)
+
+
+def refuse_slopes(absorb: Data) -> None:
+    """For batches and partitions."""
+    if has_slopes(absorb):
+        raise ValueError(
+            "Batches and partitions do not take fr.Slopes. Use fr.fit on all the rows or, for few "
+            'levels, expand=fr.Terms("C(firm):t").'
+        )
 
 
 def _pieces(absorb: Data) -> Sequence[Data]:
@@ -112,8 +131,23 @@ def _variables(slopes: Slopes, X: Columns, y: Columns | None) -> list[Pick]:
         else:
             data = as_columns(given, "Slopes")
             check_aligned(X, y, data)
-            picks += [Pick(data, j) for j in range(data.shape[1])]
+            if isinstance(data, PickedColumns):  # a formula's, which are X's own
+                picks += data.picks
+            else:
+                picks += [Pick(data, j) for j in range(data.shape[1])]
+    if not picks:
+        raise ValueError("Slopes has no columns of numbers. Pass at least one.")
     return picks
+
+
+def _merged(sets: Sequence[SetColumns]) -> list[SetColumns]:
+    """One set for each column of keys, with all its variables once."""
+    merged: dict[object, SetColumns] = {}
+    for keys, variables in sets:
+        same = frozenset(keys[0].places) if isinstance(keys[0], JoinedKeys) else keys
+        first = merged.get(same, SetColumns(keys))
+        merged[same] = first._replace(variables=list(dict.fromkeys([*first.variables, *variables])))
+    return list(merged.values())
 
 
 def set_columns(absorb: Data, X: Columns, y: Columns | None = None) -> list[SetColumns]:
@@ -130,4 +164,4 @@ def set_columns(absorb: Data, X: Columns, y: Columns | None = None) -> list[SetC
                 'name their pairs as "a:b".'
             )
         sets.append(SetColumns(keys[0], _variables(piece, X, y)))
-    return sets
+    return _merged(sets) if has_slopes(absorb) else sets

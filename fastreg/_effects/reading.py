@@ -12,7 +12,7 @@ from .._data.encoding import Encoding, factorise
 from .._data.keys import key_kinds, split_off_keys
 from .._data.labels import PLAIN_KINDS
 from .._data.panel import EffectSet, Panel, RowLevels
-from .._data.slopes import SetColumns, named_in, set_columns
+from .._data.slopes import SetColumns, named_in, names_or_places, set_columns
 from .._errors import SizeError
 from .._problem.options import Options
 from .._problem.problem import Problem, prepare, without_rows
@@ -92,14 +92,6 @@ def number_keys(
     return KeyCodes(codes, found, kinds)
 
 
-def _set_names(columns: Sequence[tuple[Columns, int]]) -> list[str]:
-    """The columns' own names. One that has none, or shares it, is key1 or key2 by its place."""
-    own = [str(data.labels[j]) if data.labels else "" for data, j in columns]
-    by_place = ["key"] if len(own) == 1 else [f"key{s + 1}" for s in range(len(own))]
-    names = [name if name and own.count(name) == 1 else by_place[s] for s, name in enumerate(own)]
-    return names if len(set(names)) == len(names) else by_place
-
-
 def missing_key(data: Columns, j: int, row: int, cure: str) -> ValueError:
     return ValueError(f"{data.where(j)} has a missing key in row {row}. {cure}")
 
@@ -135,13 +127,17 @@ def lacking_variables(variables: Sequence[Array]) -> Array | None:
     return np.logical_or.reduce(lacking) if lacking else None
 
 
-def _as_panel(given: Sequence[SetColumns], keys: KeyCodes, variables: tuple[Array, ...]) -> Panel:
+def _as_panel(
+    X: Columns, given: Sequence[SetColumns], keys: KeyCodes, variables: tuple[Array, ...]
+) -> Panel:
     sets = []
-    for s, name in enumerate(_set_names([own.keys for own in given])):
+    labels = [str(data.labels[j]) if data.labels else "" for (data, j), _ in given]
+    for s, name in enumerate(names_or_places(labels, "key")):
         data, j = given[s].keys
         kinds = tuple(PLAIN_KINDS.get(kind, kind) for kind in keys.kinds[s])
         levels, native = keys.found[s].levels, data.native_type(j)
-        sets.append(EffectSet(name, levels, native, kinds, given[s].variable_names))
+        in_X = {container for container, _ in given[s].variables} == {X}
+        sets.append(EffectSet(name, levels, native, kinds, given[s].variable_names, in_X))
     counts = tuple(found.counts for found in keys.found)
     row_levels = RowLevels(keys.codes, tuple(map(len, counts)))
     return Panel(tuple(sets), row_levels, counts, None, variables)
@@ -191,6 +187,8 @@ def read_panel(
                 weights = without_rows(incomplete, weights, whole)
 
     design, source = read(features, weights)
+    if variables and source.sparse is not None:
+        raise ValueError("A sparse X does not support fr.Slopes. Pass X.toarray().")
     if is_small(source.numbers):  # else its terms make it work for the kernels
         source.route = route
     kept = kept_rows(source) if source.screened else None
@@ -202,7 +200,7 @@ def read_panel(
             column = columns[int(keys.codes[:, faults[0]].argmin())]
             raise missing_key(*column, faults[0], 'Fill it in, or pass missing="drop".')
     refuse_faulty_variables(sets, variables, kept, 'Fill it in, or pass missing="drop".')
-    panel = _as_panel(sets, keys, variables)
+    panel = _as_panel(whole, sets, keys, variables)
     if kept is not None and not kept.all():
         panel = keep_rows(panel, kept)
     design, source = without_absorbed_bases(design, source, panel)

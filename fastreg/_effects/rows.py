@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data.columns import Columns, near_miss
-from .._data.keys import JoinedKeys, joined_names, key_columns
+from .._data.columns import Columns, Pick, near_miss
+from .._data.keys import JoinedKeys, joined_names
 from .._data.labels import plain_labels
 from .._data.panel import Effects, EffectSet, RowLevels, spans_of
+from .._data.slopes import SetColumns, set_columns
 from .._errors import CollinearityWarning, FastregWarning, SeparationWarning, listing, warn
 from .._moments.parts import Covariance
 from .._passes.sweep import in_chunks
@@ -19,7 +20,13 @@ from .._types import Array, Data
 from .counting import PanelGraph, is_nested, move_shared, rank_of, without_singletons
 from .limits import limits_of_rows
 from .passes.engine import Engine, panel_engine
-from .reading import missing_key, number_keys
+from .reading import (
+    lacking_variables,
+    missing_key,
+    number_keys,
+    read_variables,
+    refuse_faulty_variables,
+)
 from .result import AbsorbedEffects
 
 MISSING = -1  # codes, in place of a level
@@ -48,26 +55,62 @@ def _columns_in_X(design: Design, X: Columns) -> list[tuple[Columns, int]]:
     return columns
 
 
-def _key_columns(design: Design, source: Source, absorb: Data) -> list[tuple[Columns, int]]:
-    """A column for each set: by name if they have the sets' names, and otherwise in order."""
-    X, _, y = source.origin
-    if absorb is None:
-        return _columns_in_X(design, X)
-    columns = key_columns(absorb, X, "absorb", y)
+def _in_order(given: list[SetColumns], design: Design) -> list[SetColumns]:
+    """One for each set: by name if they have the sets' names, and otherwise in order."""
     ours = [keys.name for keys in design.absorbed]
-    if len(columns) != len(ours):
+    if len(given) != len(ours):
         raise ValueError(
-            f"absorb has {len(columns)} columns, but the fit has the effects of {listing(ours)}."
+            f"absorb has {len(given)} columns, but the fit has the effects of {listing(ours)}."
         )
-    theirs = [str(data.labels[j]) if data.labels else "" for data, j in columns]
+    theirs = [str(data.labels[j]) if data.labels else "" for (data, j), _ in given]
+    return [given[s] for s in _places_among(theirs, ours, "absorb", "the effects of")]
+
+
+def _places_among(
+    theirs: Sequence[str], ours: Sequence[str], argument: str, role: str
+) -> list[int]:
     if sorted(theirs) == sorted(ours):
-        return [columns[theirs.index(name)] for name in ours]
+        return [theirs.index(name) for name in ours]
     if any(name in ours and name != own for name, own in zip(theirs, ours, strict=True)):
         raise ValueError(
-            f"absorb has the columns {listing(theirs)}, but the fit has the effects of "
+            f"{argument} has the columns {listing(theirs)}, but the fit has {role} "
             f"{listing(ours)}. Rename them, or put them in that order."
         )
-    return columns
+    return list(range(len(ours)))
+
+
+def _with_variables(given: SetColumns, keys: EffectSet, X: Columns) -> SetColumns:
+    """With the fitted set's variables: those that were given, or else X's columns."""
+    ours = keys.variables
+    if given.variables and len(given.variables) != len(ours):
+        raise ValueError(
+            f"Slopes has {len(given.variables)} columns for {keys.name!r}, but the fit's levels "
+            f"have slopes on {listing(ours) if ours else 'none'}."
+        )
+    if given.variables or not ours:
+        places = _places_among(given.variable_names, ours, "Slopes", "slopes on")
+        return given._replace(variables=[given.variables[v] for v in places])
+    if not keys.in_X:  # a column that only shares their name may be in other units
+        raise ValueError(
+            f"This fit's slopes on {listing(ours)} were given as data, so it needs those of each "
+            "row. Pass them with the keys, as absorb=fr.Slopes(keys, values)."
+        )
+    labels = list(map(str, X.labels or ())) if X.by_name else []
+    if absent := [name for name in ours if name not in labels]:
+        raise ValueError(
+            f"This fit absorbed slopes, so it needs each row's {listing(absent)}."
+            f"{near_miss(absent[0], labels)} Pass them as columns of X, or in absorb=fr.Slopes(...)."
+        )
+    return given._replace(variables=[Pick(X, labels.index(name)) for name in ours])
+
+
+def _set_columns(design: Design, source: Source, absorb: Data) -> list[SetColumns]:
+    X, _, y = source.origin
+    if absorb is None:
+        given = list(map(SetColumns, _columns_in_X(design, X)))
+    else:
+        given = _in_order(set_columns(absorb, X, y), design)
+    return [_with_variables(*pair, X) for pair in zip(given, design.absorbed, strict=True)]
 
 
 class RowKeys:
@@ -75,7 +118,9 @@ class RowKeys:
 
     def __init__(self, design: Design, source: Source, absorb: Data) -> None:
         self._sets = design.absorbed
-        self.columns = _key_columns(design, source, absorb)
+        self._given = _set_columns(design, source, absorb)
+        self.columns = [own.keys for own in self._given]
+        self.variables = read_variables(self._given)  # as `Panel` has them
         self.engine: Engine = panel_engine(source.rows, source.columns, sets=1, route=source.route)
         codes, self._found, kinds = number_keys(self.engine, self.columns, sort=False)
         self._unseen: dict[int, Array] = {}  # by set, the rows' places among their own keys
@@ -110,6 +155,10 @@ class RowKeys:
             f"{UNSEEN_CURE}"
         )
 
+    def refuse_variables(self, among: Array | None) -> None:
+        """Raise for the first of some rows in which a slope's variable is not finite."""
+        refuse_faulty_variables(self._given, self.variables, among, "Fill it in or remove the row.")
+
     def add_up(self, table: Array) -> Array:
         """Each row's sum of its levels' entries: NaN for a missing key, and 0 for an unseen one."""
         total = np.zeros((self.levels.codes.shape[1], *table.shape[1:]))
@@ -132,10 +181,13 @@ def new_keys(
     keys = RowKeys(design, source, absorb)
     if not (keys.complete or design.drop):
         keys.refuse(MISSING)
+    lacking = lacking_variables(keys.variables) if design.drop else None
+    keys.refuse_variables(None if lacking is None else ~lacking)
     if not (keys.complete or admit_unseen):
         # A row that would be dropped predicts NaN, whatever its other keys.
         checked = source.replace(source.inputs, source.outputs, None, design.drop)
-        keys.refuse(UNSEEN, kept_rows(checked) & ~keys.rows_with(MISSING))
+        kept = kept_rows(checked) & ~keys.rows_with(MISSING)
+        keys.refuse(UNSEEN, kept if lacking is None else kept & ~lacking)
     return keys
 
 
@@ -282,14 +334,20 @@ def keyed_rows(design: Design, source: Source, absorb: Data) -> FittedRows:
         _refuse_keys(absorb)
         return FittedRows(source)
     keys = RowKeys(design, source, absorb)
-    if not keys.complete:
+    if not (keys.complete and all(np.isfinite(values).all() for values in keys.variables)):
         if design.drop:
-            weights = np.where(keys.rows_with(MISSING), 0.0, source.weight_values())
+            incomplete = keys.rows_with(MISSING)
+            if (lacking := lacking_variables(keys.variables)) is not None:
+                incomplete |= lacking
+            weights = np.where(incomplete, 0.0, source.weight_values())
             source = source.replace(source.inputs, source.outputs, weights[:, None])
         kept = kept_rows(source)
         keys.refuse(MISSING, kept)
         keys.refuse(UNSEEN, kept)
+        keys.refuse_variables(kept)
         keys.levels.codes[:, ~kept] = 0
+        for values in keys.variables:
+            values[:, ~kept] = 0.0
     return FittedRows(source, keys)
 
 

@@ -134,6 +134,8 @@ def _encode_instruments(instruments: Instruments) -> dict[str, Json]:
 def _encode_effect_set(keys: EffectSet) -> dict[str, Json]:
     """Numbers and times keep their dtype. Other levels become labels."""
     named: dict[str, Json] = {"name": keys.name, "kinds": keys.kinds}
+    if keys.variables:
+        named |= {"slopes": keys.variables, "slopes_in_X": keys.in_X}
     if keys.levels.dtype.kind in "Mm":
         ticks = keys.levels.astype(np.int64).tolist()
         return named | {"dtype": keys.levels.dtype.str, "levels": ticks}
@@ -177,7 +179,9 @@ def _decode_effect_set(encoded: Json) -> EffectSet:
         tuple(map(str, kind)) if isinstance(kind, list) else kind and str(kind)
         for kind in encoded["kinds"]
     )
-    return EffectSet(str(encoded["name"]), levels, kinds=kinds)
+    variables = tuple(map(str, encoded.get("slopes", ())))
+    in_X = bool(encoded.get("slopes_in_X"))
+    return EffectSet(str(encoded["name"]), levels, None, kinds, variables, in_X)
 
 
 def _decode_response(encoded: Json) -> Response:

@@ -8,6 +8,7 @@ from .._data.columns import Columns, Pick, PickedColumns
 from .._data.containers import as_columns
 from .._data.counts import Counts
 from .._data.keys import JoinedKeys
+from .._data.slopes import Slopes
 from .._errors import listing
 from .._source.design import Layout, Response
 from .._terms.formulas.code import Code, function_of
@@ -39,7 +40,7 @@ class Model(NamedTuple):
     weights: Data
     features: Part
     intercept: bool
-    keys: Columns | None  # of the effects
+    keys: Columns | list[Columns | Slopes] | None  # of the effects
     instruments: Part | None
     endogenous: list[str]  # the formula's own terms, which `Term.group` names
 
@@ -72,8 +73,10 @@ def _key_place(frame: Columns, code: Code) -> int:
     return find_column(code, frame, name)
 
 
-def _effects(frame: Columns, formula: Formula) -> tuple[Columns | None, dict[str, list[str]]]:
-    """The sets' keys, and the columns of those that join several."""
+def _effects(
+    frame: Columns, formula: Formula
+) -> tuple[Columns | list[Columns | Slopes] | None, dict[str, list[str]]]:
+    """The sets as ``absorb=`` takes them, and the columns of those that join several."""
     picks = []
     names = []
     joined = {}
@@ -85,7 +88,14 @@ def _effects(frame: Columns, formula: Formula) -> tuple[Columns | None, dict[str
         if len(places) > 1:
             picks[-1] = Pick(JoinedKeys(frame, places, names[-1]), 0)
             joined[names[-1]] = parts
-    return PickedColumns(picks, "absorb", names, by_name=True) if picks else None, joined
+    if not any(formula.slopes):
+        return PickedColumns(picks, "absorb", names, by_name=True) if picks else None, joined
+    sets: list[Columns | Slopes] = []
+    for pick, name, slopes in zip(picks, names, formula.slopes, strict=True):
+        keys = PickedColumns([pick], "absorb", [name], by_name=True)
+        variables = _columns_at(frame, _places(frame, formula.text, [slopes]))
+        sets.append(Slopes(keys, variables) if slopes else keys)
+    return sets, joined
 
 
 def _instruments(frame: Columns, formula: Formula) -> Part | None:
@@ -110,7 +120,7 @@ def _parse_for(frame: Columns, text: str, reserved: Sequence[str]) -> Formula:
         return formula
     _places(frame, text, formula.removed)  # a misspelt column would stay in the model
     roles = (*formula.targets, *formula.effects, *formula.endogenous, *formula.instruments)
-    taken = set(_places(frame, text, roles))
+    taken = set(_places(frame, text, roles + formula.slopes))
     labels = [str(label) for j, label in enumerate(frame.labels or ()) if j not in taken]
     return parse(text, [label for label in labels if label not in reserved])
 
@@ -118,7 +128,7 @@ def _parse_for(frame: Columns, text: str, reserved: Sequence[str]) -> Formula:
 def _row_weights(frame: Columns, formula: Formula, weights: Data) -> Array:
     """A row with a missing value is either dropped or an error, so it gets none."""
     parts = (formula.targets or (), formula.features.products, formula.instruments, formula.effects)
-    used = _columns_at(frame, _places(frame, formula.text, chain(*parts)))
+    used = _columns_at(frame, _places(frame, formula.text, chain(*parts, formula.slopes)))
     complete = complete_rows(used, DEFAULTS._replace(missing="drop"))
     counted = as_columns(without_rows(~complete, weights, frame), "weights").parts()[0]
     return counted[0 : len(complete)][:, 0]

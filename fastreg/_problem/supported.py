@@ -25,6 +25,7 @@ def _asked(problem: Problem) -> list[str]:
         "bounds": constraints.bounds is not None,
         "sum_to": constraints.sum_to is not None,
         "absorb": problem.panel is not None,
+        "fr.Slopes": problem.panel is not None and bool(problem.panel.variables),
         "instruments": problem.design.instruments is not None,
         "a sparse X": problem.source.sparse is not None,
     }
@@ -32,6 +33,7 @@ def _asked(problem: Problem) -> list[str]:
 
 
 _CURES = {
+    "fr.Slopes": " For few levels, absorb the keys alone, and add the term C(firm):t.",
     "absorb": " For effects with few levels, use expand=fr.OneHot(...), or C(...) in a formula.",
     "a sparse X": " Pass X.toarray().",
 }

@@ -63,5 +63,9 @@ def with_all_endogenous(frame: Columns, formula: Formula) -> Formula:
                 "endogenous too. Leave it out or, if you know it to be uncorrelated with the "
                 "errors, compute its column first.",
             )
+    for product in formula.slopes:
+        if shared := sorted(columns & _columns_of(frame, formula.text, product)):
+            problem = f"Slopes on {listing(shared)} cannot be absorbed, since it is endogenous."
+            raise _mistake(formula.text, product, problem)
     endogenous = (one for one in features if one in formula.endogenous or columns & reads[one])
     return formula._replace(endogenous=tuple(endogenous))

@@ -13,8 +13,8 @@ from itertools import accumulate
 from ..._errors import SizeError
 from ..._types import Data
 from .code import tidied
+from .slopes import hide_slopes, split_slopes
 from .syntax import (
-    QUOTED,
     Algebra,
     Factor,
     Formula,
@@ -26,6 +26,7 @@ from .syntax import (
     mistake,
     name_of,
     sum_of,
+    without_quoted,
 )
 
 MOST_CHARACTERS = 20_000
@@ -47,12 +48,6 @@ def _check_depth(masked: str) -> None:
             f"The formula is nested too deeply: the limit is {MOST_BRACKETS} brackets. Compute "
             "some columns first."
         )
-
-
-def _blank(quoted: re.Match[str]) -> str:
-    """The tokenizer would count the brackets in a level such as '(0, 5]'."""
-    text = quoted[0]
-    return text if len(text) < 3 else text[0] + "_" * (len(text) - 2) + text[-1]
 
 
 def _written_factor(text: str, token: Data) -> Factor | None:
@@ -128,12 +123,14 @@ def _placed(text: str, symbol: str, operands: list[Node | Factor]) -> Node:
 def _read_tree(text: str) -> Node | Factor:
     """The right side starts with ``1 +``, and ``0`` has become ``- 1``."""
     _check_length(text)
-    masked = QUOTED.sub(_blank, text)
+    masked = without_quoted(text)
     _check_depth(masked)
     empty = re.search(r"(?<!_)``|\{\}", masked)  # which the tokenizer joins to what follows
     if empty:
         raise mistake(text, *empty.span(), "This factor is empty.")
+    masked, slopes = hide_slopes(text, masked)
     root, hidden = _their_tree(text, masked)
+    hidden |= slopes
     theirs = [root]
     for node in theirs:
         theirs += getattr(node, "args", ())
@@ -258,11 +255,13 @@ def _parse(text: str, others: tuple[str, ...] | None) -> Formula:
     if keys and holds(keys[0], "."):
         raise algebra.mistake(keys[0], "Name the columns after |: it takes no dot.")
     stage = _take_stage(features)
+    effects, slopes = split_slopes(text, _side(algebra, keys[0]).products if keys else ())
     formula = Formula(
         text,
         targets=_targets(algebra, left[0]) if left else None,
         features=_side(algebra, features),
-        effects=_side(algebra, keys[0]).products if keys else (),
+        effects=effects,
+        slopes=slopes,
         has_dot=has_dot,
     )
     if stage is not None:

@@ -19,11 +19,21 @@ _MOST_WORK = 200_000  # products that are formed, with repeats
 _SHOWN = 36  # characters on each side of a mistake
 
 
+def without_quoted(formula: str) -> str:
+    """With blanks inside quotes: the brackets in a level such as '(0, 5]' are no syntax."""
+
+    def blank(quoted: re.Match[str]) -> str:
+        text = quoted[0]
+        return text if len(text) < 3 else text[0] + "_" * (len(text) - 2) + text[-1]
+
+    return QUOTED.sub(blank, formula)
+
+
 class Factor(NamedTuple):
     """A column's name, a number, or code in Python's syntax, which is read and never run."""
 
     text: str  # as terms are named
-    kind: str  # "lookup", "literal" or "python"
+    kind: str  # "lookup", "literal", "python", or "slopes" for the brackets of firm[t]
     start: int  # in the formula
     stop: int
 
@@ -49,6 +59,7 @@ class Formula(NamedTuple):
     endogenous: tuple[Product, ...] = ()  # these are among the features too
     instruments: tuple[Product, ...] = ()
     effects: tuple[Product, ...] = ()
+    slopes: tuple[Product, ...] = ()  # for each set of effects, the columns in its brackets
     removed: tuple[Product, ...] = ()  # by a minus
     has_dot: bool = False
 
