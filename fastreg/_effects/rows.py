@@ -99,7 +99,7 @@ def _with_variables(given: SetColumns, keys: EffectSet, X: Columns) -> SetColumn
     if absent := [name for name in ours if name not in labels]:
         raise ValueError(
             f"This fit absorbed slopes, so it needs each row's {listing(absent)}."
-            f"{near_miss(absent[0], labels)} Pass them as columns of X, or in absorb=fr.Slopes(...)."
+            f"{near_miss(absent[0], labels)} Pass them as columns of X, or in fr.Slopes(...)."
         )
     return given._replace(variables=[Pick(X, labels.index(name)) for name in ours])
 

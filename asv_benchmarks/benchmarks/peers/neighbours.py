@@ -52,6 +52,30 @@ class NestedCategories(_Formulas):
         self.data = {"y": x + np.sin(g) + noise, "x": x, "g": g, "s": g // 30}
 
 
+def _trending_units(units, periods):
+    """A balanced panel in calendar years, whose units are treated from different years on."""
+    rng = np.random.default_rng(0)
+    unit, period = np.divmod(np.arange(units * periods), periods)
+    level, trend = rng.standard_normal((2, units))
+    post = period >= rng.integers(2, 2 * periods, size=units)[unit]
+    y = post + level[unit] + trend[unit] * period + np.sin(period) + rng.standard_normal(len(unit))
+    return {"y": y, "post": post.astype(float), "unit": unit, "year": 2000 + period}
+
+
+class UnitTrends(_Formulas):
+    shapes = {
+        "Absorbing unit[year] + year, 100,000 units × 10 years": (100_000, 10),
+        "Absorbing unit[year] + year, 1,000 units × 20 years": (1000, 20),
+    }
+    works = list(shapes)
+    libraries = ["fastreg", "absorbing unit + year"]
+    formulas = ("y ~ post | unit[year] + year", "y ~ post | unit + year")
+
+    def load(self, work):
+        units, periods = self.shapes[work]
+        self.data = _trending_units(sized(units), periods)
+
+
 class SparseAbsorbed(_Neighbours):
     works = ["Absorbing 50 levels, 20,000 × 1,001 sparse with two close columns"]
     libraries = ["fastreg", "explicit dummies"]
