@@ -52,6 +52,13 @@ class Model:
         """Slopes that change no fitted value, if features are redundant."""
         return None if self.covariance is None else self.covariance.null_vector
 
+    def raised_by(self, base: float) -> "Model":
+        """With that added to the intercept."""
+        theta = self.theta.copy()
+        theta[0] += base
+        estimates = replace(self.estimates, theta=theta, level=self.estimates.level + base)
+        return replace(self, estimates=estimates)
+
     def for_saving(self) -> "Model":
         """Without what would give a row of the data away."""
         if self.effects is None:

@@ -26,7 +26,13 @@ from ._data.containers import as_columns
 from ._data.counts import Counts
 from ._data.slopes import refuse_slopes
 from ._problem.losses import Likelihood, Loss, LossChoice, Squared, read_loss
-from ._problem.offsets import posed, read_offset, without_offset_column, without_offsetless_rows
+from ._problem.offsets import (
+    base_of,
+    posed,
+    read_offset,
+    without_offset_column,
+    without_offsetless_rows,
+)
 from ._problem.options import Options, read_options
 from ._problem.problem import Problem, Reading, read_first, read_more, warn_of_lost_row
 from ._problem.supported import check_not_text, check_supported
@@ -58,6 +64,7 @@ class _Job(NamedTuple):
     loss: Loss
     offset: str | float | None  # a column of X or one number, and so no part of a block
     design: Design | None = None  # once all the partitions have settled it
+    base: float = 0.0  # of the intercept, which cancels a large offset
 
 
 class _Report(NamedTuple):
@@ -67,6 +74,7 @@ class _Report(NamedTuple):
     lost_row: str | None
     empty_columns: list[str] | None  # None if there were no rows at all
     pending: PendingStatistics  # what the expansions must learn before there can be moments
+    base: float = 0.0  # that the first of them would choose
 
 
 @contextmanager
@@ -106,7 +114,8 @@ def _read(job: _Job, block: Block) -> KeyedReading | None:
             reading = read_first(features, given["y"], weights, options, learned=job.learned)
         else:
             reading = read_more(job.design, features, given["y"], weights, job.design.drop)
-        problem = posed(Problem(reading.design, reading.source, options), job.loss, offset)
+        problem = Problem(reading.design, reading.source, options)
+        problem = posed(problem, job.loss, offset, job.base)
         if job.design is None and isinstance(job.loss, Likelihood):
             check_supported(problem)
         return Reading(problem.design, problem.source, reading.lost_row)
@@ -140,14 +149,16 @@ def _reduce(job: _Job, number: int, block: Block) -> _Report:
             total = reduce_batch(reading.design, reading.source, job.options)
         empty = [] if total.rows else empty_columns(reading.source)
     lost_row = reading.lost_row and f"{reading.lost_row} of partition {number}"
-    return _Report(total, lost_row, empty, {})
+    return _Report(total, lost_row, empty, {}, base_of(reading.design, reading.source))
 
 
 def _merge(*reports: _Report) -> _Report:
     total = add_totals(*(report.total for report in reports))
     lost_row = next((report.lost_row for report in reports if report.lost_row), None)
     empty = _empty_in_all([report.empty_columns for report in reports])
-    return _Report(total, lost_row, empty, merge_pending([report.pending for report in reports]))
+    pending = merge_pending([report.pending for report in reports])
+    base = next((report.base for report in reports if report.base), 0.0)
+    return _Report(total, lost_row, empty, pending, base)
 
 
 def _map_and_merge(
@@ -202,7 +213,10 @@ def _scan(
 
 
 def _fit_blocks(job: _Job, blocks: list[Delayed]) -> Fit:
-    job, (total, lost_row, empty, _) = _reduce_all(job, blocks)
+    job, (total, lost_row, empty, _, base) = _reduce_all(job, blocks)
+    if base and not job.base:
+        model = _fit_blocks(job._replace(base=base), blocks)._model.raised_by(base)
+        return Fit(model.design, model, job.loss)
     spanned = spanned_bases(total)
     total = without_bases(total, spanned)
     if total.design is None:

@@ -33,11 +33,14 @@ _ALWAYS_DIRECT = 1000  # features or rows
 def solve(problem: Problem, *, may_iterate: bool = False) -> Fit:
     """Minimise the problem's loss."""
     if isinstance(problem.loss, Squared):
-        return Fit(*_least_squares(problem, may_iterate))
-    check_supported(problem)
-    design, result = _solver_of(problem)(problem)
+        design, result = _least_squares(problem, may_iterate)
+    else:
+        check_supported(problem)
+        design, result = _solver_of(problem)(problem)
     if isinstance(problem.loss, Quantile) and problem.loss.targets:
         design = design._replace(targets=problem.loss.targets, named_targets=True)
+    if problem.source.base:
+        result = compose(design, result, problem.loss).raised_by(problem.source.base)
     return Fit(design, result, problem.loss)
 
 

@@ -7,12 +7,16 @@ import numpy as np
 from .._data.columns import Columns, Deferred, Part, Rows
 from .._data.containers import as_columns, check_aligned
 from .._data.readers.sparse import SparseColumns
+from .._double_double import DoubleDouble
 from .._source.design import Design
 from .._source.source import Source, kept_rows
 from .._types import Array, Data
 from .losses import Likelihood, Loss
 from .problem import Problem, without_rows
 from .response import column_called
+
+_SAMPLE_ROWS = 32
+_LARGE = 1e3  # beside what varies, from which an offset's rounding is worth avoiding
 
 
 class Offset(NamedTuple):
@@ -96,32 +100,60 @@ def refuse_non_finite(offset: Offset, spoiled: Array, cure: str) -> None:
     )
 
 
-def with_offset(source: Source, offset: Offset, loss: Loss) -> Source:
-    """A likelihood's source carries its offset. For a loss of the residual, y loses it."""
+def with_offset(source: Source, offset: Offset, loss: Loss, base: float = 0.0) -> Source:
+    """A likelihood's source carries its offset. For a loss of the residual, y loses it.
+
+    ``base`` is a part of the intercept that joins the offset, before anything is rounded.
+    """
     check_aligned(source.origin.y, offset.columns)
     finite = np.isfinite(offset.values()[:, 0])
     if not finite.all():
         cure = 'Fill it in, or pass missing="drop".'
         refuse_non_finite(offset, ~finite & kept_rows(source), cure)
     part = offset.part if finite.all() else np.where(finite[:, None], offset.values(), 0.0)
+    source = source.replace(source.inputs, source.outputs, source.weights)
+    source.base = base
     if isinstance(loss, Likelihood):
-        source = source.replace(source.inputs, source.outputs, source.weights)
-        source.offset = part
+        source.offset = np.add(part[0 : source.rows], base, dtype=np.float64) if base else part
         return source
 
     def less_offset(target: Part) -> Part:
         def read(rows: Rows) -> Array:
-            return np.subtract(target[rows], part[rows], dtype=np.float64)
+            if not base:
+                return np.subtract(target[rows], part[rows], dtype=np.float64)
+            y, own = (np.asarray(each[rows], np.float64) for each in (target, part))
+            with np.errstate(invalid="ignore"):
+                gaps = DoubleDouble.sum_of(y, -own)
+                return (gaps.high - base) + np.nan_to_num(gaps.low)
 
         return Deferred(read, target.shape)
 
     return source.replace(source.inputs, list(map(less_offset, source.outputs)), source.weights)
 
 
-def posed(problem: Problem, loss: Loss, offset: Offset | None) -> Problem:
-    """The same problem with that loss and offset."""
+def base_of(design: Design, source: Source) -> float:
+    """What the intercept must cancel of a large offset, lest each row lose digits to it. Else 0."""
+    if not (design.offset and design.intercept):
+        return 0.0
+    rows = np.flatnonzero(kept_rows(source)) if source.screened else range(source.rows)
+    sample = source.take(np.asarray(rows[:: 1 + len(rows) // _SAMPLE_ROWS], np.intp))
+    gaps = sample.target_values() if sample.offset is None else -1.0 * sample.offset[:]
+    gaps = gaps[np.isfinite(gaps)]
+    if not len(gaps):
+        return 0.0
+    base = float(np.median(gaps))
+    spread = np.median(np.abs(gaps - base)) if sample.offset is None else 1.0
+    return base if abs(base) > _LARGE * spread else 0.0
+
+
+def posed(
+    problem: Problem, loss: Loss, offset: Offset | None, base: float | None = None
+) -> Problem:
+    """The same problem with that loss and offset. Parts of the same rows must share a ``base``."""
     if offset is None:
         return problem._replace(loss=loss)
     design = problem.design._replace(offset=offset.name or True)
-    source = with_offset(problem.source, offset, loss)
+    source = with_offset(problem.source, offset, loss, base or 0.0)
+    if base is None and (base := base_of(design, source)):
+        source = with_offset(problem.source, offset, loss, base)
     return problem._replace(design=design, source=source, loss=loss)

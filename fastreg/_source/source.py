@@ -55,6 +55,7 @@ class Source:
 
     sparse: Matrix = None  # the features as a sparse matrix, if they came as one
     positions: range | Array | None = None  # each row's number in the user's data, if that differs
+    base = 0.0  # a part of the intercept that has joined the offset, to cancel its size
     first_target = 0  # the place in the user's y of the first target here
     has_counts = False  # whether a weight is the number of observations that its row stands for
     counts: Part | None = None  # those numbers, where the weights are a likelihood's working ones

@@ -89,6 +89,44 @@ def test_missing_offsets(loss):
         fr.fit_formula("y ~ a", data, missing="drop", **options)
 
 
+@pytest.mark.both_routes
+@pytest.mark.parametrize("loss", ["squared", "huber", fr.Quantile(0.3), "logistic", "poisson"])
+def test_a_large_offset_costs_the_slopes_no_digits(loss):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 2))
+    large = 1e9 + rng.normal(size=300)
+    y = rng.random(300)
+    options = [{}, {"absorb": np.arange(300) % 7}] if loss in ("squared", "poisson") else [{}]
+    for extra in options:
+        far, near = (fr.fit(X, y, loss=loss, offset=o, **extra) for o in (large, large - 1e9))
+        assert_allclose(far.coef, near.coef, atol=1e-12)
+        assert_allclose(far.intercept + 1e9, near.intercept, atol=1e-6)
+        assert_allclose(far.stderr, near.stderr, rtol=1e-7)
+        assert_allclose(
+            far.predict(X, offset=large, **extra),
+            near.predict(X, offset=large - 1e9, **extra),
+            atol=1e-5,
+        )
+        if isinstance(loss, str) and loss != "huber":
+            errors = far.robust(X, y, "HC1", offset=large, **extra).stderr
+            expected = near.robust(X, y, "HC1", offset=large - 1e9, **extra).stderr
+            assert_allclose(errors, expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("loss", ["squared", "poisson"])
+def test_nor_does_it_in_dask(loss):
+    import dask.array as da
+
+    import fastreg.dask
+
+    x, y, small = np.random.default_rng(0).integers(1024, size=(3, 300)) / 1024
+    blocks = [da.from_array(each, 100) for each in (x, y / 3, small + 2**30)]
+    far = fastreg.dask.fit(*blocks[:2], loss=loss, offset=blocks[2])
+    near = fr.fit(x, y / 3, loss=loss, offset=small)
+    assert_allclose(far.coef, near.coef, atol=1e-12)
+    assert_allclose(far.intercept + 2**30, near.intercept, atol=1e-6)
+
+
 def test_offsets_must_match_the_rows():
     data = frame_for("squared")
     with pytest.raises(ValueError, match="different pandas indexes"):
