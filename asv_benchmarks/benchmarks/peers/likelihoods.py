@@ -64,6 +64,7 @@ class Logistic(_Likelihood):
     loss = "logistic"
     libraries = ["fastreg", "scikit-learn, newton-cholesky", "scikit-learn, lbfgs", "glum"]
     libraries += ["Intel's extension"]
+    headlines = [TALL]
 
     def scikit_learn(self, solver, tol):
         from sklearn.linear_model import LogisticRegression

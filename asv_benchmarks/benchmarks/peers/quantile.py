@@ -76,6 +76,7 @@ class Quantile(_Comparison):
         "100,000 × 10, ties",
     ]
     libraries = ["fastreg", "R quantreg", "pyfixest"]
+    headlines = ["1,000,000 × 10"]
 
     def load(self, work):
         self.X, self.y = _rows(work)
