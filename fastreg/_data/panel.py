@@ -1,9 +1,10 @@
 """The sets of effects that a model absorbs, and each row's level in them."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, reduce
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -79,12 +80,60 @@ class RowLevels(NamedTuple):
     def spans(self) -> list[slice]:
         return spans_of(self.sizes)
 
+    @property
+    def loadings(self) -> Array:
+        """None of these sets is one of slopes."""
+        return np.zeros((0, self.codes.shape[1]))
+
+    def take(self, rows: Array | slice) -> "RowLevels":
+        return RowLevels(self.codes[:, rows], self.sizes)
+
+
+class SlopedLevels(NamedTuple):
+    """The same, followed by a set again for each variable on which its levels have slopes.
+
+    In those last sets, a row gets its level's effect times its own *loading*.
+    """
+
+    codes: Array
+    sizes: tuple[int, ...]
+    loadings: Array  # (last sets, rows), after an axis of high and low parts if it has them
+
+    @property
+    def firsts(self) -> Array:
+        return first_levels(self.sizes)
+
+    @property
+    def spans(self) -> list[slice]:
+        return spans_of(self.sizes)
+
+    def take(self, rows: Array | slice) -> "SlopedLevels":
+        loadings = np.ascontiguousarray(self.loadings[..., rows])
+        return SlopedLevels(self.codes[:, rows], self.sizes, loadings)
+
+
+Levels: TypeAlias = RowLevels | SlopedLevels
+
 
 class Effects(NamedTuple):
     """An effect of every level on each of a source's columns."""
 
-    levels: RowLevels
+    levels: Levels
     table: Array  # as wide as the engine's own, after an axis of high and low parts if it has them
+
+    def of_each_set(self, rows: Array | slice) -> Iterator[Array]:
+        """What it adds to some rows, in float64. Each is of shape (rows, the table's width)."""
+        levels = self.levels
+        plain = len(levels.sizes) - len(levels.loadings)
+        for s, span in enumerate(levels.spans):
+            effects = self.table[span].take(levels.codes[s, rows], axis=0)
+            if s >= plain:
+                effects *= levels.loadings[s - plain, rows, None]
+            yield effects
+
+    def at(self, rows: Array | slice) -> Array:
+        """What they add together."""
+        return reduce(operator.iadd, self.of_each_set(rows))
 
 
 class Panel(NamedTuple):

@@ -34,7 +34,9 @@ from .counting import EffectCounts, PanelGraph, count_effects, without_singleton
 from .equations import Guess, LevelEquations
 from .passes.engine import Engine
 from .reading import PanelData, keep_rows
-from .result import Absorbed, Explained, Structure, with_effects
+from .result import Absorbed, Explained, FittedSlopes, Structure, with_effects
+from .slope_counting import rank_with_slopes, unweighted_basis, without_exact_rows
+from .slopes import LevelBasis
 from .sparse import absorb_sparse
 
 _Found = TypeVar("_Found")
@@ -65,19 +67,27 @@ def absorb(
     design, source, panel, engine = data
     check_size(data)
     repeated = repeated_rows(source)
-    counted = without_singletons(engine, panel.levels, panel.counts, panel.kept, repeated)
+    unweighted = unweighted_basis(engine, panel) if panel.variables else None
+    if unweighted is None:
+        counted = without_singletons(engine, panel.levels, panel.counts, panel.kept, repeated)
+    else:
+        counted = without_exact_rows(engine, panel, unweighted, repeated)
     if counted is not None and not counted.any():
         raise only_singletons(panel.sets)
     wide_weights = _has_wide_weights(data)
     converged = True
     equations = None
+    slopes = unweighted if source.weights is None else _weighted_basis(data)
     solutions = []
     results = []
     for chunk in split_targets(source):
-        within = Within(engine, chunk, panel, equations)
+        within = Within(engine, chunk, panel, equations, slopes)
         if equations is None:
             equations = within.equations
-            structure = structure_of(data, within, counted, wide_weights)
+            if unweighted is None:
+                structure = structure_of(data, within, counted, wide_weights)
+            else:
+                structure = _sloped_structure(data, within, counted, unweighted)
         if wide_weights:
             converged &= within.refine_until_converged()
         if options.precision == "extended":
@@ -115,21 +125,27 @@ class Within:
     """
 
     def __init__(
-        self, engine: Engine, source: Source, panel: Panel, equations: LevelEquations | None
+        self,
+        engine: Engine,
+        source: Source,
+        panel: Panel,
+        equations: LevelEquations | None,
+        slopes: LevelBasis | None = None,
     ) -> None:
         self._engine = engine
         self.source = source
-        self._levels = panel.levels
+        self.slopes = slopes
+        self._levels = panel.levels if slopes is None else slopes.levels
         self.total = total = moments_of(source, extended=False)
         self.coordinates = Coordinates(np.append(total.means, 0.0), total.coordinates.scale)
         self._squares = total.variances * total.weight
-        sparse = absorb_sparse(engine, source, panel.levels, total)
+        sparse = None if slopes else absorb_sparse(engine, source, panel.levels, total)
         self._is_precise = sparse is not None
         if sparse is not None:
             self.table, level_weights, self.moments = sparse
             self.equations = LevelEquations(engine, panel, None, level_weights)
             return
-        self.table = engine.sum_by_level(source, self.coordinates, panel.levels).table
+        self.table = engine.sum_by_level(source, self.coordinates, self._levels).table
         self.moments = self._sum(self.table, self._solve(panel, equations))
 
     def _weights(self) -> tuple[Array | None, Array]:
@@ -138,11 +154,16 @@ class Within:
         weights = None
         if source.weights is not None and len(self._levels.sizes) > 1:
             weights = source.weight_values() * self.coordinates.scale[-1]
-        return weights, self.table[:, source.columns].copy()
+        if self.slopes is None:
+            return weights, self.table[:, source.columns].copy()
+        totals = [self.table[self._levels.spans[s], source.columns] for s in self.slopes.owners]
+        return weights, np.concatenate(totals)
 
     def _solve(self, panel: Panel, equations: LevelEquations | None) -> Array:
         """Turn the table's sums into effects, and estimate what those miss."""
-        self.equations = equations or LevelEquations(self._engine, panel, *self._weights())
+        self.equations = equations or LevelEquations(
+            self._engine, panel, *self._weights(), slopes=self.slopes
+        )
         return self.equations.solve(self.table, self._squares)
 
     def _sum(self, table: Array, missed: Array) -> Moments:
@@ -155,6 +176,8 @@ class Within:
         if self._is_precise:
             return self.moments
         columns = self.source.columns
+        if self.slopes is not None and self._levels.loadings.ndim == 2:
+            self._levels = self.slopes.precise_levels()
         table = np.zeros((2, *self.table.shape))
         table[0] = self.table
         less = Effects(self._levels, table)
@@ -195,6 +218,8 @@ class Within:
     def effects(self) -> Array:
         """Each level's effect on each column, in the user's units."""
         table = self.table[:, : self.total.columns]
+        if self.slopes is not None:
+            table = self.slopes.on_variables(table.copy())
         scale = self.coordinates.scale
         return table / scale[:-1] if (scale != 1).any() else table
 
@@ -229,7 +254,7 @@ class Reweighted(Within):
 
 
 def check_size(data: PanelData) -> None:
-    levels = sum(data.panel.levels.sizes)
+    levels = sum(len(keys.levels) * (1 + len(keys.variables)) for keys in data.panel.sets)
     columns = data.source.columns
     check_memory(
         8 * _TABLES * levels * (columns + 8),
@@ -266,6 +291,51 @@ def structure_of(
     weights = within.equations.level_weights / within.coordinates.scale[-1]
     effect_counts = count_effects(graph, singletons, counted)
     return Structure(sizes, weights, effect_counts, graph if len(sizes) > 1 else None)
+
+
+def _weighted_basis(data: PanelData) -> LevelBasis | None:
+    _, source, panel, engine = data
+    if not panel.variables:
+        return None
+    weights = source.weight_values()
+    if panel.kept is not None:
+        weights = np.where(panel.kept, weights, 0.0)
+    return LevelBasis(engine, panel.levels, panel.variables, weights / weights.max(), panel.counts)
+
+
+def _sloped_structure(
+    data: PanelData, within: Within, counted: Array | None, unweighted: LevelBasis
+) -> Structure:
+    """As `structure_of`, where levels have slopes."""
+    _, _, panel, engine = data
+    slopes = within.slopes
+    assert slopes is not None
+    sizes = panel.levels.sizes
+    equations = within.equations
+    null = within.table[:, within.source.columns].copy()
+    if slopes is not unweighted:  # which is far better conditioned
+        weights = unweighted.weights, unweighted.level_weights
+        equations = LevelEquations(engine, panel, *weights, slopes=unweighted)
+    rank = rank_with_slopes(engine, panel, unweighted, equations)
+    if len(sizes) > 1 and _has_wide_weights(data):
+        table = engine.new_table(len(null), 1)
+        equations.solve(table, np.zeros(1))
+        null = unweighted.null_vector(table[:, 1], slopes.centres)
+    else:
+        null = slopes.null_vector(null, slopes.centres)
+
+    graph = PanelGraph(engine, panel.levels, panel.kept)
+    singletons = 0 if counted is None else int(panel.counts[0].sum() - np.count_nonzero(counted))
+    counts = count_effects(graph, singletons, counted, rank)
+    assert counts.singleton_levels is not None
+    marks = [counts.singleton_levels[panel.levels.spans[s]] for s in slopes.owners]
+    return Structure(
+        sizes,
+        within.equations.level_weights[: sum(sizes)] / within.coordinates.scale[-1],
+        counts._replace(singleton_levels=np.concatenate(marks)),
+        graph if len(sizes) > 1 else None,
+        FittedSlopes(slopes.centres, slopes.determined, null),
+    )
 
 
 def only_rows(source: Source, rows: Array) -> Source:

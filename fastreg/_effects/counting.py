@@ -33,7 +33,7 @@ class EffectCounts(NamedTuple):
     singletons: int
     levels: list[int]  # of each set, that have other rows
     components: int = 1  # of the first two sets
-    redundant: int = 0  # how many of those levels' dummies the others span
+    redundant: int = 0  # how many of those levels' dummies the others span, less any slopes
     singleton_levels: Array | None = None  # marks the levels that have only singletons, if any may
 
     @property
@@ -320,16 +320,23 @@ def rank_of(graph: PanelGraph) -> int:
     return rank + sizes[s] + sizes[t] - int(parts)
 
 
-def count_effects(graph: PanelGraph, singletons: int, counted: Array | None) -> EffectCounts:
-    """``counted`` marks the kept rows but the singletons, if there are any of those."""
+def count_effects(
+    graph: PanelGraph, singletons: int, counted: Array | None, rank: int | None = None
+) -> EffectCounts:
+    """``counted`` marks the kept rows but the singletons, if there are any of those.
+
+    Sets with slopes come with their ``rank``.
+    """
     levels = graph.levels
     singleton_levels = np.zeros(sum(levels.sizes), bool)
     if counted is not None:
         for span, codes, size in zip(levels.spans, *levels, strict=True):
             singleton_levels[span] = np.bincount(codes[counted], minlength=size) == 0
     sizes = [int(np.count_nonzero(~singleton_levels[span])) for span in levels.spans]
-    if len(sizes) == 1:
+    if len(sizes) == 1 and rank is None:
         return EffectCounts(singletons, sizes, singleton_levels=singleton_levels)
-    components = count_distinct(graph.components(0, 1)[~singleton_levels[levels.spans[0]]])
-    parameters = rank_of(graph) - singletons  # each of those takes exactly one
+    components = 1
+    if len(sizes) > 1:
+        components = count_distinct(graph.components(0, 1)[~singleton_levels[levels.spans[0]]])
+    parameters = (rank or rank_of(graph)) - singletons  # each of those takes exactly one
     return EffectCounts(singletons, sizes, components, sum(sizes) - parameters, singleton_levels)

@@ -17,13 +17,14 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._data.panel import Panel, spans_of
+from .._data.panel import Levels, Panel, spans_of
 from .._types import Array
 from .passes.engine import Engine
 from .passes.shapes import Grouped
 
 if TYPE_CHECKING:
     from .passes.laplacians import Edges
+    from .slopes import LevelBasis
 
 Operator: TypeAlias = Callable[[Array], Array]
 GiveUp: TypeAlias = Callable[[int, float], bool]  # from the steps taken, and those still to go
@@ -52,6 +53,7 @@ class LevelEquations:
     """It keeps what one solve has learned of the panel for the next.
 
     With ``damping``, that share of each level's weight holds its effect back where a solve starts.
+    With ``slopes``, the tables and ``level_weights`` have their rows too.
     """
 
     def __init__(
@@ -61,6 +63,7 @@ class LevelEquations:
         weights: Array | None,
         level_weights: Array,
         damping: float = 0.0,
+        slopes: "LevelBasis | None" = None,
     ) -> None:
         self._damping = damping
         self.level_weights = level_weights
@@ -68,10 +71,16 @@ class LevelEquations:
         self._grouped: Grouped | None = None
         if len(panel.sets) == 1:
             return
-        largest = int(np.argmax(panel.levels.sizes))
-        self._largest = panel.levels.spans[largest]
-        self._others = np.delete(np.arange(len(level_weights)), self._largest)
-        self._order, grouped = _group(engine, panel, largest)
+        levels = panel.levels if slopes is None else slopes.levels
+        owners = np.arange(len(panel.sets)) if slopes is None else slopes.owners
+        self.largest = int(np.bincount(owners, levels.sizes).argmax())
+        self._largest = panel.levels.spans[self.largest]
+        is_own = owners == self.largest
+        self._own: slice | Array = self._largest  # with its slopes
+        if is_own.sum() > 1:
+            self._own = np.flatnonzero(is_own.repeat(levels.sizes))
+        self._others = np.flatnonzero(~is_own.repeat(levels.sizes))
+        self._order, grouped = _group(engine, panel, levels, is_own)
         self._stages_passed = 0
         self._weigh(grouped, weights)
 
@@ -92,7 +101,8 @@ class LevelEquations:
             other._weigh(self._grouped, weights)
         return other
 
-    def _multiply(self, effects: Array) -> Array:
+    def multiply(self, effects: Array) -> Array:
+        """By the equations that are left of the sets but the largest."""
         sums = (self._stage.balance or self._balance)(effects)
         if self._damping:
             sums += effects * (self._damping * self.level_weights[self._others, None])
@@ -102,7 +112,7 @@ class LevelEquations:
         """Overwrite the columns' ``sums`` with their effects, and estimate what those miss.
 
         ``squares`` has each column's sum of squares, and the estimate is in the same terms. With
-        over two sets and no guess, the table's next column becomes a random null vector of the
+        slopes or over two sets, and no guess, the table's next column becomes a random null vector of the
         dummies.
         """
         columns = len(squares)
@@ -116,31 +126,45 @@ class LevelEquations:
         x = np.zeros((len(self._others), sums.shape[1]))
         if guess is not None:
             x[:, :columns] = guess.effects[self._others]
-        elif len(self._grouped.sizes) > 1:
+        elif len(self._grouped.sizes) > 1 or self._grouped.has_slopes:
             x[:, columns] = np.random.default_rng(0).normal(size=len(x))
             goals[columns] = _GOAL * self._grouped.group_weights.sum()
-        own = sums[self._largest]
+        own = sums[self._own]
         residual = sums[self._others] - self._balance(x, own, np.empty_like(own))
         effort = 1.0
         if guess is not None and guess.reduction:
             effort = max(np.log(_GOAL) / np.log(guess.reduction), 1.0)  # later solves go further
             first = _dots(residual, residual / self.level_weights[self._others, None])
             goals = np.maximum(goals, guess.reduction * first)
+        sizes = self._iterate(x, residual, goals, effort)
+        sums[self._others] = x
+        self._balance(x, own, own)
+        sums[self._own] = own
+        # An error can hide behind a residual that is smaller by the count of rows: where a single
+        # row links two large parts of the panel.
+        return sizes[:columns] * self._grouped.rows
+
+    def null_vectors(self, count: int, seed: int) -> Array:
+        """At least so many random effects of the other sets, which the largest set can cancel."""
+        assert self._grouped is not None
+        x = self._engine.new_table(len(self._others), count - 1)
+        x[:] = np.random.default_rng(seed).normal(size=x.shape)
+        goals = np.full(x.shape[1], _GOAL * self._grouped.group_weights.sum())
+        self._iterate(x, -self.multiply(x), goals)
+        return x
+
+    def _iterate(self, x: Array, residual: Array, goals: Array, effort: float = 1.0) -> Array:
+        """Improve ``x`` in place, through as many stages as it takes. Return what it misses."""
         while True:
             precondition, give_up, _, near = self._stage
             give_up = give_up and partial(_gives_up_sooner, give_up, effort)
             sizes, done = conjugate_gradients(
-                self._multiply, precondition, x, residual, goals, give_up, near
+                self.multiply, precondition, x, residual, goals, give_up, near
             )
             if done or give_up is None:
-                break
+                return sizes
             self._stage = next(self._stages)
             self._stages_passed += 1
-        sums[self._others] = x
-        self._balance(x, own, own)
-        # An error can hide behind a residual that is smaller by the count of rows: where a single
-        # row links two large parts of the panel.
-        return sizes[:columns] * self._grouped.rows
 
 
 def _gives_up_sooner(give_up: GiveUp, effort: float, taken: int, to_go: float) -> bool:
@@ -148,20 +172,28 @@ def _gives_up_sooner(give_up: GiveUp, effort: float, taken: int, to_go: float) -
     return give_up(taken, effort * to_go + (effort - 1) * taken)
 
 
-def _group(engine: Engine, panel: Panel, largest: int) -> tuple[Array | slice, Grouped]:
-    """The order of the kept rows, and those rows with no weights."""
-    levels = panel.levels
+def _group(
+    engine: Engine, panel: Panel, levels: Levels, is_own: Array
+) -> tuple[Array | slice, Grouped]:
+    """The order of the kept rows, and those rows with no weights.
+
+    ``is_own`` marks the largest set among the ``levels``, and any sets of its slopes.
+    """
+    largest = int(is_own.argmax())
     groups = levels.codes[largest]
     bounds = np.concatenate([[0], panel.counts[largest].cumsum()])
     order: Array | slice = slice(None)
     if panel.kept is not None or (groups[1:] < groups[:-1]).any():
         order = engine.order_by_group(groups, panel.kept, bounds)
-    others = [s for s in range(len(levels.sizes)) if s != largest]
+    others = np.flatnonzero(~is_own)
     sizes = tuple(levels.sizes[s] for s in others)
     codes = np.empty((len(others), bounds[-1]), np.int32)
     for place, s in enumerate(others):
         np.add(levels.codes[s][order], sum(sizes[:place]), out=codes[place])
-    return order, Grouped(bounds, codes, sizes, None, panel.counts[largest])
+    loadings = levels.loadings if isinstance(order, slice) else levels.loadings.take(order, axis=1)
+    own = is_own[len(panel.sets) :]
+    apart = (loadings[:0], loadings) if own.all() else (loadings[~own], loadings[own])
+    return order, Grouped(bounds, codes, sizes, None, panel.counts[largest], *apart)
 
 
 def _dots(left: Array, right: Array) -> Array:
@@ -251,7 +283,7 @@ def _is_factor_cheaper(
 def stages(grouped: Grouped, level_weights: Array) -> Iterator[Stage]:
     """``level_weights`` is for the sets but the largest. A stage is built only when asked for."""
     spans = spans_of(grouped.sizes)
-    large = [s for s, size in enumerate(grouped.sizes) if size > _FEW_LEVELS]
+    large = [s for s, size in enumerate(grouped.sizes[: grouped.plain]) if size > _FEW_LEVELS]
     pairs = list(combinations(large, 2))
     inverses = 1 / level_weights[:, None]
 
@@ -277,7 +309,9 @@ def stages(grouped: Grouped, level_weights: Array) -> Iterator[Stage]:
             solution[spans[s]] = solve(residual[spans[s]])
         return solution
 
-    yield Stage(by_set, partial(_is_factor_cheaper, grouped, pair_graphs) if pairs else None)
+    # The graphs know nothing of slopes, which the banded factor does.
+    has_more = pairs or grouped.has_slopes
+    yield Stage(by_set, partial(_is_factor_cheaper, grouped, pair_graphs) if has_more else None)
 
     from .passes.banded import factor_banded  # which imports SciPy
 

@@ -77,6 +77,10 @@ class AbsorbedEffects:
     null_effects: Array | None = None  # (g,): the null vector's, once singletons' features are gone
     singleton_levels: Array | None = None  # (g,): marks those that have no other rows, until then
     limits: Array | None = None  # (g,): as in limits.py. Such levels have 0 in every other array
+    # With ``h`` slopes of levels, their rows follow the levels' own in ``values``,
+    # ``feature_effects``, the null vectors and ``singleton_levels``.
+    centres: Array | None = None  # (h,): the variable's value at which the level has its intercept
+    determined: Array | None = None  # (h,): false if the level's own rows leave it open, and at 0
 
     @property
     def relative_weights(self) -> Array:
@@ -178,6 +182,14 @@ class Absorbed:
         return self.direct.theta
 
 
+class FittedSlopes(NamedTuple):
+    """What is known of the levels' slopes, whatever the columns."""
+
+    centres: Array
+    determined: Array
+    null: Array  # random intercepts and slopes that cancel in every fitted row
+
+
 class Structure(NamedTuple):
     """What is known of the levels, whatever the columns."""
 
@@ -185,6 +197,7 @@ class Structure(NamedTuple):
     weights: Array
     counts: EffectCounts
     graph: PanelGraph | None = None  # with several sets
+    slopes: FittedSlopes | None = None
 
 
 class Explained(NamedTuple):
@@ -230,7 +243,17 @@ def _with_dependencies(
     effects: AbsorbedEffects, structure: Structure, redundant_features: bool
 ) -> AbsorbedEffects:
     """Add what predictions need of effects that other effects, or features, could explain."""
-    sizes, weights, _, graph = structure
+    sizes, weights, _, graph, slopes = structure
+    if slopes is not None:
+        parts = None if graph is None else graph.table()
+        return replace(
+            effects,
+            level_proportions=weights / weights[: sizes[0]].sum(),
+            level_parts=parts if parts is not None and parts.any() else None,
+            dummy_null_vector=slopes.null * _NULL_SCALE if slopes.null.any() else None,
+            centres=slopes.centres,
+            determined=slopes.determined,
+        )
     if graph is None:
         return replace(effects, level_weights=weights)
     if not all(graph.connected):

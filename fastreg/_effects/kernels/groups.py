@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ..._kernels.compiler import helper, kernel
-from ..._kernels.simd.grids import LINE_NUMBERS, Grid, beside, lines, release, scalars, zeros
+from ..._kernels.simd.grids import LINE_NUMBERS, Grid, below, beside, lines, release, scalars, zeros
 from ..._types import Array
 
 _RUN = 256  # rows that go through each tight loop together, unless one group has more
@@ -18,6 +18,13 @@ class Groups(NamedTuple):
     group_weights: Array
 
 
+class GroupSlopes(NamedTuple):
+    """Those rows' loadings, as `Grouped` has them."""
+
+    others: Array
+    own: Array
+
+
 @kernel
 def sort_into_groups(groups: Array, kept: Array, cursors: Array, order: Array) -> None:
     """A counting sort. Each cursor starts at its group's first place; ``kept`` may be empty."""
@@ -28,28 +35,78 @@ def sort_into_groups(groups: Array, kept: Array, cursors: Array, order: Array) -
 
 
 @helper
-def _gather(codes: Array, start: int, rows: int, effects: Grid, fitted: Grid) -> None:
+def _gather(codes: Array, sets: int, start: int, rows: int, effects: Grid, fitted: Grid) -> None:
     places = codes[0, start:]
     for r in range(rows):
         fitted[r] = effects[places[r], 0]
-    for s in range(1, len(codes)):
+    for s in range(1, sets):
         places = codes[s, start:]
         for r in range(rows):
             fitted[r] += effects[places[r], 0]
 
 
 @helper
-def _scatter(codes: Array, start: int, rows: int, fitted: Grid, sums: Grid) -> None:
-    for s in range(len(codes)):
+def _scatter(codes: Array, sets: int, start: int, rows: int, fitted: Grid, sums: Grid) -> None:
+    for s in range(sets):
         places = codes[s, start:]
         for r in range(rows):
             sums[places[r], 0] += fitted[r]
 
 
+@helper
+def _gather_slopes(
+    codes: Array, loadings: Array, start: int, rows: int, effects: Grid, fitted: Grid
+) -> None:
+    for s in range(len(loadings)):
+        places = codes[len(codes) - len(loadings) + s, start:]
+        by = beside(below(scalars(loadings), s), start)
+        for r in range(rows):
+            fitted[r] += effects[places[r], 0] * by[r]
+
+
+@helper
+def _scatter_slopes(
+    codes: Array, loadings: Array, start: int, rows: int, fitted: Grid, sums: Grid
+) -> None:
+    for s in range(len(loadings)):
+        places = codes[len(codes) - len(loadings) + s, start:]
+        by = beside(below(scalars(loadings), s), start)
+        for r in range(rows):
+            sums[places[r], 0] += fitted[r] * by[r]
+
+
+@helper
+def _fit_slopes(
+    groups: Groups, loadings: Array, first: int, last: int, v: int, fitted: Grid, wanted: Array,
+    found: Array,
+) -> None:  # fmt: skip
+    """Add some groups' own slopes to line ``v`` of their weighted ``fitted`` values."""
+    bounds = groups.bounds
+    for s in range(len(loadings)):
+        for g in range(first, last):
+            own = beside(fitted, bounds[g] - bounds[first])
+            by = beside(below(scalars(loadings), s), bounds[g])
+            count = bounds[g + 1] - bounds[g]
+            place = (s + 1) * len(groups.group_weights) + g
+            lacking = lines(wanted)[place, v] if len(found) else 0.0
+            for r in range(count):
+                lacking -= own[r] * by[r]
+            slope = lacking * (1.0 / groups.group_weights[g])
+            if len(found):
+                lines(found)[place, v] = slope
+            if len(groups.weights):
+                for r in range(count):
+                    own[r] += slope * (by[r] * scalars(groups.weights)[bounds[g] + r])
+            else:
+                for r in range(count):
+                    own[r] += slope * by[r]
+
+
 @kernel
 def balance_groups(
-    groups: Groups, first: int, stop: int, effects: Array, wanted: Array, found: Array, sums: Array
-) -> None:
+    groups: Groups, slopes: GroupSlopes | None, first: int, stop: int, effects: Array,
+    wanted: Array, found: Array, sums: Array,
+) -> None:  # fmt: skip
     """Give each group the effect that brings its rows' fitted values to their ``wanted`` sum.
 
     The other sets have ``effects``, and the fitted values are added to their levels' ``sums``.
@@ -57,6 +114,9 @@ def balance_groups(
     """
     bounds = groups.bounds
     weights = groups.weights
+    plain = len(groups.codes)
+    if slopes is not None:
+        plain -= len(slopes.others)
     longest = _RUN
     for g in range(first, stop):
         longest = max(longest, bounds[g + 1] - bounds[g])
@@ -68,7 +128,10 @@ def balance_groups(
             last += 1
         rows = bounds[last] - start
         for v in range(effects.shape[1] // LINE_NUMBERS):
-            _gather(groups.codes, start, rows, beside(lines(effects), v), fitted)
+            given = beside(lines(effects), v)
+            _gather(groups.codes, plain, start, rows, given, fitted)
+            if slopes is not None:
+                _gather_slopes(groups.codes, slopes.others, start, rows, given, fitted)
             if len(weights):
                 for r in range(rows):
                     fitted[r] *= scalars(weights)[start + r]
@@ -87,6 +150,10 @@ def balance_groups(
                 else:
                     for r in range(count):
                         own[r] += effect
-            _scatter(groups.codes, start, rows, fitted, beside(lines(sums), v))
+            totals = beside(lines(sums), v)
+            if slopes is not None:
+                _fit_slopes(groups, slopes.own, first, last, v, fitted, wanted, found)
+                _scatter_slopes(groups.codes, slopes.others, start, rows, fitted, totals)
+            _scatter(groups.codes, plain, start, rows, fitted, totals)
         first = last
     release((fitted,))

@@ -29,6 +29,7 @@ class LevelTable(NamedTuple):
     codes: Array
     firsts: Array
     table: Array  # whole cache lines wide
+    loadings: Array  # by which the last sets' entries are multiplied in each row
 
 
 @helper
@@ -37,12 +38,18 @@ def _subtract_effects(
 ) -> None:
     """``by_row`` and ``square`` are scratch: a line for each row, and a vector for each lane."""
     weights = below(high_parts(tile), columns)
+    plain = len(effects.codes) - effects.loadings.shape[-2]
     for left in range(0, columns if len(effects.codes) else 0, LINE_NUMBERS):
         for s in range(len(effects.codes)):
             table = beside(below(lines(effects.table), effects.firsts[s]), left // LINE_NUMBERS)
             codes = effects.codes[s, start:]
-            for r in range(rows):
-                by_row[r] = by_row[r] + table[codes[r], 0] if s else table[codes[r], 0]
+            if s < plain:
+                for r in range(rows):
+                    by_row[r] = by_row[r] + table[codes[r], 0] if s else table[codes[r], 0]
+            else:
+                loadings = beside(below(scalars(effects.loadings), s - plain), start)
+                for r in range(rows):
+                    by_row[r] += table[codes[r], 0] * loadings[r]
         for first in range(left, min(left + LINE_NUMBERS, columns), LANES):
             for u in range(length_of(rows)):
                 transpose(by_row, u * LANES, first - left, square, 0, 0)
@@ -84,6 +91,7 @@ def add_by_level(
     tile, scratch = new_tile(reader, extended)
     by_row = zeros(lines(tile), reader.tile_rows, 1)
     square = zeros(tile, LANES, 1)
+    plain = len(sums.codes) - sums.loadings.shape[-2]
     squares = 0.0
     for first in range(start, stop, reader.tile_rows):
         rows = min(reader.tile_rows, stop - first)
@@ -102,8 +110,13 @@ def add_by_level(
             for s in range(len(sums.codes)):
                 totals = beside(below(lines(sums.table), sums.firsts[s]), left // LINE_NUMBERS)
                 codes = sums.codes[s, first:]
-                for r in range(rows):
-                    totals[codes[r], 0] += by_row[r]
+                if s < plain:
+                    for r in range(rows):
+                        totals[codes[r], 0] += by_row[r]
+                else:
+                    loadings = beside(below(scalars(sums.loadings), s - plain), first)
+                    for r in range(rows):
+                        totals[codes[r], 0] += by_row[r] * loadings[r]
     release((tile, scratch, by_row, square))
     return squares
 

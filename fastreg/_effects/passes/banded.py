@@ -51,10 +51,12 @@ class Banded(NamedTuple):
         return solution
 
 
-def _dummies(codes: Array, values: Array, levels: int) -> Matrix:
+def _dummies(codes: Array, values: Array, loadings: Array, levels: int) -> Matrix:
     sets, rows = codes.shape
     starts = np.arange(rows + 1) * sets
-    return csr_array((values.repeat(sets), codes.T.ravel(), starts), (rows, levels))
+    entries = values[:, None].repeat(sets, axis=1)
+    entries[:, sets - len(loadings) :] *= loadings.T
+    return csr_array((entries.ravel(), codes.T.ravel(), starts), (rows, levels))
 
 
 def _narrow_order(products: Matrix) -> Array:
@@ -72,11 +74,16 @@ def factor_banded(grouped: Grouped) -> Banded | None:
     others = sum(grouped.sizes)
     sizes = np.diff(grouped.bounds)
     owners = np.arange(len(sizes), dtype=np.int32).repeat(sizes)
-    dummies = _dummies(grouped.codes, roots, others)
-    groups = _dummies(owners[None], roots / np.sqrt(grouped.group_weights)[owners], len(sizes))
+    dummies = _dummies(grouped.codes, roots, grouped.loadings, others)
+    terms = 1 + len(grouped.own_loadings)
+    own = owners + len(sizes) * np.arange(terms, dtype=np.int32)[:, None]
+    units = roots / np.sqrt(grouped.group_weights)[owners]
+    groups = _dummies(own, units, grouped.own_loadings, terms * len(sizes))
     both = hstack([dummies, groups], format="csr")
     products = both.T.tocsr() @ both
     count = products.shape[0]
+    if grouped.has_slopes:  # one that is not determined has a column of zeros
+        products = products + diags_array(1.0 * (products.diagonal() == 0))
     if not (products.diagonal() > 0).all():  # a level's weight has underflowed
         return None
     order = _narrow_order(products)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._data.panel import Effects, RowLevels, first_levels, spans_of
+from ..._data.panel import Effects, Levels, first_levels, spans_of
 from ..._double_double import DoubleDouble
 from ..._kernels.compiler import kernel
 from ..._kernels.reduce import FOLD_ROWS, add_triangles
@@ -19,7 +19,8 @@ from ..._source.source import Coordinates, Source
 from ..._threads import run_blocks, split
 from ..._types import Array
 from ..kernels import graph
-from ..kernels.groups import Groups, balance_groups, sort_into_groups
+from ..kernels.basis import project_rows
+from ..kernels.groups import Groups, GroupSlopes, balance_groups, sort_into_groups
 from ..kernels.keys import count_far_keys, count_near_keys, number_shared_pairs, renumber
 from ..kernels.means import subtract_products
 from ..kernels.rows import LevelTable, add_by_level, add_within_products
@@ -31,7 +32,7 @@ substitute_levels = kernel(graph.substitute_levels)
 
 _NOTHING = np.zeros(0)
 _NO_TABLE = np.zeros((0, 0))
-_NO_EFFECTS = LevelTable(np.zeros((0, 0), np.int32), np.zeros(0, np.int64), _NO_TABLE)
+_NO_EFFECTS = LevelTable(np.zeros((0, 0), np.int32), np.zeros(0, np.int64), _NO_TABLE, _NO_TABLE)
 _ROWS_A_LEVEL = 16  # which a block needs to pay for a table of its own
 _FEWEST_ROWS_A_LEVEL = 4  # under which the blocks' tables would outgrow the data
 
@@ -99,10 +100,17 @@ def _blocks(rows: int, nanoseconds_per_row: float, table_rows: int) -> list[int]
     return [rows * block // count for block in range(count + 1)]
 
 
+def _loadings_for(levels: Levels, table: Array) -> Array:
+    """With as many axes as the table, so that one compilation serves with slopes and without."""
+    loadings = levels.loadings
+    return loadings if loadings.ndim == table.ndim else np.stack([loadings, 0 * loadings])
+
+
 def _table_of(less: Effects | None) -> LevelTable:
     if less is None:
         return _NO_EFFECTS
-    return LevelTable(less.levels.codes, less.levels.firsts, less.table)
+    levels, table = less
+    return LevelTable(levels.codes, levels.firsts, table, _loadings_for(levels, table))
 
 
 class _Reach(NamedTuple):
@@ -120,7 +128,7 @@ class _Reach(NamedTuple):
 def sum_by_level(
     source: Source,
     coordinates: Coordinates,
-    levels: RowLevels,
+    levels: Levels,
     less: Effects | None = None,
     combination: Array | None = None,
 ) -> LevelSums:
@@ -142,7 +150,7 @@ def sum_by_level(
 
     cost = (source.columns + 1) * (1 + len(levels.sizes) / 2)
     edges = split(source.rows, cost * (8 if extended else 1), FOLD_ROWS)
-    whole = LevelTable(levels.codes, firsts, total)
+    whole = LevelTable(levels.codes, firsts, total, _loadings_for(levels, total))
     if not extended and len(edges) > 2:
         # Where rows are sorted, a block meets few levels and needs only a short table.
         blocks = edges
@@ -164,18 +172,21 @@ class _Part(NamedTuple):
 
 
 def _add_in_tables(
-    add: Callable[[int, int, LevelTable], float], edges: list[int], levels: RowLevels, total: Array
+    add: Callable[[int, int, LevelTable], float], edges: list[int], levels: Levels, total: Array
 ) -> float:
     """Give each block a table of its own, and add those to the ``total`` in order."""
 
     def task(start: int, stop: int) -> _Part:
         if not start:  # nothing is added to the total before this block is done
-            squares = add(start, stop, LevelTable(levels.codes, levels.firsts, total))
+            squares = add(
+                start, stop, LevelTable(levels.codes, levels.firsts, total, levels.loadings)
+            )
             return _Part(_Reach(_NOTHING, _NOTHING), total, squares)
         reach = _Reach.of(levels.codes[:, start:stop])
         places = first_levels(reach.sizes)
         table = aligned_zeros(places[-1], total.shape[1])
-        squares = add(start, stop, LevelTable(levels.codes, places[:-1] - reach.lows, table))
+        firsts = places[:-1] - reach.lows
+        squares = add(start, stop, LevelTable(levels.codes, firsts, table, levels.loadings))
         return _Part(reach, table, squares)
 
     def fold(first: _Part, part: _Part) -> _Part:
@@ -212,6 +223,14 @@ def sum_within(
     return run_blocks(task, split(source.rows, cost, FOLD_ROWS), fold)
 
 
+def project_out(
+    codes: Array, weights: Array | None, basis: Array, shares: Array, factors: Array
+) -> Array:
+    sums = np.zeros((len(shares), shares.shape[1] + 1))
+    project_rows(codes, _NOTHING if weights is None else weights, basis, shares, factors, sums)
+    return sums
+
+
 def less_products(products: Array, means: DoubleDouble) -> Array:
     levels, columns = means.high.shape
     rows = aligned_zeros(2, levels, padded(columns))
@@ -239,12 +258,13 @@ def balance(
     if wanted is None or found is None:
         wanted = found = _NO_TABLE
     groups = groups_of(grouped)
+    slopes = GroupSlopes(grouped.loadings, grouped.own_loadings) if grouped.has_slopes else None
     given = aligned_zeros(*effects.shape)
     given[:] = effects
 
     def task(first: int, stop: int) -> Array:
         sums = aligned_zeros(*effects.shape)
-        balance_groups(groups, first, stop, given, wanted, found, sums)
+        balance_groups(groups, slopes, first, stop, given, wanted, found, sums)
         return sums
 
     cost = 0.2 * effects.shape[1] * (1 + len(groups.codes))

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from ..._data.panel import Effects, RowLevels
+from ..._data.panel import Effects, Levels
 from ..._double_double import DoubleDouble
 from ..._route import Route, choose_route
 from ..._source.source import Coordinates, Source
@@ -24,7 +24,7 @@ class Engine(Protocol):
         self,
         source: Source,
         coordinates: Coordinates,
-        levels: RowLevels,
+        levels: Levels,
         less: Effects | None = None,
         combination: Array | None = None,
     ) -> LevelSums: ...
@@ -35,6 +35,10 @@ class Engine(Protocol):
         coordinates: Coordinates,
         less: Effects | None,
         combination: Array | None = None,
+    ) -> Array: ...
+
+    def project_out(
+        self, codes: Array, weights: Array | None, basis: Array, shares: Array, factors: Array
     ) -> Array: ...
 
     def less_products(self, products: Array, means: DoubleDouble) -> Array: ...

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..._data.encoding import factorise_array
-from ..._data.panel import Effects, RowLevels
+from ..._data.panel import Effects, Levels
 from ..._double_double import DoubleDouble
 from ..._passes.in_numpy import gram, precise_gram
 from ..._passes.levels import precise_totals, totals_by_level
@@ -21,6 +21,7 @@ __all__ = [
     "number_pairs",
     "order_by_group",
     "peel_singletons",
+    "project_out",
     "substitute_levels",
     "sum_by_level",
     "sum_within",
@@ -49,6 +50,14 @@ def new_table(levels: int, columns: int) -> Array:
     return np.zeros((levels, columns + 1))
 
 
+def _loadings(levels: Levels) -> list[DoubleDouble | None]:
+    """For each set. One of intercepts has none."""
+    given = levels.loadings
+    loadings = DoubleDouble(*given) if given.ndim == 3 else DoubleDouble.of(given)
+    count = len(loadings.high)
+    return [None] * (len(levels.sizes) - count) + [loadings[v] for v in range(count)]
+
+
 def _within(
     source: Source, coordinates: Coordinates, less: Effects | None
 ) -> tuple[DoubleDouble, Array]:
@@ -60,19 +69,21 @@ def _within(
         z.low[:-1] = rows.rounding
     if less is None:
         return z, rows.weights
-    for places in less.levels.codes + less.levels.firsts[:-1, None]:
+    levels = less.levels
+    for places, by in zip(levels.codes + levels.firsts[:-1, None], _loadings(levels), strict=True):
         effects = less.table[..., places, : source.columns]
         if extended:
-            z[:-1] = z[:-1] - DoubleDouble(*effects).T
+            precise = DoubleDouble(*effects).T
+            z[:-1] = z[:-1] - (precise if by is None else precise * by)
         else:
-            z.high[:-1] -= effects.T
+            z.high[:-1] -= effects.T if by is None else effects.T * by.high
     return z, rows.weights
 
 
 def sum_by_level(
     source: Source,
     coordinates: Coordinates,
-    levels: RowLevels,
+    levels: Levels,
     less: Effects | None = None,
     combination: Array | None = None,
 ) -> LevelSums:
@@ -81,10 +92,13 @@ def sum_by_level(
     A ``combination`` of the columns gives residuals, by which the weights are then multiplied.
     """
     z, weights = _within(source, coordinates, less)
-    sets = zip(levels.codes, levels.sizes, strict=True)
+    sets = zip(levels.codes, levels.sizes, _loadings(levels), strict=True)
     if less is not None and less.table.ndim == 3:
         precise = z * weights
-        tables = [precise_totals(codes, size, precise).rounded() for codes, size in sets]
+        tables = [
+            precise_totals(codes, size, precise if by is None else precise * by).rounded()
+            for codes, size, by in sets
+        ]
         return LevelSums(np.vstack(tables))
     squares = 0.0
     with np.errstate(all="ignore"):
@@ -93,7 +107,10 @@ def sum_by_level(
             weights = weights * residuals
             squares = float(weights @ residuals)
         weighted = z.high * weights
-    tables = [totals_by_level(codes, size, weighted) for codes, size in sets]
+    tables = [
+        totals_by_level(codes, size, weighted if by is None else weighted * by.high)
+        for codes, size, by in sets
+    ]
     return LevelSums(np.vstack([np.zeros((0, len(weighted))), *tables]), squares)
 
 
@@ -113,6 +130,30 @@ def sum_within(
     else:
         products = gram(z.high * np.sqrt(weights))
     return np.array([products.high, products.low])
+
+
+def project_out(
+    codes: Array, weights: Array | None, basis: Array, shares: Array, factors: Array
+) -> Array:
+    """A step of Gram-Schmidt within each level, on the last row of ``basis``, in place.
+
+    That row loses its level's ``shares`` of 1 and of the earlier rows, and is multiplied by the
+    level's factor. It returns the levels' weighted sums of the result times 1 and times each row.
+    A ``basis`` with three axes is in double-double.
+    """
+    by_row = shares.T.take(codes, axis=1)
+    if basis.ndim == 3:
+        rows = DoubleDouble(*basis)
+        last = rows[-1] - by_row[0]
+        for v, share in enumerate(by_row[1:]):
+            last = last - rows[v] * share
+        rows[-1] = last * factors[codes]
+        basis = rows.high
+    else:
+        basis[-1] -= by_row[0] + np.einsum("vr,vr->r", by_row[1:], basis[:-1])
+        basis[-1] *= factors[codes]
+    weighted = basis[-1] if weights is None else basis[-1] * weights
+    return totals_by_level(codes, len(shares), np.vstack([weighted, weighted * basis]))
 
 
 def less_products(products: Array, means: DoubleDouble) -> Array:
@@ -135,17 +176,27 @@ def balance(
     """Fit the groups around the other sets' ``effects``, and sum the fit by their levels.
 
     Each group gets the effect that brings its rows' fitted values to its ``wanted`` weighted sum,
-    or else to zero. With ``wanted``, those effects are written to ``found``.
+    or else to zero. With ``wanted``, those effects are written to ``found``. The groups' slopes
+    follow their intercepts in both.
     """
     weights = 1.0 if grouped.weights is None else grouped.weights
-    fitted = effects.T.take(grouped.codes, axis=1).sum(axis=1)
-    shortfall = -np.add.reduceat(fitted * weights, grouped.bounds[:-1], axis=1)
-    if wanted is not None:
-        shortfall += wanted.T
-    own = shortfall / grouped.group_weights
-    if found is not None:
-        found[:] = own.T
-    weighted = (fitted + own.repeat(np.diff(grouped.bounds), axis=1)) * weights
-    return np.sum(
-        [totals_by_level(codes, len(effects), weighted) for codes in grouped.codes], axis=0
-    )
+    parts = effects.T.take(grouped.codes, axis=1)
+    parts[:, grouped.plain :] *= grouped.loadings
+    fitted = parts.sum(axis=1)
+    weighted = fitted * weights
+    counts = np.diff(grouped.bounds)
+    for v, by in enumerate([None, *grouped.own_loadings]):
+        span = slice(v * len(counts), (v + 1) * len(counts))
+        loaded = weighted if by is None else weighted * by
+        shortfall = -np.add.reduceat(loaded, grouped.bounds[:-1], axis=1)
+        if wanted is not None:
+            shortfall += wanted[span].T
+        own = shortfall / grouped.group_weights
+        if found is not None:
+            found[span] = own.T
+        own = own.repeat(counts, axis=1)
+        fitted += own if by is None else own * by
+    weighted = fitted * weights
+    loaded = [weighted] * grouped.plain + [weighted * by for by in grouped.loadings]
+    sets = zip(grouped.codes, loaded, strict=True)
+    return np.sum([totals_by_level(codes, len(effects), own) for codes, own in sets], axis=0)

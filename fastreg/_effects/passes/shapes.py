@@ -23,7 +23,18 @@ class Grouped(NamedTuple):
     sizes: tuple[int, ...]  # of those sets
     weights: Array | None
     group_weights: Array
+    loadings: Array  # of the last of the other sets, which are slopes: (those, rows)
+    own_loadings: Array  # of the groups' own slopes, which are orthogonal: (variables, rows)
 
     @property
     def rows(self) -> int:
         return int(self.bounds[-1])
+
+    @property
+    def plain(self) -> int:
+        """How many of the other sets are intercepts."""
+        return len(self.sizes) - len(self.loadings)
+
+    @property
+    def has_slopes(self) -> bool:
+        return bool(len(self.loadings) or len(self.own_loadings))

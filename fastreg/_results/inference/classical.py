@@ -212,8 +212,8 @@ class Inference:
             if source.targets:
                 rows.values[source.features :] -= self.estimates.level[:, None]
             if effects is not None:
-                for places in effects.levels.codes[:, place] + effects.levels.firsts[:-1, None]:
-                    rows.values[:] -= effects.table.take(places, axis=0)[:, : source.columns].T
+                for own in effects.of_each_set(place):
+                    rows.values[:] -= own[:, : source.columns].T
             first = int(self.intercept)
             whitened = np.empty((len(rows.weights), first + len(whitener)))
             np.matmul(rows.values[: source.features].T, whitener.T, out=whitened[:, first:])

@@ -98,8 +98,7 @@ def some_rows(fitted: FittedRows, rows: Array | slice) -> FittedRows:
     """With what the effects explain of them, but no keys."""
     effects = fitted.effects
     if effects is not None:
-        levels = effects.levels._replace(codes=effects.levels.codes[:, rows])
-        effects = effects._replace(levels=levels)
+        effects = effects._replace(levels=effects.levels.take(rows))
     return FittedRows(fitted.source.take(rows), effects=effects)
 
 
