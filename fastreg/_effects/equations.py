@@ -112,8 +112,8 @@ class LevelEquations:
         """Overwrite the columns' ``sums`` with their effects, and estimate what those miss.
 
         ``squares`` has each column's sum of squares, and the estimate is in the same terms. With
-        slopes or over two sets, and no guess, the table's next column becomes a random null vector of the
-        dummies.
+        slopes or over two sets, and no guess, the table's next column becomes a random null vector
+        of the dummies.
         """
         columns = len(squares)
         sums[:, columns] = 0.0

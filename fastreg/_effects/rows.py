@@ -8,7 +8,7 @@ import numpy as np
 from .._data.columns import Columns, Pick, near_miss
 from .._data.keys import JoinedKeys, joined_names
 from .._data.labels import plain_labels
-from .._data.panel import Effects, EffectSet, RowLevels, spans_of
+from .._data.panel import Effects, EffectSet, Levels, Panel, RowLevels, spans_of
 from .._data.slopes import SetColumns, set_columns
 from .._errors import CollinearityWarning, FastregWarning, SeparationWarning, listing, warn
 from .._moments.parts import Covariance
@@ -28,6 +28,8 @@ from .reading import (
     refuse_faulty_variables,
 )
 from .result import AbsorbedEffects
+from .slope_counting import unweighted_basis, without_exact_rows
+from .slopes import centred_levels
 
 MISSING = -1  # codes, in place of a level
 UNSEEN = -2
@@ -299,12 +301,19 @@ class FittedRows(NamedTuple):
         """How many fewer parameters there are if the ``nested`` sets together count as one.
 
         A coarser set that one of them spans goes with it, since it changes nothing in the fit.
+        The levels' slopes all still count, as they do in fixest.
         """
         assert self.keys is not None and self.absorbed is not None
         codes, sizes = self.keys.levels
         parameters = covariance.rank - len(covariance.whitener)
         sets = [s for s, inside in enumerate(nested) if not inside]
-        if self.absorbed.dummy_null_vector is None:  # the sets share only the constant
+        only_constant = self.absorbed.dummy_null_vector is None  # is all that the sets share
+        if self.keys.variables:
+            only_constant = self.absorbed.level_parts is None
+            parameters = 1 + int((self.absorbed.counted_levels - 1).sum())
+            if not only_constant:
+                parameters = rank_of(PanelGraph(self.keys.engine, self.keys.levels, counted))
+        if only_constant:
             return parameters - 1 - sum(int(self.absorbed.counted_levels[s]) - 1 for s in sets)
         rows = slice(None) if counted is None else counted
         for t in np.flatnonzero(nested):
@@ -324,7 +333,12 @@ class FittedRows(NamedTuple):
         sets = zip(levels.codes, levels.sizes, strict=True)
         counts = [np.bincount(codes[rows], minlength=size) for codes, size in sets]
         repeated = repeated_rows(self.source)
-        counted = without_singletons(self.keys.engine, levels, counts, kept, repeated)
+        engine, variables = self.keys.engine, self.keys.variables
+        if variables:
+            panel = Panel((), levels, tuple(counts), kept, variables)
+            counted = without_exact_rows(engine, panel, unweighted_basis(engine, panel), repeated)
+        else:
+            counted = without_singletons(engine, levels, counts, kept, repeated)
         return kept if counted is None else counted
 
 
@@ -351,43 +365,27 @@ def keyed_rows(design: Design, source: Source, absorb: Data) -> FittedRows:
     return FittedRows(source, keys)
 
 
-def _peeling_order(places: Array) -> list[tuple[Array, Array]]:
-    """Rounds of rows and a level that each has to itself, once the earlier rounds are gone.
+def _with_unsaved_rows(features: Effects, centre: Array, source: Source) -> Effects:
+    """The levels' effects on the ``features``, with one more set that fits singletons exactly.
 
-    ``places`` is of shape (sets, rows), with -1 for a level that is not to be used.
+    Files and pickles leave out the levels that have only those, since such effects are the rows.
     """
-    rounds = []
-    rows = np.arange(places.shape[1])
-    while len(rows):
-        left = places[:, rows]
-        _, numbers, counts = np.unique(left, return_inverse=True, return_counts=True)
-        own = np.where(counts[numbers].reshape(left.shape) == 1, left, -1).max(axis=0)
-        if (own < 0).all():  # these are not the fitted rows, which their residuals will show
-            break
-        rounds.append((rows[own >= 0], own[own >= 0]))
-        rows = rows[own < 0]
-    return rounds
-
-
-def _restored_features(
-    features: Array, centre: Array, source: Source, levels: RowLevels, kept: Array
-) -> Array:
-    """``feature_effects``, with the unsaved levels' chosen to fit their singletons exactly.
-
-    Files and pickles leave those out, since a singleton's mean is the row itself.
-    """
-    unsaved = np.isnan(features.sum(axis=1))
-    features = np.where(unsaved[:, None], 0.0, features)
+    levels, table = features
+    unsaved = np.isnan(table.sum(axis=1))
+    table = np.where(unsaved[:, None], 0.0, table)
     places = levels.codes + levels.firsts[:-1, None]
-    singletons = np.flatnonzero(unsaved[places].any(axis=0) & kept)
-    if not len(singletons):
-        return features
-    places = places[:, singletons]
-    chunks = in_chunks(source.take(singletons), centre[: source.features])
-    values = np.vstack([rows.values[: source.features].T for _, rows in chunks])
-    for rows, own in reversed(_peeling_order(np.where(unsaved[places], places, -1))):
-        features[own] = values[rows] - features[places[:, rows]].sum(axis=0)
-    return features
+    rows = np.flatnonzero(unsaved[places].any(axis=0) & kept_rows(source))
+    if not len(rows):
+        return Effects(levels, table)
+    chunks = in_chunks(source.take(rows), centre[: source.features])
+    values = np.vstack([chunk.values[: source.features].T for _, chunk in chunks])
+    own = np.vstack([np.zeros(source.features), values - Effects(levels, table).at(rows)])
+    codes = np.zeros(source.rows, np.int32)
+    codes[rows] = np.arange(1, len(own))
+    levels = levels._replace(
+        codes=np.vstack([codes, levels.codes]), sizes=(len(own), *levels.sizes)
+    )
+    return Effects(levels, np.vstack([own, table]))
 
 
 def with_level_effects(
@@ -396,11 +394,15 @@ def with_level_effects(
     """The fitted ``rows`` and what the effects explain. ``centre`` covers any instruments too."""
     source, keys = rows.source, rows.keys
     assert keys is not None
+    levels: Levels = keys.levels
+    if absorbed.centres is not None:
+        levels = centred_levels(keys.levels, keys.variables, absorbed.centres)
     features = absorbed.feature_effects
     if absorbed.singletons and np.isnan(features).any():
-        features = _restored_features(features, centre, source, keys.levels, kept_rows(source))
+        levels, features = _with_unsaved_rows(Effects(levels, features), centre, source)
     table = keys.engine.new_table(len(features), source.columns)
     table[:, : source.features] = features
     targets = table[:, source.features : source.columns]
-    targets[:] = np.einsum("lj,jk->lk", features[:, : len(slopes)], slopes) + absorbed.values
-    return FittedRows(source, keys, Effects(keys.levels, table), absorbed)
+    targets[:] = np.einsum("lj,jk->lk", features[:, : len(slopes)], slopes)
+    targets[-len(absorbed.values) :] += absorbed.values
+    return FittedRows(source, keys, Effects(levels, table), absorbed)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._data.panel import Effects
 from ..._effects.rows import FittedRows
 from ..._moments.parts import RobustCovariance, unit_rows
 from ..._passes.sweep import predict
@@ -47,11 +48,10 @@ def _row_variances(inference: Inference, rows: FittedRows, directions: Array) ->
         loadings = predict(features, centre, slopes, level, allow_nan=None)
         if rows.effects is not None:
             levels, table = rows.effects
-            for places in levels.codes + levels.firsts[:-1, None]:
-                if len(places) < len(table):
-                    loadings -= table[places, : source.features] @ slopes.T
-                else:
-                    loadings -= (table[:, : source.features] @ slopes.T).take(places, axis=0)
+            if source.rows < len(table):
+                loadings -= rows.effects.at(slice(None))[:, : source.features] @ slopes.T
+            else:
+                loadings -= Effects(levels, table[:, : source.features] @ slopes.T).at(slice(None))
         if source.screened:
             weights = kept_weights(source)[:, None]
             loadings = np.where(weights > 0, loadings * np.sqrt(weights), 0.0)
