@@ -6,30 +6,11 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 
-from .._results.comparison import Fits, Key, Model, all_keys, models_of
 from .._results.fit import Fit
-from .._results.inference.hypotheses import places_named
-from .._types import Array
+from .._results.line_up import Fits, Key, Model, all_keys, as_names, keys_named, models_of
 from .canvas import axes_or_new, legend
 
 _MOST_ROWS = 200
-
-
-def _keys_named(models: Sequence[Model], name: str) -> list[Key]:
-    """What a name stands for in any of the fits."""
-    keys = []
-    refusals = []
-    for model in models:
-        try:
-            places = places_named(model.fit._design, name)
-        except ValueError as refusal:
-            refusals.append(refusal)
-        else:
-            own = list(model.places())
-            keys += [own[place] for place in places]
-    if not keys:
-        raise refusals[-1]
-    return keys
 
 
 def _chosen_keys(models: Sequence[Model], names: str | Iterable[str] | None) -> list[Key]:
@@ -37,14 +18,8 @@ def _chosen_keys(models: Sequence[Model], names: str | Iterable[str] | None) -> 
         keys = all_keys(models)
         has_intercept = any(model.fit._design.intercept for model in models)
         return keys[1:] if has_intercept and keys[1:] else keys
-    listed = [names] if isinstance(names, str) else names
-    return list(dict.fromkeys(key for name in listed for key in _keys_named(models, name)))
-
-
-def _reach(model: Model, level: float) -> Array:
-    if not model.fit._is_direct:
-        return model.stderr
-    return model.fit._inference.margins(level)[:, model.target]
+    named = (keys_named(models, name, "names") for name in as_names(names))
+    return list(dict.fromkeys(key for keys in named for key in keys))
 
 
 def coefficients(
@@ -81,7 +56,7 @@ def coefficients(
             f"A picture takes 1 to {_MOST_ROWS} coefficients, and this has {len(keys):,}. Choose "
             "some with names=."
         )
-    reaches = [_reach(model, level) for model in models]
+    reaches = [model.margins(level) for model in models]
     if ax is None:
         height = 1.2 + len(keys) * (0.14 + 0.08 * min(len(models), 5))
         ax = plt.subplots(layout="constrained", figsize=(6.4, max(height, 2.4)))[1]

@@ -1,5 +1,7 @@
-"""Where each of a table's fits lies on a plot's axis."""
+"""Where each of a table's fits, or each level of a category, lies on a plot's axis of time."""
 
+import re
+from collections.abc import Sequence
 from datetime import date, timedelta
 from typing import NamedTuple
 
@@ -10,8 +12,8 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from .._data.containers import as_columns
 from .._data.encoding import factorise
-from .._data.labels import as_numpy_time, plain_labels
-from .._data.zones import zone_name
+from .._data.labels import DURATIONS, NAIVE, Label, as_numpy_time, kinds_of_labels, plain_labels
+from .._data.zones import ZONED_LABEL, zone_name
 from .._results.table import FitTable
 from .._types import Array, Data
 
@@ -117,3 +119,39 @@ def time_axis(table: FitTable, times: Data) -> TimeAxis:
         return _of_values(table.keys, _POSITIONS[table._kind], None)
     zone = keys.zones()[0]
     return _of_values(keys.levels, ", ".join(keys.names), zone)
+
+
+def _duration(label: str) -> timedelta:
+    days, _, clock = label.rpartition(", ")
+    hours, minutes, seconds = map(float, clock.split(":"))
+    return timedelta(int(days.split()[0]) if days else 0, 3600 * hours + 60 * minutes + seconds)
+
+
+def _places_of_text(texts: list[str]) -> Array:
+    """By the numbers in text such as "t-2", "week 10" or "2020Q3", or else in the order given."""
+    if all(re.fullmatch(r"\d{4}-?Q[1-4]", text) for text in texts):
+        return np.array([4.0 * int(text[:4]) + int(text[-1]) for text in texts])
+    if all(re.fullmatch(r"\d{4}(\D+\d+)+", text) for text in texts):  # a year, and its parts
+        parts = [list(map(int, re.findall(r"\d+", text))) for text in texts]
+        return np.argsort(sorted(range(len(texts)), key=parts.__getitem__)).astype(float)
+    words = {"".join(filter(str.isalpha, text)) for text in texts}
+    found = [re.findall(r"-?\d+(?:\.\d+)?", text) or ["0"] for text in texts]
+    numbers = np.array([float(own[0]) for own in found])
+    if len(words) > 1 or len(set(numbers)) < len(texts):
+        return np.arange(len(texts), dtype=float)
+    are_hyphens = all(re.search(r"\w\w-\d", text) for text in texts)  # as in "week-2"
+    return -numbers if are_hyphens else numbers
+
+
+def axis_of_levels(labels: Sequence[Label], name: str) -> TimeAxis:
+    """A model remembers times as text. Those with a zone are drawn by their own clock."""
+    if not any(isinstance(label, str) for label in labels):
+        return TimeAxis(np.array(labels, float), name)
+    texts = list(map(str, labels))
+    clocks = [match[1] if (match := ZONED_LABEL.fullmatch(text)) else text for text in texts]
+    kinds = kinds_of_labels(clocks)
+    if NAIVE in kinds or all(re.fullmatch(r"\d{4}-(0[1-9]|1[012])", text) for text in texts):
+        return _of_values(np.array(clocks, "M8[us]"), name, None)
+    if DURATIONS in kinds:
+        return _of_values(np.array([_duration(text) for text in texts]), name, None)
+    return TimeAxis(_places_of_text(texts), name, labels=np.array(texts))

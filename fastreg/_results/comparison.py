@@ -1,22 +1,23 @@
-"""Fits side by side."""
+"""Fits side by side: which rows the table has, and what they say."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from .. import _display as display
 from .._problem.losses import Quantile
-from .._types import Array, Data
-from .fit import Fit
+from .._types import Data
+from . import markup
 from .inference.classical import figures_of_loss
+from .line_up import Key, Model, all_keys, keys_named
+from .markup import Cell, Number
 from .summary import kind_of_errors
 
-Fits: TypeAlias = Fit | Iterable[Fit] | Mapping[Data, Fit]
-Key: TypeAlias = tuple[str, int]  # a coefficient's name, and how many of its fit had it before
-
+STAR_LEVELS = (0.1, 0.05, 0.01)
+_PAPER_DIGITS = 3
 _MOST_IN_HTML = 500
+_PAPER_FIGURES = ("n_samples", "R²", "within R²", "pseudo R²")
 _FIGURES = (
     "n_samples",
     "R²",
@@ -29,160 +30,272 @@ _FIGURES = (
     "AIC",
     "BIC",
 )
+_PAPER_NAMES = {"n_samples": "N", "errors": "Standard errors"}
+_PAPER_ERRORS = {"cluster": "clustered", "nid": "sandwich"}
 
 
-class Model(NamedTuple):
-    """One target of one fit."""
+class _Line(NamedTuple):
+    """A row of the foot, whose name is ``pattern`` with any name of the user's in it."""
 
-    label: str
-    fit: Fit
-    target: int
-
-    def places(self) -> dict[Key, int]:
-        seen: Counter[str] = Counter()
-        places = {}
-        for place, name in enumerate(self.fit.names):
-            places[name, seen[name]] = place
-            seen[name] += 1
-        return places
+    pattern: str
+    subject: str = ""
 
     @property
-    def theta(self) -> Array:
-        return self.fit._model.estimates.theta[:, self.target]
+    def name(self) -> str:
+        return self.pattern.format(self.subject)
 
     @property
-    def stderr(self) -> Array:
-        if not self.fit._is_direct:
-            return np.full(len(self.theta), np.nan)
-        return self.fit._inference.stderr[:, self.target]
+    def paper_name(self) -> str:
+        pattern = _PAPER_NAMES.get(self.pattern, self.pattern)
+        return (pattern[0].upper() + pattern[1:]).format(self.subject)
 
-    def figures(self) -> dict[str, float]:
-        fit = self.fit
-        model = fit._model
-        figures = figures_of_loss(model) if model.minimum else {"R²": model.estimates.r2}
-        if fit._is_direct:
-            figures |= fit._inference.goodness()
-        return {"n_samples": fit.n_samples} | {
-            name: float(values[self.target]) for name, values in figures.items() if name in _FIGURES
-        }
-
-    def traits(self) -> dict[str, list[str]]:
-        design = self.fit._design
-        errors = kind_of_errors(self.fit)
-        loss = self.fit._model.loss
-        name = f"quantile {loss.levels[self.target]}" if isinstance(loss, Quantile) else loss.name
-        traits = {
-            "loss": [] if name == "squared" else [name],
-            "offset": []
-            if design.offset is False
-            else ["yes" if design.offset is True else design.offset],
-            "errors": ["none" if errors == "no" else errors],
-            "absorbed": [keys.name for keys in design.absorbed],
-            "instrumented": list(self.fit.first_stage_f) if design.instruments else [],
-        }
-        return {name: items for name, items in traits.items() if items}
+    @property
+    def names(self) -> tuple[str, str]:
+        return self.name, self.paper_name
 
 
-def models_of(fits: Fits) -> list[Model]:
-    """A list's fits are numbered from 1."""
-    if hasattr(fits, "items"):  # a dict, or a pandas series such as groupby makes
-        named = [(str(label), fit) for label, fit in fits.items()]
-    else:
-        listed = fits if isinstance(fits, Iterable) else [fits]
-        named = [(f"({number})", fit) for number, fit in enumerate(listed, start=1)]
-    if not named:
-        raise ValueError("fits is empty. Pass a list of fits, or a dict from names to them.")
-    models = []
-    for label, fit in named:
-        if not isinstance(fit, Fit):
-            raise TypeError(
-                f"fits must be a list of Fit objects, or a dict from names to them; {label} is "
-                f"of type {type(fit).__name__}."
-            )
-        targets = fit._design.targets
-        labels = [f"{label}: {target}" for target in targets] if targets else [label]
-        models += [Model(name, fit, t) for t, name in enumerate(labels)]
-    return models
+def _goodness(model: Model) -> dict[str, float]:
+    fit = model.fit
+    figures = figures_of_loss(fit._model) if fit._model.minimum else {"R²": fit._model.estimates.r2}
+    if fit._is_direct:
+        figures |= fit._inference.goodness()
+    own = {name: float(values[model.target]) for name, values in figures.items()}
+    return {"n_samples": fit.n_samples} | own
 
 
-def all_keys(models: Sequence[Model]) -> list[Key]:
-    """Every coefficient, in the order of first appearance, but with any intercept first."""
-    keys = dict.fromkeys(key for model in models for key in model.places())
-    return sorted(keys, key=lambda key: key != ("intercept", 0))
+def _first_stages(model: Model) -> dict[_Line, float]:
+    tests = model.fit.first_stage_f if model.fit._design.instruments else {}
+    return {_Line("first-stage F ({})", name): f for name, f in tests.items()}
 
 
-def _names_in(tables: Iterable[Iterable[str]]) -> list[str]:
-    return list(dict.fromkeys(name for table in tables for name in table))
+def _clusters(model: Model) -> dict[_Line, int]:
+    robust = model.fit._model.robust
+    ways = robust.clusters if robust else ()
+    if len(ways) == 1 and not ways[0][0]:
+        return {_Line("clusters"): ways[0][1]}
+    names = [name for name, _ in ways]
+    return {
+        _Line("clusters ({})", name if name and names.count(name) == 1 else f"key{way}"): count
+        for way, (name, count) in enumerate(ways, start=1)
+    }
 
 
-def _figure_text(name: str, value: float) -> str:
+def _effects(model: Model) -> list[_Line]:
+    lines = []
+    for keys in model.fit._design.absorbed:
+        lines.append(_Line("{} effects", keys.name))
+        lines += [_Line("{} slopes", f"{keys.name}[{name}]") for name in keys.variables]
+    return lines
+
+
+def _outcome(model: Model) -> str:
+    """Only a formula names it."""
+    response = model.fit._design.response
+    if response is None:
+        return ""
+    names = response.layout.names
+    return names[model.target] if len(names) > 1 else names[0]
+
+
+def _traits(model: Model) -> dict[str, str]:
+    offset = model.fit._design.offset
+    loss = model.fit._model.loss
+    name = f"quantile {loss.levels[model.target]}" if isinstance(loss, Quantile) else loss.name
+    traits = {
+        "loss": "" if name == "squared" else name,
+        "offset": "yes" if offset is True else offset or "",
+        "errors": kind_of_errors(model.fit) if model.has_errors else "none",
+    }
+    return {name: text for name, text in traits.items() if text}
+
+
+def _marks(model: Model) -> list[str]:
+    """The names of the frame's rows that have 1 for this fit."""
+    return [
+        *(f"{name}: {text}" for name, text in _traits(model).items()),
+        *(f"absorbed: {line.subject}" for line in _effects(model)),
+        *(f"instrumented: {line.subject}" for line in _first_stages(model)),
+    ]
+
+
+def _by_line(columns: Sequence[Mapping[_Line, Data]], absent: str = "") -> dict[_Line, list[Data]]:
+    lines = dict.fromkeys(line for column in columns for line in column)
+    return {line: [column.get(line, absent) for column in columns] for line in lines}
+
+
+def _figures(models: Sequence[Model], names: Sequence[str]) -> dict[_Line, list[Data]]:
+    goodness = [_goodness(model) for model in models]
+    rows = {_Line(name): [own.get(name, "") for own in goodness] for name in names}
+    rows = {line: row for line, row in rows.items() if any(cell != "" for cell in row)}
+    return rows | _by_line([_first_stages(model) for model in models])
+
+
+def _foot(models: Sequence[Model], for_paper: bool) -> dict[_Line, list[Data]]:
+    """Rows of text and of numbers that are not yet rounded."""
+    outcomes = [_outcome(model) for model in models]
+    rows = {_Line("outcome"): outcomes} if len(set(outcomes) - {""}) > 1 else {}
+    yes, no = ("Yes", "No") if for_paper else ("yes", "no")
+    rows |= _by_line([dict.fromkeys(_effects(model), yes) for model in models], no)
+    rows |= _figures(models, _PAPER_FIGURES if for_paper else _FIGURES)
+    traits = [_traits(model) for model in models]
+    for name, default in {"loss": "squared", "offset": "", "errors": ""}.items():
+        if any(name in own for own in traits):
+            rows[_Line(name)] = [own.get(name, default) for own in traits]
+    if for_paper:
+        rows[_Line("errors")] = [_PAPER_ERRORS.get(kind, kind) for kind in rows[_Line("errors")]]
+    return rows | _by_line([_clusters(model) for model in models])
+
+
+def _column_labels(models: Sequence[Model], name: str, label: str) -> dict[Key, str]:
+    """A term's columns add their levels to its label, or else their numbers."""
+    labels = {}
+    for model in models:
+        places, terms = model.places(), model.terms()
+        levels = model.fit._design.layout.levels
+        keys = model.keys_named(name)
+        for number, key in enumerate(keys, start=1):
+            codes = {} if key[0] == name else model.categories(terms[places[key]])
+            own = ", ".join(str(levels[column][code]) for column, code in codes.items())
+            is_alone = key[0] == name or (len(keys) == 1 and not own)
+            labels[key] = label if is_alone else f"{label}: {own or number}"
+        if len({labels[key] for key in keys}) < len(keys) and name not in model.fit.names:
+            labels |= {key: f"{labels[key]} ({number})" for number, key in enumerate(keys, start=1)}
+    return labels
+
+
+def _foot_cell(line: _Line, value: str | float, digits: int | None) -> Cell:
+    if isinstance(value, str):
+        return value
     if np.isnan(value):
         return ""
-    return f"{value:,}" if name == "n_samples" else f"{value:.{8 if 'IC' in name else 6}g}"
+    if isinstance(value, (int, np.integer)):
+        return Number(f"{value:,}")
+    if digits is None:
+        return Number(f"{value:.{8 if 'IC' in line.pattern else 6}g}")
+    return Number(markup.rounded(value, 1.0 if "R²" in line.pattern else 0.0, digits)[0])
+
+
+def _coefficient_cells(
+    model: Model, keys: Sequence[Key], digits: int | None, star_levels: Sequence[float]
+) -> list[Cell]:
+    """Each estimate, and then its error."""
+    places, theta, stderr, estimated = model.places(), model.theta, model.stderr, model.estimated
+    pvalues = model.pvalues if star_levels else stderr * np.nan
+    stars = np.less.outer(pvalues, star_levels).sum(axis=1).tolist()
+    cells: list[Cell] = []
+    for j in map(places.get, keys):
+        if j is None or not estimated[j]:
+            cells += ["", ""]
+            continue
+        estimate, error = f"{theta[j]:.6g}", f"{stderr[j]:.6g}"
+        if digits is not None:
+            estimate, error = markup.rounded(float(theta[j]), float(stderr[j]), digits)
+        cells += [Number(estimate, stars[j]), Number(f"({error})") if model.has_errors else ""]
+    return cells
 
 
 class Comparison:
     """What `compare` returns. It prints as a table, and shows as one in a notebook."""
 
-    def __init__(self, models: Sequence[Model]) -> None:
+    def __init__(
+        self,
+        models: Sequence[Model],
+        keep: Sequence[str] | None,
+        drop: Sequence[str],
+        labels: Mapping[str, str],
+        digits: int | None,
+        star_levels: Sequence[float] | None,
+    ) -> None:
         self._models = models
-        self._keys = all_keys(models)
+        self._digits = digits
+        self._star_levels = star_levels
+        self._drop = drop
+        self._labels = labels
+        lines = list(_foot(models, for_paper=False)) if drop or labels else []
+        foot_names = [name for line in lines for name in line.names]
+        subjects = [line.subject for line in lines if line.subject]
+        kept = all_keys(models)
+        if keep is not None:
+            kept = [key for name in keep for key in keys_named(models, name, "keep")]
+        dropped = {key for name in drop for key in keys_named(models, name, "drop", foot_names)}
+        self._rows = {key: key[0] for key in kept if key not in dropped}
+        for name, label in labels.items():
+            keys_named(models, name, "labels", foot_names + subjects)
+            own = _column_labels(models, name, label)
+            self._rows |= {key: own[key] for key in own if key in self._rows}
+        # A coefficient's own label counts before its term's.
+        self._rows = {key: labels.get(key[0], label) for key, label in self._rows.items()}
 
-    def _coefficient_rows(self, most: int | None) -> list[list[str]]:
-        columns = []
+    def _named(self, rows: dict[_Line, list[Data]], for_paper: bool) -> dict[_Line, str]:
+        """The names of those that are not dropped."""
+        labels = self._labels
+        names = {}
+        for line in rows:
+            if set(line.names).isdisjoint(self._drop):
+                own = line._replace(subject=labels.get(line.subject, line.subject))
+                given = (labels[name] for name in line.names if name in labels)
+                names[line] = next(given, own.paper_name if for_paper else own.name)
+        return names
+
+    def _notes(self, keys: Sequence[Key], for_paper: bool) -> list[str]:
+        is_blank = is_nan = False
         for model in self._models:
-            places = model.places()
-            theta = model.theta
-            stderr = model.stderr
-            has_errors = kind_of_errors(model.fit) != "no"
-            cells = []
-            for key in self._keys[:most]:
-                j = places.get(key)
-                cells.append("" if j is None else f"{theta[j]:.6g}")
-                cells.append(f"({stderr[j]:.6g})" if j is not None and has_errors else "")
-            columns.append(cells)
-        names = [cell for name, _ in self._keys[:most] for cell in (name, "")]
-        rows = [list(row) for row in zip(names, *columns, strict=True) if any(row)]
-        if most is not None and len(self._keys) > most:
-            rows.append([f"... {len(self._keys) - most:,} more", *[""] * len(columns)])
-        return rows
+            shown = [j for j in map(model.places().get, keys) if j is not None]
+            estimated = model.estimated[shown]
+            is_blank |= not estimated.all()
+            is_nan |= model.has_errors and bool(np.isnan(model.stderr[shown][estimated]).any())
+        why = "A fit's summary() says why one is NaN."
+        notes = {
+            "Standard errors are in parentheses.": any(own.has_errors for own in self._models),
+            "An error that the data cannot give is NaN." if for_paper else why: is_nan,
+            "Absorbed or redundant terms are blank.": is_blank,
+        }
+        return [note for note, applies in notes.items() if applies]
 
-    def _closing_rows(self) -> list[list[str]]:
-        figures = [model.figures() for model in self._models]
-        traits = [model.traits() for model in self._models]
-        rows = [
-            [name, *(_figure_text(name, own.get(name, np.nan)) for own in figures)]
-            for name in _FIGURES
+    def _table(self, for_paper: bool = False, most: int | None = None) -> markup.Table:
+        models, digits, star_levels = self._models, self._digits, self._star_levels
+        if digits is None and for_paper:
+            digits = _PAPER_DIGITS
+        if star_levels is None:
+            star_levels = STAR_LEVELS if for_paper else ()
+        if not any(model.has_errors for model in models):
+            star_levels = ()
+        keys = list(self._rows)[:most]
+        names: list[Cell] = [cell for key in keys for cell in (self._rows[key], "")]
+        columns = [_coefficient_cells(model, keys, digits, star_levels) for model in models]
+        body = [list(row) for row in zip(names, *columns, strict=True) if any(row)]
+        if hidden := len(self._rows) - len(keys):
+            body.append([f"... {hidden:,} more", *[""] * len(models)])
+        rows = _foot(models, for_paper)
+        foot = [
+            [name, *(_foot_cell(line, value, digits) for value in rows[line])]
+            for line, name in self._named(rows, for_paper).items()
         ]
-        rows += [
-            [name, *(", ".join(own.get(name, ())) for own in traits)] for name in _names_in(traits)
-        ]
-        return [row for row in rows if any(row[1:])]
-
-    def _blocks(self, most: int | None = None) -> list[list[list[str]]]:
-        header = [["", *(model.label for model in self._models)]]
-        return [
-            [[display.printable(cell) for cell in row] for row in block]
-            for block in (header, self._coefficient_rows(most), self._closing_rows())
-        ]
-
-    def _note(self) -> str:
-        with_errors = [model for model in self._models if kind_of_errors(model.fit) != "no"]
-        if any(np.isnan(model.stderr).any() for model in with_errors):
-            return "Standard errors are in parentheses. A fit's summary() says why one is NaN."
-        return "Standard errors are in parentheses." if with_errors else ""
+        header = ["", *(model.label for model in models)]
+        blocks = [body, [row for row in foot if any(row[1:])]]
+        return markup.Table(header, blocks, self._notes(keys, for_paper), star_levels)
 
     def __repr__(self) -> str:
-        header, coefficients, closing = self._blocks()
-        lines = display.aligned(header + coefficients + closing)
-        rule = "-" * max(map(len, lines))
-        end = 1 + len(coefficients)
-        lines = [lines[0], rule, *lines[1:end], rule, *lines[end:], self._note()]
-        return "\n".join(lines).rstrip()
+        return markup.to_text(self._table())
 
     def _repr_html_(self) -> str:
-        (header,), *bodies = self._blocks(_MOST_IN_HTML)
-        return display.as_plain_html(f"{display.html_table(header, *bodies)}<p>{self._note()}</p>")
+        return markup.to_html(self._table(most=_MOST_IN_HTML))
+
+    def to_latex(self, caption: str | None = None, label: str | None = None) -> str:
+        r"""A ``tabular`` for a paper, which needs the package ``booktabs``. All text is escaped.
+
+        Parameters
+        ----------
+        caption : str, optional
+            With one, the result is a floating ``table``.
+        label : str, optional
+            The key by which ``\ref`` finds that.
+        """
+        return markup.to_latex(self._table(for_paper=True), caption, label)
+
+    def to_markdown(self) -> str:
+        """The same table as `to_latex` makes, in the Markdown of GitHub and Pandoc."""
+        return markup.to_markdown(self._table(for_paper=True))
 
     def to_frame(self) -> Data:
         """The table as numbers: ``name``, then each fit's estimates and its ``stderr`` column.
@@ -191,25 +304,24 @@ class Comparison:
         ``absorbed: firm`` have 1 for the fits that they describe, and 0 for the others.
         """
         models = self._models
-        figures = [model.figures() for model in models]
-        marks = [
-            [f"{name}: {item}" for name, items in model.traits().items() for item in items]
-            for model in models
-        ]
-        figure_names = sorted(_names_in(figures), key=_FIGURES.index)
-        mark_names = _names_in(marks)
-        names = [name for name, _ in self._keys] + figure_names + mark_names
-        row_of = {key: row for row, key in enumerate(self._keys)}
+        figures = _figures(models, _FIGURES) | _by_line([_clusters(model) for model in models])
+        figure_names = self._named(figures, for_paper=False)
+        marks = [_marks(model) for model in models]
+        mark_names = list(dict.fromkeys(name for own in marks for name in own))
+        names = [*self._rows.values(), *figure_names.values(), *mark_names]
         columns = [("name", np.array(names))]
-        for model, own_figures, own_marks in zip(models, figures, marks, strict=True):
+        for m, model in enumerate(models):
             estimates = np.ma.masked_all(len(names))
             errors = np.ma.masked_all(len(names))
-            rows = [row_of[key] for key in model.places()]
-            estimates[rows] = model.theta
-            errors[rows] = model.stderr
-            for name, value in own_figures.items():
-                estimates[len(self._keys) + figure_names.index(name)] = value
-            estimates[-len(mark_names) :] = [name in own_marks for name in mark_names]
+            places, estimated = model.places(), model.estimated
+            found = enumerate(map(places.get, self._rows))
+            own = {row: j for row, j in found if j is not None and estimated[j]}
+            estimates[list(own)] = model.theta[list(own.values())]
+            errors[list(own)] = model.stderr[list(own.values())]
+            for row, line in enumerate(figure_names, start=len(self._rows)):
+                if figures[line][m] != "":
+                    estimates[row] = figures[line][m]
+            estimates[-len(mark_names) :] = [name in marks[m] for name in mark_names]
             columns += [(model.label, estimates), (f"{model.label} stderr", errors)]
         backends = (model.fit._design.backend for model in models)
         return display.to_frame(columns, next(filter(None, backends), None))
