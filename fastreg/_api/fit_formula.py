@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from .._data.checks import check_choice
+from .._data.columns import Columns
 from .._data.containers import as_columns
 from .._data.encoding import factorise
 from .._data.keys import key_columns
@@ -16,8 +16,9 @@ from .._problem.offsets import posed, read_offset, without_offsetless_rows
 from .._problem.options import Options, read_options
 from .._problem.problem import Problem, prepare, without_rows
 from .._results.fit import Fit
-from .._results.inference.dependence import names_in
-from .._results.inference.robust import KINDS, check_kind, check_loss
+from .._results.inference.dependence import check_times, names_in
+from .._results.inference.jackknife.covariance import check_jackknife
+from .._results.inference.robust import check_kind, check_loss
 from .._source.design import Design
 from .._source.source import Source
 from .._types import Collinear, Data, Missing, Precision
@@ -62,17 +63,15 @@ def _kind_of(errors: str | None, by: Data, times: Data, lags: int | None) -> Dat
         errors = "HAC"
     elif errors is None:
         errors = "classical" if by is None else "cluster"
-    check_choice("errors", errors, ("classical", *KINDS))
-    check_kind("errors", errors, by, times, lags)
+    check_kind("errors", errors, by, times, lags, ("classical",))
     return errors
 
 
-def _without_keyless_rows(model: Model, keys: dict[str, Data]) -> Model:
+def _without_keyless_rows(model: Model, keys: list[tuple[Columns, int]]) -> Model:
     """Give no weight to the rows that lack a cluster or a time."""
     keyless = np.zeros(model.frame.shape[0], bool)
-    for argument, given in keys.items():
-        for data, j in key_columns(given, model.frame, argument):
-            keyless |= factorise(data, j, sort=False).codes < 0
+    for data, j in keys:
+        keyless |= factorise(data, j, sort=False).codes < 0
     if not keyless.any():
         return model
     return model._replace(weights=without_rows(keyless, model.weights, model.frame))
@@ -83,7 +82,7 @@ def fit_formula(
     formula: str,
     data: Data,
     *,
-    errors: Literal["classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"] | None = None,
+    errors: Literal["classical", "HC0", "HC1", "HC2", "HC3", "cluster", "CR3", "HAC"] | None = None,
     by: Data = None,
     times: Data = None,
     lags: int | None = None,
@@ -113,7 +112,7 @@ def fit_formula(
         ``firm[t]`` gives each firm a slope on ``t`` too, as `Slopes` does.
     data : pandas, Polars or Arrow frame, or dict, of shape (m, any)
         Columns that the formula does not use are ignored.
-    errors : {"classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}, optional
+    errors : {"classical", "HC0", "HC1", "HC2", "HC3", "cluster", "CR3", "HAC"}, optional
         The kind of covariance, as in `Fit.robust`. By default it is ``"HAC"`` with ``lags``,
         and ``"cluster"`` with only ``by``.
     by, times, lags, use_t
@@ -166,8 +165,12 @@ def fit_formula(
         offset = read_offset(frame, offset)
         reserved += [offset.name] if offset.name else []
     model = read_model(formula, frame, weights, reserved)
+    columns = {name: key_columns(given, model.frame, name) for name, given in keys.items()}
+    check_times(kind, times, absorbed=model.keys is not None)
+    if kind == "CR3":
+        check_jackknife(chosen, model.instruments is not None, len(columns["by"]))
     if missing == "drop":
-        model = _without_keyless_rows(model, keys)
+        model = _without_keyless_rows(model, [own for some in columns.values() for own in some])
         if offset is not None:
             model = model._replace(weights=without_offsetless_rows(offset, model.weights, frame))
     problem = posed(_problem_of(model, options), chosen, offset)

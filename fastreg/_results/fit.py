@@ -36,7 +36,7 @@ from .inference import reasons
 from .inference.classical import Inference
 from .inference.dependence import named_clusters, read_dependence
 from .inference.instrument_tests import with_robust_tests
-from .inference.robust import KINDS, check_kind, check_loss, with_robust_errors
+from .inference.robust import check_kind, check_loss, with_robust_errors
 from .inference.satterthwaite import with_satterthwaite
 from .inference.scores import Scores
 from .inference.wald import Tested
@@ -485,7 +485,7 @@ class Fit(Statistics):
         self,
         X: Data,
         y: Data = None,
-        kind: Literal["HC0", "HC1", "HC2", "HC3", "cluster", "HAC"] = "HC3",
+        kind: Literal["HC0", "HC1", "HC2", "HC3", "cluster", "CR3", "HAC"] = "HC3",
         *,
         by: Data = None,
         times: Data = None,
@@ -507,11 +507,13 @@ class Fit(Statistics):
         ----------
         X, y, weights
             The data that was fitted. A fit from a formula needs only its frame.
-        kind : {"HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}, default "HC3"
-            HC2 and HC3 take at most one set of absorbed effects.
+        kind : {"HC0", "HC1", "HC2", "HC3", "cluster", "CR3", "HAC"}, default "HC3"
+            HC2 and HC3 take at most one set of absorbed effects. CR3 is the cluster jackknife,
+            which suits few or unequal clusters. It takes least squares with no instruments, one
+            way of clustering, and up to 1,000 levels of effects that are not nested in it.
         by : array-like of shape (m,), or the name of a column of X
-            Each row's cluster, for ``"cluster"``. Two columns cluster in two ways, and ``"a:b"``
-            clusters by their pairs. For ``"HAC"``, each row's unit.
+            Each row's cluster, for ``"cluster"`` and ``"CR3"``. Two columns cluster in two ways,
+            and ``"a:b"`` clusters by their pairs. For ``"HAC"``, each row's unit.
         times : array-like of shape (m,), or the name of a column of X
             Each row's time, for ``"HAC"``, which then sums the scores by time (Driscoll and
             Kraay) or, with ``by``, is Newey and West's within each unit. Without it the rows are
@@ -533,10 +535,9 @@ class Fit(Statistics):
         >>> fr.fit(x, y).robust(x, y, "HC1").stderr.round(3)
         array([0.23 , 0.164])
         """
+        check_kind("kind", kind, by, times, lags)
         check_loss(self._model.loss)
         scores = self._scores(X, y, weights, absorb, instruments, offset)
-        check_choice("kind", kind, tuple(KINDS))
-        check_kind("kind", kind, by, times, lags)
         return self._with_errors(scores, kind, by, times, lags, use_t)
 
     def _with_errors(

@@ -24,6 +24,7 @@ class Sandwich(NamedTuple):
     correction: float  # the factor for small samples that is in the meat, or in its first way
     partitions: list[Partition]  # the clusters that make it up, unless those are the observations
     power: int = 0  # of 1 - leverage, that each row's products were divided by
+    expected_meat: Array | None = None  # from a kind that knows which errors it cannot give
 
 
 class _Intersections(NamedTuple):

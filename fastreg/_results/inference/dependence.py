@@ -153,16 +153,20 @@ def _read_times(engine: Engine, fitted: FittedRows, times: Data) -> Way:
     return Way(places[codes], len(present))
 
 
+def check_times(kind: str, times: Data, absorbed: bool) -> None:
+    if kind == "HAC" and times is None and absorbed:
+        raise ValueError(
+            "With effects, the rows' order does not say which are close in time. Pass times= for "
+            "Driscoll-Kraay errors, or times= and by= for Newey-West within each unit."
+        )
+
+
 def read_dependence(
     fitted: FittedRows, kind: str, by: Data, times: Data, lags: int | None
 ) -> Dependence:
     lags = 0 if lags is None else check_count("lags", lags, 0)
     source = fitted.source
-    if kind == "HAC" and times is None and fitted.keys is not None:
-        raise ValueError(
-            "With effects, the rows' order does not say which are close in time. Pass times= for "
-            "Driscoll-Kraay errors, or times= and by= for Newey-West within each unit."
-        )
+    check_times(kind, times, absorbed=fitted.keys is not None)
     if kind == "HAC" and times is None and source.has_counts:
         raise ValueError(
             "HAC errors need the observations in the order of time, which Counts do not have. "

@@ -52,6 +52,12 @@ def _named(design: Design, marks: Array) -> str:
 def _why_collapsed(kind: str) -> str:
     if kind == "nid":
         return "each rests on too few rows near a quantile to show the density of y there"
+    if kind == "CR3":
+        return (
+            "some cluster cannot be left out, since the others do not determine them, as with one "
+            "treated cluster or a cluster's own indicator. Absorb such indicators. A treatment "
+            "needs more treated clusters"
+        )
     unit = {"cluster": "one cluster", "HAC": "one time, or a few within the lags"}.get(kind)
     return (
         f"each rests on about {unit or 'one row'}, where the fit leaves next to no residual to "

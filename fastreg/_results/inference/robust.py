@@ -11,22 +11,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._data.checks import check_flag
+from ..._data.checks import check_count, check_flag
 from ..._effects.rows import FittedRows
 from ..._model import Model
 from ..._moments.parts import RobustCovariance
 from ..._problem.losses import Huber, Loss, Quantile
 from ..._types import Array, Data
 from .autocorrelation import autocorrelated
-from .classical import Inference
+from .classical import LEAST_RATIO, Inference
 from .clusters import Sandwich, clustered
 from .dependence import Dependence
+from .jackknife.covariance import jackknife
 from .leverage import expected_meat
 from .scores import Scores
 
 _USAGE = (
-    '"HC0" to "HC3" take no by=, times= or lags=. "cluster" needs by=. "HAC" needs lags=, and '
-    "takes times= (Driscoll-Kraay), or times= and by= (Newey-West within each unit)."
+    '"HC0" to "HC3" take no by=, times= or lags=. "cluster" and "CR3" need by=. "HAC" needs lags=, '
+    "and takes times= (Driscoll-Kraay), or times= and by= (Newey-West within each unit)."
 )
 
 
@@ -57,12 +58,41 @@ KINDS = {
     "HC2": Kind(partial(_heteroskedastic, power=1)),
     "HC3": Kind(partial(_heteroskedastic, power=2)),
     "cluster": Kind(clustered, needs=("by",), uses_t=True),
+    "CR3": Kind(jackknife, needs=("by",), uses_t=True),
     "HAC": Kind(autocorrelated, needs=("lags",), takes=("by", "times"), uses_t=True),
 }
 
 
-def check_kind(argument: str, kind: str, by: Data, times: Data, lags: int | None) -> None:
-    """Check that these arguments belong together. Classical errors take none of them."""
+# Other libraries' names, in capitals.
+_ELSEWHERE = {
+    "ROBUST": "HC1",
+    "HETERO": "HC1",
+    "CRV1": "cluster",
+    "CR1": "cluster",
+    "CLUSTERED": "cluster",
+    "CRV3": "CR3",
+    "JACKKNIFE": "CR3",
+    "NW": "HAC",
+    "DK": "HAC",
+    "IID": "classical",
+    "NONROBUST": "classical",
+}
+
+
+def _check_name(argument: str, kind: str, kinds: tuple[str, ...]) -> None:
+    if isinstance(kind, str) and kind in kinds:
+        return
+    meant = (_ELSEWHERE | {name.upper(): name for name in kinds}).get(str(kind).upper())
+    hint = f' Did you mean "{meant}"?' if meant in kinds else ""
+    names = ", ".join(map(repr, kinds))
+    raise ValueError(f"{argument} must be one of {names}; got {kind!r}.{hint} {_USAGE}")
+
+
+def check_kind(
+    argument: str, kind: str, by: Data, times: Data, lags: int | None, others: tuple[str, ...] = ()
+) -> None:
+    """Check that these arguments belong together. The ``others`` kinds take none of them."""
+    _check_name(argument, kind, (*others, *KINDS))
     keys = {"by": by, "times": times, "lags": lags}
     given = [name for name, value in keys.items() if value is not None]
     _, needs, takes, _ = KINDS.get(kind, KINDS["HC0"])
@@ -74,6 +104,8 @@ def check_kind(argument: str, kind: str, by: Data, times: Data, lags: int | None
         raise ValueError(f'{argument}="{kind}" needs {" and ".join(absent)} here. {_USAGE}')
     if needless:
         raise ValueError(f'{argument}="{kind}" takes no {" or ".join(needless)}. {_USAGE}')
+    if lags is not None:
+        check_count("lags", lags, 0)
 
 
 def check_loss(loss: Loss) -> None:
@@ -110,7 +142,11 @@ def with_robust_errors(
         )
     kind = KINDS[dependence.kind]
     sandwich = kind.sandwich(scores, dependence)
-    meat, freedom, _, partitions, power = sandwich
+    meat, freedom, _, partitions, power, expected = sandwich
+    if expected is None:
+        expected = expected_meat(scores, dependence, meat, partitions, power)
+    elif len(expected) - np.trace(expected) < LEAST_RATIO:  # no combination has lost much
+        expected = None
     if use_t is None:
         use_t = (inference.follows_fixest or kind.uses_t) and not inference.is_likelihood
     earlier = inference.model.robust
@@ -122,7 +158,7 @@ def with_robust_errors(
         meat=meat,
         t_freedom=freedom if check_flag("use_t", use_t) else None,
         f_freedom=freedom,
-        expected_meat=expected_meat(scores, dependence, meat, partitions, power),
+        expected_meat=expected,
         whitened_slopes=whitened_slopes,
     )
     return replace(inference.model, robust=robust), sandwich

@@ -124,7 +124,7 @@ def with_satterthwaite(
     robust = inference.model.robust
     assert robust is not None
     suspects = np.flatnonzero(~np.isnan(inference.stderr).all(axis=1))
-    if robust.kind == "HAC" or not len(suspects) or not len(inference.basis):
+    if robust.kind in ("HAC", "CR3") or not len(suspects) or not len(inference.basis):
         return robust
     directions, _ = unit_rows(inference.basis.T)
     directions /= np.linalg.norm(directions, axis=1, keepdims=True).clip(1)

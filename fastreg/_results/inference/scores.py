@@ -206,7 +206,7 @@ def recentred(inference: Inference, fitted: FittedRows) -> FittedRows:
     return FittedRows(source, keys, effects, absorbed)
 
 
-def _has_fitted_weights(inference: Inference, source: Source) -> bool:
+def has_fitted_weights(inference: Inference, source: Source) -> bool:
     if not source.screened:
         return inference.had_rows(source.rows, source.rows)
     weights = source.weight_values()[kept_rows(source)]
@@ -322,7 +322,7 @@ class Scores(NamedTuple):
     def row_products(self, power: int) -> Array:
         """For each target, the products of the scores, over ``1 - leverage`` to the ``power``."""
         source = self.fitted.source
-        can_sum = not (power or source.has_counts) and _has_fitted_weights(self.inference, source)
+        can_sum = not (power or source.has_counts) and has_fitted_weights(self.inference, source)
         if can_sum and (summed := self.summed_products()) is not None:
             return summed
         products = np.zeros(())
@@ -342,7 +342,7 @@ class Scores(NamedTuple):
         size = 24 * sum(ways.sizes) * (source.features + 8)
         check_memory(size, f"{max(ways.sizes):,} clusters", "Use fewer clusters.")
         products = []
-        plausible = _has_fitted_weights(self.inference, source)
+        plausible = has_fitted_weights(self.inference, source)
         for target in self._targets(source):
             with np.errstate(all="ignore"):
                 table, squares = target.sums(ways)

@@ -1,0 +1,1 @@
+"""The cluster jackknife, "CR3". Start with ``covariance.py``."""
