@@ -66,6 +66,23 @@ def spans_of(sizes: Sequence[int] | Array) -> list[slice]:
     return [slice(first, first + size) for first, size in zip(firsts, sizes, strict=False)]
 
 
+class SlopeBlock(NamedTuple):
+    """One set's slopes on one variable. In a table, they follow all the sets' intercepts."""
+
+    set: int
+    variable: int  # among the set's
+    span: slice  # in the table
+    among_slopes: slice  # in an array that has no intercepts
+
+
+def slope_blocks(sets: Sequence[EffectSet]) -> list[SlopeBlock]:
+    pairs = [(s, v) for s, keys in enumerate(sets) for v in range(len(keys.variables))]
+    sizes = [len(keys.levels) for keys in sets]
+    own = [sizes[s] for s, _ in pairs]
+    spans = zip(spans_of(sizes + own)[len(sets) :], spans_of(own), strict=True)
+    return [SlopeBlock(*pair, *where) for pair, where in zip(pairs, spans, strict=True)]
+
+
 class RowLevels(NamedTuple):
     """Each row's level in several sets. A row that does not count has level 0."""
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import _display as display
 from .._data.keys import KeyColumn
-from .._data.panel import EffectSet, spans_of
+from .._data.panel import EffectSet, slope_blocks, spans_of
 from .._frozen import BY_TARGET, read_only
 from .._moments.parts import DirectParts
 from .._source.design import Design
@@ -27,9 +27,22 @@ class LevelEffects(Mapping[Data, float | Array]):
     levels : ndarray of shape (levels,)
         Sorted.
     estimates : ndarray of shape (levels,) or (levels, k)
+        With `Slopes`, they are the levels' intercepts, where all the variables are 0.
+    slopes : dict
+        By the name of each such variable, the same kind of mapping to the levels' slopes on it.
+        One is NaN if the level has too few distinct rows for it, and was fitted without.
     """
 
-    def __init__(self, design: Design, keys: EffectSet, effects: Array) -> None:
+    def __init__(
+        self,
+        design: Design,
+        keys: EffectSet,
+        effects: Array,
+        slopes: Mapping[str, Array] | None = None,
+    ) -> None:
+        self.slopes: dict[str, LevelEffects] = {
+            name: LevelEffects(design, keys, own) for name, own in (slopes or {}).items()
+        }
         self._design = design
         self._keys = keys
         self._effects = read_only(effects)
@@ -50,9 +63,16 @@ class LevelEffects(Mapping[Data, float | Array]):
         return self._design.mirror(self._effects[place])
 
     def to_frame(self) -> Data:
-        """A row for each level, with its key and its ``effect``, or a column for each target."""
+        """A row for each level, with its key and its ``effect``, or a column for each target.
+
+        Any slopes on ``t`` follow, as ``slope[t]``, or as ``y[t]`` for each target ``y``.
+        """
         keys = KeyColumn(self.levels.copy(), self._keys.native)
-        columns = zip(self._design.targets or ("effect",), self._effects.T.copy(), strict=True)
+        targets = self._design.targets
+        columns = list(zip(targets or ("effect",), self._effects.T.copy(), strict=True))
+        for variable, slopes in self.slopes.items():
+            names = [f"{name}[{variable}]" for name in targets or ("slope",)]
+            columns += zip(names, slopes._effects.T.copy(), strict=True)
         return display.to_frame([(self._keys.name, keys), *columns], self._design.backend)
 
     def __repr__(self) -> str:
@@ -144,18 +164,28 @@ class AbsorbedEffects:
         tables = [values[span] for span in spans]
         if not design.intercept:
             tables[0] = tables[0] + self.intercept
-        pairs = zip(design.absorbed, tables, strict=True)
-        return {keys.name: LevelEffects(design, keys, table) for keys, table in pairs}
+        slopes: list[dict[str, Array]] = [{} for _ in spans]
+        for s, v, span, own in slope_blocks(design.absorbed):
+            assert self.centres is not None and self.determined is not None
+            tables[s] = tables[s] - values[span] * self.centres[own, None]
+            name = design.absorbed[s].variables[v]
+            slopes[s][name] = np.where(self.determined[own, None], values[span], np.nan)
+        sets = zip(design.absorbed, tables, slopes, strict=True)
+        return {keys.name: LevelEffects(design, keys, table, own) for keys, table, own in sets}
 
     def describe(self, design: Design) -> list[str]:
         """A summary's line for each set."""
         lines = []
         spans = spans_of([len(keys.levels) for keys in design.absorbed])
         for keys, span, counted in zip(design.absorbed, spans, self.counted_levels, strict=True):
-            name = keys.name if keys.name.isprintable() else repr(keys.name)
+            name, *variables = (
+                text if text.isprintable() else repr(text) for text in (keys.name, *keys.variables)
+            )
             separated = 0 if self.limits is None else np.count_nonzero(self.limits[span])
             uncounted = len(keys.levels) - int(counted) - separated
             lines.append(f"Absorbed {name}: {len(keys.levels):,} levels")
+            if variables:
+                lines[-1] += f", with slopes on {' and '.join(variables)}"
             if uncounted:
                 lines[-1] += f", {uncounted:,} of them with only singletons"
             if separated:

@@ -8,7 +8,7 @@ import numpy as np
 from .._data.columns import Columns, Pick, near_miss
 from .._data.keys import JoinedKeys, joined_names
 from .._data.labels import plain_labels
-from .._data.panel import Effects, EffectSet, Levels, Panel, RowLevels, spans_of
+from .._data.panel import Effects, EffectSet, Levels, Panel, RowLevels, slope_blocks, spans_of
 from .._data.slopes import SetColumns, set_columns
 from .._errors import CollinearityWarning, FastregWarning, SeparationWarning, listing, warn
 from .._moments.parts import Covariance
@@ -34,6 +34,7 @@ from .slopes import centred_levels
 MISSING = -1  # codes, in place of a level
 UNSEEN = -2
 CONNECTED = 0.5  # the most that ``dummy_null_vector`` adds up to in an estimable row
+_LAST_RESORT = 1e-30  # times its weight, a level that counts only if no other does
 _SEPARATED = 20.0  # half the least by which separating effects are moved apart
 
 
@@ -161,8 +162,11 @@ class RowKeys:
         """Raise for the first of some rows in which a slope's variable is not finite."""
         refuse_faulty_variables(self._given, self.variables, among, "Fill it in or remove the row.")
 
-    def add_up(self, table: Array) -> Array:
-        """Each row's sum of its levels' entries: NaN for a missing key, and 0 for an unseen one."""
+    def add_up(self, table: Array, centres: Array | None = None) -> Array:
+        """Each row's sum of its levels' entries: NaN for a missing key, and 0 for an unseen one.
+
+        Those of any slopes count times the row's variable less its level's centre.
+        """
         total = np.zeros((self.levels.codes.shape[1], *table.shape[1:]))
         for codes, span in zip(self.levels.codes, self.levels.spans, strict=True):
             entries = table[span].take(codes, axis=0, mode="clip")
@@ -170,6 +174,13 @@ class RowKeys:
                 entries[codes == UNSEEN] = 0.0
                 entries[codes == MISSING] = np.nan
             total += entries
+        for s, v, span, own in slope_blocks(self._sets):
+            assert centres is not None
+            codes = self.levels.codes[s]
+            loadings = self.variables[s][v] - centres[own].take(codes, mode="clip")
+            if not self.complete:
+                loadings[codes == UNSEEN] = 0.0
+            total += (table[span].take(codes, axis=0, mode="clip").T * loadings).T
         return total
 
 
@@ -202,7 +213,7 @@ def find_disconnected(absorbed: AbsorbedEffects, keys: RowKeys) -> Array:
     """Mark the rows whose levels are all known, but which no chain of fitted rows connects."""
     if absorbed.dummy_null_vector is None:
         return np.zeros(keys.levels.codes.shape[1], bool)
-    gaps = np.abs(keys.add_up(absorbed.dummy_null_vector)) > CONNECTED
+    gaps = np.abs(keys.add_up(absorbed.dummy_null_vector, absorbed.centres)) > CONNECTED
     if not keys.complete:
         gaps &= ~keys.rows_with(UNSEEN)
     if absorbed.limits is None or not gaps.any():
@@ -220,17 +231,25 @@ def find_disconnected(absorbed: AbsorbedEffects, keys: RowKeys) -> Array:
 
 def effects_of_rows(absorbed: AbsorbedEffects, keys: RowKeys) -> Array:
     """What their levels add to the rows' hypotheses, of shape (m, k)."""
-    effects = keys.add_up(absorbed.values)
+    effects = keys.add_up(absorbed.values, absorbed.centres)
     if absorbed.limits is not None:
         effects += limits_of_rows(absorbed.limits, keys.levels)[:, None]
     return effects
 
 
 def warn_of_disconnected(
-    disconnected: Array, consequence: str = "Their predictions are NaN."
+    absorbed: AbsorbedEffects, disconnected: Array, consequence: str = "Their predictions are NaN."
 ) -> None:
     rows = np.flatnonzero(disconnected)
-    if len(rows):
+    if len(rows) and absorbed.centres is not None:
+        warn(
+            f"The fitted data does not determine {len(rows):,} of these rows, from row {rows[0]}: "
+            "they need a slope for which their level had too few rows, or that the other effects "
+            f"leave open, or they join unconnected parts of the panel. {consequence} Fit with more "
+            "rows like them, or absorb less.",
+            CollinearityWarning,
+        )
+    elif len(rows):
         warn(
             f"The fitted data does not determine {len(rows):,} of these rows, from row {rows[0]}: "
             f"they combine levels from unconnected parts of the panel. {consequence} Fit with rows "
@@ -280,6 +299,50 @@ def averaged_over_sets(
         own -= mean
         common += mean
     return table, common
+
+
+def add_up_averaging_lines(
+    sets: Sequence[EffectSet], absorbed: AbsorbedEffects, table: Array, keys: RowKeys, rows: Array
+) -> Array:
+    """As `RowKeys.add_up` of a fit with slopes, where an unseen level gets the mean of others.
+
+    Those are the levels that have all their slopes, and are most closely connected with the row's.
+    """
+    centres, determined, parts = absorbed.centres, absorbed.determined, absorbed.level_parts
+    assert centres is not None and determined is not None
+    codes = keys.levels.codes[:, rows]
+    spans = keys.levels.spans
+
+    def mean_line(s: int, groups: Array, own_groups: Array, some: Array) -> Array:
+        blocks = [block for block in slope_blocks(sets) if block.set == s]
+        weights = absorbed.relative_weights[spans[s]].copy()
+        for block in blocks:
+            weights[~determined[block.among_slopes]] *= _LAST_RESORT
+        weights /= np.bincount(groups, weights)[groups]
+
+        def means(values: Array) -> Array:
+            return np.array([np.bincount(groups, weights * own) for own in values.T]).T[own_groups]
+
+        total = means(table[spans[s]])
+        for _, v, span, own in blocks:
+            origin = np.median(centres[own])  # which keeps the digits of a variable far from 0
+            total += means(table[span] * (origin - centres[own, None]))
+            total += means(table[span]) * (keys.variables[s][v, rows[some], None] - origin)
+        return total
+
+    total = keys.add_up(table, centres)[rows]
+    for s in np.flatnonzero((codes == UNSEEN).any(axis=1)):
+        left = codes[s] == UNSEEN
+        if parts is not None:
+            for t in np.argsort(-parts[:, spans[s]].max(axis=1), kind="stable"):
+                some = left & (codes[t] >= 0)
+                groups, theirs = parts[t, spans[s]].astype(int), parts[s, spans[t]].astype(int)
+                total[some] += mean_line(s, groups, theirs[codes[t, some]], some)
+                left &= ~some
+        total[left] += mean_line(
+            s, np.zeros(len(sets[s].levels), int), np.zeros(left.sum(), int), left
+        )
+    return total
 
 
 class FittedRows(NamedTuple):

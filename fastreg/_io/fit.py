@@ -3,7 +3,8 @@
 Axes: ``p`` parameters, ``n`` features, ``k`` targets, ``r`` independent features, ``u`` those
 and the intercept, ``e`` costs, ``l`` penalties and ``f`` folds. With instruments: ``q`` of them,
 ``v`` useful ones, ``t`` those and the independent exogenous features, ``d`` endogenous features,
-and ``j`` features and instruments together. With effects: ``s`` sets, and ``g`` levels in all.
+and ``j`` features and instruments together. With effects: ``s`` sets, ``g`` levels in all,
+``h`` slopes of levels, and ``b`` both.
 """
 
 import math
@@ -114,19 +115,21 @@ _FIELDS: dict[type, _Fields] = {
         "deviations": _Saved("deviations", "n", optional=True),
     },
     AbsorbedEffects: {
-        "values": _Saved("effects", "gk"),
+        "values": _Saved("effects", "bk"),
         "intercept": _Saved("overall", "k"),
         "r2_within": _Saved("r2_within", "k"),
-        "feature_effects": _Saved("feature_effects", "gj"),
+        "feature_effects": _Saved("feature_effects", "bj"),
         "singletons": _Saved("singletons", read=int),
         "counted_levels": _Saved("counted_levels", "s"),
         "components": _Saved("components", read=int),
         "level_weights": _Saved("level_weights", "g", optional=True),
         "level_proportions": _Saved("level_shares", "g", optional=True),
         "level_parts": _Saved("level_parts", "sg", optional=True),
-        "dummy_null_vector": _Saved("unlinked", "g", optional=True),
-        "null_effects": _Saved("blind_effects", "g", optional=True),
+        "dummy_null_vector": _Saved("unlinked", "b", optional=True),
+        "null_effects": _Saved("blind_effects", "b", optional=True),
         "limits": _Saved("effect_limits", "g", optional=True),
+        "centres": _Saved("slope_centres", "h", optional=True),
+        "determined": _Saved("slope_determined", "h", _marks, optional=True),
     },
     FirstStageResult: {
         "f": _Saved("first_stage_f", "d"),
@@ -189,7 +192,8 @@ class _Reader:
         sizes = {"n": n, "p": n + design.intercept, "k": len(design.targets or "y"), "j": n}
         if design.absorbed:
             levels = sum(len(keys.levels) for keys in design.absorbed)
-            sizes |= {"s": len(design.absorbed), "g": levels}
+            slopes = sum(len(keys.levels) * len(keys.variables) for keys in design.absorbed)
+            sizes |= {"s": len(design.absorbed), "g": levels, "h": slopes, "b": levels + slopes}
         if design.instruments is not None:
             q = design.instruments.layout.features
             sizes |= {"d": len(design.instruments.endogenous), "q": q, "j": n + q}
@@ -239,6 +243,10 @@ def decode_fit(content: Json) -> Model:
         tests = reader.any_part(RobustTests)
         first_stage = reader.part(FirstStageResult, auxiliary=auxiliary, robust=tests)
     clusters = tuple((str(name), int(count)) for name, count in content.get("clusters", ()))
+    effects = reader.part(AbsorbedEffects) if design.absorbed else None
+    has_slopes = any(keys.variables for keys in design.absorbed)
+    if effects and {effects.centres is not None, effects.determined is not None} != {has_slopes}:
+        raise ValueError("the levels' slopes do not fit the design")
     return Model(
         design,
         str(content["solver"]),
@@ -249,7 +257,7 @@ def decode_fit(content: Json) -> Model:
         robust=reader.any_part(RobustCovariance, kind=str(content["errors"]), clusters=clusters),
         descent=reader.any_part(Descent),
         search=search,
-        effects=reader.part(AbsorbedEffects) if design.absorbed else None,
+        effects=effects,
         first_stage=first_stage,
         loss=_decode_loss(content["loss"], design) if "loss" in content else SQUARED,
         minimum=reader.part(Minimum) if "loss" in content else None,

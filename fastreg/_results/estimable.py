@@ -36,7 +36,7 @@ def beyond_rounding(null_vector: Array, source: Source, changes: Array) -> Array
 def _undetermined(model: Model, null_vector: Array, source: Source, keys: RowKeys | None) -> Array:
     changes = predict(source, model.estimates.centre, null_vector[None], 0.0, allow_nan=None)[:, 0]
     if keys is not None and model.effects is not None:  # the effects take part in the dependency
-        changes -= keys.add_up(model.effects.of_null_vector(null_vector))
+        changes -= keys.add_up(model.effects.of_null_vector(null_vector), model.effects.centres)
         changes[keys.rows_with(UNSEEN)] = 0.0
     return beyond_rounding(null_vector, source, changes)
 

@@ -296,6 +296,7 @@ class Fit(Statistics):
         """By the name of each absorbed set, a mapping from its levels to their effects.
 
         Each set averages zero over the rows. With ``intercept=False`` the first has the level.
+        With `Slopes`, ``effects["firm"].slopes["t"]`` maps the levels to their slopes on ``t``.
         """
         return self._effects.by_set(self._design)
 
@@ -346,7 +347,8 @@ class Fit(Statistics):
             effects. The average is of its predictions at the levels that go with the rest of
             the row, weighted as the fitted rows were, and taken before any link.
         absorb : as in `fit`
-            The rows' keys for any absorbed effects, unless X has columns of their names.
+            The rows' keys for any absorbed effects, unless X has columns of their names. So
+            too for the variables of any `Slopes`, if the fit had them by name.
         offset : float, array-like of shape (m,), or the name of a column of X
             Added to the hypothesis. A fit that had one needs it, unless X has the column that the
             fit named.
@@ -433,7 +435,7 @@ class Fit(Statistics):
         An observation has the variance ``sigma**2 / weights``, where ``weights`` is one number,
         one for each row or a column's name. By default it is the column that a formula's fit
         named, if X has that, and otherwise 1. With ``absorb=``, intervals take one set of effects,
-        classical errors and no instruments. A fit with no standard errors raises an
+        classical errors and no instruments or `Slopes`. A fit with no standard errors raises an
         `UnavailableError` that says why.
 
         Any other loss has only ``kind="mean"``, the interval for what `predict` estimates. Its ends

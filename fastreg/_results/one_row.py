@@ -7,7 +7,7 @@ to the general way, which also has the messages.
 import math
 import operator
 from bisect import bisect_right
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ import numpy as np
 
 from .._data.keys import joined_key
 from .._data.labels import NUMBERS, TEXT, ZONED, Label
-from .._data.panel import spans_of
+from .._data.panel import slope_blocks, spans_of
 from .._data.values import EXACT_INTEGERS
 from .._effects.rows import CONNECTED
 from .._model import Model
@@ -96,6 +96,13 @@ def _number(value: Data) -> float:
     return float(value)
 
 
+def _add_up(table: Array, places: list[int], slopes: Sequence[tuple[int, float]]) -> Array:
+    total = table[places].sum(axis=0)
+    for place, loading in slopes:
+        total += table[place] * loading
+    return total
+
+
 class OneRow:
     """A fit, arranged for single rows. Indicators and effects are looked up, not multiplied."""
 
@@ -139,6 +146,12 @@ class OneRow:
         self._effects = None if model.effects is None else model.effects.values
         self._disconnected = None if model.effects is None else model.effects.dummy_null_vector
         self._limits = None if model.effects is None else model.effects.limits
+        centres = None if model.effects is None else model.effects.centres
+        self._variables = [
+            (s, design.absorbed[s].variables[v], span.start, centres[own].tolist())
+            for s, v, span, own in slope_blocks(design.absorbed)
+            if centres is not None
+        ]
 
     def _read(self, column: int, value: Data) -> float:
         if column in self._levels:
@@ -157,6 +170,19 @@ class OneRow:
             raise TypeError("The general way knows which kinds match, and how they are spelled.")
         return joined_key(parts)
 
+    def _level_slopes(
+        self, row: Mapping[Hashable, Data], places: list[int]
+    ) -> list[tuple[int, float]]:
+        """The place of each of its levels' slopes, and the variable less that level's centre."""
+        slopes = []
+        for s, name, first, centres in self._variables:
+            code = places[s] - self._sets[s][2]
+            loading = _number(row[name]) - centres[code]
+            if not math.isfinite(loading):
+                raise ValueError("The general way drops such a row, or says what is wrong.")
+            slopes.append((first + code, loading))
+        return slopes
+
     def _evaluate(self, row: Mapping[Hashable, Data]) -> Evaluated | None:
         slots = [self._read(j, row[name]) for j, name in enumerate(self._names)]
         slots.append(1.0)  # where the weights would be
@@ -171,11 +197,13 @@ class OneRow:
         places = []
         if self._effects is not None:
             places = [first + codes[self._key(row, name)] for name, codes, first in self._sets]
-            if self._disconnected is not None and abs(self._disconnected[places].sum()) > CONNECTED:
-                return None
             if self._limits is not None and self._limits[places].any():
                 return None
-            prediction += self._effects[places].sum(axis=0)
+            slopes = self._level_slopes(row, places) if self._variables else ()
+            null = self._disconnected
+            if null is not None and abs(_add_up(null, places, slopes)) > CONNECTED:
+                return None
+            prediction += _add_up(self._effects, places, slopes)
         if self._has_products:
             sizes = np.abs(features) @ self._rounded
             if (sizes > _MOST_CANCELLED * np.abs(prediction)).any():
@@ -206,6 +234,8 @@ def one_row_of(model: Model) -> OneRow | None:
     if design.layout.computed:  # its categories are not columns of the row
         return None
     if any(ZONED in keys.kinds for keys in design.absorbed):  # text could pass for their labels
+        return None
+    if any(keys.variables and not keys.in_X for keys in design.absorbed):
         return None
     if design.absorbed and model.null_vector is not None:  # the effects share in the dependency
         return None

@@ -165,7 +165,7 @@ class Predictor:
         if keys is not None and effects is not None:
             predictions += effects_of_rows(effects, keys)
             disconnected = find_disconnected(effects, keys)
-            warn_of_disconnected(disconnected if among is None else disconnected & among)
+            warn_of_disconnected(effects, disconnected if among is None else disconnected & among)
             predictions[disconnected] = np.nan
         return predictions
 
@@ -255,7 +255,7 @@ def r2_on(model: Model, rows: FittedRows) -> Array:
         raise_on_non_finite(source, droppable=False)
     if rows.keys is not None and model.effects is not None:
         disconnected = find_disconnected(model.effects, rows.keys) & kept
-        warn_of_disconnected(disconnected, "The score is NaN.")
+        warn_of_disconnected(model.effects, disconnected, "The score is NaN.")
         residuals[disconnected[counted]] = np.nan
         explained[disconnected] = np.nan
     if model.kept >= len(estimates.theta):  # with fewer, guessing is the whole point

@@ -13,6 +13,7 @@ from .._effects.rows import (
     MISSING,
     UNSEEN,
     RowKeys,
+    add_up_averaging_lines,
     averaged_over_sets,
     warn_of_disconnected,
 )
@@ -187,34 +188,31 @@ class Averages:
                 outputs[_is_unseen(source, place)[rows]] -= self._categories[column].offsets[0]
         return outputs
 
+    def _table(self, absorbed: AbsorbedEffects) -> Array:
+        """Each level's entry of ``dummy_null_vector``, and its outputs."""
+        null_vector = self._null_vector
+        zeros = np.zeros(len(absorbed.values))
+        changes = zeros if null_vector is None else -absorbed.of_null_vector(null_vector)
+        disconnected = zeros if absorbed.dummy_null_vector is None else absorbed.dummy_null_vector
+        return np.column_stack([disconnected, absorbed.values, changes])
+
     def _effects_without(
         self, absorbed: AbsorbedEffects, unseen: tuple[int, ...]
     ) -> tuple[Array, Array]:
-        """Each level's entry of ``dummy_null_vector`` and outputs, and what all rows get too."""
+        """That table with some sets averaged, and what all rows get too."""
         if unseen not in self._tables:
-            null_vector = self._null_vector
-            zeros = np.zeros(len(absorbed.values))
-            changes = zeros if null_vector is None else -absorbed.of_null_vector(null_vector)
-            disconnected = (
-                zeros if absorbed.dummy_null_vector is None else absorbed.dummy_null_vector
-            )
-            table = np.column_stack([disconnected, absorbed.values, changes])
-            table, common = averaged_over_sets(self._design.absorbed, absorbed, table, unseen)
+            sets = self._design.absorbed
+            table, common = averaged_over_sets(sets, absorbed, self._table(absorbed), unseen)
             common[1:-1] *= absorbed.level_parts is not None  # as fitted, each set averages zero
             self._tables[unseen] = table, common
         return self._tables[unseen]
 
-    def _of_effects(
-        self, keys: RowKeys, rows: Array
+    def _of_intercepts(
+        self, absorbed: AbsorbedEffects, codes: Array, spans: list[slice]
     ) -> tuple[Array, list[tuple[Array, _LevelOffsets]]]:
-        """The rows' outputs, and each unseen set with marks for the rows that lack it."""
-        absorbed = self._absorbed
-        assert absorbed is not None
-        codes = keys.levels.codes[:, rows]
-        spans = keys.levels.spans
-        outputs = np.empty((len(rows), 1 + len(self._level)))
+        outputs = np.empty((codes.shape[1], 1 + len(self._level)))
         factors = []
-        left = np.ones(len(rows), bool)
+        left = np.ones(len(outputs), bool)
         while left.any():
             pattern = codes[:, left.argmax()] == UNSEEN
             alike = ((codes == UNSEEN) == pattern[:, None]).all(axis=0)
@@ -228,6 +226,20 @@ class Averages:
                 elif self._null_vector is not None:
                     shares = absorbed.relative_weights[span]
                     factors.append((alike, _LevelOffsets(table[span, 1:], shares)))
+        return outputs, factors
+
+    def _of_effects(
+        self, keys: RowKeys, rows: Array
+    ) -> tuple[Array, list[tuple[Array, _LevelOffsets]]]:
+        """The rows' outputs, and each unseen set with marks for the rows that lack it."""
+        absorbed = self._absorbed
+        assert absorbed is not None
+        codes = keys.levels.codes[:, rows]
+        if absorbed.centres is None:
+            outputs, factors = self._of_intercepts(absorbed, codes, keys.levels.spans)
+        else:
+            sets, table = self._design.absorbed, self._table(absorbed)
+            outputs, factors = add_up_averaging_lines(sets, absorbed, table, keys, rows), []
         if absorbed.limits is not None:
             added = limits_of_rows(absorbed.limits, keys.levels._replace(codes=codes))
             outputs[added != 0, 0] = 0.0  # they settle a row, whatever its other levels
@@ -235,7 +247,7 @@ class Averages:
         outputs[(codes == MISSING).any(axis=0)] = np.nan
         disconnected = np.zeros(keys.levels.codes.shape[1], bool)
         disconnected[rows] = np.abs(outputs[:, 0]) > CONNECTED
-        warn_of_disconnected(disconnected)
+        warn_of_disconnected(absorbed, disconnected)
         outputs[disconnected[rows]] = np.nan
         return outputs[:, 1:], factors
 

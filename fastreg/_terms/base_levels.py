@@ -216,21 +216,46 @@ def _is_constant_within(codes: Array, values: Array) -> bool:
     return bool((np.abs(by_level[codes] - values) <= _ROUNDING * np.abs(values)).all())
 
 
-def _is_sum_of_effects(sets: Array, values: Array) -> bool:
+def _slope_columns(codes: Array, variables: Array) -> list[Array]:
+    """Within each level, they span the variables, and are orthogonal to 1 and to one another."""
+    columns = [np.ones(len(codes))]
+    for variable in variables:
+        left = variable / (np.abs(variable).max() or 1.0)
+        before = np.bincount(codes, left**2)
+        for column in columns * 2:
+            left -= _projection(codes, column, np.bincount(codes, column**2), left)
+        columns.append(left * (np.bincount(codes, left**2) > _ROUNDING**2 * before)[codes])
+    return columns[1:]
+
+
+def _projection(codes: Array, column: Array, squares: Array, values: Array) -> Array:
+    """What each level's own multiple of a column explains. ``squares`` are its sums by level."""
+    sums = np.bincount(codes, column * values)
+    return (sums / np.where(squares > 0, squares, 1.0))[codes] * column
+
+
+def _is_sum_of_effects(sets: Array, variables: Sequence[Array], values: Array) -> bool:
     """By conjugate gradients, until nothing is left or the effects can explain no more."""
     values = values / np.abs(values).max()
     left = values - values.mean()
     enough = (_ROUNDING * np.linalg.norm(values) + _LEFT_OVER * np.linalg.norm(left)) ** 2
     counts = [np.bincount(codes).clip(1) for codes in sets]
+    slopes = [
+        (codes, column, np.bincount(codes, column**2))
+        for codes, own in zip(sets, variables, strict=False)
+        for column in _slope_columns(codes, own)
+    ]
     direction = np.zeros(len(left))
     earlier = np.inf
-    for _ in range(4 * sum(map(len, counts))):
+    for _ in range(4 * sum(map(len, counts)) * (1 + len(slopes))):
         squares = left @ left
         if squares <= enough:
             return True
         means = np.zeros(len(left))
         for codes, count in zip(sets, counts, strict=True):
             means += (np.bincount(codes, left) / count)[codes]
+        for slope in slopes:
+            means += _projection(*slope, left)
         explained = left @ means
         if explained <= _ORTHOGONAL**2 * squares:
             break
@@ -240,12 +265,12 @@ def _is_sum_of_effects(sets: Array, values: Array) -> bool:
     return False
 
 
-def _is_spanned(sets: Array, values: Array) -> bool:
+def _is_spanned(sets: Array, variables: Sequence[Array], values: Array) -> bool:
     if not np.isfinite(values).all():
         return False  # the fit will say what is wrong with the rows
     if any(_is_constant_within(codes, values) for codes in sets):
         return True
-    return len(sets) > 1 and _is_sum_of_effects(sets, values)
+    return (len(sets) > 1 or bool(variables)) and _is_sum_of_effects(sets, variables, values)
 
 
 def _growing_samples(panel: Panel) -> Iterator[tuple[Array | slice, Array]]:
@@ -269,7 +294,8 @@ def effects_span(
     """Which of ``count`` columns the effects span. ``column`` gives one's values in some rows."""
     spanned = list(range(count))
     for rows, sets in _growing_samples(panel):
-        spanned = [j for j in spanned if _is_spanned(sets, column(j, rows))]
+        variables = [own[:, rows] for own in panel.variables]
+        spanned = [j for j in spanned if _is_spanned(sets, variables, column(j, rows))]
         if not spanned:
             break
     return spanned

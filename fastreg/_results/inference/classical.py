@@ -279,7 +279,7 @@ class Inference:
                 cure = "use the fit with classical errors: leave out robust, errors=, by= and lags="
             raise UnavailableError(
                 "The effects' own errors are known only for one set of them, with classical errors "
-                f"and no instruments. For intervals, {cure}."
+                f"and no instruments or slopes. For intervals, {cure}."
             )
         levels = levels._replace(codes=levels.codes.clip(0))  # a row with no level predicts NaN
         errors = np.empty((source.rows, len(self.sigma)))

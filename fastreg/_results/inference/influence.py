@@ -108,7 +108,8 @@ def check_available(inference: Inference) -> None:
     if not inference.has_leverages:
         raise UnavailableError(
             "Influence needs each row's leverage, which is not known with several sets of "
-            "effects. Absorb only the largest, and pass the other keys to OneHot."
+            "effects, or with their slopes. Absorb only the largest set's intercepts, and pass the "
+            "other keys to OneHot."
         )
 
 

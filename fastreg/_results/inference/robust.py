@@ -38,7 +38,7 @@ def _heteroskedastic(
     if power and not inference.has_leverages:
         raise ValueError(
             f"{dependence.kind} needs each row's leverage, which is not known with several sets of "
-            'effects. Pass kind="HC1", or kind="cluster" and by=.'
+            'effects, or with their slopes. Pass kind="HC1", or kind="cluster" and by=.'
         )
     correction = inference.count / inference.freedom if corrected else 1.0
     meat = scores.row_products(power) * correction
