@@ -46,7 +46,8 @@ def fit_iv(
     Returns
     -------
     Fit
-        With ``first_stage_f`` and ``sargan``. Its residuals, ``sigma`` and ``r2`` use the real
+        With ``first_stage_f``, ``sargan`` and ``wu_hausman``.
+        Its residuals, ``sigma`` and ``r2`` use the real
         features, and ``predict`` needs no instruments.
 
     Raises

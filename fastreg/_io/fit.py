@@ -13,7 +13,7 @@ from dataclasses import asdict
 from typing import Literal, NamedTuple, TypeAlias, TypeVar
 
 from .._effects.result import AbsorbedEffects
-from .._iv.result import AuxiliaryRegressions, FirstStageResult, RobustTests
+from .._iv.result import AuxiliaryRegressions, ControlFunction, FirstStageResult, RobustTests
 from .._losses.result import Minimum
 from .._model import Model
 from .._moments.parts import Covariance, FittedConstraints, PointEstimates, RobustCovariance
@@ -147,10 +147,18 @@ _FIELDS: dict[type, _Fields] = {
         "residual_norm": _Saved("first_residual", "d"),
         "residual_slopes": _Saved("residual_slopes", "vk"),
     },
+    ControlFunction: {
+        "f": _Saved("wu_hausman", "k"),
+        "whitener": _Saved("control_whitener", "cj"),
+        "slopes": _Saved("control_slopes", "hk"),
+        "explained": _Saved("control_explained", "jk"),
+        "residual_norm": _Saved("control_residual", "k"),
+    },
     RobustTests: {
         "f": _Saved("robust_first_stage_f", "d"),
         "sargan": _Saved("robust_sargan", "k"),
         "sargan_scale": _Saved("robust_sargan_share", read=float, optional=True),
+        "wu_hausman": _Saved("robust_wu_hausman", "k", optional=True),
     },
 }
 
@@ -160,7 +168,7 @@ def encode_fit(model: Model) -> dict[str, Json]:
     parts: list[object] = [model.estimates, model.covariance, model.constraints, model.robust]
     parts += [model.descent, model.search, model.effects, model.first_stage, model.minimum]
     if model.first_stage is not None:
-        parts += [model.first_stage.auxiliary, model.first_stage.robust]
+        parts += [model.first_stage.auxiliary, model.first_stage.control, model.first_stage.robust]
     arrays: dict[str, Array | float] = {}
     for part in filter(None, parts):
         for field, saved in _FIELDS[type(part)].items():
@@ -241,7 +249,10 @@ def decode_fit(content: Json) -> Model:
     if design.instruments is not None:
         auxiliary = reader.any_part(AuxiliaryRegressions)
         tests = reader.any_part(RobustTests)
-        first_stage = reader.part(FirstStageResult, auxiliary=auxiliary, robust=tests)
+        control = reader.any_part(ControlFunction)
+        first_stage = reader.part(
+            FirstStageResult, auxiliary=auxiliary, control=control, robust=tests
+        )
     clusters = tuple((str(name), int(count)) for name, count in content.get("clusters", ()))
     effects = reader.part(AbsorbedEffects) if design.absorbed else None
     has_slopes = any(keys.variables for keys in design.absorbed)

@@ -53,7 +53,7 @@ class Places(NamedTuple):
 def cross(left: DoubleDouble, right: DoubleDouble) -> DoubleDouble:
     """``left.T @ right``."""
     shape = left.high.shape[1], right.high.shape[1]
-    step = max(1, _CELLS // (shape[0] * shape[1]))
+    step = max(1, _CELLS // max(1, shape[0] * shape[1]))
     total = DoubleDouble.of(np.zeros(shape))
     for start in range(0, len(left.high), step):
         some = slice(start, start + step)

@@ -2,7 +2,7 @@
 
 Shapes are in ``k`` targets, ``d`` endogenous and ``r`` independent features, ``q`` instruments,
 ``v`` useful ones, ``t`` those and the independent exogenous features, and ``j`` features and
-instruments together.
+instruments together. Of the first stage's residuals, ``h`` are independent.
 """
 
 from dataclasses import dataclass, field
@@ -37,12 +37,24 @@ class AuxiliaryRegressions:
 
 
 @dataclass(frozen=True, eq=False)
+class ControlFunction:
+    """The regression of y on the features and on the first stage's residuals."""
+
+    f: Array = field(metadata=BY_TARGET)  # (k,): Wu and Hausman's classical test of the second
+    whitener: Array  # (r + h, j): its last rows give what those add to the features
+    slopes: Array = field(metadata=BY_TARGET)  # (h, k): of y, on those rows
+    explained: Array = field(metadata=BY_TARGET)  # (j, k): what its slopes add to the fit's
+    residual_norm: Array = field(metadata=BY_TARGET)  # (k,)
+
+
+@dataclass(frozen=True, eq=False)
 class RobustTests:
     """The tests of the instruments, with the fit's robust kind of errors."""
 
     f: Array  # (d,)
     sargan: Array  # (k,): Hansen's J
     sargan_scale: float | None = None  # in place of the classical one
+    wu_hausman: Array | None = None  # (k,), unless a file lacks it
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +68,7 @@ class FirstStageResult:
     auxiliary: AuxiliaryRegressions | None = field(metadata=BY_TARGET)  # a file may lack them
     sargan_scale: float | None = None  # for its p value: the part of the noise that effects leave
     robust: RobustTests | None = None
+    control: ControlFunction | None = field(default=None, metadata=BY_TARGET)  # a file may lack it
 
     @property
     def tests(self) -> "FirstStageResult | RobustTests":
@@ -73,12 +86,24 @@ class FirstStageResult:
         scale = self.tests.sargan_scale or self.sargan_scale or 1.0
         return chdtrc(self.sargan_df, self.tests.sargan * scale)
 
-    def singular_tests(self) -> tuple[Array, Array]:
-        """Mark the F tests, and Sargan's, for which the robust covariance is singular."""
+    @property
+    def wu_hausman(self) -> Array:
+        if self.control is None:
+            return np.full_like(self.sargan, np.nan)
+        robust = None if self.robust is None else self.robust.wu_hausman
+        return self.control.f if robust is None else robust
+
+    @property
+    def wu_hausman_df(self) -> int:
+        return len(self.f if self.control is None else self.control.slopes)
+
+    def singular_tests(self) -> tuple[Array, Array, Array]:
+        """Mark the F tests, Sargan's and Wu-Hausman's whose robust covariance is singular."""
         tried = self.auxiliary is not None
         return (
             np.isnan(self.tests.f) & ~np.isnan(self.f) & tried,
             np.isnan(self.tests.sargan) & ~np.isnan(self.sargan) & tried,
+            np.isnan(self.wu_hausman) & ~np.isnan(self.control.f if self.control else np.nan),
         )
 
     def figures(self, design: Design) -> dict[str, Array]:
@@ -89,6 +114,15 @@ class FirstStageResult:
             shown[f"first-stage F ({label})"] = np.full_like(self.sargan, f)
         return shown | {"Sargan": self.tests.sargan, "Sargan p": self.sargan_pvalues()}
 
+    def _why_no_wu_hausman(self, freedom: int) -> str:
+        if self.control is None:
+            return "the file lacks it. Fit again"
+        if not self.wu_hausman_df:
+            return "the instruments predict the endogenous features exactly"
+        if freedom <= self.wu_hausman_df:
+            return "its regression has no residual degrees of freedom"
+        return "the residuals are all 0"
+
     def notes(self, freedom: int, is_robust: bool, t: int) -> list[str]:
         """Why a figure is NaN, for one target's summary. ``freedom`` is the fit's residuals'."""
         lines = ["AIC and BIC are NaN: a fit with instruments maximises no likelihood."]
@@ -97,10 +131,13 @@ class FirstStageResult:
                 "The file lacks what robust or conditional tests of the instruments need. Any that "
                 "are not NaN are classical, and judge each feature alone. Fit again."
             )
+        singular_f, singular_sargan, singular_wu_hausman = self.singular_tests()
+        if np.isnan(self.wu_hausman[t]):
+            cause = _SINGULAR if singular_wu_hausman[t] else self._why_no_wu_hausman(freedom)
+            lines.append(f"Wu-Hausman is NaN: {cause}.")
         if freedom <= self.sargan_df:
             cause = "that stage has no residual degrees of freedom"
             return [*lines, f"The first stage's F and Sargan are NaN: {cause}."]
-        singular_f, singular_sargan = self.singular_tests()
         if np.isnan(self.f).any():
             lines.append("A first-stage F is NaN: its feature is redundant.")
         if singular_f.any():
@@ -154,7 +191,9 @@ def warn_of_instruments(design: Design, first_stage: FirstStageResult | None) ->
             f"may be biased and their tests misleading. {cure}",
             WeakInstrumentWarning,
         )
-    tests = zip(("first_stage_f", "sargan"), first_stage.singular_tests(), strict=True)
+    tests = zip(
+        ("first_stage_f", "sargan", "wu_hausman"), first_stage.singular_tests(), strict=True
+    )
     lost = [name for name, singular in tests if singular.any()]
     if lost:
         warn(

@@ -24,6 +24,7 @@ from .._problem.options import Options
 from .._solvers.direct.precision import raise_precision, solve_moments
 from .._source.design import Design
 from .._types import Array
+from .endogeneity import control_function
 from .first_stage import FirstStage, Places, cross, measure_strength
 from .result import AuxiliaryRegressions, FirstStageResult, TwoStage
 
@@ -128,6 +129,8 @@ def _first_stage_result(
     )
     projector = (second.factor.whitener()[0] @ first.fitted_features())[:, : moments.features]
     means = moments.precise_means().rounded() / scale[:-1]
+    squares = np.where(residuals.squares > rounding**2, residuals.squares, np.nan)
+    control = control_function(first, second, residuals.combinations, squares, freedom + spare)
     return FirstStageResult(
         f=strength.f,
         sargan=np.where(testable, sargan, np.nan),
@@ -136,6 +139,7 @@ def _first_stage_result(
         instrument_centre=means[places.instruments] * second.options.intercept,
         projector=projector * (joint_scale * root_scale),
         auxiliary=auxiliary,
+        control=control,
     )
 
 

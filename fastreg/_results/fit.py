@@ -33,7 +33,7 @@ from .._types import Array, Data, Unseen
 from . import summary
 from .estimable import warn_of_undetermined
 from .inference import reasons
-from .inference.classical import Inference
+from .inference.classical import Inference, f_tail
 from .inference.dependence import named_clusters, read_dependence
 from .inference.instrument_tests import with_robust_tests
 from .inference.robust import check_kind, check_loss, with_robust_errors
@@ -121,7 +121,7 @@ class Fit(Statistics):
         ``l2`` and ``cv_errors`` have an axis over the targets only with ``per_target=True``.
     l2s, l1s
         The candidates of `ridge_cv`, and those of `lasso_cv`.
-    first_stage_f, sargan
+    first_stage_f, sargan, wu_hausman
         From `fit_iv` only.
     effects, r2_within
         With ``absorb=`` only. ``n_samples`` and ``r2`` then leave out singletons, and ``rank``
@@ -285,6 +285,17 @@ class Fit(Statistics):
         first_stage = self._first_stage
         pvalue = self._design.mirror(first_stage.sargan_pvalues())
         return Tested(self._by_target(first_stage.tests.sargan), pvalue, first_stage.sargan_df)
+
+    @property
+    def wu_hausman(self) -> Tested:
+        """The F test that the endogenous features are exogenous: ``statistic``, ``pvalue``, ``df``.
+
+        It adds the first stage's residuals to the features, and tests them with the fit's kind of
+        errors. A small p value says that least squares would be biased.
+        """
+        statistic, df = self._first_stage.wu_hausman, self._first_stage.wu_hausman_df
+        pvalue = f_tail(self._inference, statistic, df, added=df)
+        return Tested(self._by_target(statistic), self._design.mirror(pvalue), df)
 
     @property
     def _effects(self) -> AbsorbedEffects:

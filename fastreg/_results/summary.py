@@ -70,6 +70,8 @@ def _figures(fit: Statistics, tests: bool) -> dict[str, Array]:
     figures = fit._inference.goodness()
     if fit._model.first_stage is not None:
         figures |= fit._model.first_stage.figures(fit._design)
+        statistic, pvalue = np.atleast_1d(*fit.wu_hausman[:2])
+        figures |= {"Wu-Hausman": statistic, "Wu-Hausman p": pvalue}
     return figures
 
 

@@ -1,4 +1,4 @@
-"""The first stage's F and Sargan's test with every kind of errors, against explicit NumPy."""
+"""The first stage's F, Sargan and Wu-Hausman with every kind of errors, against explicit NumPy."""
 
 import warnings
 from pathlib import Path
@@ -50,6 +50,22 @@ KINDS = {
 }
 
 
+def wald(Z, target, last, kind, pairs, clusters):
+    """Chi-squared, that the last slopes are zero."""
+    inverse = np.linalg.pinv(Z)
+    slopes = inverse @ target
+    left = target - Z @ slopes
+    freedom = ROWS - Z.shape[1]
+    if pairs is None:
+        cov = inverse @ inverse.T * (left @ left) / freedom
+    else:
+        left /= (1 - (Z * inverse.T).sum(axis=1)) ** {"HC2": 0.5, "HC3": 1}.get(kind, 0)
+        cov = inverse * left @ pairs @ (inverse * left).T
+        cov *= ROWS / freedom if kind in ("HC1", "by unit") else 1
+        cov *= clusters / (clusters - 1) * (ROWS - 1) / freedom if clusters else 1
+    return slopes[-last:] @ np.linalg.solve(cov[-last:, -last:], slopes[-last:])
+
+
 class Explicit:
     """The auxiliary regressions themselves, with a dummy for every level."""
 
@@ -65,21 +81,10 @@ class Explicit:
         return target - real @ np.linalg.lstsq(project(self.every, real), target, rcond=None)[0]
 
     def f(self, j, kind, pairs, clusters):
-        Z = self.every
         conditioned = self.residuals(self.endogenous[:, j], np.delete(self.endogenous, j, axis=1))
-        inverse = np.linalg.pinv(Z)
-        slopes = inverse @ conditioned
-        left = conditioned - Z @ slopes
-        freedom = ROWS - Z.shape[1]
-        if pairs is None:
-            cov = inverse @ inverse.T * (left @ left) / freedom
-        else:
-            left /= (1 - (Z * inverse.T).sum(axis=1)) ** {"HC2": 0.5, "HC3": 1}.get(kind, 0)
-            cov = inverse * left @ pairs @ (inverse * left).T
-            cov *= ROWS / freedom if kind in ("HC1", "by unit") else 1
-            cov *= clusters / (clusters - 1) * (ROWS - 1) / freedom if clusters else 1
-        wald = slopes[-4:] @ np.linalg.solve(cov[-4:, -4:], slopes[-4:])
-        return wald / (4 - self.endogenous.shape[1] + 1)
+        return wald(self.every, conditioned, 4, kind, pairs, clusters) / (
+            4 - self.endogenous.shape[1] + 1
+        )
 
     def j(self, pairs):
         """The least value of the two-step GMM objective."""
@@ -92,10 +97,18 @@ class Explicit:
         gaps = b - A @ np.linalg.solve(A.T @ weighting @ A, A.T @ weighting @ b)
         return gaps @ weighting @ gaps
 
+    def wu_hausman(self, kind, pairs, clusters):
+        """The test of the first stage's residuals, as features beside the real ones."""
+        controls = self.endogenous - project(self.every, self.endogenous)
+        Z, count = np.hstack([self.exogenous, self.endogenous, controls]), controls.shape[1]
+        f = wald(Z, self.y, count, kind, pairs, clusters) / count
+        return f, stats.f.sf(f, count, ROWS - Z.shape[1]), count
+
 
 def assert_same_tests(fit, right):
     assert_allclose(list(fit.first_stage_f.values()), list(right.first_stage_f.values()))
     assert_allclose(fit.sargan, right.sargan)
+    assert_allclose(fit.wu_hausman, right.wu_hausman, rtol=1e-6)
 
 
 @pytest.mark.pairwise
@@ -118,7 +131,14 @@ def test_every_kind_of_errors(kind, shape, endogenous):
     share = 1 - 6 / ROWS if "|" in shape else 1
     spare = 4 - len(endogenous)
     assert_allclose(fit.sargan, (j, stats.chi2.sf(j * share, spare), spare), rtol=1e-8)
-    assert f"Sargan {j:.6g}" in fit.summary()
+    f, pvalue, count = right.wu_hausman(kind, pairs, clusters)
+    if kind == "one way":
+        pvalue = stats.f.sf(f, count, clusters - 1)
+    assert_allclose(fit.wu_hausman[::2], (f, count), rtol=1e-8)
+    assert kind in ("two ways", "by time", "by unit") or np.isclose(
+        fit.wu_hausman.pvalue, pvalue, 1e-6, 0
+    )
+    assert f"Sargan {j:.6g}" in fit.summary() and f"Wu-Hausman {f:.6g}" in fit.summary()
 
 
 def test_one_series():
@@ -128,6 +148,7 @@ def test_one_series():
     pairs = bartlett(np.arange(ROWS), 3)
     assert_allclose(fit.first_stage_f["p"], right.f(0, "HAC", pairs, None))
     assert_allclose(fit.sargan.statistic, right.j(pairs))
+    assert_allclose(fit.wu_hausman.statistic, right.wu_hausman("HAC", pairs, None)[0])
 
 
 def test_an_instrument_that_rests_on_one_cluster_has_no_f():
@@ -143,6 +164,8 @@ def test_mroz():
     formula = "lwage ~ exper + expersq + [educ ~ motheduc + fatheduc]"
     fit = fr.fit_formula(formula, data, missing="drop", errors="HC1")
     assert_allclose([fit.first_stage_f["educ"], fit.sargan.statistic], [49.526553, 0.443461], 2e-6)
+    classical = fr.fit_formula(formula, data, missing="drop")
+    assert_allclose(classical.wu_hausman, [2.792592, 0.0954406, 1], 1e-6)
 
 
 FORMULA = "y ~ x + [p + q ~ u + v + w + z]"
@@ -173,6 +196,7 @@ def test_the_form_of_the_data_changes_nothing(options, effects):
         more = fit(data, "y ~ x + I(2 * x) + [p + q + I(p - q) ~ u + v + w + z]")
     assert_allclose(list(more.first_stage_f.values()), [*right.first_stage_f.values(), np.nan])
     assert_allclose(more.sargan, right.sargan)
+    assert_allclose(more.wu_hausman, right.wu_hausman)
     assert "its feature is redundant" in more.summary()
 
 
@@ -189,6 +213,7 @@ def test_several_targets(count, keys):
     )
     assert fit.first_stage_f == pytest.approx(last.first_stage_f)
     assert_allclose(fit.sargan.statistic[-1], last.sargan.statistic)
+    assert_allclose(fit.wu_hausman.pvalue[-1], last.wu_hausman.pvalue)
 
 
 def test_the_warning_follows_the_errors():
@@ -253,6 +278,24 @@ def test_an_instrument_that_predicts_exactly_does_so_with_any_errors():
         fr.fit_formula("y ~ [p + q ~ copy + w]", data)
 
 
+@pytest.mark.parametrize("errors", ["classical", "HC1"])
+def test_wu_hausman_where_something_is_exact(errors):
+    def fit(formula):
+        return fr.fit_formula(formula, data, errors=errors)
+
+    data = panel().eval("age = p + q").eval("noise = p - u").eval("line = 1 + 2 * p")
+    # As with schooling, experience and age, the two features leave the same residuals.
+    assert fit("y ~ [p + q ~ age + u + w]").wu_hausman.df == 1
+    assert fit("I(p + noise) ~ [p ~ u]").wu_hausman == (np.inf, 0, 1)
+    assert "Wu-Hausman is NaN: the residuals are all 0" in fit("line ~ [p ~ u]").summary()
+    with pytest.warns(fr.FastregWarning, match="exactly"):
+        copied = fit("y ~ [line ~ I(u + noise) + v]")
+    assert np.isnan(copied.wu_hausman[:2]).all() and copied.wu_hausman.df == 0
+
+    data["nearly"] = data.p + data.noise + 1e-5 * data.y
+    assert 1e9 < fit("nearly ~ [p ~ u]").wu_hausman.statistic < np.inf
+
+
 def test_saved_fits_keep_their_tests(tmp_path):
     data = panel()
     fit = fr.fit_formula(FORMULA + "| firm", data, by="firm")
@@ -266,6 +309,7 @@ def test_saved_fits_keep_their_tests(tmp_path):
     old = fr.load(Path(__file__).parents[1] / "files" / "v3-instruments.json")
     assert np.isfinite([old.first_stage_f["size"], old.sargan.pvalue]).all()
     assert "are classical" in old.summary()
+    assert np.isnan(old.wu_hausman[:2]).all() and "Wu-Hausman is NaN: the file" in old.summary()
 
 
 def simulated(rng, noise, rows_a_firm):

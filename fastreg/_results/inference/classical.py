@@ -63,6 +63,7 @@ class Inference:
         self.is_likelihood = isinstance(model.loss, Likelihood)
         self.instrumented = model.first_stage is not None
         self.absorbed = effects is not None
+        self.is_auxiliary = False  # a regression on rows that another's scores have checked
         self.level_weights = None if effects is None else effects.level_weights
         self.singletons = 0 if effects is None else effects.singletons
         self.follows_fixest = self.instrumented or self.absorbed
@@ -393,17 +394,17 @@ def figures_of_loss(model: Model) -> dict[str, Array]:
     return figures
 
 
-def f_tail(inference: Inference, statistic: Array, restrictions: int) -> Array:
-    """The p value of an F statistic.
+def f_tail(inference: Inference, statistic: Array, restrictions: int, added: int = 0) -> Array:
+    """The p value of an F statistic, in a regression with so many ``added`` features.
 
     A covariance from few clusters is itself noisy, which gives the statistic Hotelling's
     distribution. The usual F stands in for that only while a 5% test rejects under 10%.
     """
     from scipy.special import fdtrc, fdtri
 
-    freedom = inference.f_freedom
+    freedom = min(inference.f_freedom, inference.freedom - added)
     left = freedom - restrictions + 1
-    if freedom < inference.freedom and left > 0:
+    if freedom < inference.freedom - added and left > 0:
         critical = fdtri(restrictions, freedom, 0.95)
         if fdtrc(restrictions, left, critical * left / freedom) > 0.1:
             return fdtrc(restrictions, left, statistic * left / freedom)

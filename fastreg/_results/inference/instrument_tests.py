@@ -11,7 +11,7 @@ import numpy as np
 from ..._data.panel import Effects
 from ..._effects.passes.engine import Engine
 from ..._effects.rows import FittedRows
-from ..._iv.result import AuxiliaryRegressions, FirstStageResult, RobustTests
+from ..._iv.result import AuxiliaryRegressions, ControlFunction, FirstStageResult, RobustTests
 from ..._moments.parts import Covariance
 from ..._types import Array
 from .classical import Inference, wald_statistic
@@ -37,7 +37,7 @@ def _auxiliary(
         first_stage=None,
     )
     auxiliary = Inference(model)
-    auxiliary.follows_fixest = True
+    auxiliary.follows_fixest = auxiliary.is_auxiliary = True
     return auxiliary
 
 
@@ -127,6 +127,24 @@ def _hansen_j(
     return np.where(untestable, np.nan, statistics * sandwich.correction), scale
 
 
+def _wu_hausman(scores: Scores, control: ControlFunction, dependence: Dependence) -> Array:
+    inference, fitted, engine = scores
+    testable = np.isfinite(control.f)
+    if not testable.any():
+        return control.f
+    added = len(control.slopes)
+    covariance = replace(
+        inference.covariance,
+        rank=inference.covariance.rank + added,
+        residual_norm=np.where(testable, control.residual_norm, 1.0),
+    )
+    slopes = control.explained.copy()
+    slopes[: len(inference.slopes)] += inference.slopes
+    own = _auxiliary(inference, covariance, control.whitener, slopes, inference.estimates.level)
+    statistics, _ = _wald(Scores(own, fitted, engine), dependence, control.slopes)
+    return np.where(testable, statistics / added, control.f)
+
+
 def with_robust_tests(scores: Scores, dependence: Dependence) -> FirstStageResult | None:
     """The fit's first stage, if it has one, with the tests under this dependence."""
     first_stage = scores.inference.model.first_stage
@@ -138,4 +156,6 @@ def with_robust_tests(scores: Scores, dependence: Dependence) -> FirstStageResul
     else:
         f = _first_stage_f(scores, first_stage, regressions, dependence)
         tests = RobustTests(f, *_hansen_j(scores, first_stage, regressions, dependence))
+    if first_stage.control is not None:
+        tests = replace(tests, wu_hausman=_wu_hausman(scores, first_stage.control, dependence))
     return replace(first_stage, robust=tests)

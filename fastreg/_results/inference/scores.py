@@ -118,6 +118,7 @@ class _Target:
         self._engine = engine
         self._source = source
         self._instrumented = inference.instrumented
+        self._is_auxiliary = inference.is_auxiliary
         sigma = inference.safe_sigma[t]
         self._residual = inference.covariance.residual_norm[t] / sigma
         centre, self._whitener = inference.whitening(source.features)
@@ -163,7 +164,7 @@ class _Target:
         in_range = (used > 1e-250).all() and np.isfinite(whitened).all()
         if not (precise and in_range):
             return None
-        if not checked:
+        if not checked or self._is_auxiliary:
             return whitened
         # Without weights, the constant's scores are the residuals.
         squares = raw[-1, -1] if self._source.weights is None else self.sums().squares
@@ -207,6 +208,8 @@ def recentred(inference: Inference, fitted: FittedRows) -> FittedRows:
 
 
 def has_fitted_weights(inference: Inference, source: Source) -> bool:
+    if inference.is_auxiliary:
+        return True
     if not source.screened:
         return inference.had_rows(source.rows, source.rows)
     weights = source.weight_values()[kept_rows(source)]
@@ -281,7 +284,7 @@ class Scores(NamedTuple):
             np.sqrt(sizes) + fitted.effects_size(inference.covariance.weight) / sigma
         )
         close = np.abs(np.sqrt(squares) - expected) <= 1e-5 * expected + rounding
-        if not (inference.had_rows(count, weight) and close.all()):
+        if not (inference.is_auxiliary or (inference.had_rows(count, weight) and close.all())):
             raise other_rows()
         if inference.instrumented and not balance.holds():
             raise ValueError(
@@ -348,7 +351,8 @@ class Scores(NamedTuple):
                 table, squares = target.sums(ways)
                 products.append(finish(table, target.whitening))
                 plausible = plausible and target.looks_right(squares)
-        if not plausible:  # a closer look finds the fault, or that the residuals are only rounding
+        # A closer look finds the fault, or that the residuals are only rounding.
+        if not (plausible or self.inference.is_auxiliary):
             deque(self.chunks(), maxlen=0)
         return np.array(products)
 
