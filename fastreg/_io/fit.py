@@ -149,8 +149,8 @@ _FIELDS: dict[type, _Fields] = {
     },
     ControlFunction: {
         "f": _Saved("wu_hausman", "k"),
-        "whitener": _Saved("control_whitener", "cj"),
-        "slopes": _Saved("control_slopes", "hk"),
+        "whitener": _Saved("control_whitener", "xj"),
+        "slopes": _Saved("control_slopes", "ck"),
         "explained": _Saved("control_explained", "jk"),
         "residual_norm": _Saved("control_residual", "k"),
     },

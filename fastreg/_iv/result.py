@@ -2,7 +2,7 @@
 
 Shapes are in ``k`` targets, ``d`` endogenous and ``r`` independent features, ``q`` instruments,
 ``v`` useful ones, ``t`` those and the independent exogenous features, and ``j`` features and
-instruments together. Of the first stage's residuals, ``h`` are independent.
+instruments together. Of the first stage's residuals, ``c`` are independent.
 """
 
 from dataclasses import dataclass, field
@@ -41,8 +41,8 @@ class ControlFunction:
     """The regression of y on the features and on the first stage's residuals."""
 
     f: Array = field(metadata=BY_TARGET)  # (k,): Wu and Hausman's classical test of the second
-    whitener: Array  # (r + h, j): its last rows give what those add to the features
-    slopes: Array = field(metadata=BY_TARGET)  # (h, k): of y, on those rows
+    whitener: Array  # (r + c, j): its last rows give what those add to the features
+    slopes: Array = field(metadata=BY_TARGET)  # (c, k): of y, on those rows
     explained: Array = field(metadata=BY_TARGET)  # (j, k): what its slopes add to the fit's
     residual_norm: Array = field(metadata=BY_TARGET)  # (k,)
 

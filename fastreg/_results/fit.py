@@ -35,8 +35,8 @@ from .estimable import warn_of_undetermined
 from .inference import reasons
 from .inference.classical import Inference, f_tail
 from .inference.dependence import named_clusters, read_dependence
-from .inference.instrument_tests import with_robust_tests
-from .inference.robust import check_kind, check_loss, with_robust_errors
+from .inference.instrument_tests import with_errors_and_tests
+from .inference.robust import check_kind, check_loss
 from .inference.satterthwaite import with_satterthwaite
 from .inference.scores import Scores
 from .inference.wald import Tested
@@ -557,14 +557,13 @@ class Fit(Statistics):
         self, scores: Scores, kind: str, by: Data, times: Data, lags: int | None, use_t: bool | None
     ) -> "Fit":
         dependence = read_dependence(scores.fitted, kind, by, times, lags)
-        model, sandwich = with_robust_errors(scores, dependence, use_t)
+        model, sandwich = with_errors_and_tests(scores, dependence, use_t)
         robust = with_satterthwaite(Inference(model), scores.fitted, dependence, sandwich)
         robust = replace(robust, clusters=named_clusters(scores.fitted, dependence))
-        first_stage = with_robust_tests(scores, dependence)
-        result = Fit(self._design, replace(model, robust=robust, first_stage=first_stage))
+        result = Fit(self._design, replace(model, robust=robust))
         for note in reasons.of_robust_errors(self._design, result._inference, kind):
             warn(note, AccuracyWarning)
-        warn_of_instruments(self._design, first_stage)
+        warn_of_instruments(self._design, model.first_stage)
         return result
 
     def summary(self) -> str:

@@ -1,7 +1,8 @@
 """The tests of a fit's instruments, with its robust kind of errors.
 
 Each is a Wald test in an auxiliary regression of the same rows on the features and instruments,
-whose covariance is found as any fit's is.
+whose covariance is found as any fit's is. Hansen's J has the fit's own residuals, and Wu and
+Hausman's are a mixture of those and the first stage's, so both reuse sums where they can.
 """
 
 from dataclasses import replace
@@ -12,6 +13,7 @@ from ..._data.panel import Effects
 from ..._effects.passes.engine import Engine
 from ..._effects.rows import FittedRows
 from ..._iv.result import AuxiliaryRegressions, ControlFunction, FirstStageResult, RobustTests
+from ..._model import Model
 from ..._moments.parts import Covariance
 from ..._types import Array
 from .classical import Inference, wald_statistic
@@ -19,6 +21,9 @@ from .clusters import Sandwich
 from .dependence import Dependence
 from .robust import with_robust_errors
 from .scores import Scores, kept_weights, recentred
+from .shared_scores import SharedScores, Sums
+
+_MOST_CANCELLED = 1e4  # in a mixture of residuals
 
 
 def _auxiliary(
@@ -51,6 +56,11 @@ def _wald(auxiliary: Scores, dependence: Dependence, slopes: Array) -> tuple[Arr
     return wald_statistic(robust, directions, slopes)[0], sandwich
 
 
+def _needed(whitener: Array, tested: int, dependence: Dependence) -> Array:
+    """The other rows give only leverages, and one series' windows cost as much as they are wide."""
+    return whitener[-tested:] if dependence.kind == "HAC" and dependence.times is None else whitener
+
+
 def _with_zero_targets(engine: Engine, fitted: FittedRows, count: int) -> FittedRows:
     """So that a residual can be any combination of the features and instruments."""
     source = fitted.source
@@ -71,6 +81,7 @@ def _first_stage_f(
     classical: FirstStageResult,
     regressions: AuxiliaryRegressions,
     dependence: Dependence,
+    sums: Sums,
 ) -> Array:
     inference, fitted, engine = scores
     f = classical.f.copy()
@@ -83,9 +94,11 @@ def _first_stage_f(
         residual_norm=regressions.residual_norm[some],
     )
     slopes = -regressions.combinations[some].T
-    first = _auxiliary(inference, covariance, regressions.whitener, slopes, np.zeros(len(some)))
+    whitener = _needed(regressions.whitener, len(regressions.slopes), dependence)
+    first = _auxiliary(inference, covariance, whitener, slopes, np.zeros(len(some)))
     rows = recentred(first, _with_zero_targets(engine, fitted, len(some)))
-    statistics, _ = _wald(Scores(first, rows, engine), dependence, regressions.slopes[:, some])
+    own = SharedScores.keeping(Scores(first, rows, engine), sums)
+    statistics, _ = _wald(own, dependence, regressions.slopes[:, some])
     f[some] = statistics / (classical.sargan_df + 1)
     return f
 
@@ -103,6 +116,7 @@ def _hansen_j(
     classical: FirstStageResult,
     regressions: AuxiliaryRegressions,
     dependence: Dependence,
+    sums: Sums,
 ) -> tuple[Array, float | None]:
     """The test that the residuals have no slope on the instruments that the fit did not use up.
 
@@ -121,13 +135,37 @@ def _hansen_j(
     residuals = _auxiliary(inference, inference.covariance, whitener, inference.slopes, level)
     if dependence.kind.startswith("HC"):
         dependence = dependence._replace(kind="HC0")
-    auxiliary = Scores(residuals, recentred(residuals, fitted), engine)
+    auxiliary = SharedScores.keeping(Scores(residuals, fitted, engine), sums)
     statistics, sandwich = _wald(auxiliary, dependence, spare @ regressions.residual_slopes)
     scale = _variance_left(inference, dependence.kind, sandwich) if inference.absorbed else None
     return np.where(untestable, np.nan, statistics * sandwich.correction), scale
 
 
-def _wu_hausman(scores: Scores, control: ControlFunction, dependence: Dependence) -> Array:
+def _mixtures(fit: Inference, own: Inference) -> tuple[Array, Array] | None:
+    """Wu and Hausman's residuals, as mixtures of the fit's and of the first stage's.
+
+    Each is over its sigma. It is None if some of those are lacking, or if they would cancel.
+    """
+    first_stage, instruments = fit.model.first_stage, fit.model.design.instruments
+    assert first_stage and first_stage.control and first_stage.auxiliary and instruments
+    control, regressions = first_stage.control, first_stage.auxiliary
+    if not np.isfinite(first_stage.f).all() or len(control.slopes) < len(first_stage.f):
+        return None
+    endogenous = list(instruments.endogenous)
+    sigmas = regressions.residual_norm / np.sqrt(fit.freedom - first_stage.sargan_df)
+    residuals = regressions.combinations[:, endogenous].T / sigmas
+    sizes = np.abs(residuals).max(axis=1, keepdims=True)
+    if np.linalg.cond(residuals / sizes) > _MOST_CANCELLED:
+        return None
+    parts = np.linalg.solve(residuals / sizes, control.explained[endogenous] / sizes)
+    mixtures = np.diag(fit.safe_sigma / own.safe_sigma), -(parts / own.safe_sigma).T
+    return mixtures if np.abs(np.hstack(mixtures)).max() < _MOST_CANCELLED else None
+
+
+def _wu_hausman(
+    scores: Scores, control: ControlFunction, dependence: Dependence, sums: tuple[Sums, Sums]
+) -> Array:
+    """``sums`` are the fit's and the first stage's."""
     inference, fitted, engine = scores
     testable = np.isfinite(control.f)
     if not testable.any():
@@ -140,22 +178,34 @@ def _wu_hausman(scores: Scores, control: ControlFunction, dependence: Dependence
     )
     slopes = control.explained.copy()
     slopes[: len(inference.slopes)] += inference.slopes
-    own = _auxiliary(inference, covariance, control.whitener, slopes, inference.estimates.level)
-    statistics, _ = _wald(Scores(own, fitted, engine), dependence, control.slopes)
+    whitener = _needed(control.whitener, added, dependence)
+    own = _auxiliary(inference, covariance, whitener, slopes, inference.estimates.level)
+    auxiliary = Scores(own, fitted, engine)
+    if all(each.tables for each in sums) and (mixtures := _mixtures(inference, own)):
+        auxiliary = SharedScores.mixing(auxiliary, *zip(sums, mixtures, strict=True))
+    statistics, _ = _wald(auxiliary, dependence, control.slopes)
     return np.where(testable, statistics / added, control.f)
 
 
-def with_robust_tests(scores: Scores, dependence: Dependence) -> FirstStageResult | None:
-    """The fit's first stage, if it has one, with the tests under this dependence."""
+def with_errors_and_tests(
+    scores: Scores, dependence: Dependence, use_t: bool | None
+) -> tuple[Model, Sandwich]:
+    """As `with_robust_errors`, with any instruments' tests under the same dependence."""
     first_stage = scores.inference.model.first_stage
     if first_stage is None:
-        return None
-    regressions = first_stage.auxiliary
+        return with_robust_errors(scores, dependence, use_t)
+    of_fit, of_first = Sums(), Sums()
+    model, sandwich = with_robust_errors(SharedScores.keeping(scores, of_fit), dependence, use_t)
+    regressions, control = first_stage.auxiliary, first_stage.control
     if regressions is None:
         tests = RobustTests(first_stage.f * np.nan, first_stage.sargan * np.nan)
     else:
-        f = _first_stage_f(scores, first_stage, regressions, dependence)
-        tests = RobustTests(f, *_hansen_j(scores, first_stage, regressions, dependence))
-    if first_stage.control is not None:
-        tests = replace(tests, wu_hausman=_wu_hausman(scores, first_stage.control, dependence))
-    return replace(first_stage, robust=tests)
+        f = _first_stage_f(scores, first_stage, regressions, dependence, of_first)
+        j, scale = _hansen_j(scores, first_stage, regressions, dependence, of_fit)
+        wu_hausman = (
+            None
+            if control is None
+            else _wu_hausman(scores, control, dependence, (of_fit, of_first))
+        )
+        tests = RobustTests(f, j, scale, wu_hausman)
+    return replace(model, first_stage=replace(first_stage, robust=tests)), sandwich

@@ -110,7 +110,7 @@ def sample_of(fitted: FittedRows, rows: Array) -> FittedRows:
     return sample
 
 
-class _Target:
+class TargetScores:
     """One target's scores."""
 
     def __init__(self, scores: "Scores", source: Source, t: int) -> None:
@@ -119,6 +119,7 @@ class _Target:
         self._source = source
         self._instrumented = inference.instrumented
         self._is_auxiliary = inference.is_auxiliary
+        self.products: Array | None = None  # of the rows' scores, before they are whitened
         sigma = inference.safe_sigma[t]
         self._residual = inference.covariance.residual_norm[t] / sigma
         centre, self._whitener = inference.whitening(source.features)
@@ -154,9 +155,11 @@ class _Target:
 
         If ``checked``, also None unless the rows look like those that were fitted.
         """
-        rows = self._source, self.coordinates
-        lower = np.tril(self._engine.sum_within(*rows, self._effects, self._combination)[0])
-        raw = lower + np.tril(lower, -1).T
+        if self.products is None:
+            rows = self._source, self.coordinates
+            lower = np.tril(self._engine.sum_within(*rows, self._effects, self._combination)[0])
+            self.products = lower + np.tril(lower, -1).T
+        raw = self.products
         whitened = self.whitening @ raw @ self.whitening.T
         uncancelled = self.whitening**2 @ raw.diagonal()
         precise = (uncancelled < _MOST_CANCELLED * whitened.diagonal()).all()
@@ -255,9 +258,10 @@ class Scores(NamedTuple):
         squares = 0.0
         sizes = 0.0  # of what the residuals are the difference of, which bounds their rounding
         balance = _Balance(inference)
+        checked = not inference.is_auxiliary
         counts = row_counts(source) if source.has_counts else None
         for place, (values, weights, _), whitened in inference.chunks(source, fitted.effects):
-            if not (np.isfinite(values).all() and np.isfinite(weights).all()):
+            if checked and not (np.isfinite(values).all() and np.isfinite(weights).all()):
                 raise_on_non_finite(source, droppable=False)
             kept = np.flatnonzero(weights)
             values = values.T
@@ -268,6 +272,9 @@ class Scores(NamedTuple):
             x, _instruments, y = np.hsplit(values, [len(slopes), source.features])
             residuals = (y - x @ slopes) / sigma
             copies = np.ones(len(kept)) if counts is None else counts[place][kept]
+            yield RowScores(place.start + kept, weights, copies, residuals, whitened)
+            if not checked:
+                continue
             count += int(copies.sum())
             weight += weights.sum()
             squares += weights @ residuals**2
@@ -278,13 +285,12 @@ class Scores(NamedTuple):
             )
             if inference.instrumented:
                 balance.add(x, whitened, weights)
-            yield RowScores(place.start + kept, weights, copies, residuals, whitened)
         expected = inference.covariance.residual_norm / sigma
         rounding = 1e-9 * (
             np.sqrt(sizes) + fitted.effects_size(inference.covariance.weight) / sigma
         )
         close = np.abs(np.sqrt(squares) - expected) <= 1e-5 * expected + rounding
-        if not (inference.is_auxiliary or (inference.had_rows(count, weight) and close.all())):
+        if checked and not (inference.had_rows(count, weight) and close.all()):
             raise other_rows()
         if inference.instrumented and not balance.holds():
             raise ValueError(
@@ -302,8 +308,8 @@ class Scores(NamedTuple):
         level_weights = inference.level_weights[fitted.keys.levels.codes[0, some.rows]]
         return some.precisions * (np.einsum("ij,ij->i", within, within) + 1 / level_weights)
 
-    def _targets(self, source: Source) -> Iterator[_Target]:
-        return (_Target(self, own, t) for t, own in enumerate(each_target(source)))
+    def targets(self, source: Source) -> Iterator[TargetScores]:
+        return (TargetScores(self, own, t) for t, own in enumerate(each_target(source)))
 
     def summed_products(self, among: Array | None = None) -> Array | None:
         """The products of the scores of all rows, or those marked. None if digits are lost."""
@@ -314,7 +320,7 @@ class Scores(NamedTuple):
                 weights = np.where(among, source.weight_values(), 0.0)
             source = source.replace(source.inputs, source.outputs, weights[:, None])
         products = []
-        for target in self._targets(source):
+        for target in self.targets(source):
             with np.errstate(all="ignore"):
                 own = target.row_products(checked=among is None)
             if own is None:
@@ -346,7 +352,7 @@ class Scores(NamedTuple):
         check_memory(size, f"{max(ways.sizes):,} clusters", "Use fewer clusters.")
         products = []
         plausible = has_fitted_weights(self.inference, source)
-        for target in self._targets(source):
+        for target in self.targets(source):
             with np.errstate(all="ignore"):
                 table, squares = target.sums(ways)
                 products.append(finish(table, target.whitening))
@@ -361,7 +367,7 @@ class Scores(NamedTuple):
         source = self.fitted.source
         weights = kept_weights(source)[:, None] if source.screened else None
         ones = source.replace(source.inputs, [np.ones((source.rows, 1))], weights)
-        target = _Target(self._replace(fitted=FittedRows(ones)), ones, 0)
+        target = TargetScores(self._replace(fitted=FittedRows(ones)), ones, 0)
         target.coordinates.shift[source.features] = 0.0
         combination = np.delete(direction @ target.whitening, -2)  # the target is the constant
         table, _ = target.sums(RowLevels(way.codes[None], (way.size,)), combination)
