@@ -35,7 +35,7 @@ from .equations import Guess, LevelEquations
 from .passes.engine import Engine
 from .reading import PanelData, keep_rows
 from .result import Absorbed, Explained, FittedSlopes, Structure, with_effects
-from .slope_counting import rank_with_slopes, unweighted_basis, without_exact_rows
+from .slope_counting import rank_with_slopes, unweighted_basis, usual_rank, without_exact_rows
 from .slopes import LevelBasis
 from .sparse import absorb_sparse
 
@@ -67,27 +67,27 @@ def absorb(
     design, source, panel, engine = data
     check_size(data)
     repeated = repeated_rows(source)
-    unweighted = unweighted_basis(engine, panel) if panel.variables else None
-    if unweighted is None:
+    wide_weights = _has_wide_weights(data)
+    slopes = _basis_of(data)
+    basis = unweighted_basis(engine, panel) if slopes and wide_weights else slopes  # to count on
+    if basis is None:
         counted = without_singletons(engine, panel.levels, panel.counts, panel.kept, repeated)
     else:
-        counted = without_exact_rows(engine, panel, unweighted, repeated)
+        counted = without_exact_rows(engine, panel, basis, repeated)
     if counted is not None and not counted.any():
         raise only_singletons(panel.sets)
-    wide_weights = _has_wide_weights(data)
     converged = True
     equations = None
-    slopes = unweighted if source.weights is None else _weighted_basis(data)
     solutions = []
     results = []
     for chunk in split_targets(source):
         within = Within(engine, chunk, panel, equations, slopes)
         if equations is None:
             equations = within.equations
-            if unweighted is None:
+            if basis is None:
                 structure = structure_of(data, within, counted, wide_weights)
             else:
-                structure = _sloped_structure(data, within, counted, unweighted)
+                structure = _sloped_structure(data, within, counted, basis)
         if wide_weights:
             converged &= within.refine_until_converged()
         if options.precision == "extended":
@@ -264,7 +264,7 @@ def check_size(data: PanelData) -> None:
 
 
 def _has_wide_weights(data: PanelData) -> bool:
-    if data.source.weights is None or len(data.panel.sets) == 1:
+    if data.source.weights is None or (len(data.panel.sets) == 1 and not data.panel.variables):
         return False
     weights = data.source.weight_values()
     if data.panel.kept is not None:
@@ -293,10 +293,12 @@ def structure_of(
     return Structure(sizes, weights, effect_counts, graph if len(sizes) > 1 else None)
 
 
-def _weighted_basis(data: PanelData) -> LevelBasis | None:
+def _basis_of(data: PanelData) -> LevelBasis | None:
     _, source, panel, engine = data
     if not panel.variables:
         return None
+    if source.weights is None:
+        return unweighted_basis(engine, panel)
     weights = source.weight_values()
     if panel.kept is not None:
         weights = np.where(panel.kept, weights, 0.0)
@@ -304,27 +306,23 @@ def _weighted_basis(data: PanelData) -> LevelBasis | None:
 
 
 def _sloped_structure(
-    data: PanelData, within: Within, counted: Array | None, unweighted: LevelBasis
+    data: PanelData, within: Within, counted: Array | None, basis: LevelBasis
 ) -> Structure:
-    """As `structure_of`, where levels have slopes."""
+    """As `structure_of`, where levels have slopes. They are counted on the ``basis``."""
     _, _, panel, engine = data
     slopes = within.slopes
     assert slopes is not None
     sizes = panel.levels.sizes
     equations = within.equations
     null = within.table[:, within.source.columns].copy()
-    if slopes is not unweighted:  # which is far better conditioned
-        weights = unweighted.weights, unweighted.level_weights
-        equations = LevelEquations(engine, panel, *weights, slopes=unweighted)
-    rank = rank_with_slopes(engine, panel, unweighted, equations)
-    if len(sizes) > 1 and _has_wide_weights(data):
+    if basis is not slopes:
+        equations = LevelEquations(engine, panel, basis.weights, basis.level_weights, slopes=basis)
         table = engine.new_table(len(null), 1)
         equations.solve(table, np.zeros(1))
-        null = unweighted.null_vector(table[:, 1], slopes.centres)
-    else:
-        null = slopes.null_vector(null, slopes.centres)
-
-    graph = PanelGraph(engine, panel.levels, panel.kept)
+        null = table[:, 1]
+    graph = PanelGraph(engine, panel.levels, panel.kept, null)
+    rank = usual_rank(graph, panel, basis, equations.largest) if len(sizes) > 1 else None
+    rank = rank or rank_with_slopes(engine, panel, basis, equations)
     singletons = 0 if counted is None else int(panel.counts[0].sum() - np.count_nonzero(counted))
     counts = count_effects(graph, singletons, counted, rank)
     assert counts.singleton_levels is not None
@@ -334,7 +332,7 @@ def _sloped_structure(
         within.equations.level_weights[: sum(sizes)] / within.coordinates.scale[-1],
         counts._replace(singleton_levels=np.concatenate(marks)),
         graph if len(sizes) > 1 else None,
-        FittedSlopes(slopes.centres, slopes.determined, null),
+        FittedSlopes(slopes.centres, slopes.determined, basis.null_vector(null, slopes.centres)),
     )
 
 

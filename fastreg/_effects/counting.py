@@ -76,14 +76,19 @@ def count_distinct(codes: Array) -> int:
     return int(np.count_nonzero(np.bincount(codes)))
 
 
+def value_by_level(codes: Array, levels: int, values: Array) -> Array | None:
+    """The value that all the rows of each level have. None if some level has several."""
+    own = np.empty(levels, values.dtype)
+    for rows in (slice(4096), slice(None)):  # the first few usually show that one has
+        own[codes[rows]] = values[rows]
+        if (own.take(codes[rows]) != values[rows]).any():
+            return None
+    return own
+
+
 def is_nested(codes: Array, levels: int, clusters: Array) -> bool:
     """Whether all the rows of each level lie in one cluster."""
-    home = np.empty(levels, np.int32)
-    for rows in (slice(4096), slice(None)):  # the first few usually show that they do not
-        home[codes[rows]] = clusters[rows]
-        if (home.take(codes[rows]) != clusters[rows]).any():
-            return False
-    return True
+    return value_by_level(codes, levels, clusters) is not None
 
 
 class PanelGraph:

@@ -76,9 +76,8 @@ class LevelEquations:
         self.largest = int(np.bincount(owners, levels.sizes).argmax())
         self._largest = panel.levels.spans[self.largest]
         is_own = owners == self.largest
-        self._own: slice | Array = self._largest  # with its slopes
-        if is_own.sum() > 1:
-            self._own = np.flatnonzero(is_own.repeat(levels.sizes))
+        last = levels.spans[np.flatnonzero(is_own)[-1]]
+        self._own = slice(self._largest.start, last.stop)  # which reaches over any slopes
         self._others = np.flatnonzero(~is_own.repeat(levels.sizes))
         self._order, grouped = _group(engine, panel, levels, is_own)
         self._stages_passed = 0
@@ -139,7 +138,6 @@ class LevelEquations:
         sizes = self._iterate(x, residual, goals, effort)
         sums[self._others] = x
         self._balance(x, own, own)
-        sums[self._own] = own
         # An error can hide behind a residual that is smaller by the count of rows: where a single
         # row links two large parts of the panel.
         return sizes[:columns] * self._grouped.rows
@@ -193,7 +191,8 @@ def _group(
     loadings = levels.loadings if isinstance(order, slice) else levels.loadings.take(order, axis=1)
     own = is_own[len(panel.sets) :]
     apart = (loadings[:0], loadings) if own.all() else (loadings[~own], loadings[own])
-    return order, Grouped(bounds, codes, sizes, None, panel.counts[largest], *apart)
+    first_slope = sum(levels.sizes[largest : len(panel.sets) + own.argmax()]) if own.any() else 0
+    return order, Grouped(bounds, codes, sizes, None, panel.counts[largest], *apart, first_slope)
 
 
 def _dots(left: Array, right: Array) -> Array:

@@ -3,7 +3,8 @@
 What such sets share depends on the variables' values, and not only on how rows link the levels.
 Units' trends and years' effects share a common trend if the variable is the year, and not if it is
 the units' sales. So it is counted from random null vectors of the equations that the largest set
-leaves. They span the null space as soon as they are more than its dimension.
+leaves. One is enough to show that they share no more than constants and common trends, which is
+usual. Otherwise more are drawn, which span the null space once they outnumber its dimensions.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,7 +13,14 @@ import numpy as np
 
 from .._data.panel import Panel, RowLevels
 from .._types import Array
-from .counting import PanelGraph, count_distinct, is_nested, rank_of, without_singletons
+from .counting import (
+    PanelGraph,
+    count_distinct,
+    is_nested,
+    rank_of,
+    value_by_level,
+    without_singletons,
+)
 from .equations import LevelEquations
 from .passes.engine import Engine
 from .slopes import LevelBasis
@@ -179,6 +187,54 @@ def of_sets(panel: Panel, sets: list[int]) -> Panel:
 
 def _parameters(panel: Panel, basis: LevelBasis) -> int:
     return sum(panel.levels.sizes) + int(np.count_nonzero(basis.determined))
+
+
+def _shared_by_parts(
+    engine: Engine, null: Array, parts: Array, trends: Sequence[Array]
+) -> int | None:
+    """The rank of 1 and the ``trends`` in each of the levels' ``parts``, if they span ``null``."""
+    counts = np.bincount(parts)
+    levels = RowLevels(parts[None].astype(np.int32), (len(counts),))
+    variables = np.array([*trends, null])
+    basis = LevelBasis(engine, levels, [variables], None, [counts])
+    determined = basis.determined.reshape(len(variables), -1)
+    loadings = basis.levels.loadings[-1]  # of what the others leave of it
+    left = np.bincount(parts, loadings * (null - basis.centres[-len(counts) :][parts]))
+    if (np.abs(left) > _NOISE * counts).any():
+        return None
+    return count_distinct(parts) + int(determined[:-1].sum())
+
+
+def usual_rank(graph: PanelGraph, panel: Panel, basis: LevelBasis, largest: int) -> int | None:
+    """The rank, if the graph's null vector shows that the sets share only what is usual.
+
+    That is a constant in each of a set's components with the largest set, and a trend there on
+    each of the largest set's variables that has one value for each level.
+    """
+    assert graph.null is not None
+    variables = panel.variables[largest]
+    if panel.kept is not None:
+        variables = variables[:, panel.kept]
+    determined = np.append(np.ones(sum(panel.levels.sizes), bool), basis.determined)
+    rank = _parameters(panel, basis)
+    for s, size in enumerate(panel.levels.sizes):
+        if s == largest:
+            continue
+        intercepts, *slopes = basis.spans(s)
+        if any((np.abs(graph.null[span]) * determined[span] > _NOISE).any() for span in slopes):
+            return None
+        if graph.connected[s]:
+            rank -= 1
+            continue
+        codes = graph.codes(s)
+        trends = [value_by_level(codes, size, values) for values in variables]
+        common = [trend for trend in trends if trend is not None]
+        parts = graph.components(s, largest)
+        shared = _shared_by_parts(graph.engine, graph.null[intercepts], parts, common)
+        if shared is None:
+            return None
+        rank -= shared
+    return rank
 
 
 def _coarser_set(panel: Panel) -> int | None:

@@ -179,10 +179,13 @@ class LevelBasis:
 
     def fitted_exactly(self, s: int) -> Array:
         """Mark the rows that their level in a sloped set fits exactly."""
-        own = self.levels.loadings[self.owners[len(self._variables) :] == s]
+        first = sum(map(len, self._variables[:s]))
+        own = self.levels.loadings[first : first + len(self._variables[s])]
         leverages = np.einsum("vr,vr->r", own, own)
         leverages += 1
         if self.weights is not None:
             leverages *= self.weights
         least = np.where(self._totals[s] > 0, _FULL_LEVERAGE * self._totals[s], np.inf)
+        if leverages.max() <= least.min():
+            return np.zeros(len(leverages), bool)
         return leverages > least.take(self._plain.codes[s])

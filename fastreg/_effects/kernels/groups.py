@@ -23,6 +23,7 @@ class GroupSlopes(NamedTuple):
 
     others: Array
     own: Array
+    first_own: int
 
 
 @kernel
@@ -77,17 +78,17 @@ def _scatter_slopes(
 
 @helper
 def _fit_slopes(
-    groups: Groups, loadings: Array, first: int, last: int, v: int, fitted: Grid, wanted: Array,
-    found: Array,
+    groups: Groups, slopes: GroupSlopes, first: int, last: int, v: int, fitted: Grid,
+    wanted: Array, found: Array,
 ) -> None:  # fmt: skip
     """Add some groups' own slopes to line ``v`` of their weighted ``fitted`` values."""
     bounds = groups.bounds
-    for s in range(len(loadings)):
+    for s in range(len(slopes.own)):
         for g in range(first, last):
             own = beside(fitted, bounds[g] - bounds[first])
-            by = beside(below(scalars(loadings), s), bounds[g])
+            by = beside(below(scalars(slopes.own), s), bounds[g])
             count = bounds[g + 1] - bounds[g]
-            place = (s + 1) * len(groups.group_weights) + g
+            place = slopes.first_own + s * len(groups.group_weights) + g
             lacking = lines(wanted)[place, v] if len(found) else 0.0
             for r in range(count):
                 lacking -= own[r] * by[r]
@@ -152,7 +153,7 @@ def balance_groups(
                         own[r] += effect
             totals = beside(lines(sums), v)
             if slopes is not None:
-                _fit_slopes(groups, slopes.own, first, last, v, fitted, wanted, found)
+                _fit_slopes(groups, slopes, first, last, v, fitted, wanted, found)
                 _scatter_slopes(groups.codes, slopes.others, start, rows, fitted, totals)
             _scatter(groups.codes, plain, start, rows, fitted, totals)
         first = last

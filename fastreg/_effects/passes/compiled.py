@@ -258,7 +258,9 @@ def balance(
     if wanted is None or found is None:
         wanted = found = _NO_TABLE
     groups = groups_of(grouped)
-    slopes = GroupSlopes(grouped.loadings, grouped.own_loadings) if grouped.has_slopes else None
+    slopes = None
+    if grouped.has_slopes:
+        slopes = GroupSlopes(grouped.loadings, grouped.own_loadings, grouped.first_slope)
     given = aligned_zeros(*effects.shape)
     given[:] = effects
 

@@ -177,7 +177,7 @@ def balance(
 
     Each group gets the effect that brings its rows' fitted values to its ``wanted`` weighted sum,
     or else to zero. With ``wanted``, those effects are written to ``found``. The groups' slopes
-    follow their intercepts in both.
+    have rows in both.
     """
     weights = 1.0 if grouped.weights is None else grouped.weights
     parts = effects.T.take(grouped.codes, axis=1)
@@ -186,7 +186,8 @@ def balance(
     weighted = fitted * weights
     counts = np.diff(grouped.bounds)
     for v, by in enumerate([None, *grouped.own_loadings]):
-        span = slice(v * len(counts), (v + 1) * len(counts))
+        first = grouped.first_slope + (v - 1) * len(counts) if v else 0
+        span = slice(first, first + len(counts))
         loaded = weighted if by is None else weighted * by
         shortfall = -np.add.reduceat(loaded, grouped.bounds[:-1], axis=1)
         if wanted is not None:

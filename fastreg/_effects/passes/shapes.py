@@ -25,6 +25,7 @@ class Grouped(NamedTuple):
     group_weights: Array
     loadings: Array  # of the last of the other sets, which are slopes: (those, rows)
     own_loadings: Array  # of the groups' own slopes, which are orthogonal: (variables, rows)
+    first_slope: int  # where those begin, in a table that begins with the groups' intercepts
 
     @property
     def rows(self) -> int:
