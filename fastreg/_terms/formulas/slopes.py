@@ -21,7 +21,7 @@ def _bar(masked: str) -> int:
 
 
 def hide_slopes(text: str, masked: str) -> tuple[str, dict[int, Factor]]:
-    """Put ``:_`` in place of each pair of brackets. Also those factors, by the place of the _."""
+    """Put ``:`` and ``_`` in place of each [ and ]. Also those factors, by the place of the _."""
     bar = _bar(masked)
     if (double := masked.find("[[", bar)) >= 0:
         problem = (
@@ -37,7 +37,7 @@ def hide_slopes(text: str, masked: str) -> tuple[str, dict[int, Factor]]:
         if not (found[1].strip() and follows_keys) or re.match(r"[\w`.(\[{]", masked[stop:]):
             problem = "Slopes are written as keys and then columns, as in firm[t] or firm[t, u]."
             raise mistake(text, start, stop, problem)
-        characters[start:stop] = ":_".rjust(stop - start)
+        characters[start:stop] = ":" + "_".rjust(stop - start - 1)
         factors[stop - 1] = Factor(text[start:stop], "slopes", start, stop)
     return "".join(characters), factors
 
