@@ -350,6 +350,10 @@ def fit(
     arguments = {"X": X, "y": y}
     if weights is not None:
         arguments["weights"] = weights.n if isinstance(weights, Counts) else weights
+    if isinstance(name := arguments.get("weights"), str):
+        if name not in getattr(X, "columns", ()):
+            raise ValueError(f"weights names the column {name!r}, which X lacks.")
+        arguments |= {"X": X.drop(columns=name), "weights": X[name]}
     if absorb is not None and key_column is None:
         arguments["absorb"] = absorb
     if offset is not None and not np.isscalar(offset):

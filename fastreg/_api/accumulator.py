@@ -26,6 +26,7 @@ from .._io import storage
 from .._io.accumulator import encode_accumulator, plain_settings
 from .._problem.options import read_options
 from .._problem.problem import Reading, read_first, read_more, target_names, warn_of_lost_row
+from .._problem.response import split_off_weights
 from .._results.fit import Fit
 from .._source.design import Design
 from .._source.faults import empty_columns, no_rows_because
@@ -194,7 +195,7 @@ class Accumulator:
             Frames are matched by name to the first frame.
         y : array-like or frame of shape (m,) or (m, k)
             Likewise.
-        weights : array-like or Counts of shape (m,), optional
+        weights : array-like or Counts of shape (m,), or the name of a column of X, optional
         absorb : array-like of shape (m,) or str, optional
             The rows' keys, or their column in X, unless the accumulator names it. Every batch
             has keys, or none does.
@@ -202,6 +203,7 @@ class Accumulator:
         if isinstance(X, (list, tuple)) and not len(X) and not len(y):
             return self
         refuse_slopes(absorb)
+        X, weights = split_off_weights(X, weights)
         inputs, absorb = self._keys(as_columns(X, "X"), absorb)
         outputs = as_columns(y, "y")
         so_far = self._total

@@ -16,6 +16,7 @@ from .._problem.losses import Huber, Loss, Quantile, Squared
 from .._problem.offsets import posed, read_offset, without_offset_column, without_offsetless_rows
 from .._problem.options import Options
 from .._problem.problem import Problem, is_column_of, read_problem
+from .._problem.response import split_off_weights
 from .._problem.supported import check_not_text, check_supported
 from .._results.fit import Fit
 from .._route import kernels_in_charge
@@ -112,6 +113,7 @@ def read_with_loss(
 ) -> Problem:
     """The problem of a call with another loss, or with an offset."""
     check_not_text(y, loss)
+    X, weights = split_off_weights(X, weights)
     if offset is not None:
         X = as_columns(X, "X")
         offset = read_offset(X, offset)

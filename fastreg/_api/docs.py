@@ -12,7 +12,7 @@ _SHARED = {
     "intercept": "intercept : bool, default True",
     "weights": """weights : array-like or Counts of shape (m,), optional
         Precisions, as in weighted least squares, or `Counts` of identical observations. A zero
-        deletes the row.""",
+        deletes the row. The name of a column of X stands for it, which is then no feature.""",
     "l2": """l2 : float or array-like of shape (n,), default 0
         The ridge penalty, scikit-learn's ``alpha``. It never touches the intercept.""",
     "constraints": """l1 : float or array-like of shape (n,), default 0

@@ -16,6 +16,7 @@ from .._many.times import DurationLike, read_times
 from .._many.windows import check_min_rows, read_windows
 from .._problem.options import Options, read_options
 from .._problem.problem import read_problem, without_keyless_rows
+from .._problem.response import split_off_weights
 from .._results.table import FitTable
 from .._terms.expansions import Expand
 from .._terms.formulas.terms import Terms
@@ -93,6 +94,7 @@ def fit_groups(
     from .._many.groups import fit_grouped
     from .._many.passes.arrangement import group_rows
 
+    X, weights = split_off_weights(X, weights)
     by = listed_keys(X, by)
     whole, X = split_off_keys(X, by)
     weights = _weights_to_learn_by(whole, by, weights, options)
@@ -236,6 +238,7 @@ def fit_each(
     )
     from .._many.each import fit_each_target
 
+    X, weights = split_off_weights(X, weights)
     problem = read_problem(X, ..., weights, options)
     design, source, options = problem.design, problem.source, problem.options
     targets = Targets(Y, source.origin.X, weights)
@@ -324,6 +327,7 @@ def fit_rolling(
     from .._many.passes.arrangement import group_rows
     from .._many.rolling import fit_windows
 
+    X, weights = split_off_weights(X, weights)
     by = listed_keys(X, by)
     whole, X = split_off_keys(X, by, times)
     weights = _weights_to_learn_by(whole, by, weights, options)

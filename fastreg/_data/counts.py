@@ -21,7 +21,7 @@ class Counts:
     Parameters
     ----------
     n : array-like of shape (m,)
-        Whole numbers. A zero deletes the row. In `fit_formula` it may be a column's name.
+        Whole numbers. A zero deletes the row. It may be the name of a column of X.
 
     Notes
     -----

@@ -16,6 +16,7 @@ from .._data.slopes import SetColumns, named_in, names_or_places, set_columns
 from .._errors import SizeError
 from .._problem.options import Options
 from .._problem.problem import Problem, prepare, without_rows
+from .._problem.response import split_off_weights
 from .._route import choose_route, is_small
 from .._source.design import Design
 from .._source.faults import no_rows
@@ -222,6 +223,7 @@ def read_absorbed(
     def read_plainly(features: Data, weights: Data) -> tuple[Design, Source]:
         return prepare(features, y, weights, options)
 
+    X, weights = split_off_weights(X, weights)
     design, source, panel, _ = read_panel(
         X, y, weights, absorb, options, read or read_plainly, width
     )

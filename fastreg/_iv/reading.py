@@ -21,6 +21,7 @@ from .._problem.problem import (
     warn_of_lost_row,
     without_rows,
 )
+from .._problem.response import split_off_weights
 from .._source.design import Design, Instruments, Layout
 from .._source.program import Term
 from .._source.source import Origin, Source, kept_rows
@@ -249,7 +250,9 @@ def read_instrumented(
     options: Options,
 ) -> Problem:
     """The problem of a call to `fit_iv`."""
-    named = endogenous if absorb is None else _name_columns(endogenous, X)
+    whole = X
+    X, weights = split_off_weights(whole, weights)
+    named = endogenous if absorb is None and X is whole else _name_columns(endogenous, whole)
 
     def read(features: Data, weights: Data) -> tuple[Design, Source]:
         return prepare_instrumented(features, y, named, instruments, weights, options)

@@ -13,7 +13,7 @@ from .._source.source import Source, kept_rows
 from .._types import Array, Data
 from .losses import Likelihood, Loss
 from .problem import Problem, without_rows
-from .response import column_called
+from .response import column_called, without_column
 
 _SAMPLE_ROWS = 32
 _LARGE = 1e3  # beside what varies, from which an offset's rounding is worth avoiding
@@ -46,15 +46,7 @@ def read_offset(X: Columns, offset: Data) -> Offset:
 
 
 def without_offset_column(X: Columns, offset: Offset) -> Columns:
-    if offset.name is None:
-        return X
-    features = [j for j, label in enumerate(X.labels or ()) if str(label) != offset.name]
-    if not features:
-        raise ValueError(
-            f"X has no columns left for features, since {offset.name!r} is the offset. For only "
-            'an intercept, use fr.fit_formula("y ~ 1", ...).'
-        )
-    return X.select(features)
+    return X if offset.name is None else without_column(X, offset.name, "offset")
 
 
 def find_offset(design: Design, X: Columns, offset: Data) -> Offset | None:

@@ -26,6 +26,7 @@ from .._terms.training import Learned, TrainingRows, UnlearnedError, holds_numbe
 from .._types import Array, Data
 from .losses import SQUARED, Loss
 from .options import DEFAULTS, Options
+from .response import split_off_weights
 
 _plain_layout = lru_cache(maxsize=64)(Layout)
 
@@ -226,6 +227,7 @@ def prepare(
     fit_each_serves: bool = False,
 ) -> tuple[Design, Source]:
     """Read all the data for a new model."""
+    X, weights = split_off_weights(X, weights)
     design, source, lost_row = read_first(X, y, weights, options, allow_empty=allow_empty)
     if lost_row is not None:
         warn_of_lost_row(lost_row, fit_each_serves and source.sparse is None)

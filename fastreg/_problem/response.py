@@ -85,6 +85,28 @@ def find_weights(X: Columns, weights: Data) -> Data:
     return weights
 
 
+def split_off_weights(X: Data, weights: Data) -> tuple[Data, Data]:
+    """X without any column that ``weights`` names, and the weights."""
+    name = weights.n if isinstance(weights, Counts) else weights
+    if not isinstance(name, str):
+        return X, weights
+    whole = as_columns(X, "X")
+    weights = find_weights(whole, weights)
+    return without_column(whole, name, "weights"), weights
+
+
+def without_column(X: Columns, name: str, role: str) -> Columns:
+    others = [j for j, label in enumerate(X.labels or ()) if str(label) != name]
+    if not others:
+        raise ValueError(
+            f"X has no columns left for features, since {name!r} is the {role}. For only "
+            'an intercept, use fr.fit_formula("y ~ 1", ...).'
+        )
+    features = X.select(others)
+    features.index = X.index
+    return features
+
+
 def in_fitted_order(design: Design, X: Data) -> Data:
     """A fit from an array takes columns by position, but dicts by its names x1, x2..."""
     layout = design.layout

@@ -55,7 +55,7 @@ class Combination:
 
 
 def _as_text(design: Design, weights: Array, most: int = 8) -> str:
-    places = np.flatnonzero(weights)
+    places = np.append(np.flatnonzero(weights > 0), np.flatnonzero(weights < 0))
     terms = []
     for j in places[:most]:
         size = "" if abs(weights[j]) == 1 else f"{abs(weights[j]):.4g} * "
