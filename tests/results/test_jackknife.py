@@ -50,7 +50,11 @@ def refits(X, y, by, weights=None, dummies=None):
 
 
 def dummies_of(data, sets):
-    return np.hstack([pd.get_dummies(data[name]).to_numpy(float) for name in sets])
+    columns = []
+    for name, *variables in (own.rstrip("]").split("[") for own in sets):
+        columns.append(pd.get_dummies(data[name]).to_numpy(float))
+        columns += [columns[-1] * (data[[v]] - data[v].min()).to_numpy() for v in variables]
+    return np.hstack(columns)
 
 
 def assert_same(cov, expected, tolerance=1e-8):
@@ -84,6 +88,10 @@ def test_equals_refits(shape, weighted):
         "county year trade",
         "county era",
         "county era trade",
+        "state[year]",
+        "county[year] year",
+        "state trade[year]",
+        "county[year] era trade",
     ],
 )
 @pytest.mark.parametrize("weights", [None, "w"])
@@ -163,6 +171,9 @@ def test_one_treated_cluster_has_no_error(shape, sets):
     assert_same(fit.cov[:2, :2], expected[:2, :2])
     assert np.isnan([fit.stderr[2], *fit.conf_int()[2]]).all()
     assert_allclose(fit.test("x").pvalue, fit.pvalues[1])
+    assert_allclose(fit.combine({"x": 2}).stderr, 2 * fit.stderr[1])
+    with pytest.warns(fr.AccuracyWarning):
+        assert np.isnan(fit.combine({"x": 1, "d": 1}).stderr)
     with pytest.warns(fr.AccuracyWarning):
         assert np.isnan(fit.test(["x", "d"]).pvalue)
 

@@ -198,8 +198,13 @@ def _sample_is_even(rows: _Rows, partitions: list[Partition]) -> bool:
 def _looks_sound(
     inference: Inference, rows: _Rows, meat: Array, partitions: list[Partition]
 ) -> bool:
-    """Without effects, a ratio that has collapsed takes the meat itself with it."""
-    return _sample_is_even(rows, partitions) if inference.absorbed else _exceeds(meat, _SOUND_MEAT)
+    """Without effects, a ratio that has collapsed takes the meat itself with it.
+
+    So do few clusters, however even, and a sample tells the two apart.
+    """
+    if not inference.absorbed and _exceeds(meat, _SOUND_MEAT):
+        return True
+    return (inference.absorbed or bool(partitions)) and _sample_is_even(rows, partitions)
 
 
 def _null_projector(meat: Array) -> Array:

@@ -25,7 +25,7 @@ _MANY = 100  # clusters, from which the series is short
 _MOST_CONDITION = 1e10  # for the series, whose terms are not whitened
 _UNSEEN = 1e-6  # of the classical variance
 _LARGE = 2**14  # numbers in a cluster, which repay calls of its own
-_IN_CACHE = 2**16  # numbers
+_IN_CACHE = 2**18  # numbers
 _AT_ONCE = 2**22
 
 
@@ -47,7 +47,9 @@ def _batches(sizes: Array, most: int) -> Iterator[slice]:
 
 
 class LeaveOuts:
-    """Attributes
+    """Every cluster's leave-out, by whichever of three ways suits its size and leverage.
+
+    Attributes
     ----------
     changes
         Of shape (k, clusters, whitened parameters): the estimates less those without a cluster.
@@ -158,7 +160,7 @@ class LeaveOuts:
         codes = places.take(self._codes)
         is_all = self._sizes[clusters].sum() == self._bounds[-1] and codes.min() >= 0
         chosen = None if is_all else np.flatnonzero(codes >= 0)
-        size = max(4 * _IN_CACHE // regression.padded, 4 * regression.padded)
+        size = max(_IN_CACHE // regression.padded, 4 * regression.padded)
         width = regression.padded if transform is None else len(transform)
 
         def task(first: int, last: int) -> Array:
@@ -186,7 +188,7 @@ class LeaveOuts:
         classes = np.ceil(2 * np.log2(self._sizes[clusters]))
         for own in np.unique(classes):
             alike = clusters[classes == own]
-            for batch in _batches(self._sizes[alike], 4 * _IN_CACHE // self._regression.padded):
+            for batch in _batches(self._sizes[alike], _IN_CACHE // self._regression.padded):
                 self._stack(alike[batch])
 
     def _stack(self, clusters: Array) -> None:

@@ -6,14 +6,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...._data.columns import Rows
-from ...._source.source import Source, load
+from ...._data.panel import Effects
+from ...._source.source import load
 from ...._types import Array
 from ..scores import Scores, has_fitted_weights
-from .dummies import Dummies, explained
+from .dummies import Dummies
 
 _WELL_CONDITIONED = 1e5  # of the products, which can then be whitened after they are summed
 _FAR = 1e100  # a scale whose square is near the end of float64's range
 _AT_ONCE = 2**18  # numbers
+_LINE = 8  # numbers, which are whole vectors on any machine
 
 
 def _condition(whitener: Array) -> float:
@@ -39,7 +41,6 @@ class Regression:
     def __init__(self, scores: Scores, dummies: Dummies | None) -> None:
         inference, fitted, _ = scores
         self._scores = scores
-        self._dummies = dummies
         self.source = source = fitted.source
         self.in_numpy = source.route.in_numpy(20 * source.rows * source.columns)
         self.columns = source.columns + 1 + (0 if dummies is None else sum(dummies.levels.sizes))
@@ -50,6 +51,15 @@ class Regression:
             self.padded = padded(self.columns)
         self.residuals = slice(source.features, source.columns)
         self._squares = np.zeros((source.rows, source.targets))
+
+        self._effects = []
+        if fitted.effects is not None:
+            self._effects.append(self._placed(fitted.effects, 0, source.columns))
+        if dummies is not None:
+            count = sum(dummies.levels.sizes)
+            themselves = Effects(dummies.levels, -np.eye(count))  # which are subtracted from 0
+            for effects in filter(None, (themselves, dummies.effects)):
+                self._effects.append(self._placed(effects, source.columns + 1, count))
 
         centre, whitener = inference.whitening()
         self.coordinates = source.identity()
@@ -86,19 +96,40 @@ class Regression:
             return changes[..., : self.parameters]
         return changes @ self._correction[:, : self.parameters]
 
-    def _read(self, source: Source) -> Array:
-        """Rows of ``[features, targets, weight]``, and then zeros."""
+    def _placed(self, effects: Effects, first: int, count: int) -> Effects:
+        """With so many of its columns at the ``first`` of the rows', and zeros around them."""
+        table = np.zeros(
+            (len(effects.table), min(self.padded, -(-(first + count) // _LINE) * _LINE))
+        )
+        table[:, first : first + count] = effects.table[:, :count]
+        return Effects(effects.levels, table)
+
+    def _read(self, chosen: Rows) -> Array:
+        """Rows of ``[features, targets, weight, dummies]``, less their effects."""
+        source = self.source.take(chosen)
         if self.in_numpy:
             values, weights, _ = load(source, 0, source.rows, self.coordinates)
-            own = np.column_stack([values.T, weights])
-        else:
-            from ...._passes.compiled.slabs import load_panel
+            rows = np.zeros((source.rows, self.padded))
+            rows[:, : source.columns] = values.T
+            rows[:, source.columns] = weights
+            for effects in self._effects:
+                rows[:, : effects.table.shape[1]] -= effects.at(chosen)
+            return rows
 
-            own = load_panel(source, 0, source.rows, self.coordinates).rows[: source.rows]
-        if own.shape[1] == self.padded:
-            return np.ascontiguousarray(own)
-        rows = np.zeros((len(own), self.padded))
-        rows[:, : own.shape[1]] = own
+        from ...._passes.compiled.slabs import load_panel
+        from .kernels.rows import subtract_entries
+
+        rows = load_panel(source, 0, source.rows, self.coordinates).rows[: source.rows]
+        if rows.shape[1] < self.padded:
+            own, rows = rows, np.zeros((source.rows, self.padded))
+            rows[:, : own.shape[1]] = own
+        for whole, table in self._effects:
+            levels = whole.take(chosen)
+            loadings = [np.zeros(0)] * (len(levels.sizes) - len(levels.loadings))
+            for span, codes, own in zip(
+                levels.spans, levels.codes, [*loadings, *levels.loadings], strict=True
+            ):
+                subtract_entries(rows, table[span], np.ascontiguousarray(codes), own)
         return rows
 
     def load(self, chosen: Rows) -> Array:
@@ -106,13 +137,8 @@ class Regression:
         columns = self.source.columns
         if not isinstance(chosen, slice) and (chosen[1:] == chosen[:-1] + 1).all():
             chosen = slice(int(chosen[0]), int(chosen[-1]) + 1)  # which is read in place
-        rows = self._read(self.source.take(chosen))
         with np.errstate(all="ignore"):
-            if (effects := self._scores.fitted.effects) is not None:
-                for entries in explained(effects, chosen):
-                    rows[:, :columns] -= entries[:, :columns]
-            if self._dummies is not None:
-                self._dummies.write(chosen, rows[:, columns + 1 : self.columns])
+            rows = self._read(chosen)
             if self.source.screened:
                 roots = np.sqrt(rows[:, columns])
                 rows[:, columns] = 1.0

@@ -1,1 +1,1 @@
-"""The compiled loop of the jackknife."""
+"""The compiled loops of the jackknife."""
