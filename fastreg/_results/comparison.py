@@ -54,6 +54,9 @@ class _Line(NamedTuple):
         return self.name, self.paper_name
 
 
+_OUTCOME = _Line("outcome")
+
+
 def _goodness(model: Model) -> dict[str, float]:
     fit = model.fit
     figures = figures_of_loss(fit._model) if fit._model.minimum else {"R²": fit._model.estimates.r2}
@@ -133,7 +136,7 @@ def _figures(models: Sequence[Model], names: Sequence[str]) -> dict[_Line, list[
 def _foot(models: Sequence[Model], for_paper: bool) -> dict[_Line, list[Data]]:
     """Rows of text and of numbers that are not yet rounded."""
     outcomes = [_outcome(model) for model in models]
-    rows = {_Line("outcome"): outcomes} if len(set(outcomes) - {""}) > 1 else {}
+    rows = {_OUTCOME: outcomes} if len(set(outcomes) - {""}) > 1 else {}
     yes, no = ("Yes", "No") if for_paper else ("yes", "no")
     rows |= _by_line([dict.fromkeys(_effects(model), yes) for model in models], no)
     rows |= _figures(models, _PAPER_FIGURES if for_paper else _FIGURES)
@@ -214,6 +217,7 @@ class Comparison:
         lines = list(_foot(models, for_paper=False)) if drop or labels else []
         foot_names = [name for line in lines for name in line.names]
         subjects = [line.subject for line in lines if line.subject]
+        subjects += filter(None, map(_outcome, models))
         kept = all_keys(models)
         if keep is not None:
             kept = [key for name in keep for key in keys_named(models, name, "keep")]
@@ -267,6 +271,8 @@ class Comparison:
         if hidden := len(self._rows) - len(keys):
             body.append([f"... {hidden:,} more", *[""] * len(models)])
         rows = _foot(models, for_paper)
+        if _OUTCOME in rows:
+            rows[_OUTCOME] = [self._labels.get(name, name) for name in rows[_OUTCOME]]
         foot = [
             [name, *(_foot_cell(line, value, digits) for value in rows[line])]
             for line, name in self._named(rows, for_paper).items()

@@ -87,6 +87,12 @@ def test_a_table_for_a_paper(panel):
     assert "*" not in str(table)
 
 
+def test_absorbed_slopes_have_a_row(panel):
+    fits = [fr.fit_formula(f"y ~ x | {effects}", panel) for effects in ("firm", "firm[year]")]
+    found = rows(fr.compare(fits))
+    assert (found["firm effects"], found["firm[year] slopes"]) == (["Yes", "Yes"], ["No", "Yes"])
+
+
 def test_rows_are_chosen_ordered_and_labelled(panel):
     fits = [fr.fit_formula(f"y ~ x + {more}", panel) for more in ("town", "poly(z, 2)")]
     labels = {"town[T.Wem]": "Wem", "town": "Town", "poly(z,2)": "Curve", "N": "Rows"}
