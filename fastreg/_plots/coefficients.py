@@ -64,7 +64,7 @@ def coefficients(
     step = 0.6 / len(models)
     dots = []
     for number, (model, reach) in enumerate(zip(models, reaches, strict=True)):
-        places = model.places()
+        places = model.places
         rows = np.array([row for row, key in enumerate(keys) if key in places], int)
         own = [places[keys[row]] for row in rows]
         heights = rows + step * (number - (len(models) - 1) / 2)

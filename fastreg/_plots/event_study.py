@@ -28,7 +28,7 @@ class Periods(NamedTuple):
 def _periods(model: Model, name: str) -> Periods | None:
     """None unless exactly one category varies among the term's columns."""
     layout = model.fit._design.layout
-    terms, all_places = model.terms(), model.places()
+    terms, all_places = model.terms, model.places
     places = [all_places[key] for key in model.keys_named(name) if key[0] != name]
     codes = {j: model.categories(terms[j]) for j in places}
     # A product of categories may also hold the main effects, which the formula left implied.

@@ -153,7 +153,7 @@ def _column_labels(models: Sequence[Model], name: str, label: str) -> dict[Key, 
     """A term's columns add their levels to its label, or else their numbers."""
     labels = {}
     for model in models:
-        places, terms = model.places(), model.terms()
+        places, terms = model.places, model.terms
         levels = model.fit._design.layout.levels
         keys = model.keys_named(name)
         for number, key in enumerate(keys, start=1):
@@ -182,7 +182,7 @@ def _coefficient_cells(
     model: Model, keys: Sequence[Key], digits: int | None, star_levels: Sequence[float]
 ) -> list[Cell]:
     """Each estimate, and then its error."""
-    places, theta, stderr, estimated = model.places(), model.theta, model.stderr, model.estimated
+    places, theta, stderr, estimated = model.places, model.theta, model.stderr, model.estimated
     pvalues = model.pvalues if star_levels else stderr * np.nan
     stars = np.less.outer(pvalues, star_levels).sum(axis=1).tolist()
     cells: list[Cell] = []
@@ -244,7 +244,7 @@ class Comparison:
     def _notes(self, keys: Sequence[Key], for_paper: bool) -> list[str]:
         is_blank = is_nan = False
         for model in self._models:
-            shown = [j for j in map(model.places().get, keys) if j is not None]
+            shown = [j for j in map(model.places.get, keys) if j is not None]
             estimated = model.estimated[shown]
             is_blank |= not estimated.all()
             is_nan |= model.has_errors and bool(np.isnan(model.stderr[shown][estimated]).any())
@@ -319,7 +319,7 @@ class Comparison:
         for m, model in enumerate(models):
             estimates = np.ma.masked_all(len(names))
             errors = np.ma.masked_all(len(names))
-            places, estimated = model.places(), model.estimated
+            places, estimated = model.places, model.estimated
             found = enumerate(map(places.get, self._rows))
             own = {row: j for row, j in found if j is not None and estimated[j]}
             estimates[list(own)] = model.theta[list(own.values())]

@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
@@ -18,13 +20,15 @@ Fits: TypeAlias = Fit | Iterable[Fit] | Mapping[Data, Fit]
 Key: TypeAlias = tuple[str, int]  # a coefficient's name, and how many of its fit had it before
 
 
-class Model(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Model:
     """One target of one fit."""
 
     label: str
     fit: Fit
     target: int
 
+    @cached_property
     def places(self) -> dict[Key, int]:
         seen: Counter[str] = Counter()
         places = {}
@@ -70,6 +74,7 @@ class Model(NamedTuple):
             return model.covariance.identified
         return model.covariance.identified | (self.theta != 0) | (model.effects is None)
 
+    @cached_property
     def terms(self) -> dict[int, Term]:
         """By their places in ``theta``. Plain columns have none."""
         design = self.fit._design
@@ -89,7 +94,7 @@ class Model(NamedTuple):
         }
 
     def keys_named(self, name: str) -> list[Key]:
-        keys = list(self.places())
+        keys = list(self.places)
         if name in self.fit.names:
             return [key for key in keys if key[0] == name]
         try:
@@ -101,7 +106,7 @@ class Model(NamedTuple):
         layout = self.fit._design.layout
         return [
             term.group or layout.column_name(term.factors[0][0])
-            for term in self.terms().values()
+            for term in self.terms.values()
             if term.group or term.level is not None
         ]
 
@@ -130,7 +135,7 @@ def models_of(fits: Fits) -> list[Model]:
 
 def all_keys(models: Sequence[Model]) -> list[Key]:
     """Every coefficient, in the order of first appearance, but with any intercept first."""
-    keys = dict.fromkeys(key for model in models for key in model.places())
+    keys = dict.fromkeys(key for model in models for key in model.places)
     return sorted(keys, key=lambda key: key != ("intercept", 0))
 
 
