@@ -11,6 +11,11 @@ from .containers import as_columns, check_aligned
 from .keys import JoinedKeys, key_columns
 
 
+def _names_or_data(given: Data) -> Sequence[Data]:
+    is_names = isinstance(given, (list, tuple)) and all(isinstance(one, str) for one in given)
+    return given if is_names and given else [given]
+
+
 class Slopes:
     """For ``absorb=``: each level of a key has its own intercept, and its own slopes.
 
@@ -43,7 +48,7 @@ class Slopes:
                     f"Slopes takes names of columns of X, or a value for each row; got {given!r}."
                 )
         self.key = key
-        self.columns = columns
+        self.columns = tuple(one for given in columns for one in _names_or_data(given))
 
     def __repr__(self) -> str:
         given = (self.key, *self.columns)
@@ -152,7 +157,7 @@ def _merged(sets: Sequence[SetColumns]) -> list[SetColumns]:
 
 def set_columns(absorb: Data, X: Columns, y: Columns | None = None) -> list[SetColumns]:
     """The sets of effects that ``absorb=`` gives."""
-    sets = []
+    sets: list[SetColumns] = []
     for piece in _pieces(absorb):
         if not isinstance(piece, Slopes):
             sets += map(SetColumns, key_columns(piece, X, "absorb", y))

@@ -331,7 +331,7 @@ def add_up_averaging_lines(
         return total
 
     total = keys.add_up(table, centres)[rows]
-    for s in np.flatnonzero((codes == UNSEEN).any(axis=1)):
+    for s in np.flatnonzero((codes == UNSEEN).any(axis=1)).tolist():
         left = codes[s] == UNSEEN
         if parts is not None:
             for t in np.argsort(-parts[:, spans[s]].max(axis=1), kind="stable"):

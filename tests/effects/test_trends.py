@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 import fastreg as fr
 
@@ -87,7 +88,7 @@ def test_every_way_to_give_them_agrees():
     as_data = [fr.Slopes(data["firm"].values, data["t"].values), data["year"].values]
     fits = [
         fr.fit(data[COLUMNS], data["y"], absorb=TRENDS),
-        fr.fit(data[COLUMNS], data["y"], absorb=["firm", *TRENDS]),
+        fr.fit(data[COLUMNS], data["y"], absorb=["firm", fr.Slopes("firm", ["t"]), "year"]),
         fr.normal_equation(data["x"].values, data["y"].values, absorb=as_data),
         fr.fit_formula("y ~ . | `the firm`[`t, [s]`] + year", odd.drop(columns=list("uzgw"))),
     ]
@@ -218,6 +219,7 @@ def test_a_base_level_that_slopes_span_is_left_out(effects):
         ("x | firm[]", "keys and then columns"),
         ("x | firm[t][u]", "keys and then columns"),
         ("x | firm[yaer]", "The closest to 'yaer' is 'year'"),
+        ("x + firm[t]", "follow a bar"),
         ("[t ~ z] | firm[t]", "it is endogenous"),
     ],
 )
@@ -227,8 +229,6 @@ def test_mistakes_in_formulas(right, message):
 
 
 def test_what_takes_no_slopes_says_so():
-    from scipy import sparse
-
     data = panel()
     X, y, slopes = data[["x"]], data["y"] > 2, fr.Slopes(data["firm"], data["t"])
     for call in (
@@ -239,6 +239,8 @@ def test_what_takes_no_slopes_says_so():
     ):
         with pytest.raises(ValueError, match=r"not (take|support) fr\.Slopes"):
             call()
+    with pytest.raises(fr.UnavailableError, match=r"in place of absorbing key\[t\]"):
+        fr.fit_formula("y ~ x | firm[t]", data).predict_interval(data)
 
 
 def fit_on_file():

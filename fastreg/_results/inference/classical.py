@@ -276,7 +276,9 @@ class Inference:
         assert effects is not None
         if effects.level_weights is None or self.meat is not None or self.instrumented:
             cure = "pass the keys to OneHot, or write them as C(key), in place of absorbing them"
-            if effects.level_weights is not None and not self.instrumented:
+            if effects.centres is not None:
+                cure = "write C(key) * t among the features, in place of absorbing key[t]"
+            elif effects.level_weights is not None and not self.instrumented:
                 cure = "use the fit with classical errors: leave out robust, errors=, by= and lags="
             raise UnavailableError(
                 "The effects' own errors are known only for one set of them, with classical errors "

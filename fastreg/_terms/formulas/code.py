@@ -175,6 +175,11 @@ class Code(NamedTuple):
             return [name for operand in operands for name in self.names(operand)]
         if isinstance(node, ast.Constant):
             raise self.unsupported(f"the value {node.value!r:.40}")
+        if isinstance(node, ast.Subscript) and self.column_name(node.value):
+            raise self.mistake(
+                "A formula cannot use Python's Subscript here. Slopes by level follow a bar, as in "
+                "y ~ x | firm[t]. For anything else, compute the column first."
+            )
         raise self.unsupported(f"Python's {type(node).__name__}")
 
 
