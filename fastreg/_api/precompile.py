@@ -134,6 +134,7 @@ def _effects() -> None:
     ring[0][:2] = -1, 8000  # a singleton, and a row out of order
     model = fit(X, y, absorb=ring, precision="extended")
     model.robust(X, y, "cluster", by=ring, absorb=ring)
+    fit(X, y, absorb=ring[0]).robust(X, y, "CR3", by=ring[0] % 997, absorb=ring[0])
     periods = rows % 400
     cohorts = periods + rows // 400 % 5
     fit(X, y, absorb=[periods, cohorts, periods + cohorts])

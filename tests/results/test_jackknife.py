@@ -64,7 +64,7 @@ def assert_same(cov, expected, tolerance=1e-8):
     )
 
 
-SHAPES = {"few small": (9, 300), "few large": (5, 20_000), "many": (120, 900)}
+SHAPES = {"few small": (9, 300), "few large": (4, 14_000), "many": (102, 300)}
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -104,7 +104,7 @@ def test_effects_equal_refits(sets, weights):
     assert_same(fit.cov, expected)
 
 
-@pytest.mark.parametrize("clusters, rows", [(5, 12_000), (100, 300)])
+@pytest.mark.parametrize("clusters, rows", [(5, 12_000), (100, 20)])
 def test_years_are_fitted_again(clusters, rows):
     data = panel(clusters, rows)
     data.loc[data.index[data["state"] == 2][:2], "year"] = 1999  # which leaves with its state
@@ -176,6 +176,22 @@ def test_one_treated_cluster_has_no_error(shape, sets):
         assert np.isnan(fit.combine({"x": 1, "d": 1}).stderr)
     with pytest.warns(fr.AccuracyWarning):
         assert np.isnan(fit.test(["x", "d"]).pvalue)
+
+
+@pytest.mark.parametrize("shape", ["few small", "many"])
+@pytest.mark.parametrize("outlier", [1e4, 1e7])
+def test_a_gross_outlier_can_be_left_out(shape, outlier):
+    data = panel(*SHAPES[shape])
+    data.loc[3, "x"] = outlier
+    fit = fr.fit_formula("y ~ x + d", data, errors="CR3", by="state")
+    assert_same(fit.cov, refits(data[["x", "d"]], data["y"], data["state"]), 1e-6)
+
+
+@pytest.mark.parametrize("formula", ["y ~ 1", "y ~ 1 | state + year"])
+def test_a_mean(formula):
+    data = panel()
+    fit = fr.fit_formula(formula, data, errors="CR3", by="state")
+    assert_same(fit.cov, refits(data[[]], data["y"], data["state"]))
 
 
 def test_the_clusters_own_indicators_have_no_errors():

@@ -90,7 +90,7 @@ def _convert(part: Part, start: int, stop: int) -> Array:
     rows = np.array(part.rows[start:stop], np.int64)
     out = np.empty(len(rows) * part.shape[1] + LANES)
     gather_rows(table_of([part.array]), rows, out)
-    return out[:-LANES].reshape(-1, part.shape[1])
+    return out[:-LANES].reshape(len(rows), part.shape[1])
 
 
 @lru_cache(maxsize=64)

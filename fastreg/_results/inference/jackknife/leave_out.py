@@ -20,10 +20,10 @@ from ...._types import Array
 from ..dependence import Way
 from .rows import Regression
 
-_NO_ROOM = 1e-9  # what a leverage of 1 may lack of it through rounding
+_LITTLE_ROOM = 1e-6  # 1 less a leverage, under which that difference has too few digits
 _MANY = 100  # clusters, from which the series is short
 _MOST_CONDITION = 1e10  # for the series, whose terms are not whitened
-_UNSEEN = 1e-6  # of the classical variance
+_UNSEEN = 0.01  # of the classical variance
 _LARGE = 2**14  # numbers in a cluster, which repay calls of its own
 _IN_CACHE = 2**18  # numbers
 _AT_ONCE = 2**22
@@ -34,8 +34,8 @@ def _solve(products: Array, right: Array) -> tuple[Array, Array, Array]:
     left = np.eye(products.shape[1]) - products
     doubtful = np.flatnonzero(np.einsum("gij,gij->g", products, products) > 0.9)
     rooms, axes = np.linalg.eigh(left[doubtful])
-    null = rooms < _NO_ROOM
-    # The score has nothing in those directions, so any stiffness there will do.
+    null = rooms < _LITTLE_ROOM
+    # Those directions are settled later, so any stiffness there will do.
     left[doubtful] += (axes * null[:, None]) @ axes.transpose(0, 2, 1)
     return np.linalg.solve(left, right), doubtful[null.nonzero()[0]], axes.transpose(0, 2, 1)[null]
 
@@ -80,6 +80,8 @@ class LeaveOuts:
         large &= self._sizes > regression.width
         self._by_products(np.flatnonzero(left & large))
         self._by_rows(np.flatnonzero(left & ~large))
+        if len(self.lost):
+            self._recover()
 
     def _sorted_rows(self) -> Array:
         if self._order is None:
@@ -91,6 +93,33 @@ class LeaveOuts:
         if len(places):
             self.lost = np.vstack([self.lost, lost])
             self.losers = np.append(self.losers, clusters[places])
+
+    def _recover(self) -> None:
+        """Fit to the other rows whatever they do determine of what a cluster dominates.
+
+        That is so beside a gross outlier. Only the rest is lost.
+        """
+        regression = self._regression
+        directions = regression.whitening.T @ self.lost.T
+        products = np.zeros((len(self.lost), len(self.lost)))
+        crossed = np.zeros((len(self.lost), regression.padded))
+        for place, rows in regression.blocks():
+            others = (rows @ directions) * (self._codes[place, None] != self.losers)
+            products += others.T @ others
+            crossed += others.T @ rows
+        is_lost = np.ones(len(self.lost), bool)
+        for g in np.unique(self.losers):
+            own = np.flatnonzero(self.losers == g)
+            rooms, axes = np.linalg.eigh(products[np.ix_(own, own)])
+            self.lost[own] = axes.T @ self.lost[own]
+            found = rooms > max(regression.least_room, 1e-14 * rooms[-1])
+            is_lost[own] = ~found
+            sums = axes[:, found].T @ crossed[own]
+            scores = (
+                sums[:, regression.residuals].T + self.changes[:, g] @ regression.whitening @ sums.T
+            )
+            self.changes[:, g] -= (scores / rooms[found]) @ self.lost[own[found]]
+        self.lost, self.losers = self.lost[is_lost], self.losers[is_lost]
 
     def _by_series(self) -> Array:
         """Try every cluster, and mark those whose leverage is too high."""
@@ -126,7 +155,7 @@ class LeaveOuts:
         return unsettled
 
     def _hidden_from_series(self) -> Array:
-        """Mark the clusters that alone determine a combination in which no score has a part."""
+        """Mark the clusters that dominate a combination which the scores hardly show."""
         products = self.changes[0].T @ self.changes[0]
         variances, axes = np.linalg.eigh(np.nan_to_num(products))
         leverages = np.zeros(len(self._sizes))

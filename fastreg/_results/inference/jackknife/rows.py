@@ -7,6 +7,7 @@ import numpy as np
 
 from ...._data.columns import Rows
 from ...._data.panel import Effects
+from ...._moments.promise import RANK_CUT
 from ...._source.source import load
 from ...._types import Array
 from ..scores import Scores, has_fitted_weights
@@ -14,6 +15,8 @@ from .dummies import Dummies
 
 _WELL_CONDITIONED = 1e5  # of the products, which can then be whitened after they are summed
 _FAR = 1e100  # a scale whose square is near the end of float64's range
+_ROUGH = 1e-11  # a square of the error that iteration may leave in several sets' effects
+_FINE = 1e-20  # and of that in a null vector
 _AT_ONCE = 2**18  # numbers
 _LINE = 8  # numbers, which are whole vectors on any machine
 
@@ -82,6 +85,16 @@ class Regression:
         self.is_delicate = self.condition > _WELL_CONDITIONED
         if self.is_delicate:
             self._whiten_again()
+
+    @property
+    def least_room(self) -> float:
+        """The share of a combination's variation under which some rows' may be only rounding."""
+        inference = self._scores.inference
+        centre, whitener = inference.whitening()
+        offsets = np.abs(whitener) @ np.abs(centre) * np.sqrt(inference.covariance.weight)
+        rounding = RANK_CUT**2 * (min(self.condition, _FAR) + offsets @ offsets)
+        is_iterated = len(inference.model.design.absorbed) > 1
+        return min(_ROUGH, max(rounding, _ROUGH if is_iterated else _FINE))
 
     def _whiten_again(self) -> None:
         """A leverage of 1 shows only if the whitened products are the identity to many digits."""
