@@ -216,10 +216,10 @@ class Within:
         return False
 
     def effects(self) -> Array:
-        """Each level's effect on each column, in the user's units."""
-        table = self.table[:, : self.total.columns]
+        """Each level's effect on each column, in the user's units. Slopes use the table up."""
         if self.slopes is not None:
-            table = self.slopes.on_variables(table.copy())
+            self.slopes.on_variables(self.table)
+        table = self.table[:, : self.total.columns]
         scale = self.coordinates.scale
         return table / scale[:-1] if (scale != 1).any() else table
 

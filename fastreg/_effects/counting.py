@@ -80,8 +80,9 @@ def value_by_level(codes: Array, levels: int, values: Array) -> Array | None:
     """The value that all the rows of each level have. None if some level has several."""
     own = np.empty(levels, values.dtype)
     for rows in (slice(4096), slice(None)):  # the first few usually show that one has
-        own[codes[rows]] = values[rows]
-        if (own.take(codes[rows]) != values[rows]).any():
+        places = codes[rows].astype(np.intp)
+        own[places] = values[rows]
+        if (own.take(places) != values[rows]).any():
             return None
     return own
 

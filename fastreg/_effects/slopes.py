@@ -47,7 +47,7 @@ def _orthogonalise(
         unit = 2.0 ** -np.clip(exponent, -1000, 1000)  # so that no square overflows
         np.multiply(column, unit, out=high[v])
         rows = basis[..., : v + 1, :]
-        sums = engine.project_out(codes, weights, rows, np.zeros((size, v + 1)), ones)
+        sums = engine.project_out(codes, weights, high[: v + 1], np.zeros((size, v + 1)), ones)
         before = sums[:, -1]
         first = sums[:, :-1] * inverses[:, None]
         sums = engine.project_out(codes, weights, rows, first, ones)
@@ -181,11 +181,11 @@ class LevelBasis:
         """Mark the rows that their level in a sloped set fits exactly."""
         first = sum(map(len, self._variables[:s]))
         own = self.levels.loadings[first : first + len(self._variables[s])]
+        least = np.where(self._totals[s] > 0, _FULL_LEVERAGE * self._totals[s], np.inf)
         leverages = np.einsum("vr,vr->r", own, own)
         leverages += 1
         if self.weights is not None:
             leverages *= self.weights
-        least = np.where(self._totals[s] > 0, _FULL_LEVERAGE * self._totals[s], np.inf)
         if leverages.max() <= least.min():
             return np.zeros(len(leverages), bool)
         return leverages > least.take(self._plain.codes[s])

@@ -1,5 +1,7 @@
 """Absorbed slopes against the fit with all their columns."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -85,3 +87,101 @@ def test_fit_is_that_of_the_explicit_columns(name, seed, present, weighted):
     np.testing.assert_allclose(fit.sigma, np.sqrt(residuals @ residuals / freedom), rtol=1e-10)
     precise = fr.fit(X, y, absorb=absorb_of(sets), weights=weights, precision="extended")
     np.testing.assert_allclose(precise.coef, slopes, rtol=1e-10)
+
+
+def sandwich(X, y, sets, weights, clusters=None):
+    """The slopes' covariance with no small-sample factor, and the rows that are not fitted."""
+    basis = explicit(sets, weights)
+    left = np.column_stack([X, y]) * np.sqrt(weights)[:, None]
+    left -= basis @ (basis.T @ left)
+    inverse = np.linalg.pinv(left[:, :-1])
+    scores = inverse * (left[:, -1] - left[:, :-1] @ (inverse @ left[:, -1]))
+    if clusters is not None:
+        scores = scores @ np.eye(clusters.max() + 1)[clusters]
+    return scores @ scores.T, (basis**2).sum(axis=1) < 1 - 1e-9
+
+
+@pytest.mark.parametrize("name", ["alone", "seconds", "quadratic", "dummy", "two"])
+def test_robust_errors_and_singletons(name):
+    rng, unit, year = panel(3, units=80, present=0.45)
+    sets = cases(rng, unit, year)[name]
+    X = rng.normal(size=(len(unit), 2))
+    y = X @ [1.0, -2.0] + year * np.cos(unit) + rng.normal(size=len(unit))
+    weights = rng.uniform(0.5, 2, len(y))
+    given = {"absorb": absorb_of(sets), "weights": weights}
+    fit = fr.fit(X, y, **given)
+    covariance, counted = sandwich(X, y, sets, weights)
+    assert fit.n_samples == counted.sum() < len(y)
+    for same in fit, pickle.loads(pickle.dumps(fit)):
+        errors = same.robust(X, y, "HC0", **given).stderr[-2:]
+        np.testing.assert_allclose(errors, np.sqrt(covariance.diagonal()), rtol=1e-9)
+
+    # The units' intercepts count as one, and their slopes all count.
+    count, groups = counted.sum(), len(np.unique(unit[counted]))
+    factor = groups / (groups - 1) * (count - 1) / (fit.df_resid + groups - 1)
+    covariance, _ = sandwich(X, y, sets, weights, unit)
+    errors = fit.robust(X, y, "cluster", by=unit, **given).stderr[-2:]
+    np.testing.assert_allclose(errors, np.sqrt(factor * covariance.diagonal()), rtol=1e-9)
+
+
+def test_counts_are_repeated_rows():
+    rng, unit, year = panel(4, present=0.4)
+    X, y = rng.normal(size=(len(unit), 2)), rng.normal(size=(len(unit), 2))
+    counts = rng.integers(1, 3, len(unit))
+    rows = np.arange(len(unit)).repeat(counts)
+    fit = fr.fit(X, y, absorb=[fr.Slopes(unit, year), year], weights=fr.Counts(counts))
+    long = fr.fit(X[rows], y[rows], absorb=[fr.Slopes(unit[rows], year[rows]), year[rows]])
+    assert (fit.n_samples, fit.df_resid) == (long.n_samples, long.df_resid)
+    np.testing.assert_allclose(fit.stderr, long.stderr, rtol=1e-10)
+
+
+def test_instruments_and_ridge():
+    rng, unit, year = panel(5)
+    sets = [(unit, 1.7e9 + year), (year,)]
+    x, z, taste = rng.normal(size=(3, len(unit)))
+    d = 2 * z + taste + year * np.sin(unit)
+    y = x - d + taste
+    y += rng.normal(size=len(y))
+    basis = explicit(sets, np.ones(len(y)))
+    left = np.column_stack([x, d, z, y])
+    left -= basis @ (basis.T @ left)
+    X, Z, target = left[:, :2], left[:, [0, 2]], left[:, 3]
+    fit = fr.fit_iv(np.column_stack([x, d]), y, 1, z, absorb=absorb_of(sets))
+    np.testing.assert_allclose(fit.coef, np.linalg.solve(Z.T @ X, Z.T @ target), rtol=1e-10)
+    assert fit.df_resid == len(y) - basis.shape[1] - 2
+    ridge = fr.fit(np.column_stack([x, d]), y, absorb=absorb_of(sets), l2=0.5)
+    np.testing.assert_allclose(ridge.coef, fr.fit(X, target, l2=0.5).coef, rtol=1e-10)
+
+
+@pytest.mark.parametrize("origin", [0.0, 2000.0, 1.7e9])
+def test_trends_among_the_features_are_absorbed(origin):
+    rng, unit, year = panel(6)
+    t = origin + year
+    x, y = rng.normal(size=(2, len(t)))
+    absorb = [fr.Slopes(unit, t), year]
+    with pytest.warns(fr.CollinearityWarning, match="absorb"):
+        fit = fr.fit(np.column_stack([x, t, t * (unit == 3), t * np.sin(unit)]), y, absorb=absorb)
+    alone = fr.fit(x[:, None], y, absorb=absorb)
+    np.testing.assert_allclose(fit.coef, [alone.coef[0], 0, 0, 0], rtol=1e-10)
+    assert fit.df_resid == alone.df_resid
+
+
+@pytest.mark.parametrize("powers", [1, 2])
+def test_huge_trends_cost_no_digits(powers):
+    """Whole numbers keep the trends exact, so the answer is that without them."""
+    rng, unit, year = panel(7)
+    t = 2000.0 + year
+    x, y = rng.integers(-9, 10, (2, len(t))).astype(float)
+    absorb = [fr.Slopes(unit, *[t, t * t][:powers]), year]
+    trends = rng.integers(10**9, size=(2, 40))[:, unit] * year**powers
+    fit = fr.fit((x + trends[0])[:, None], y + trends[1], absorb=absorb)
+    np.testing.assert_allclose(fit.coef, fr.fit(x[:, None], y, absorb=absorb).coef, rtol=1e-11)
+
+
+@pytest.mark.parametrize("unit_of_t", [1e-200, 1e200])
+def test_the_variables_units_do_not_matter(unit_of_t):
+    rng, unit, year = panel(8)
+    X, y = rng.normal(size=(len(unit), 2)), rng.normal(size=len(unit))
+    fit = fr.fit(X, y, absorb=[fr.Slopes(unit, year * unit_of_t), year])
+    plain = fr.fit(X, y, absorb=[fr.Slopes(unit, year), year])
+    np.testing.assert_allclose(fit.stderr[1:], plain.stderr[1:], rtol=1e-10)

@@ -7,12 +7,13 @@ from ..._types import Array
 
 @kernel
 def project_rows(
-    codes: Array, weights: Array, basis: Array, shares: Array, factors: Array, sums: Array
-) -> None:
+    codes: Array, start: int, stop: int, weights: Array, basis: Array, shares: Array,
+    factors: Array, sums: Array,
+) -> None:  # fmt: skip
     """As the engines' ``project_out``, which returns the ``sums``. ``weights`` may be empty."""
     rows = scalars(basis)
     last = basis.shape[-2] - 1
-    for r in range(len(codes)):
+    for r in range(start, stop):
         level = codes[r]
         value = rows[last, r] - scalars(shares)[level, 0]
         for v in range(last):

@@ -226,9 +226,14 @@ def sum_within(
 def project_out(
     codes: Array, weights: Array | None, basis: Array, shares: Array, factors: Array
 ) -> Array:
-    sums = np.zeros((len(shares), shares.shape[1] + 1))
-    project_rows(codes, _NOTHING if weights is None else weights, basis, shares, factors, sums)
-    return sums
+    given = _NOTHING if weights is None else weights
+
+    def task(start: int, stop: int) -> Array:
+        sums = np.zeros((len(shares), shares.shape[1] + 1))
+        project_rows(codes, start, stop, given, basis, shares, factors, sums)
+        return sums
+
+    return run_blocks(task, _blocks(len(codes), 3.0, len(shares)), operator.iadd)
 
 
 def less_products(products: Array, means: DoubleDouble) -> Array:
