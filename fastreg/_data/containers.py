@@ -57,7 +57,7 @@ def _as_counts(counts: Counts, argument: str) -> Columns:
         raise TypeError(f"Counts is only for weights=, and not for {argument}.")
     if isinstance(counts.n, str):
         raise TypeError(
-            f"Only fit_formula takes counts by name. Pass Counts(data[{counts.n!r}]) instead."
+            f"Counts cannot name a column here. Pass Counts(data[{counts.n!r}]) instead."
         )
     return marked_as_counts(as_columns(counts.n, argument))
 

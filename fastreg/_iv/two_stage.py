@@ -114,7 +114,7 @@ def _first_stage_result(
     root_scale = scale[-1] ** 0.5  # of the weights
     freedom = moments.count - first.rank - second.options.intercept - absorbed
     strength = measure_strength(first, second, freedom)
-    spare = first.rank - np.count_nonzero(~second.factor.redundant)
+    spare = first.rank - int(np.count_nonzero(~second.factor.redundant))
     testable = (spare > 0 and freedom > 0) & (residuals.squares > rounding**2)
     sargan = moments.count * (residuals.whitened**2).sum(axis=1) / residuals.squares
     whitener = np.zeros((first.rank, moments.features))
@@ -134,7 +134,7 @@ def _first_stage_result(
     return FirstStageResult(
         f=strength.f,
         sargan=np.where(testable, sargan, np.nan),
-        sargan_df=int(spare),
+        sargan_df=spare,
         explained_norm=np.sqrt(residuals.fitted_squares) / root_scale / scale[places.targets],
         instrument_centre=means[places.instruments] * second.options.intercept,
         projector=projector * (joint_scale * root_scale),

@@ -17,7 +17,7 @@ from .._errors import AccuracyWarning, UnavailableError, warn
 from .._frozen import read_only
 from .._io import storage
 from .._io.fit import encode_fit
-from .._iv.result import FirstStageResult, warn_of_instruments
+from .._iv.result import warn_of_instruments
 from .._model import Result
 from .._problem.losses import SQUARED, Loss
 from .._problem.offsets import find_offset, offset_to_add
@@ -33,13 +33,12 @@ from .._types import Array, Data, Unseen
 from . import summary
 from .estimable import warn_of_undetermined
 from .inference import reasons
-from .inference.classical import Inference, f_tail
+from .inference.classical import Inference
 from .inference.dependence import named_clusters, read_dependence
 from .inference.instrument_tests import with_errors_and_tests
 from .inference.robust import check_kind, check_loss
 from .inference.satterthwaite import with_satterthwaite
 from .inference.scores import Scores
-from .inference.wald import Tested
 from .prediction import Predictor, subtract_from_targets
 from .scaler import Scaler
 from .statistics import Statistics
@@ -261,41 +260,6 @@ class Fit(Statistics):
     @property
     def path(self) -> Array:
         return self._shown(self._search.path)
-
-    @property
-    def _first_stage(self) -> FirstStageResult:
-        cure = "that describes instruments. Use fr.fit_iv(X, y, endogenous, instruments)"
-        return self._require(self._model.first_stage, cure)
-
-    @property
-    def first_stage_f(self) -> dict[str, float]:
-        """By endogenous feature, the F test that the instruments do not explain it.
-
-        It uses the fit's kind of errors, and is conditional on any other endogenous features.
-        """
-        return self._first_stage.f_by_name(self._design)
-
-    @property
-    def sargan(self) -> Tested:
-        """Sargan's test that the instruments agree: ``statistic``, ``pvalue`` and ``df``.
-
-        With robust errors it is Hansen's J. The first two are NaN if there are only as many
-        instruments as endogenous features.
-        """
-        first_stage = self._first_stage
-        pvalue = self._design.mirror(first_stage.sargan_pvalues())
-        return Tested(self._by_target(first_stage.tests.sargan), pvalue, first_stage.sargan_df)
-
-    @property
-    def wu_hausman(self) -> Tested:
-        """The F test that the endogenous features are exogenous: ``statistic``, ``pvalue``, ``df``.
-
-        It adds the first stage's residuals to the features, and tests them with the fit's kind of
-        errors. A small p value says that least squares would be biased.
-        """
-        statistic, df = self._first_stage.wu_hausman, self._first_stage.wu_hausman_df
-        pvalue = f_tail(self._inference, statistic, df, added=df)
-        return Tested(self._by_target(statistic), self._design.mirror(pvalue), df)
 
     @property
     def _effects(self) -> AbsorbedEffects:

@@ -10,6 +10,7 @@ from .._effects.rows import keyed_rows, with_level_effects
 from .._errors import AccuracyWarning, UnavailableError, warn
 from .._frozen import Frozen, freeze, read_only
 from .._iv.reading import prepare_fitted
+from .._iv.result import FirstStageResult
 from .._model import Model, Result, compose
 from .._problem.losses import SQUARED, Huber, Loss, Quantile
 from .._problem.offsets import find_offset, with_offset, without_offsetless_rows
@@ -20,7 +21,7 @@ from .._source.design import Design
 from .._source.source import Source
 from .._types import Array, Data
 from .inference import reasons
-from .inference.classical import Inference, variance_inflation
+from .inference.classical import Inference, f_tail, variance_inflation
 from .inference.combination import Combination, combine
 from .inference.dependence import engine_of
 from .inference.hypotheses import read_combination, read_hypothesis
@@ -179,6 +180,41 @@ class Statistics(Frozen):
         A logistic or Poisson fit's weights are the working ones.
         """
         return read_only(variance_inflation(self._inference))
+
+    @property
+    def _first_stage(self) -> FirstStageResult:
+        cure = "that describes instruments. Use fr.fit_iv(X, y, endogenous, instruments)"
+        return self._require(self._model.first_stage, cure)
+
+    @property
+    def first_stage_f(self) -> dict[str, float]:
+        """By endogenous feature, the F test that the instruments do not explain it.
+
+        It uses the fit's kind of errors, and is conditional on any other endogenous features.
+        """
+        return self._first_stage.f_by_name(self._design)
+
+    @property
+    def sargan(self) -> Tested:
+        """Sargan's test that the instruments agree: ``statistic``, ``pvalue`` and ``df``.
+
+        With robust errors it is Hansen's J. The first two are NaN if there are only as many
+        instruments as endogenous features.
+        """
+        first_stage = self._first_stage
+        pvalue = self._design.mirror(first_stage.sargan_pvalues())
+        return Tested(self._by_target(first_stage.tests.sargan), pvalue, first_stage.sargan_df)
+
+    @property
+    def wu_hausman(self) -> Tested:
+        """The F test that the endogenous features are exogenous: ``statistic``, ``pvalue``, ``df``.
+
+        It adds the first stage's residuals to the features, and tests them with the fit's kind of
+        errors. A small p value says that least squares would be biased.
+        """
+        statistic, df = self._first_stage.wu_hausman, self._first_stage.wu_hausman_df
+        pvalue = f_tail(self._inference, statistic, df, added=df)
+        return Tested(self._by_target(statistic), self._design.mirror(pvalue), df)
 
     def _interval(self, middle: Array, reach: Array) -> Array:
         mirror = self._design.mirror

@@ -220,7 +220,7 @@ def test_where_counts_have_no_meaning():
         fr.fit_rolling(X, y, None, half_life=5, weights=counts)
     with pytest.raises(TypeError, match="only for weights"):
         fr.fit(X, counts)
-    with pytest.raises(TypeError, match="Only fit_formula"):
+    with pytest.raises(ValueError, match="names the column 'n', which X lacks"):
         fr.fit(X, y, weights=fr.Counts("n"))
     with pytest.raises(TypeError, match="for each row"):
         fr.Counts(3)

@@ -7,6 +7,8 @@ the residual, and serve one whose residuals are a mixture of earlier ones.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import iadd
 
 import numpy as np
 
@@ -57,7 +59,7 @@ class SharedScores(Scores):
 
     def _mixed_table(self, t: int) -> Array:
         pairs = (zip(own[t], sums.tables, strict=True) for sums, own in self.mixtures)
-        return sum(part * table for each in pairs for part, table in each if part)
+        return reduce(iadd, (part * table for each in pairs for part, table in each if part))
 
     def by_cluster(self, ways: RowLevels, finish: Callable[[Array, Array], Array]) -> Array:
         source, sums = self.fitted.source, self.sums
