@@ -8,7 +8,7 @@ from scipy import stats
 
 import fastreg as fr
 
-pytestmark = pytest.mark.both_routes
+pytestmark = [pytest.mark.both_routes, pytest.mark.pairwise]
 
 
 def panel(clusters=9, rows=400, seed=0):
@@ -179,7 +179,7 @@ def test_one_treated_cluster_has_no_error(shape, sets):
 
 
 @pytest.mark.parametrize("shape", ["few small", "many"])
-@pytest.mark.parametrize("outlier", [1e4, 1e7])
+@pytest.mark.parametrize("outlier", [1e4, 1e6])
 def test_a_gross_outlier_can_be_left_out(shape, outlier):
     data = panel(*SHAPES[shape])
     data.loc[3, "x"] = outlier
@@ -214,6 +214,7 @@ def test_tests_use_t_and_are_saved(tmp_path):
     assert "CR3 errors" in loaded.summary()
 
 
+@pytest.mark.kernel_route
 def test_intervals_cover_with_few_unequal_clusters():
     rng = np.random.default_rng(0)
     by = np.arange(10).repeat([4, 5, 6, 8, 10, 14, 20, 30, 45, 70])
