@@ -158,12 +158,11 @@ class LeaveOuts:
         """Mark the clusters that dominate a combination which the scores hardly show."""
         products = self.changes[0].T @ self.changes[0]
         variances, axes = np.linalg.eigh(np.nan_to_num(products))
-        leverages = np.zeros(len(self._sizes))
-        if (variances < _UNSEEN).any():
-            unseen = self._regression.whitening.T @ axes[:, variances < _UNSEEN]
-            own = [np.square(rows @ unseen).sum(axis=1) for _, rows in self._regression.blocks()]
-            leverages = np.bincount(self._codes, np.concatenate(own), len(leverages))
-        return leverages > 0.5
+        if variances.min(initial=1.0) >= _UNSEEN:
+            return np.zeros(len(self._sizes), bool)
+        unseen = self._regression.whitening.T @ axes[:, variances < _UNSEEN]
+        own = [np.square(rows @ unseen).sum(axis=1) for _, rows in self._regression.blocks()]
+        return np.bincount(self._codes, np.concatenate(own), len(self._sizes)) > 0.5
 
     def _by_products(self, clusters: Array) -> None:
         """Large clusters, as many in one pass as there is room for the products of."""

@@ -122,7 +122,7 @@ class Regression:
         source = self.source.take(chosen)
         if self.in_numpy:
             values, weights, _ = load(source, 0, source.rows, self.coordinates)
-            rows = np.zeros((source.rows, self.padded))
+            rows: Array = np.zeros((source.rows, self.padded))
             rows[:, : source.columns] = values.T
             rows[:, source.columns] = weights
             for effects in self._effects:
