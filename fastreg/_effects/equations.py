@@ -8,7 +8,7 @@ No one preconditioner suits every panel. Where levels mix well, their weights ar
 factor would be large. Where few rows link them, the weights alone take thousands of steps.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from functools import cache, partial
 from itertools import combinations, islice
@@ -69,6 +69,7 @@ class LevelEquations:
         self.level_weights = level_weights
         self._engine = engine
         self._grouped: Grouped | None = None
+        self.steps = 0  # over all solves
         if len(panel.sets) == 1:
             return
         levels = panel.levels if slopes is None else slopes.levels
@@ -80,6 +81,7 @@ class LevelEquations:
         self._own = slice(self._largest.start, last.stop)  # which reaches over any slopes
         self._others = np.flatnonzero(~is_own.repeat(levels.sizes))
         self._order, grouped = _group(engine, panel, levels, is_own)
+        self._slopes = slopes
         self._stages_passed = 0
         self._weigh(grouped, weights)
 
@@ -89,7 +91,10 @@ class LevelEquations:
             group_weights=self.level_weights[self._largest],
         )
         self._balance = partial(self._engine.balance, self._grouped)
-        self._stages = stages(self._grouped, self.level_weights[self._others])
+        largest, others = self.largest, self._others
+        shared = self._slopes.shared_with(largest) if self._slopes else ()
+        trends = ((s - (s > largest), trend[others]) for s, trend in shared)
+        self._stages = stages(self._grouped, self.level_weights[others], trends)
         *_, self._stage = islice(self._stages, self._stages_passed + 1)
 
     def reweighted(self, weights: Array | None, level_weights: Array) -> "LevelEquations":
@@ -102,6 +107,7 @@ class LevelEquations:
 
     def multiply(self, effects: Array) -> Array:
         """By the equations that are left of the sets but the largest."""
+        self.steps += 1
         sums = (self._stage.balance or self._balance)(effects)
         if self._damping:
             sums += effects * (self._damping * self.level_weights[self._others, None])
@@ -279,8 +285,13 @@ def _is_factor_cheaper(
     return taken + to_go > least + steps and taken >= steps / 10
 
 
-def stages(grouped: Grouped, level_weights: Array) -> Iterator[Stage]:
-    """``level_weights`` is for the sets but the largest. A stage is built only when asked for."""
+def stages(
+    grouped: Grouped, level_weights: Array, trends: Iterable[tuple[int, Array]] = ()
+) -> Iterator[Stage]:
+    """``level_weights`` is for the sets but the largest. A stage is built only when asked for.
+
+    ``trends`` has a set and its effects for each variable that both it and the largest span.
+    """
     spans = spans_of(grouped.sizes)
     large = [s for s, size in enumerate(grouped.sizes[: grouped.plain]) if size > _FEW_LEVELS]
     pairs = list(combinations(large, 2))
@@ -301,11 +312,19 @@ def stages(grouped: Grouped, level_weights: Array) -> Iterator[Stage]:
 
     set_solvers = [_laplacians().solver_of(graph, grouped.rows) for graph in set_graphs()]
 
+    shared = [(s, trend) for s, trend in trends if s in large and trend.any()]
+
     def by_set(residual: Array) -> Array:
         """Each large set as if it and the largest were the only two."""
         solution = by_level(residual)
         for s, solve in zip(large, set_solvers, strict=True):
             solution[spans[s]] = solve(residual[spans[s]])
+        for s, trend in shared:  # the levels' slopes on it are linked as their intercepts are
+            blocks = [span for span in spans if trend[span].any()]
+            along = sum(residual[span] * trend[span, None] for span in blocks)
+            slopes = set_solvers[large.index(s)](along)
+            for span in blocks:
+                solution[span] += slopes * trend[span, None]
         return solution
 
     # The graphs know nothing of slopes, which the banded factor does.

@@ -27,9 +27,10 @@ from .slopes import LevelBasis
 
 _NOISE = 1e-6  # in null vectors that started as standard normal effects
 _IMAGE_NOISE = 1e-9  # in their products with the equations, over the levels' weights
-_FIRST_DRAWS = 8
-_MOST_ROW_DRAWS = 2.5e8  # null vectors times rows: some seconds
-_MOST_NUMBERS = 2e7  # that the null vectors hold
+_DRAWS = 8  # null vectors at a time
+_HELD = 3  # levels of each set, at the least
+_MOST_ROW_STEPS = 2e8  # over all solves, after which no more are drawn: some seconds
+_MOST_NUMBERS = 1e7  # that the null vectors hold
 _MOST_ROUNDS = 30  # in which singletons leave others
 
 
@@ -92,88 +93,100 @@ class _NullSpace:
     ) -> None:
         self._engine = engine
         self._panel = panel
-        self._basis = basis
         self._equations = equations
-        sizes = basis.levels.sizes
-        owners = basis.owners.repeat(sizes)
-        others = owners != equations.largest
-        self._owners = owners[others]
-        self._is_intercept = np.flatnonzero(others) < sum(panel.levels.sizes)
-        self._weights = basis.level_weights[others, None]
+        self._largest = equations.largest
+        self._others = [s for s in range(len(panel.sets)) if s != self._largest]
+        owners = basis.owners.repeat(basis.levels.sizes)
+        others = owners != self._largest
         determined = np.append(np.ones(sum(panel.levels.sizes), bool), basis.determined)
-        self._own_ranks = np.bincount(owners, determined)  # of each set by itself
-        self._live = determined[others]
-        self._vectors = equations.null_vectors(_FIRST_DRAWS, seed=0) * self._live[:, None]
+        self._own_ranks = np.bincount(owners, determined).astype(int)  # of each set by itself
 
-    def _settled_rank(self, rank: Callable[[Array], tuple[int, bool]]) -> int:
+        # For each row of the vectors:
+        self._owners = owners[others]
+        spans = [panel.levels.spans[s] for s in basis.owners if s != self._largest]
+        self._levels = np.concatenate([np.arange(span.start, span.stop) for span in spans])
+        self._weights = basis.level_weights[others, None]
+        self._live = determined[others, None]
+        self._vectors = np.zeros((len(self._live), 0))
+
+    def _draw(self, count: int) -> None:
+        """Until there are so many."""
+        seeds = range(self._vectors.shape[1], count, _DRAWS)
+        more = [self._equations.null_vectors(_DRAWS, seed) * self._live for seed in seeds]
+        self._vectors = np.hstack([self._vectors, *more])
+
+    def _settled(self, rank: Callable[[], tuple[int, bool]]) -> int:
         """Draw more null vectors until the ``rank`` of them is known, or they grow too dear."""
-        most = min(_MOST_ROW_DRAWS / self._panel.counts[0].sum(), _MOST_NUMBERS / len(self._live))
         while True:
-            found, is_short = rank(self._vectors)
+            found, is_short = rank()
             drawn = self._vectors.shape[1]
-            if not is_short or 2 * drawn > most:
+            work = self._equations.steps * self._panel.counts[0].sum()
+            is_dear = work > _MOST_ROW_STEPS or self._vectors.size > _MOST_NUMBERS
+            if not is_short or (is_dear and drawn > 2 * _DRAWS):
                 return found
-            seeds = range(drawn, 2 * drawn, _FIRST_DRAWS)
-            more = [self._equations.null_vectors(_FIRST_DRAWS, seed) for seed in seeds]
-            self._vectors = np.hstack([self._vectors, *more]) * self._live[:, None]
+            self._draw(2 * drawn)
 
-    def _parts(self, s: int) -> Array:
-        """For a set's rows of the vectors, their connected component with the largest set."""
-        largest = self._equations.largest
-        linking = self._panel.kept
-        if len(self._panel.variables[largest]):
-            exact = self._basis.fitted_exactly(largest)
-            if exact.any():
-                linking = ~exact if linking is None else linking & ~exact
-        parts = PanelGraph(self._engine, self._panel.levels, linking).components(s, largest)
-        return np.tile(parts, 1 + len(self._panel.variables[s]))
+    def _parts(self, loose: Array) -> Array:
+        """How the largest set links the ``loose`` rows of the vectors, by no other rows."""
+        levels = self._panel.levels
+        is_loose = np.zeros(sum(levels.sizes), bool)
+        is_loose[self._levels[loose]] = True
+        roots = np.arange(len(is_loose), dtype=np.int32)
+        groups = levels.codes[self._largest] + np.int32(levels.firsts[self._largest])
+        for s in self._others:
+            linking = is_loose[levels.spans[s]].take(levels.codes[s])
+            if self._panel.kept is not None:
+                linking &= self._panel.kept
+            first = int(levels.firsts[s])
+            self._engine.join_components(groups[linking], levels.codes[s, linking], first, roots)
+        return roots[self._levels[loose]]
 
-    def _beside_components(self, others: Sequence[int]) -> int | None:
-        """The dimension, if little is shared but a constant in each set's components."""
-        vectors = self._vectors.copy()
-        components = 0
-        for s in others:
-            rows = np.flatnonzero((self._owners == s) & self._is_intercept)
-            parts = self._parts(s)[: len(rows)]
-            examples = np.empty(parts.max() + 1, int)
-            examples[parts] = rows
-            vectors[rows] -= vectors[examples[parts]]
-            components += count_distinct(parts)
-        rank, is_short = _ranks(vectors, np.zeros(len(vectors), int), _NOISE)
-        return None if is_short else components + rank
+    def _rank_by_parts(self) -> tuple[int, bool]:
+        """Hold a few heavy levels at 0. What can still move usually falls into small parts."""
+        drawn = self._vectors.shape[1]
+        heavy = []
+        for s in self._others:
+            order = np.argsort(-self._panel.counts[s], kind="stable")
+            heavy += list(self._panel.levels.firsts[s] + order[: _HELD + drawn // 16])
+        _, values, axes = np.linalg.svd(self._vectors[np.isin(self._levels, heavy)])
+        held = int((values > _NOISE).sum())
+        if held == drawn:
+            return held, True
+        vectors = self._vectors @ axes[held:].T
+        loose = np.abs(vectors).max(axis=1) > _NOISE
+        if not loose.any():
+            return held, False
+        rank, is_short = _ranks(vectors[loose], self._parts(loose), _NOISE)
+        return held + rank, is_short
 
-    def _images(self, vectors: Array, others: Sequence[int]) -> Array:
-        """What the largest set cannot cancel of each set's own part of the ``vectors``."""
-        images = np.empty_like(vectors)
-        for s in others:
+    def _rank_of_images(self) -> tuple[int, bool]:
+        """Of what the largest set cannot cancel of each set's own part of the vectors."""
+        images = np.empty_like(self._vectors)
+        for s in self._others:
             own = (self._owners == s)[:, None]
-            np.copyto(images, self._equations.multiply(vectors * own), where=own)
-        return images / self._weights
+            np.copyto(images, self._equations.multiply(self._vectors * own), where=own)
+        return _ranks(images / self._weights, np.zeros(len(images), int), _IMAGE_NOISE)
 
     def dimension(self) -> int:
         """Without the slopes that their own level leaves undetermined."""
-        largest = self._equations.largest
-        others = [s for s in range(len(self._panel.sets)) if s != largest]
-        whole = np.zeros(len(self._live), int)
-        rank, is_short = _ranks(self._vectors, whole, _NOISE)
-        if not is_short:
-            return rank
-        if len(others) == 1:
-            parts = self._parts(others[0])
-            return self._settled_rank(lambda vectors: _ranks(vectors, parts, _NOISE))
-        if (found := self._beside_components(others)) is not None:
-            return found
+        self._draw(_DRAWS)
+        if len(self._others) == 1:
+            return self._settled(self._rank_by_parts)
+        for count in _DRAWS, 2 * _DRAWS:
+            self._draw(count)
+            found, is_short = self._rank_by_parts()
+            if not is_short:
+                return found
         # What each set shares with the largest alone, and then what takes several of them.
-        found = 0
-        for s in others:
-            pair = of_sets(self._panel, [largest, s])
-            found += int(self._own_ranks[[largest, s]].sum()) - rank_with_slopes(self._engine, pair)
-        return found + self._settled_rank(
-            lambda vectors: _ranks(self._images(vectors, others), whole, _IMAGE_NOISE)
-        )
+        shared = 0
+        for s in self._others:
+            pair = [self._largest, s]
+            together = rank_with_slopes(self._engine, _of_sets(self._panel, pair))
+            shared += int(self._own_ranks[pair].sum()) - together
+        return max(found, shared + self._settled(self._rank_of_images))
 
 
-def of_sets(panel: Panel, sets: list[int]) -> Panel:
+def _of_sets(panel: Panel, sets: list[int]) -> Panel:
     """The panel with only some of its sets."""
     levels = RowLevels(panel.levels.codes[sets], tuple(panel.levels.sizes[s] for s in sets))
     return Panel(
@@ -260,7 +273,7 @@ def rank_with_slopes(
         return rank_of(PanelGraph(engine, panel.levels, panel.kept))
     if (coarser := _coarser_set(panel)) is not None:
         return rank_with_slopes(
-            engine, of_sets(panel, [s for s in range(len(panel.sets)) if s != coarser])
+            engine, _of_sets(panel, [s for s in range(len(panel.sets)) if s != coarser])
         )
     basis = basis or unweighted_basis(engine, panel)
     if len(panel.sets) == 1:

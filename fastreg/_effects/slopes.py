@@ -6,7 +6,7 @@ digit is lost to a variable's origin or units. The results are turned back into 
 variables less the level's means.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -150,6 +150,25 @@ class LevelBasis:
         """A set's rows in a table: those of its intercepts, and then of each variable's slopes."""
         return [self.levels.spans[t] for t in np.flatnonzero(self.owners == s)]
 
+    def shared_with(self, t: int) -> Iterator[tuple[int, Array]]:
+        """Each other set with slopes on a variable of set ``t``, and its effects that give it."""
+        weights = 1.0 if self.weights is None else self.weights
+        for s in self._sloped:
+            for values in self._variables[s] if s != t else ():
+                if not any(np.array_equal(values, own) for own in self._variables[t]):
+                    continue
+                scores = values / (np.abs(values).max() or 1.0)
+                scores -= np.average(scores, weights=self.weights)
+                scores *= weights / (np.sqrt(np.average(scores**2, weights=self.weights)) or 1.0)
+                effects = np.zeros(len(self.level_weights))
+                for span, by in zip(self.spans(s), [1.0, *self._loadings(s)], strict=True):
+                    effects[span] = np.bincount(self._plain.codes[s], scores * by)
+                yield s, effects / self.level_weights
+
+    def _loadings(self, s: int) -> Array:
+        first = sum(map(len, self._variables[:s]))
+        return self.levels.loadings[first : first + len(self._variables[s])]
+
     def on_variables(self, table: Array) -> Array:
         """Turn a table's effects on the basis into those on the centred variables, in place."""
         for s, own in self._sets.items():
@@ -179,8 +198,7 @@ class LevelBasis:
 
     def fitted_exactly(self, s: int) -> Array:
         """Mark the rows that their level in a sloped set fits exactly."""
-        first = sum(map(len, self._variables[:s]))
-        own = self.levels.loadings[first : first + len(self._variables[s])]
+        own = self._loadings(s)
         least = np.where(self._totals[s] > 0, _FULL_LEVERAGE * self._totals[s], np.inf)
         leverages = np.einsum("vr,vr->r", own, own)
         leverages += 1

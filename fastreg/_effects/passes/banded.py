@@ -19,6 +19,7 @@ from .shapes import Grouped
 _SHIFT = 1e-13
 _MOST_ENTRIES = 30_000_000  # of the envelope
 _STEPS_A_ROW = 5000  # that the factorisation may take: the cost of some hundreds of passes
+_LINKS_A_ROW = 200  # multiplications that eliminating the groups may take
 _HUB = 10  # times the median level's neighbours
 
 
@@ -68,6 +69,24 @@ def _narrow_order(products: Matrix) -> Array:
     return np.append(ordinary[order], np.flatnonzero(is_hub))
 
 
+def _products(dummies: Matrix, groups: Matrix, has_slopes: bool) -> tuple[Matrix, Array]:
+    """The equations to factor, with the other sets' levels first, and each level's weight."""
+    links = groups.T.tocsr() @ dummies if has_slopes else None
+    if links is not None and (np.diff(links.indptr) ** 2.0).sum() < _LINKS_A_ROW * groups.shape[0]:
+        # Slopes would multiply the band's width, so short groups are eliminated beforehand.
+        products = dummies.T.tocsr() @ dummies
+        diagonal = products.diagonal()
+        products = products - links.T.tocsr() @ links
+    else:
+        both = hstack([dummies, groups], format="csr")
+        products = both.T.tocsr() @ both
+        diagonal = products.diagonal()
+    if has_slopes:  # one that is not determined has a column of zeros
+        diagonal[diagonal == 0] = 1.0
+        products = products + diags_array(_SHIFT * diagonal)
+    return products, diagonal
+
+
 def factor_banded(grouped: Grouped) -> Banded | None:
     """None if no order of the levels was found that makes it cheap."""
     roots = np.ones(grouped.rows) if grouped.weights is None else np.sqrt(grouped.weights)
@@ -79,12 +98,9 @@ def factor_banded(grouped: Grouped) -> Banded | None:
     own = owners + len(sizes) * np.arange(terms, dtype=np.int32)[:, None]
     units = roots / np.sqrt(grouped.group_weights)[owners]
     groups = _dummies(own, units, grouped.own_loadings, terms * len(sizes))
-    both = hstack([dummies, groups], format="csr")
-    products = both.T.tocsr() @ both
+    products, diagonal = _products(dummies, groups, grouped.has_slopes)
     count = products.shape[0]
-    if grouped.has_slopes:  # one that is not determined has a column of zeros
-        products = products + diags_array(1.0 * (products.diagonal() == 0))
-    if not (products.diagonal() > 0).all():  # a level's weight has underflowed
+    if not (diagonal > 0).all():  # a level's weight has underflowed
         return None
     order = _narrow_order(products)
     places = np.argsort(order)
@@ -93,7 +109,7 @@ def factor_banded(grouped: Grouped) -> Banded | None:
     heights = np.cumsum(np.bincount(firsts, minlength=count) - 1.0)
     if heights.sum() > _MOST_ENTRIES or (heights**2).sum() > _STEPS_A_ROW * grouped.rows:
         return None
-    scale = products.diagonal() ** -0.5
+    scale = diagonal**-0.5
     unit = (diags_array(scale) @ products @ diags_array(scale))[order][:, order]
     factor = splu((unit + _SHIFT * eye_array(count)).tocsc(), "NATURAL", diag_pivot_thresh=0.0)
     return Banded(dummies, groups, factor, places[:others], scale[:others, None])
