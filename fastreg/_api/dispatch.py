@@ -113,16 +113,16 @@ def read_with_loss(
 ) -> Problem:
     """The problem of a call with another loss, or with an offset."""
     check_not_text(y, loss)
-    X, weights = split_off_weights(X, weights)
+    X, values = split_off_weights(X, weights)
     if offset is not None:
         X = as_columns(X, "X")
         offset = read_offset(X, offset)
         if options.missing == "drop":
-            weights = without_offsetless_rows(offset, weights, X)
+            values = without_offsetless_rows(offset, values, X)
         X = without_offset_column(X, offset)
     if absorb is None:
-        return posed(read_problem(X, y, weights, options), loss, offset)
-    return posed(read_absorbed(X, y, weights, absorb, options), loss, offset)
+        return posed(read_problem(X, y, values, options).knowing(weights), loss, offset)
+    return posed(read_absorbed(X, y, values, absorb, options).knowing(weights), loss, offset)
 
 
 def warn_of_instruments(fit: Fit) -> None:

@@ -173,7 +173,7 @@ def fit_formula(
         model = _without_keyless_rows(model, [own for some in columns.values() for own in some])
         if offset is not None:
             model = model._replace(weights=without_offsetless_rows(offset, model.weights, frame))
-    problem = posed(_problem_of(model, options), chosen, offset)
+    problem = posed(_problem_of(model, options).knowing(weights), chosen, offset)
     fit = solve(problem)
     if kind == "classical":
         warn_of_instruments(fit)

@@ -223,8 +223,8 @@ def read_absorbed(
     def read_plainly(features: Data, weights: Data) -> tuple[Design, Source]:
         return prepare(features, y, weights, options)
 
-    X, weights = split_off_weights(X, weights)
+    X, values = split_off_weights(X, weights)
     design, source, panel, _ = read_panel(
-        X, y, weights, absorb, options, read or read_plainly, width
+        X, y, values, absorb, options, read or read_plainly, width
     )
-    return Problem.of(design, source, options, panel)
+    return Problem.of(design, source, options, panel).knowing(weights)

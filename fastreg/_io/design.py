@@ -9,7 +9,7 @@ import numpy as np
 
 from .._data.labels import Label
 from .._data.panel import EffectSet
-from .._source.design import BaseLevel, Design, Instruments, Layout, Response
+from .._source.design import BaseLevel, Design, Instruments, Layout, NamedWeights, Response
 from .._source.expressions import PIECE_HEAD, Expression
 from .._source.program import Term
 from .._types import Json
@@ -157,10 +157,13 @@ def encode_design(design: Design) -> dict[str, Json]:
         encoded["instruments"] = _encode_instruments(design.instruments)
     if design.absorbed:
         encoded["absorbed"] = [_encode_effect_set(keys) for keys in design.absorbed]
+    name, are_counts = design.weights or (None, False)
+    weights = {"weights": name, "has_counts": are_counts}
     if design.response is not None:
-        layout, weights, joined, has_counts = design.response
-        roles = {"weights": weights, "joined": joined, "has_counts": has_counts}
-        encoded["response"] = _encode_layout(layout) | roles
+        layout, joined = design.response
+        encoded["response"] = _encode_layout(layout) | weights | {"joined": joined}
+    elif design.weights is not None:
+        encoded |= weights
     return encoded
 
 
@@ -186,8 +189,12 @@ def _decode_effect_set(encoded: Json) -> EffectSet:
 
 def _decode_response(encoded: Json) -> Response:
     joined = {str(name): list(map(str, parts)) for name, parts in encoded["joined"].items()}
-    weights = encoded["weights"] and str(encoded["weights"])
-    return Response(_decode_layout(encoded), weights, joined, bool(encoded["has_counts"]))
+    return Response(_decode_layout(encoded), joined)
+
+
+def _decode_weights(encoded: Json) -> NamedWeights | None:
+    name = encoded.get("weights")
+    return None if name is None else NamedWeights(str(name), bool(encoded["has_counts"]))
 
 
 def decode_design(encoded: Json) -> Design:
@@ -209,4 +216,5 @@ def decode_design(encoded: Json) -> Design:
         response=_decode_response(encoded["response"]) if "response" in encoded else None,
         absorbed=tuple(map(_decode_effect_set, encoded.get("absorbed", ()))),
         offset=offset if isinstance(offset, bool) else str(offset),
+        weights=_decode_weights(encoded.get("response", encoded)),
     )

@@ -251,15 +251,15 @@ def read_instrumented(
 ) -> Problem:
     """The problem of a call to `fit_iv`."""
     whole = X
-    X, weights = split_off_weights(whole, weights)
+    X, values = split_off_weights(whole, weights)
     named = endogenous if absorb is None and X is whole else _name_columns(endogenous, whole)
 
     def read(features: Data, weights: Data) -> tuple[Design, Source]:
         return prepare_instrumented(features, y, named, instruments, weights, options)
 
     if absorb is None:
-        return Problem.of(*read(X, weights), options)
-    return read_absorbed(X, y, weights, absorb, options, read)
+        return Problem.of(*read(X, values), options).knowing(weights)
+    return read_absorbed(X, y, values, absorb, options, read).knowing(weights)
 
 
 def prepare_fitted(design: Design, X: Data, y: Data, weights: Data, instruments: Data) -> Source:

@@ -174,9 +174,7 @@ def read_model(text: str, data: Data, weights: Data, reserved: Sequence[str]) ->
         raise ValueError(f"The formula {text[:200]!r} has no terms, and no intercept.")
     features = _part(frame, text, side._replace(intercept=side.intercept or bool(formula.effects)))
     keys, joined = _effects(frame, formula)
-    response = Response(
-        _response(frame, formula, weights, has_counts), weights_name, joined, has_counts
-    )
+    response = Response(_response(frame, formula, weights, has_counts), joined)
     targets = targets_of(response.layout, frame)
     targets.index = frame.index
     endogenous = list(map(name_of, formula.endogenous))

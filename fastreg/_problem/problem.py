@@ -26,7 +26,7 @@ from .._terms.training import Learned, TrainingRows, UnlearnedError, holds_numbe
 from .._types import Array, Data
 from .losses import SQUARED, Loss
 from .options import DEFAULTS, Options
-from .response import split_off_weights
+from .response import named_weights, split_off_weights
 
 _plain_layout = lru_cache(maxsize=64)(Layout)
 
@@ -47,6 +47,11 @@ class Problem(NamedTuple):
         """Match the options to the features, and give them the source's route."""
         options = options.for_design(design)
         return cls(design, source, Options(*options[:-1], source.route), panel)
+
+    def knowing(self, weights: Data) -> "Problem":
+        """With the name of the user's ``weights`` in the design, if they are a name."""
+        named = named_weights(weights)
+        return self._replace(design=self.design._replace(weights=named)) if named else self
 
 
 class _Arguments(NamedTuple):
@@ -227,8 +232,11 @@ def prepare(
     fit_each_serves: bool = False,
 ) -> tuple[Design, Source]:
     """Read all the data for a new model."""
+    named = named_weights(weights)
     X, weights = split_off_weights(X, weights)
     design, source, lost_row = read_first(X, y, weights, options, allow_empty=allow_empty)
+    if named:
+        design = design._replace(weights=named)
     if lost_row is not None:
         warn_of_lost_row(lost_row, fit_each_serves and source.sparse is None)
     return without_spanned_bases(design, source) if source.layout.bases else (design, source)

@@ -8,7 +8,7 @@ from .._data.columns import Columns, NativeType, Part, Pick, PickedColumns, near
 from .._data.containers import as_columns
 from .._data.counts import Counts
 from .._data.readers.arrays import DictColumns
-from .._source.design import Design, Layout
+from .._source.design import Design, Layout, NamedWeights
 from .._source.source import Origin, Source, all_features, kept_rows
 from .._types import Array, Data
 
@@ -85,14 +85,20 @@ def find_weights(X: Columns, weights: Data) -> Data:
     return weights
 
 
+def named_weights(weights: Data) -> NamedWeights | None:
+    """None unless they are a column's name."""
+    name = weights.n if isinstance(weights, Counts) else weights
+    return NamedWeights(name, name is not weights) if isinstance(name, str) else None
+
+
 def split_off_weights(X: Data, weights: Data) -> tuple[Data, Data]:
     """X without any column that ``weights`` names, and the weights."""
-    name = weights.n if isinstance(weights, Counts) else weights
-    if not isinstance(name, str):
+    named = named_weights(weights)
+    if named is None:
         return X, weights
     whole = as_columns(X, "X")
     weights = find_weights(whole, weights)
-    return without_column(whole, name, "weights"), weights
+    return without_column(whole, named.name, "weights"), weights
 
 
 def without_column(X: Columns, name: str, role: str) -> Columns:
@@ -120,7 +126,7 @@ def in_fitted_order(design: Design, X: Data) -> Data:
 
 
 def complete_arguments(design: Design, X: Data, y: Data, weights: Data) -> tuple[Data, Data, Data]:
-    """Find in X any ``y`` and ``weights`` that are given by name, or that a formula named."""
+    """Find in X any ``y`` and ``weights`` that are given by name, or that the fit knew by name."""
     response = design.response
     if y is None and response is None:
         raise TypeError("y is needed. Only a fit from fr.fit_formula can find it in X.")
@@ -130,9 +136,9 @@ def complete_arguments(design: Design, X: Data, y: Data, weights: Data) -> tuple
             raise TypeError("y is needed, since X has no named columns to find it in.")
         y = targets_of(response.layout, X)
         y.index = X.index
-    labels = [str(label) for label in X.labels or ()]
-    if response is not None and weights is None and response.weights in labels:
-        weights = Counts(response.weights) if response.has_counts else response.weights
+    named = design.weights
+    if weights is None and named and named.name in map(str, X.labels or ()):
+        weights = Counts(named.name) if named.are_counts else named.name
     if isinstance(y, str):
         y = column_called(X, y, "y")
     return X, y, find_weights(X, weights)

@@ -52,8 +52,9 @@ def _weighted_rows(design: Design, X: Data, weights: Data) -> tuple[Source, Arra
             "An interval is for one observation, whatever its row's count. Leave weights out or, "
             "for the mean of so many observations, pass the numbers without Counts."
         )
-    if weights is None and design.response is not None and not design.response.has_counts:
-        weights = design.response.weights if design.response.weights in (X.labels or ()) else None
+    named = design.weights
+    if weights is None and named and not named.are_counts and named.name in (X.labels or ()):
+        weights = named.name
     if weights is None:
         return prepare_like(design, X), 1.0
     if np.isscalar(weights) and not isinstance(weights, str):
@@ -70,10 +71,10 @@ def _one_weight(design: Design, X: Data, weights: Data) -> float | None:
     """The weight of an array's or some dicts' rows, if it is plainly the same for all."""
     if weights is not None:
         return weights if type(weights) in (float, int) and 0 < weights < 1e300 else None
-    if design.response is None or design.response.weights is None:
+    if design.weights is None or isinstance(X, np.ndarray):
         return 1.0
     rows = [X] if type(X) is dict else X
-    return None if any(design.response.weights in row for row in rows) else 1.0
+    return None if any(design.weights.name in row for row in rows) else 1.0
 
 
 class Fit(Statistics):
@@ -429,7 +430,7 @@ class Fit(Statistics):
                 f"{reasons.cure_for_no_errors(inference)}"
             )
         if kind == "mean" and weights is None:
-            weights = 1.0  # a formula's column of weights has no bearing on it
+            weights = 1.0  # a column of weights has no bearing on it
         added = self._offset_of(X, offset)
         ends = self._intervals_of_few(X, level, kind, weights, added) if absorb is None else None
         if ends is not None:

@@ -354,8 +354,9 @@ class Statistics(Frozen):
         ----------
         X : array-like, frame or sparse matrix of shape (m, n)
         y : array-like of shape (m,) or (m, k)
-            A fit from a formula can find it in ``X``, as it does any weights that it knew by name.
+            A fit from a formula can find it in ``X``.
         weights : array-like of shape (m,), optional
+            By default, the column that the fit's were named after, if ``X`` has it.
         absorb, offset : as in `predict`
 
         Returns

@@ -270,9 +270,14 @@ class Response(NamedTuple):
     """Where a formula's frame has the rest of a fit's data."""
 
     layout: Layout  # which makes the targets
-    weights: str | None  # a column's name
     joined: dict[str, list[str]]  # the columns of each set of effects that combines several
-    has_counts: bool = False  # whether those weights are `Counts`
+
+
+class NamedWeights(NamedTuple):
+    """The column that a fit's weights came from, in which later calls find them again."""
+
+    name: str
+    are_counts: bool
 
 
 class Design(NamedTuple):
@@ -288,6 +293,7 @@ class Design(NamedTuple):
     absorbed: tuple[EffectSet, ...] = ()
     response: Response | None = None
     offset: str | bool = False  # its column's name, or whether one was given as data
+    weights: NamedWeights | None = None
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -45,6 +45,25 @@ def test_robust_errors():
     assert_allclose(named.stderr, right.stderr)
 
 
+@pytest.mark.parametrize("kind", [lambda weights: weights, fr.Counts], ids=["plain", "counts"])
+@pytest.mark.parametrize("call", ["fit", "effects", "offset", "iv"])
+def test_a_fit_finds_its_weights_again(call, kind, tmp_path):
+    CALLS[call](DATA, kind("n")).save(tmp_path / "fit.json")
+    named, right = fr.load(tmp_path / "fit.json"), CALLS[call](REST, kind(DATA["n"]))
+    weights = kind(DATA["n"])
+    assert_allclose(named.robust(DATA, Y).stderr, right.robust(REST, Y, weights=weights).stderr)
+    assert_allclose(named.score(DATA, Y), right.score(REST, Y, weights))
+
+
+def test_intervals_find_the_new_rows_weights():
+    named, right = fr.fit(DATA, Y, weights="n"), fr.fit(REST, Y, weights=DATA["n"])
+    intervals = right.predict_interval(REST, weights=DATA["n"])
+    assert_allclose(named.predict_interval(DATA), intervals)
+    assert_allclose(named.predict_interval(DATA[:4].to_dict("records")), intervals[:4])
+    for X in (REST, REST[:2].to_numpy()):
+        assert_allclose(named.predict_interval(X), right.predict_interval(X))
+
+
 def test_dask():
     frame = pytest.importorskip("dask.dataframe").from_pandas(DATA.assign(y=Y), 2)
     import fastreg.dask
