@@ -14,6 +14,14 @@ from .canvas import axes_or_new, legend
 from .time_axis import TimeAxis, axis_of_levels
 
 _CHARACTERS = 60  # that fit along the axis
+_WITH_EFFECTS = (
+    "With effects of units and of times, an event study needs units that are never treated, or "
+    "periods that are pooled."
+)
+_WITH_TRENDS = (
+    "With units' trends, an event study needs at least two base periods, from which to judge "
+    "those. Give the earliest periods the base's value."
+)
 
 
 class Periods(NamedTuple):
@@ -130,10 +138,10 @@ def event_study(
         estimated = model.estimated
         estimates.append({label: j for label, j in periods.places.items() if estimated[j]})
         if not estimates[-1]:
+            has_trends = any(keys.variables for keys in model.fit._design.absorbed)
             raise ValueError(
                 f"No period of {periods.time!r} has an estimate: they are absorbed or redundant. "
-                "With effects of units and of times, an event study needs units that are never "
-                "treated, or periods that are pooled."
+                + (_WITH_TRENDS if has_trends else _WITH_EFFECTS)
             )
     labels = list(dict.fromkeys(label for periods in studies for label in periods.levels))
     number_of = {label: number for number, label in enumerate(labels)}

@@ -39,6 +39,12 @@ class _Line(NamedTuple):
 
     pattern: str
     subject: str = ""
+    parts: tuple[str, ...] = ()  # of a subject such as firm[year], which can be labelled apart
+
+    def labelled(self, labels: Mapping[str, str]) -> "_Line":
+        parts = [labels.get(part, part) for part in self.parts]
+        subject = "{}[{}]".format(*parts) if parts else self.subject
+        return self._replace(subject=labels.get(self.subject, subject))
 
     @property
     def name(self) -> str:
@@ -87,7 +93,9 @@ def _effects(model: Model) -> list[_Line]:
     lines = []
     for keys in model.fit._design.absorbed:
         lines.append(_Line("{} effects", keys.name))
-        lines += [_Line("{} slopes", f"{keys.name}[{name}]") for name in keys.variables]
+        lines += [
+            _Line("{} slopes", f"{keys.name}[{name}]", (keys.name, name)) for name in keys.variables
+        ]
     return lines
 
 
@@ -216,7 +224,7 @@ class Comparison:
         self._labels = labels
         lines = list(_foot(models, for_paper=False)) if drop or labels else []
         foot_names = [name for line in lines for name in line.names]
-        subjects = [line.subject for line in lines if line.subject]
+        subjects = [name for line in lines for name in (line.subject, *line.parts) if name]
         subjects += filter(None, map(_outcome, models))
         kept = all_keys(models)
         if keep is not None:
@@ -236,7 +244,7 @@ class Comparison:
         names = {}
         for line in rows:
             if set(line.names).isdisjoint(self._drop):
-                own = line._replace(subject=labels.get(line.subject, line.subject))
+                own = line.labelled(labels)
                 given = (labels[name] for name in line.names if name in labels)
                 names[line] = next(given, own.paper_name if for_paper else own.name)
         return names

@@ -91,6 +91,8 @@ def test_absorbed_slopes_have_a_row(panel):
     fits = [fr.fit_formula(f"y ~ x | {effects}", panel) for effects in ("firm", "firm[year]")]
     found = rows(fr.compare(fits))
     assert (found["firm effects"], found["firm[year] slopes"]) == (["Yes", "Yes"], ["No", "Yes"])
+    assert "Firm[Year] slopes" in rows(fr.compare(fits, labels={"firm": "Firm", "year": "Year"}))
+    assert "Trend slopes" in rows(fr.compare(fits, labels={"firm": "Firm", "firm[year]": "Trend"}))
 
 
 def test_rows_are_chosen_ordered_and_labelled(panel):
