@@ -6,6 +6,7 @@ from itertools import product
 
 import numpy as np
 
+from .._data.slopes import Slopes
 from .._errors import FastregWarning
 from .._problem.losses import Quantile
 from .._results.scaler import Scaler
@@ -138,6 +139,7 @@ def _effects() -> None:
     periods = rows % 400
     cohorts = periods + rows // 400 % 5
     fit(X, y, absorb=[periods, cohorts, periods + cohorts])
+    fit(X, y, absorb=[Slopes(periods, rows), rows % 7], precision="extended")
 
 
 def _quantiles() -> None:

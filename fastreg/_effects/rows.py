@@ -386,6 +386,19 @@ class FittedRows(NamedTuple):
         levels = RowLevels(codes[sets], tuple(sizes[s] for s in sets))
         return parameters - rank_of(PanelGraph(self.keys.engine, levels, counted))
 
+    def slopes_of(self, marked: list[bool], counted: Array | None) -> int:
+        """How many slopes the ``marked`` sets' levels have, but for those with only singletons."""
+        if self.keys is None or self.absorbed is None or self.absorbed.determined is None:
+            return 0
+        codes, sizes = self.keys.levels
+        owners = [s for s, values in enumerate(self.keys.variables) for _ in values]
+        spans = spans_of([sizes[s] for s in owners])
+        return sum(
+            int(self.absorbed.determined[span][np.bincount(codes[s], counted, sizes[s]) > 0].sum())
+            for s, span in zip(owners, spans, strict=True)
+            if marked[s]
+        )
+
     def counted(self) -> Array | None:
         """Mark the kept rows that are no singletons, unless that is all the rows."""
         kept = kept_rows(self.source) if self.source.screened else None

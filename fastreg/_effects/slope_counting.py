@@ -66,6 +66,8 @@ def without_exact_rows(
             panel = _only(panel, left)
         elif not any_exact or len(sloped) == 1:  # a set's own exact rows leave it no others
             break
+        if not panel.counts[0].any():
+            break
         basis = unweighted_basis(engine, panel)
     return counted
 

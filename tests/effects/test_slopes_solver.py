@@ -185,3 +185,29 @@ def test_the_variables_units_do_not_matter(unit_of_t):
     fit = fr.fit(X, y, absorb=[fr.Slopes(unit, year * unit_of_t), year])
     plain = fr.fit(X, y, absorb=[fr.Slopes(unit, year), year])
     np.testing.assert_allclose(fit.stderr[1:], plain.stderr[1:], rtol=1e-10)
+
+
+def test_slopes_that_fit_every_row_are_refused():
+    unit, t = np.divmod(np.arange(40), 2)
+    X, y = np.random.default_rng(9).normal(size=(2, 40))
+    with pytest.raises(ValueError, match="fit every row exactly"):
+        fr.fit(X[:, None], y, absorb=[fr.Slopes(unit, t), t])
+
+
+@pytest.mark.kernel_route
+@pytest.mark.parametrize("banded", [False, True])
+def test_weak_links_between_two_sets_with_trends(banded, monkeypatch):
+    monkeypatch.setattr("fastreg._effects.equations._CHEAP_ROWS", 0)
+    monkeypatch.setattr("fastreg._effects.equations._PATIENCE", 0)
+    monkeypatch.setattr("fastreg._effects.equations._EDGE_COST", 0)
+    if not banded:
+        monkeypatch.setattr("fastreg._effects.passes.banded._MOST_ENTRIES", 0)
+    rng, unit, year = panel(10, units=150, present=1.0)
+    firm = (unit + (year > rng.integers(9, size=150)[unit]) * 7) % 70
+    sets = [(unit, 1.0 * year), (firm, 1.0 * year)]
+    x, y = rng.normal(size=(2, len(unit)))
+    basis = explicit(sets, np.ones(len(y)))
+    left = x - basis @ (basis.T @ x)
+    fit = fr.fit(x[:, None], y, absorb=absorb_of(sets))
+    assert fit.df_resid == len(y) - basis.shape[1] - 1
+    np.testing.assert_allclose(fit.coef, left @ y / (left @ left), rtol=1e-10)

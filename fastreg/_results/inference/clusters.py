@@ -25,6 +25,7 @@ class Sandwich(NamedTuple):
     partitions: list[Partition]  # the clusters that make it up, unless those are the observations
     power: int = 0  # of 1 - leverage, that each row's products were divided by
     expected_meat: Array | None = None  # from a kind that knows which errors it cannot give
+    nested_slopes: int = 0  # of absorbed levels within the clusters, which the correction counts
 
 
 class _Intersections(NamedTuple):
@@ -174,7 +175,8 @@ def clustered(scores: Scores, dependence: Dependence) -> Sandwich:
         clusters.append(both.count(counted))
     counts = np.array(clusters)
     nested = np.array([nested_sets(fitted, way, counted) for way in ways], bool)
-    freedom = freedom_beside(inference, fitted, list(np.logical_or.reduce(nested)), counted)
+    in_either = list(np.logical_or.reduce(nested))
+    freedom = freedom_beside(inference, fitted, in_either, counted)
     factors = counts / (counts - 1) * (inference.count - 1) / freedom
     factors[2:] *= -1  # the intersections are in both ways
     meat = np.einsum("w,kwij->kij", factors, by_target)
@@ -183,4 +185,6 @@ def clustered(scores: Scores, dependence: Dependence) -> Sandwich:
         pairs = zip(ways, nested.tolist(), strict=True)
         effects = np.vstack([effects_by_cluster(inference, fitted, *pair) for pair in pairs])
         meat = with_intercept(meat, (effects**2).sum(axis=0) * fewest / (fewest - 1))
-    return Sandwich(meat, fewest - 1, float(factors[0]), _partitions(engine, ways))
+    partitions = _partitions(engine, ways)
+    slopes = fitted.slopes_of(in_either, counted)
+    return Sandwich(meat, fewest - 1, float(factors[0]), partitions, nested_slopes=slopes)

@@ -108,6 +108,7 @@ def _variance_left(inference: Inference, kind: str, sandwich: Sandwich) -> float
     freedom: float = inference.freedom
     if kind == "cluster":  # as their correction counts it: nested effects take nothing from a sum
         freedom = (inference.count - 1) * (1 + 1 / sandwich.t_freedom) / sandwich.correction
+        freedom += sandwich.nested_slopes
     return min(1.0, (freedom + inference.free_slopes + 1) / inference.count)
 
 

@@ -142,7 +142,7 @@ def with_robust_errors(
         )
     kind = KINDS[dependence.kind]
     sandwich = kind.sandwich(scores, dependence)
-    meat, freedom, _, partitions, power, expected = sandwich
+    meat, freedom, _, partitions, power, expected, _ = sandwich
     if expected is None:
         expected = expected_meat(scores, dependence, meat, partitions, power)
     elif len(expected) - np.trace(expected) < LEAST_RATIO:  # no combination has lost much
