@@ -9,14 +9,15 @@ from matplotlib.axes import Axes
 from .._data.columns import near_miss
 from .._data.labels import Label
 from .._errors import listing
+from .._results.estimable import MARGIN
 from .._results.line_up import Fits, Model, models_of
 from .canvas import axes_or_new, legend
 from .time_axis import TimeAxis, axis_of_levels
 
 _CHARACTERS = 60  # that fit along the axis
 _WITH_EFFECTS = (
-    "With effects of units and of times, an event study needs units that are never treated, or "
-    "periods that are pooled."
+    "With effects of units and of times, an event study needs treated rows in the base period, "
+    "and units that are never treated or periods that are pooled."
 )
 _WITH_TRENDS = (
     "With units' trends, an event study needs at least two base periods, from which to judge "
@@ -81,6 +82,24 @@ def _find_periods(model: Model, name: str | None) -> Periods:
     )
 
 
+def _estimated(model: Model, periods: Periods) -> dict[Label, int]:
+    """The places of the periods whose difference from the base is determined."""
+    estimated, null_vector = model.estimated, model.fit._model.null_vector
+    places = {label: j for label, j in periods.places.items() if estimated[j]}
+    if null_vector is not None and periods.base is not None and len(places) < len(periods.places):
+        # A period that collinear="drop" set to zero would be a second base, which nobody chose.
+        is_arbitrary = np.abs(null_vector) > MARGIN
+        first = int(model.fit._design.intercept)
+        places = {label: j for label, j in places.items() if not is_arbitrary[j - first]}
+    if places:
+        return places
+    has_trends = any(keys.variables for keys in model.fit._design.absorbed)
+    raise ValueError(
+        f"No period of {periods.time!r} has an estimate: they are absorbed or redundant. "
+        + (_WITH_TRENDS if has_trends else _WITH_EFFECTS)
+    )
+
+
 def _mark(ax: Axes, axis: TimeAxis, shown: Sequence[int]) -> None:
     axis.mark(ax)
     order = sorted(shown, key=lambda j: axis.places[j])
@@ -133,16 +152,7 @@ def event_study(
     models = models_of(fit)
     studies = [_find_periods(model, term) for model in models]
     margins = [model.margins(level) for model in models]
-    estimates = []
-    for model, periods in zip(models, studies, strict=True):
-        estimated = model.estimated
-        estimates.append({label: j for label, j in periods.places.items() if estimated[j]})
-        if not estimates[-1]:
-            has_trends = any(keys.variables for keys in model.fit._design.absorbed)
-            raise ValueError(
-                f"No period of {periods.time!r} has an estimate: they are absorbed or redundant. "
-                + (_WITH_TRENDS if has_trends else _WITH_EFFECTS)
-            )
+    estimates = [_estimated(*pair) for pair in zip(models, studies, strict=True)]
     labels = list(dict.fromkeys(label for periods in studies for label in periods.levels))
     number_of = {label: number for number, label in enumerate(labels)}
     axis = axis_of_levels(labels, studies[0].time)

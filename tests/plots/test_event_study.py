@@ -91,13 +91,14 @@ def test_a_wrong_term_lists_those_that_work():
         plot.event_study(fr.fit_formula("y ~ t", panel()), "t")
 
 
-def test_trends_need_two_base_periods(ax):
+@pytest.mark.parametrize("collinear", ["min_norm", "drop"])
+def test_trends_need_two_base_periods(ax, collinear):
     firm, year = np.divmod(np.arange(60), 6)
     noise = np.random.default_rng(0).normal(size=60)
     data = pd.DataFrame({"firm": firm, "year": year, "t": year * (firm < 5), "y": noise})
     formula = "y ~ C(t) | firm[year] + year"
     with pytest.warns(fr.CollinearityWarning):
-        fit = fr.fit_formula(formula, data)
+        fit = fr.fit_formula(formula, data, collinear=collinear)
     with pytest.raises(ValueError, match="two base periods"):
         plot.event_study(fit, ax=ax)
     plot.event_study(fr.fit_formula(formula, data.replace({"t": {1: 0}})), ax=ax)
