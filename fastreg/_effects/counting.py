@@ -26,6 +26,7 @@ MOST_FACTORED = 8000  # levels beside the largest set, whose products take 0.5 G
 _FEW_FACTORED = 300  # which take less time than a walk over the rows
 _STEP_COST = 100  # of a step modulo the prime, in those of a dense factor's cube
 _MOST_MODULAR_STEPS = 1e9  # some seconds
+_CHUNK = 16_384  # rows, whose temporaries stay in cache
 _MOST_STEPS = 300  # that the search for a proof may take
 
 
@@ -79,10 +80,11 @@ def count_distinct(codes: Array) -> int:
 def value_by_level(codes: Array, levels: int, values: Array) -> Array | None:
     """The value that all the rows of each level have. None if some level has several."""
     own = np.empty(levels, values.dtype)
-    for rows in (slice(4096), slice(None)):  # the first few usually show that one has
-        places = codes[rows].astype(np.intp)
-        own[places] = values[rows]
-        if (own.take(places) != values[rows]).any():
+    chunks = [slice(start, start + _CHUNK) for start in range(0, len(codes), _CHUNK)]
+    for some in (chunks[:1], chunks):  # the first rows usually show that one has
+        for rows in some:
+            own[codes[rows].astype(np.intp)] = values[rows]
+        if any((own.take(codes[rows]) != values[rows]).any() for rows in some):
             return None
     return own
 

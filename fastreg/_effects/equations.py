@@ -135,7 +135,7 @@ class LevelEquations:
             x[:, columns] = np.random.default_rng(0).normal(size=len(x))
             goals[columns] = _GOAL * self._grouped.group_weights.sum()
         own = sums[self._own]
-        residual = sums[self._others] - self._balance(x, own, np.empty_like(own))
+        residual = sums[self._others] - self._balance(x, own)
         effort = 1.0
         if guess is not None and guess.reduction:
             effort = max(np.log(_GOAL) / np.log(guess.reduction), 1.0)  # later solves go further

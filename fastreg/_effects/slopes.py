@@ -16,6 +16,7 @@ from .._moments.promise import RANK_CUT
 from .._types import Array
 from .passes.engine import Engine
 
+_CHUNK = 4096  # levels, whose temporaries stay in cache
 _FULL_LEVERAGE = 1 - 1e-13
 
 
@@ -174,9 +175,11 @@ class LevelBasis:
         for s, own in self._sets.items():
             blocks = [table[span] for span in self.spans(s)]
             for v, mixing in enumerate(own.mixing, start=1):
-                for u in range(v):
-                    blocks[u] += blocks[v] * mixing[u, :, None]
-                blocks[v] *= mixing[v, :, None]
+                for start in range(0, mixing.shape[1], _CHUNK):
+                    some = slice(start, start + _CHUNK)
+                    for u in range(v):
+                        blocks[u][some] += blocks[v][some] * mixing[u, some, None]
+                    blocks[v][some] *= mixing[v, some, None]
         return table
 
     def null_vector(self, shared: Array, centres: Array) -> Array:
@@ -200,10 +203,11 @@ class LevelBasis:
         """Mark the rows that their level in a sloped set fits exactly."""
         own = self._loadings(s)
         least = np.where(self._totals[s] > 0, _FULL_LEVERAGE * self._totals[s], np.inf)
+        most = 1 + sum(max(row.max(), -row.min()) ** 2 for row in own)
+        if most * (1 if self.weights is None else self.weights.max()) <= least.min():
+            return np.zeros(own.shape[1], bool)
         leverages = np.einsum("vr,vr->r", own, own)
         leverages += 1
         if self.weights is not None:
             leverages *= self.weights
-        if leverages.max() <= least.min():
-            return np.zeros(len(leverages), bool)
         return leverages > least.take(self._plain.codes[s])

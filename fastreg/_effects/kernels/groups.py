@@ -89,7 +89,7 @@ def _fit_slopes(
             by = beside(below(scalars(slopes.own), s), bounds[g])
             count = bounds[g + 1] - bounds[g]
             place = slopes.first_own + s * len(groups.group_weights) + g
-            lacking = lines(wanted)[place, v] if len(found) else 0.0
+            lacking = lines(wanted)[place, v] if len(wanted) else 0.0
             for r in range(count):
                 lacking -= own[r] * by[r]
             slope = lacking * (1.0 / groups.group_weights[g])
@@ -111,7 +111,7 @@ def balance_groups(
     """Give each group the effect that brings its rows' fitted values to their ``wanted`` sum.
 
     The other sets have ``effects``, and the fitted values are added to their levels' ``sums``.
-    The groups' effects go to ``found``. If that is empty, all the wanted sums are zero.
+    The groups' effects go to any ``found``. If ``wanted`` is empty, all those sums are zero.
     """
     bounds = groups.bounds
     weights = groups.weights
@@ -139,7 +139,7 @@ def balance_groups(
             for g in range(first, last):
                 own = beside(fitted, bounds[g] - start)
                 count = bounds[g + 1] - bounds[g]
-                lacking = lines(wanted)[g, v] if len(found) else 0.0
+                lacking = lines(wanted)[g, v] if len(wanted) else 0.0
                 for r in range(count):
                     lacking -= own[r]
                 effect = lacking * (1.0 / groups.group_weights[g])

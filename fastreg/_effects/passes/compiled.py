@@ -260,8 +260,8 @@ def groups_of(grouped: Grouped) -> Groups:
 def balance(
     grouped: Grouped, effects: Array, wanted: Array | None = None, found: Array | None = None
 ) -> Array:
-    if wanted is None or found is None:
-        wanted = found = _NO_TABLE
+    wanted = _NO_TABLE if wanted is None else wanted
+    found = _NO_TABLE if found is None else found
     groups = groups_of(grouped)
     slopes = None
     if grouped.has_slopes:

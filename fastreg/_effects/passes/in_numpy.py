@@ -176,7 +176,7 @@ def balance(
     """Fit the groups around the other sets' ``effects``, and sum the fit by their levels.
 
     Each group gets the effect that brings its rows' fitted values to its ``wanted`` weighted sum,
-    or else to zero. With ``wanted``, those effects are written to ``found``. The groups' slopes
+    or else to zero. Those effects are written to any ``found``. The groups' slopes
     have rows in both.
     """
     weights = 1.0 if grouped.weights is None else grouped.weights
