@@ -347,4 +347,6 @@ def stages(
             solution[spans[t]] -= both[grouped.sizes[s] :]
         return solution
 
-    yield Stage(by_pair)
+    # Slopes can take hundreds of steps from here, and Numba is loaded by now.
+    balance = partial(_laplacians().balance_by_kernels, grouped) if grouped.has_slopes else None
+    yield Stage(by_pair, None, balance)

@@ -19,7 +19,7 @@ from ..kernels.cholesky import (
     eliminate_nodes,
     solve_factored,
 )
-from .compiled import groups_of, number_integers
+from .compiled import balance, groups_of, new_table, number_integers
 from .shapes import Grouped
 
 _AT_A_TIME = 2**21  # edges, so that Ctrl-C is answered
@@ -153,6 +153,14 @@ def _solve(factor: Factor, values: Array) -> Array:
     solution[:, :width] = values
     solve_factored(factor, solution)
     return solution[:, :width]
+
+
+def balance_by_kernels(grouped: Grouped, effects: Array) -> Array:
+    """The compiled engine's, for effects in either engine's table."""
+    width = effects.shape[1]
+    padded = new_table(len(effects), width - 1)
+    padded[:, :width] = effects
+    return balance(grouped, padded)[:, :width]
 
 
 def solver_of(edges: Edges, rows: int) -> Callable[[Array], Array]:
