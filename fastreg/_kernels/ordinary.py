@@ -13,6 +13,7 @@ from .compiler import in_any_order, public_helper
 
 _UNIT = 2.0**-53  # the most that one operation rounds by
 _BLOCK = 128  # rows in a plain sum. Blocks add exactly, so the error does not grow with the rows
+_LONG_ROW = 16  # features from which reading a column at a time wastes most of each cache line
 _REACH = 1e100  # columns that vary by more, or by less than its inverse, leave no room to solve in
 _MOST_CONTRACTION = 0.1
 _MOST_REFINEMENTS = 8
@@ -102,11 +103,34 @@ def means(X: Array, y: Array) -> tuple[Array, bool]:
     if m == 0:
         return mean, False
     in_range = True
-    for j in range(n):
-        mean[j], usable = _mean(X[:, j])
-        in_range &= usable
+    if n >= _LONG_ROW:
+        in_range = _means_by_rows(X, mean)
+    else:
+        for j in range(n):
+            mean[j], usable = _mean(X[:, j])
+            in_range &= usable
     mean[n], usable = _mean(y)
     return mean, in_range and usable
+
+
+@public_helper
+def _means_by_rows(X: Array, mean: Array) -> bool:
+    """As `_mean` does for each column, in the order of the memory."""
+    m, n = X.shape
+    first = np.empty(n)
+    reach = np.zeros(n)
+    for j in range(n):
+        first[j] = X[0, j]
+    for i in range(m):
+        for j in range(n):
+            gap = X[i, j] - first[j]
+            mean[j] += gap
+            reach[j] += abs(gap)
+    in_range = True
+    for j in range(n):
+        mean[j] = first[j] + mean[j] / m
+        in_range &= reach[j] == 0 or 1 / _REACH < reach[j] < _REACH
+    return in_range
 
 
 @in_any_order
@@ -126,26 +150,49 @@ def _mean(column: Array) -> tuple[float, bool]:
     return first + total / len(column), reach == 0 or 1 / _REACH < reach < _REACH
 
 
+@in_any_order
+def _square_of_products(block: Array, a: int, b: int, rows: int, out: Array) -> None:
+    """Three of the block's columns by three others, so that each load serves three products."""
+    s00 = s01 = s02 = s10 = s11 = s12 = s20 = s21 = s22 = 0.0
+    for i in range(rows):
+        u0, u1, u2 = block[a, 0, i], block[a, 1, i], block[a, 2, i]
+        v0, v1, v2 = block[b, 0, i], block[b, 1, i], block[b, 2, i]
+        s00, s01, s02 = s00 + u0 * v0, s01 + u0 * v1, s02 + u0 * v2
+        s10, s11, s12 = s10 + u1 * v0, s11 + u1 * v1, s12 + u1 * v2
+        s20, s21, s22 = s20 + u2 * v0, s21 + u2 * v1, s22 + u2 * v2
+    out[a, 0, b, 0], out[a, 0, b, 1], out[a, 0, b, 2] = s00, s01, s02
+    out[a, 1, b, 0], out[a, 1, b, 1], out[a, 1, b, 2] = s10, s11, s12
+    out[a, 2, b, 0], out[a, 2, b, 1], out[a, 2, b, 2] = s20, s21, s22
+
+
 @public_helper
 def centred_products(X: Array, y: Array, mean: Array) -> Array:
     """The sum of ``z z'``."""
     m, n = X.shape
-    block = np.empty((n + 2, min(m, _BLOCK)))
+    threes = (n + 4) // 3
+    length = min(m, _BLOCK)
+    block = np.zeros((3 * threes, length))
+    parts = np.empty((3 * threes, 3 * threes))
+    block_in_threes = block.reshape(threes, 3, length)
+    parts_in_threes = parts.reshape(threes, 3, threes, 3)
     products = np.zeros((n + 2, n + 2))
     lost = np.zeros((n + 2, n + 2))
     for start in range(0, m, _BLOCK):
         rows = min(_BLOCK, m - start)
+        features = X[start : start + rows]
+        for j in range(n):
+            centre = mean[j]
+            for i in range(rows):
+                block[j + 1, i] = features[i, j] - centre
         for i in range(rows):
             block[0, i] = 1.0
-            for j in range(n):
-                block[j + 1, i] = X[start + i, j] - mean[j]
             block[n + 1, i] = y[start + i] - mean[n]
+        for a in range(threes):
+            for b in range(a + 1):
+                _square_of_products(block_in_threes, a, b, rows, parts_in_threes)
         for a in range(n + 2):
             for b in range(a + 1):
-                part = 0.0
-                for i in range(rows):
-                    part = _add(part, block[a, i] * block[b, i])
-                products[a, b], error = two_sum(products[a, b], part)
+                products[a, b], error = two_sum(products[a, b], parts[a, b])
                 lost[a, b] += error
     for a in range(n + 2):
         for b in range(a + 1):
