@@ -278,10 +278,10 @@ def emit_prefetch(builder: Builder, address: Value, level: int = 1) -> None:
 
 @intrinsic
 def prefetch(typing: Typing, address: Kind) -> Definition:
-    """Start fetching a cache line. Any address is safe."""
+    """Start fetching a line into the second cache, which long rows fit. Any address is safe."""
 
     def lower(context: Context, builder: Builder, signature: Signature, args: Values) -> Value:
-        emit_prefetch(builder, args[0])
+        emit_prefetch(builder, args[0], level=2)
         return context.get_dummy_value()
 
     return types.none(types.int64), lower
