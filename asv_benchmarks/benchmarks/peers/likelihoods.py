@@ -50,7 +50,7 @@ class _Likelihood(_Comparison):
 
             family = "binomial" if self.loss == "logistic" else self.loss
             model = GeneralizedLinearRegressor(alpha=0, family=family, gradient_tol=tol)
-        elif library == "Intel's extension":
+        elif library == "scikit-learn-intelex":
             from sklearnex.linear_model import LogisticRegression
 
             model = LogisticRegression(C=1e30, tol=tol, max_iter=1000)
@@ -63,7 +63,7 @@ class Logistic(_Likelihood):
     title = "Logistic"
     loss = "logistic"
     libraries = ["fastreg", "scikit-learn, newton-cholesky", "scikit-learn, lbfgs", "glum"]
-    libraries += ["Intel's extension"]
+    libraries += ["scikit-learn-intelex"]
     headlines = [TALL]
 
     def scikit_learn(self, solver, tol):
