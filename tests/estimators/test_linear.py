@@ -105,11 +105,12 @@ def test_masked_values_are_not_fitted():
 def test_the_parameters_and_defaults_are_those_of_scikit_learn(name):
     ours = inspect.signature(getattr(estimators, name)).parameters
     for parameter in inspect.signature(getattr(linear_model, name)).parameters.values():
-        if parameter.name == "store_cv_values":  # deprecated in 1.6, and then removed
+        if parameter.name in ("store_cv_values", "multi_class"):  # deprecated in 1.6, then removed
             continue
         assert ours[parameter.name].kind == parameter.kind
         # Their defaults differ between versions of scikit-learn, and mean the same.
         respelled = parameter.name in ("alphas", "n_alphas", "store_cv_results")
+        respelled |= name == "LogisticRegression" and parameter.name in ("penalty", "l1_ratio")
         assert respelled or ours[parameter.name].default == parameter.default
 
 

@@ -11,7 +11,7 @@ from scipy.optimize import linprog
 
 import fastreg as fr
 
-from ..common import problem, shape_of, with_ones
+from ..common import SMALL, problem, shape_of, with_ones
 from ..comparison import _Comparison
 
 # R reads the data once, and then fits it for each line that it is sent.
@@ -105,6 +105,8 @@ class Quantile(_Comparison):
             return _in_r(X, y, q) if shutil.which("Rscript") else None
         if X.size > 1_000_000 or q > 0.9:
             return None  # one call takes over ten times as long as R's, and 12 s or more
+        if SMALL:
+            return None  # its errors are singular on a few tied rows
         import pandas as pd
         import pyfixest
 

@@ -7,7 +7,7 @@ them shows, so conjugate gradients on the graphs' factors would take thousands o
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array, diags_array, eye_array, hstack
+from scipy.sparse import csr_array, diags, hstack, identity
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import SuperLU, splu
 
@@ -83,7 +83,7 @@ def _products(dummies: Matrix, groups: Matrix, has_slopes: bool) -> tuple[Matrix
         diagonal = products.diagonal()
     if has_slopes:  # one that is not determined has a column of zeros
         diagonal[diagonal == 0] = 1.0
-        products = products + diags_array(_SHIFT * diagonal)
+        products = products + csr_array(diags(_SHIFT * diagonal))
     return products, diagonal
 
 
@@ -110,6 +110,6 @@ def factor_banded(grouped: Grouped) -> Banded | None:
     if heights.sum() > _MOST_ENTRIES or (heights**2).sum() > _STEPS_A_ROW * grouped.rows:
         return None
     scale = diagonal**-0.5
-    unit = (diags_array(scale) @ products @ diags_array(scale))[order][:, order]
-    factor = splu((unit + _SHIFT * eye_array(count)).tocsc(), "NATURAL", diag_pivot_thresh=0.0)
+    unit = csr_array(diags(scale) @ products @ diags(scale))[order][:, order]
+    factor = splu((unit + _SHIFT * identity(count)).tocsc(), "NATURAL", diag_pivot_thresh=0.0)
     return Banded(dummies, groups, factor, places[:others], scale[:others, None])
