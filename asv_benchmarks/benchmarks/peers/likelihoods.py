@@ -1,6 +1,7 @@
 """Logistic and Poisson fits. Each peer has its quickest solver, and converges to about 1e-8."""
 
 import warnings
+from contextlib import suppress
 
 import numpy as np
 from scipy.special import expit
@@ -128,7 +129,9 @@ class TextLogistic(_Comparison):
         self.X, values = _documents(work)
         self.y = 1.0 * (values > np.median(values))
         self.l1 = 1 / len(self.y) if "l1" in work else 0.0
-        self.expected = self.X @ self._peer(1e-12)()
+        self.expected = None
+        with suppress(ModuleNotFoundError):  # the lasso's reference is skglm's
+            self.expected = self.X @ self._peer(1e-12)()
 
     def _peer(self, tol):
         if self.l1:
@@ -147,4 +150,4 @@ class TextLogistic(_Comparison):
         return self._peer(1e-8) if (library == "skglm") == bool(self.l1) else None
 
     def error(self, library, answer):
-        return super().error(library, self.X @ answer)
+        return None if self.expected is None else super().error(library, self.X @ answer)
