@@ -13,13 +13,21 @@ MOST_SLOPES = 40  # that are not zero
 PEER_TOLERANCE = 1e-8
 
 
-def _peer_slopes(X, y, tolerance):
+def _by_peer(X, y):
     from sklearn.linear_model import LassoCV
 
-    return LassoCV(precompute=True, tol=tolerance, max_iter=100_000).fit(X, y).coef_
+    model = LassoCV(precompute=True, tol=PEER_TOLERANCE, max_iter=100_000).fit(X, y)
+    return model.alpha_, model.coef_
+
+
+def _by_us(X, y):
+    fit = fr.lasso_cv(X, y)
+    return fit.l1, fit.coef
 
 
 class LassoSearch(_Comparison):
+    """Our grid goes on while the error falls, so each error is for that library's own penalty."""
+
     title = "Lasso, 100 penalties and 5 folds"
     section = "limited"
     works = ["1,000,000 × 20", "100,000 × 200"]
@@ -33,9 +41,14 @@ class LassoSearch(_Comparison):
         used = rng.permutation(n)[:MOST_SLOPES]
         slopes[used] = rng.standard_normal(len(used))
         self.y = self.X @ slopes + 3 + rng.standard_normal(m)
-        self.expected = _peer_slopes(self.X, self.y, tolerance=1e-14)
 
     def prepare(self, library):
-        if library == "fastreg":
-            return lambda: fr.lasso_cv(self.X, self.y).coef
-        return partial(_peer_slopes, self.X, self.y, PEER_TOLERANCE)
+        return partial(_by_us if library == "fastreg" else _by_peer, self.X, self.y)
+
+    def error(self, library, answer):
+        from sklearn.linear_model import Lasso
+
+        l1, slopes = answer
+        reference = Lasso(l1, precompute=True, tol=1e-14, max_iter=100_000)
+        self.expected = reference.fit(self.X, self.y).coef_
+        return super().error(library, slopes)
